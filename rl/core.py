@@ -19,7 +19,7 @@ TAGS = ("difficulty", "source")  # those of a problem that reports use
 
 
 class UserError(Exception):
-    """Something that the user can mend. The message names the cause and the mend."""
+    """Something that the user can fix. The message names the cause and the fix."""
 
 
 class BackendLost(UserError):
@@ -102,9 +102,9 @@ class Rollout:
         return [int(span.role == "model") for span in self.spans[1:] for _ in span.tokens]
 
     @property
-    def billed_tokens(self) -> int:
+    def generated_tokens(self) -> int:
         own = sum(span.length for span in self.spans if span.role == "model")
-        return own + sum(attempt.billed_tokens for attempt in self.attempts)
+        return own + sum(attempt.generated_tokens for attempt in self.attempts)
 
 
 @dataclass(frozen=True)
@@ -125,25 +125,25 @@ class Decoding:
 
 
 @dataclass(frozen=True)
-class Listener:
+class StreamCallback:
     """Someone who waits for a sample. Only the local backend tells them of it as it grows."""
 
-    has_left: Callable[[], bool]
-    hear: Callable[[str], None] | None = None  # the text so far, which is never taken back
+    is_cancelled: Callable[[], bool]
+    on_text: Callable[[str], None] | None = None  # the text so far, which is never taken back
 
 
 @dataclass(frozen=True)
-class Sample:
+class SampleRequest:
     """A request to continue `context`. `seed` names the sample's own random stream."""
 
     context: tuple[Span, ...]
     decoding: Decoding
     seed: int
-    listener: Listener | None = None
+    stream: StreamCallback | None = None
 
 
 @dataclass(frozen=True)
-class Score:
+class ScoreRequest:
     """A request for the log-probability of each of `tokens` after `context`."""
 
     context: Tokens
@@ -160,7 +160,7 @@ class Completion:
 
 
 @dataclass(frozen=True)
-class Rate:
+class RewardRequest:
     """A request for the reward model's opinion of each step of `response`."""
 
     problem: str
@@ -168,7 +168,7 @@ class Rate:
 
 
 @dataclass(frozen=True)
-class Rating:
+class StepScores:
     """Each has an entry for the bare problem, and then one for each step."""
 
     scores: tuple[float, ...]
@@ -176,23 +176,27 @@ class Rating:
 
 
 @dataclass(frozen=True)
-class Call:
+class ToolCall:
     """A request to run a tool. Those of one round run side by side."""
 
     run: Callable[[], Any]
 
 
 class Sampler(Protocol):
-    """What a backend implements. Replies come in the order of the requests."""
+    """What a backend implements. Replies come in the order of the requests.
 
-    @property
-    def can_score(self) -> bool: ...
+    It inherits from this class, and declares in these attributes what it can do.
+    """
 
-    @property
-    def has_chat_template(self) -> bool: ...
-
-    @property
-    def context_length(self) -> int | None: ...
+    has_chat_template: bool = False
+    context_length: int | None = None
+    can_score: bool = False
+    has_token_ids: bool = True  # in its spans. A server gives only text and a count
+    can_continue_chat: bool = True  # from the middle of the assistant's turn
+    can_recurse: bool = False  # for `Decoding.steps`, as a latent model does
+    schedules_itself: bool = False  # it budgets its own memory, and wants a long queue
+    concurrency: int | None = None  # requests in flight, if it takes them one by one
+    parameters: int | None = None  # those that a token is multiplied by, where known
 
     def prompt(self, content: str | Chat) -> Span:
         """Raw text or chat messages, as the span that the model will see."""
@@ -200,10 +204,10 @@ class Sampler(Protocol):
     def forced(self, text: str) -> Span:
         """Text that we write in the model's place."""
 
-    def sample(self, requests: Sequence[Sample]) -> list[Completion]: ...
+    def sample(self, requests: Sequence[SampleRequest]) -> list[Completion]: ...
 
-    def score(self, requests: Sequence[Score]) -> list[tuple[float, ...]]:
-        """Only where it `can_score`."""
+    def score(self, requests: Sequence[ScoreRequest]) -> list[tuple[float, ...]]:
+        raise UserError("This backend cannot score text. Set eval.backend=local.")
 
 
 class RewardModel(Protocol):
@@ -211,11 +215,11 @@ class RewardModel(Protocol):
     labels: str  # what it learned from
     parameters: int
 
-    def rate(self, requests: Sequence[Rate]) -> list[Rating]: ...
+    def rate(self, requests: Sequence[RewardRequest]) -> list[StepScores]: ...
 
 
-Request = Sample | Score | Rate | Call
+Request = SampleRequest | ScoreRequest | RewardRequest | ToolCall
 T = TypeVar("T")
 # It yields a list of requests and is sent the list of their replies.
-Asking = Generator[Sequence[Request], list[Any], T]
-Attempt = Asking[Rollout]
+RequestGenerator = Generator[Sequence[Request], list[Any], T]
+Attempt = RequestGenerator[Rollout]

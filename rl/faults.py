@@ -61,7 +61,7 @@ def signals_deferred(launched: bool = False) -> Iterator[list[int]]:
 
 
 def explain_fault(error: Exception) -> str | None:
-    """The cause and the mend, or None for an error that is ours."""
+    """The cause and the fix, or None for an error that is ours."""
     text = str(error)
     if getattr(error, "errno", None) == errno.ENOSPC or any(sign in text for sign in FULL_DISK):
         return f"The disk is full. Free some space, or move the run folder and set out. {RESUME}"

@@ -10,10 +10,10 @@ from rl.config.recipe import Recipe
 from rl.config.strategy import Strategy
 from rl.console import warn
 from rl.core import Decoding, Problem, RewardModel, Rollout, Sampler, Span, Task, UserError
-from rl.prompts import Form, choose_form
+from rl.prompts import PromptFormat, choose_format
 from rl.strategies import start_attempt
-from rl.strategies.ask import Ask
-from rl.strategies.posing import posed
+from rl.strategies.context import StrategyContext
+from rl.strategies.instructions import with_instructions
 from rl.strategies.scheduler import run_attempts
 
 
@@ -37,7 +37,7 @@ def response_of(rollout: Rollout) -> str:
 @dataclass(frozen=True)
 class Harness:
     task: Task
-    form: Form
+    prompt_format: PromptFormat
     decoding: Decoding
     sampler: Sampler
     strategy: Strategy = Strategy()  # noqa: RUF009 (frozen)
@@ -47,8 +47,8 @@ class Harness:
 
     def prompt(self, problem: Problem, strategy: Strategy | None = None) -> Span:
         def without(head: int) -> Span:
-            text = posed(problem.text[head:], strategy or self.strategy)
-            return self.sampler.prompt(self.form.render(replace(problem, text=text)))
+            text = with_instructions(problem.text[head:], strategy or self.strategy)
+            return self.sampler.prompt(self.prompt_format.render(replace(problem, text=text)))
 
         whole = without(0)
         if not self.truncates or self._fits(whole):
@@ -65,12 +65,12 @@ class Harness:
         """Whole: a sub-call on part of its piece would be wrong, and nobody would know."""
         return replace(self, truncates=False).prompt(Problem("", problem, ""), strategy)
 
-    def ask(self, problem: str, prompt: Span, seed: int) -> Ask:
+    def ask(self, problem: str, prompt: Span, seed: int) -> StrategyContext:
         first = getattr(self.task, "answer", None) == "first"
         models = self.sampler, self.strategy, self.reward_model
         asked = problem, prompt, self.decoding, seed
         by_text = getattr(self.task, "votes_by_text", False)
-        return Ask(*asked, *models, first, by_text, tag=self.tag, pose=self._pose)
+        return StrategyContext(*asked, *models, first, by_text, tag=self.tag, pose=self._pose)
 
     def roll_out(self, jobs: Sequence[tuple[Problem, int]]) -> list[Rollout]:
         problems = {problem.id: problem for problem, _ in jobs}
@@ -115,12 +115,18 @@ class Harness:
 
 def eval_harness(recipe: Recipe, sampler: Sampler, hint: str | None = None) -> Harness:
     """It draws single samples."""
-    form, settings = choose_form(recipe, sampler.has_chat_template, hint), recipe.eval
+    prompt_format, settings = choose_format(recipe, sampler.has_chat_template, hint), recipe.eval
     decoding = Decoding(
-        recipe.sampling.max_tokens, settings.temperature, settings.top_p, settings.top_k, form.stop
+        recipe.sampling.max_tokens,
+        settings.temperature,
+        settings.top_p,
+        settings.top_k,
+        prompt_format.stop,
     )
     task, truncates = recipe.task.source(settings.split), recipe.prompt.truncate
-    return Harness(task, form, decoding, sampler, tag=recipe.traces.tag, truncates=truncates)
+    return Harness(
+        task, prompt_format, decoding, sampler, tag=recipe.traces.tag, truncates=truncates
+    )
 
 
 def training_harness(recipe: Recipe, sampler: Sampler) -> Harness:
@@ -131,9 +137,9 @@ def training_harness(recipe: Recipe, sampler: Sampler) -> Harness:
 
 def with_strategy(harness: Harness, strategy: Strategy) -> Harness:
     if strategy.cue is None:
-        has_tags = harness.form.style in ("scratchpad", "r1-zero")
+        has_tags = harness.prompt_format.style in ("scratchpad", "r1-zero")
         strategy = strategy.model_copy(update={"cue": "<answer>" if has_tags else "Final answer:"})
-    if strategy.steps and not hasattr(harness.sampler, "flops_in_step"):
+    if strategy.steps and not harness.sampler.can_recurse:
         raise UserError("strategy.steps is for a latent model, and this is none. Unset it.")
     reward_model = None
     if strategy.rates and strategy.reward_model:

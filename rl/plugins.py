@@ -24,9 +24,7 @@ def _module_of(spec: str) -> ModuleType:
     except UserError:
         raise
     except Exception as error:
-        raise UserError(
-            f"Importing {where} failed with {describe(error)}. Mend it there."
-        ) from None
+        raise UserError(f"Importing {where} failed with {describe(error)}. Fix it there.") from None
 
 
 def load_plugin(spec: str) -> Callable[..., Any]:
@@ -69,7 +67,7 @@ def call_plugin(spec: str, function: Callable[..., Any], *given: Any, on: str) -
     try:
         return function(*given)
     except Exception as error:
-        raise UserError(f"{spec} failed on {on} with {describe(error)}. Mend it there.") from None
+        raise UserError(f"{spec} failed on {on} with {describe(error)}. Fix it there.") from None
 
 
 def is_number(value: object) -> bool:

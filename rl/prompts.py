@@ -19,7 +19,7 @@ SCRATCHPAD = "{problem}\n"
 
 
 @dataclass(frozen=True)
-class Form:
+class PromptFormat:
     style: str
     template: str
     system: str | None
@@ -35,11 +35,11 @@ class Form:
         user = {"role": "user", "content": text}
         return ({"role": "system", "content": self.system}, user) if self.system else (user,)
 
-    def with_hint(self, hint: str | None) -> "Form":
-        return HintedForm(self.style, hint, self.system, self.stop) if hint else self
+    def with_hint(self, hint: str | None) -> "PromptFormat":
+        return HintedFormat(self.style, hint, self.system, self.stop) if hint else self
 
 
-class HintedForm(Form):
+class HintedFormat(PromptFormat):
     """The only way for a gold answer to enter a prompt: to rationalise a training problem."""
 
     def fill(self, problem: Problem) -> str:
@@ -64,18 +64,19 @@ def shot_problems(recipe: Recipe) -> Sequence[Problem]:
     return distinct[:wanted]
 
 
-def _with_shots(recipe: Recipe, form: Form) -> Form:
+def _with_shots(recipe: Recipe, prompt_format: PromptFormat) -> PromptFormat:
     """Worked examples go before the problem."""
     rng, traces = random.Random(0), recipe.traces
     shots = [
-        form.fill(problem) + "".join(piece.text for piece in write_response(problem, traces, rng))
+        prompt_format.fill(problem)
+        + "".join(piece.text for piece in write_response(problem, traces, rng))
         for problem in shot_problems(recipe)
     ]
-    head = "\n\n".join(filter(None, [form.system, *shots]))
-    return replace(form, system=head)
+    head = "\n\n".join(filter(None, [prompt_format.system, *shots]))
+    return replace(prompt_format, system=head)
 
 
-def choose_form(recipe: Recipe, has_chat_template: bool, hint: str | None = None) -> Form:
+def choose_format(recipe: Recipe, has_chat_template: bool, hint: str | None = None) -> PromptFormat:
     """`hint` is a template that takes the place of the recipe's, and may show the answer."""
     prompt, style = recipe.prompt, recipe.prompt.style
     if style == "auto":
@@ -91,5 +92,7 @@ def choose_form(recipe: Recipe, has_chat_template: bool, hint: str | None = None
         "scratchpad": (SCRATCHPAD, ("</answer>",) if ends_at_answer else ()),
     }[style]
     chosen_stop = stop if recipe.sampling.stop is None else recipe.sampling.stop
-    form = Form(style, prompt.template or template, prompt.system, chosen_stop).with_hint(hint)
-    return _with_shots(recipe, form) if prompt.shots else form
+    prompt_format = PromptFormat(
+        style, prompt.template or template, prompt.system, chosen_stop
+    ).with_hint(hint)
+    return _with_shots(recipe, prompt_format) if prompt.shots else prompt_format

@@ -106,7 +106,7 @@ def on_first_rank(function: Callable[P, R]) -> Callable[P, R]:
     return shared
 
 
-def spread(work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
+def distributed_map(work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
     """`map`, with the items dealt out to the ranks. Every rank gets every result, in order."""
     for start in range(0, len(items), WORLD):
         mine = items[start + RANK : start + RANK + 1]

@@ -34,7 +34,7 @@ def _admits_bool(annotation: Any) -> bool:
     return annotation is bool or any(map(_admits_bool, get_args(annotation)))
 
 
-class Section(BaseModel):
+class Config(BaseModel):
     model_config = ConfigDict(
         frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True, use_attribute_docstrings=True
     )
@@ -43,7 +43,7 @@ class Section(BaseModel):
     def dotted_keys(cls) -> Iterator[str]:
         for name, field in cls.model_fields.items():
             yield name
-            if isinstance(field.default, Section):
+            if isinstance(field.default, Config):
                 yield from (f"{name}.{key}" for key in field.default.dotted_keys())
 
     @model_validator(mode="before")
@@ -86,7 +86,7 @@ def _complaint(error: ErrorDetails) -> str:
 
 
 def explain(failure: ValidationError, origin_of: Callable[[str], str]) -> str:
-    """One line for each wrong key: where it was set, the key, and the mend."""
+    """One line for each wrong key: where it was set, the key, and the fix."""
     complaints: dict[str, str] = {}
     for error in failure.errors():
         if error["type"] == "default_factory_not_called":  # only because another key is wrong

@@ -10,11 +10,11 @@ import typer.main
 
 import rewards
 import rl
-from rl.algorithms import ALGORITHMS
 from rl.cli.main import app
 from rl.config.load import shipped_recipes
 from rl.config.recipe import Recipe
 from rl.config.strategy import NAMES
+from rl.grpo.algorithms import ALGORITHMS
 from rl.serving.api import make_app
 from rl.tasks.base import NAMED
 from scripts.recipe_reference import page

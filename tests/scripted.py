@@ -2,9 +2,9 @@
 
 from rl.backends.stops import complete
 from rl.config.strategy import Strategy
-from rl.core import Decoding, Rating, Span
+from rl.core import Decoding, Sampler, Span, StepScores
 from rl.strategies import start_attempt
-from rl.strategies.ask import Ask
+from rl.strategies.context import StrategyContext
 from rl.strategies.scheduler import run_attempts
 from rl.streams import split_steps
 
@@ -13,10 +13,8 @@ def span(role, text):
     return Span(role, text, tuple(text.encode()))
 
 
-class Scripted:
+class Scripted(Sampler):
     """A token is a byte. `script` is the replies in turn, or gives one for a context and seed."""
-
-    can_score, has_chat_template, context_length = False, False, None
 
     def __init__(self, script):
         replies = None if callable(script) else iter(script)
@@ -50,7 +48,7 @@ class Rater:
     def rate(self, requests):
         steps = [[f"{r.problem}\n", *split_steps(r.response, "\n")] for r in requests]
         return [
-            Rating(tuple(map(self.score, each)), tuple(tuple(step.encode()) for step in each))
+            StepScores(tuple(map(self.score, each)), tuple(tuple(step.encode()) for step in each))
             for each in steps
         ]
 
@@ -58,5 +56,5 @@ class Rater:
 def attempt(model, rater=None, max_tokens=200, cap=None, problem="Q", **keys):
     settings = Strategy(reward_model="rater" if rater else None, cue="<answer>", **keys)
     prompt = model.prompt(f"{problem}\n")
-    ask = Ask(problem, prompt, Decoding(max_tokens), 0, model, settings, rater)
+    ask = StrategyContext(problem, prompt, Decoding(max_tokens), 0, model, settings, rater)
     return run_attempts([start_attempt(ask, cap)], model, rater)[0]

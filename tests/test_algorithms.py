@@ -6,7 +6,7 @@ from statistics import fmean, pstdev
 
 import pytest
 
-from rl.algorithms import ALGORITHMS, Group, leave_one_out, max_likelihood, pass_at_k
+from rl.grpo.algorithms import ALGORITHMS, Group, leave_one_out, max_likelihood, pass_at_k
 
 
 def group(right, size):

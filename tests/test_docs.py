@@ -7,7 +7,7 @@ ROOT = Path(__file__).parents[1]
 
 
 def test_the_recipe_reference_is_current():
-    """To mend: python scripts/recipe_reference.py > docs/recipe-keys.md"""
+    """To fix: python scripts/recipe_reference.py > docs/recipe-keys.md"""
     assert (ROOT / "docs/recipe-keys.md").read_text() == page()
 
 

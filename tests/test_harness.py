@@ -4,7 +4,7 @@ from rl.backends.local import LocalSampler
 from rl.config.load import load_recipe
 from rl.core import Completion, Decoding, Problem, Span, UserError
 from rl.harness import Harness
-from rl.prompts import choose_form
+from rl.prompts import choose_format
 from tests.tiny import CHAT_TEMPLATE, byte_tokenizer, tiny_model
 
 SUM = Problem("a", "2 + 5", "7")
@@ -14,14 +14,14 @@ def harness(*overrides, chat_template=None, max_tokens=8):
     recipe, tokenizer = load_recipe("quickstart", overrides), byte_tokenizer()
     tokenizer.chat_template = chat_template
     sampler = LocalSampler(tiny_model("llama"), tokenizer, on_tree=False)
-    form = choose_form(recipe, sampler.has_chat_template)
-    return Harness(recipe.task, form, Decoding(max_tokens), sampler)
+    prompt_format = choose_format(recipe, sampler.has_chat_template)
+    return Harness(recipe.task, prompt_format, Decoding(max_tokens), sampler)
 
 
 def test_a_base_model_gets_examples_and_stops_at_the_new_line():
     base = harness("prompt.style=auto")
     assert base.prompt(SUM).text == "3 + 4 = 7\n25 - 18 = 7\n12 * 3 = 36\n2 + 5 ="
-    assert base.form.stop == ("\n",)
+    assert base.prompt_format.stop == ("\n",)
 
 
 def test_an_instruction_model_gets_its_chat_template():

@@ -63,12 +63,12 @@ class Differences:
         )
 
 
-def level(allowed_for: int) -> float:
+def level(comparisons: int) -> float:
     """Bonferroni's: with each of this many bands at this level, all hold with a chance of 95%."""
-    return 1 - ALPHA / allowed_for
+    return 1 - ALPHA / comparisons
 
 
-def summarise(differences: Floats, allowed_for: int = 1) -> Differences:
+def summarise(differences: Floats, comparisons: int = 1) -> Differences:
     """`differences` has a row for each problem and a column for each k.
 
     `allowed_for` is the number of comparisons, this one included, that share the chance of a miss.
@@ -88,8 +88,8 @@ def summarise(differences: Floats, allowed_for: int = 1) -> Differences:
     differing = np.divide(
         sizes.mean(axis=0) ** 2, (sizes**2).mean(axis=0), out=np.ones_like(mean), where=varies
     )
-    alpha = ALPHA / allowed_for
-    replicates = min(REPLICATES * allowed_for, MOST_REPLICATES)
+    alpha = ALPHA / comparisons
+    replicates = min(REPLICATES * comparisons, MOST_REPLICATES)
     critical = critical_value(differences[:, varies], alpha, replicates)
     return Differences(mean, deviation, lean, differing, critical, alpha)
 

@@ -15,7 +15,7 @@ from rl.analysis.verdict import DEFAULT_MARGIN, Outcome, decide, problems_to_set
 class Comparison:
     k: int
     margin: float
-    allowed_for: int  # the number of comparisons that the band's level allows for
+    comparisons: int  # the number of comparisons that the band's level allows for
     band: Band
     verdict: Outcome
     problems_needed: int | None  # only where the verdict is inconclusive
@@ -34,17 +34,17 @@ def stretches(flags: NDArray[np.bool_]) -> list[list[int]]:
 
 
 def compare(
-    base: Counts, trained: Counts, k: int, margin: float = DEFAULT_MARGIN, allowed_for: int = 1
+    base: Counts, trained: Counts, k: int, margin: float = DEFAULT_MARGIN, comparisons: int = 1
 ) -> Comparison:
     """Row i of `base` and of `trained` must be the same problem."""
-    differences = summarise(pass_at_k(trained, k) - pass_at_k(base, k), allowed_for)
+    differences = summarise(pass_at_k(trained, k) - pass_at_k(base, k), comparisons)
     band = differences.band(len(base))
     verdict = decide(band, margin)
     unsettled = verdict == "inconclusive"
     return Comparison(
         k=k,
         margin=margin,
-        allowed_for=allowed_for,
+        comparisons=comparisons,
         band=band,
         verdict=verdict,
         problems_needed=problems_to_settle(differences, len(base), margin) if unsettled else None,

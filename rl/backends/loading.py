@@ -93,12 +93,12 @@ def load_model(name: str, *, tree: bool, fp32: bool = False, unmerged: bool = Fa
         tokenizer = AutoTokenizer.from_pretrained(name)
     except (OSError, ValueError) as error:
         cause = str(error).strip().splitlines()[0]
-        mend = (
+        fix = (
             "The folder needs a causal language model and its tokenizer, from save_pretrained."
             if Path(name).is_dir()
             else NAME_A_MODEL
         )
-        raise UserError(f"Cannot load the model {name}: {cause}\n{mend}") from None
+        raise UserError(f"Cannot load the model {name}: {cause}\n{fix}") from None
     model.to(device)
     obstacle = try_tree(model) if tree else None
     if obstacle:

@@ -12,7 +12,17 @@ import numpy as np
 import torch
 
 from rl.backends.text import Codec, end_tokens
-from rl.core import Chat, Completion, Decoding, Sample, Score, Span, Tokens, tokens_of
+from rl.core import (
+    Chat,
+    Completion,
+    Decoding,
+    Sampler,
+    SampleRequest,
+    ScoreRequest,
+    Span,
+    Tokens,
+    tokens_of,
+)
 from rl.engine.kernels import packed_weights
 from rl.engine.memory import release_free_pages
 from rl.engine.sampling import Leaving, sample_tree
@@ -43,6 +53,13 @@ def default_batch_tokens(model: Any) -> int:
     return cache_tokens(per_token, gpu.total_memory if gpu else None)
 
 
+def count_parameters(model: Any) -> int:
+    """Those that a token is multiplied by: all but an embedding that is not also the head."""
+    embedding = model.get_input_embeddings().weight
+    is_tied = embedding is model.get_output_embeddings().weight
+    return sum(p.numel() for p in model.parameters() if is_tied or p is not embedding)
+
+
 def cache_tokens(per_token: int, gpu_memory: float | None) -> int:
     if gpu_memory:
         return min(int(GPU_CACHE_SHARE * gpu_memory) // per_token, 2**18)
@@ -70,7 +87,7 @@ def waves(
         yield wave
 
 
-class LocalSampler:
+class LocalSampler(Sampler):
     can_score = True
 
     def __init__(self, model: Any, tokenizer: Any, on_tree: bool, batch_tokens: int | None = None):
@@ -79,6 +96,7 @@ class LocalSampler:
         self.batch_tokens = batch_tokens or default_batch_tokens(model)
         self.has_chat_template = bool(tokenizer.chat_template)
         self.context_length = getattr(model.config, "max_position_embeddings", None)
+        self.parameters = count_parameters(model)
         self.computed = 0  # tokens that sampling has put through the model
 
     def prompt(self, content: str | Chat) -> Span:
@@ -87,14 +105,7 @@ class LocalSampler:
     def forced(self, text: str) -> Span:
         return self.codec.forced(text)
 
-    @property
-    def parameters(self) -> int:
-        """Those that a token is multiplied by: all but an embedding that is not also the head."""
-        embedding = self.model.get_input_embeddings().weight
-        is_tied = embedding is self.model.get_output_embeddings().weight
-        return sum(p.numel() for p in self.model.parameters() if is_tied or p is not embedding)
-
-    def sample(self, requests: Sequence[Sample]) -> list[Completion]:
+    def sample(self, requests: Sequence[SampleRequest]) -> list[Completion]:
         alike: dict[Decoding, list[int]] = defaultdict(list)
         for index, request in enumerate(requests):
             # On the tree, samples with different limits can share a batch.
@@ -110,7 +121,7 @@ class LocalSampler:
         return [replies[index] for index in range(len(requests))]
 
     def _sample_alike(
-        self, requests: Sequence[Sample], decoding: Decoding
+        self, requests: Sequence[SampleRequest], decoding: Decoding
     ) -> Iterator[tuple[int, Completion]]:
         contexts = [tokens_of(request.context) for request in requests]
         seeds = np.array([request.seed for request in requests], np.uint64)
@@ -130,24 +141,24 @@ class LocalSampler:
                 logprobs = tuple(drawn.logprobs[row, :length].tolist())
                 yield index, self.codec.completion(tokens, logprobs, decoding)
 
-    def _leaving(self, requests: Sequence[Sample]) -> Leaving:
+    def _leaving(self, requests: Sequence[SampleRequest]) -> Leaving:
         limits = np.array([request.decoding.max_tokens for request in requests])
-        has_listeners = any(request.listener for request in requests)
+        has_listeners = any(request.stream for request in requests)
 
         def leaving(live: np.ndarray, drawn: np.ndarray) -> np.ndarray:
             leaves = limits[live] <= drawn.shape[1]
             for place, row in enumerate(live if has_listeners else ()):
-                if listener := requests[row].listener:
-                    leaves[place] |= listener.has_left()
-                    if listener.hear:
+                if stream := requests[row].stream:
+                    leaves[place] |= stream.is_cancelled()
+                    if stream.on_text:
                         tokens = tuple(drawn[row].tolist())
-                        listener.hear(self.codec.settled(tokens, requests[row].decoding))
+                        stream.on_text(self.codec.settled(tokens, requests[row].decoding))
             return leaves
 
         return leaving
 
     @torch.no_grad()
-    def score(self, requests: Sequence[Score]) -> list[tuple[float, ...]]:
+    def score(self, requests: Sequence[ScoreRequest]) -> list[tuple[float, ...]]:
         logprobs_of = tree_logprobs if self.on_tree else stock_logprobs
         replies: list[tuple[float, ...]] = [()] * len(requests)
         for temperature in sorted({request.temperature for request in requests}):

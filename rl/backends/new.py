@@ -7,7 +7,7 @@ import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
 
-from rl.config.teaching import NewModel
+from rl.config.sft import NewModel
 
 END = "<|endoftext|>"
 TAGS = [f"<{slash}{name}>" for name in ("scratch", "think", "answer") for slash in ("", "/")]

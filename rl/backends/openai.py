@@ -13,7 +13,15 @@ from rl.backends.openai_http import SECRET_LENGTH, Connection, Rejected, Unusabl
 from rl.backends.stops import complete, is_closing_tag
 from rl.config.backends import Server
 from rl.console import warn
-from rl.core import Chat, Completion, Decoding, Sample, Score, Span, stable_hash
+from rl.core import (
+    Chat,
+    Completion,
+    Decoding,
+    Sampler,
+    SampleRequest,
+    Span,
+    stable_hash,
+)
 
 # Sent even when off, as servers have defaults of their own: llama.cpp's are 40 and 0.05.
 OFF = {"temperature": 1, "top_p": 1, "top_k": 0, "min_p": 0, "repetition_penalty": 1}
@@ -50,13 +58,13 @@ def _billed(usage: dict[str, Any]) -> int | None:
     return max((int(count) for count in counts if count is not None and count >= 0), default=None)
 
 
-class ServerSampler:
-    can_score = False
+class ServerSampler(Sampler):
     has_chat_template = True  # a server does not say, and nearly all have one
-    context_length = None
+    has_token_ids = can_continue_chat = False
 
     def __init__(self, model: str, server: Server):
         self.model, self.connection = model, Connection(server)
+        self.concurrency = server.concurrency
         self._left_out: set[str] = set()
         self._limit_name = "max_tokens"
         self._owners: dict[int, int] = {}  # each seed sent, and the stream that it stands for
@@ -73,7 +81,7 @@ class ServerSampler:
     def forced(self, text: str) -> Span:
         return Span("forced", text)
 
-    def sample(self, requests: Sequence[Sample]) -> list[Completion]:
+    def sample(self, requests: Sequence[SampleRequest]) -> list[Completion]:
         flying = [self.connection.start(self._ask(request)) for request in requests]
         try:
             return [future.result() for future in flying]
@@ -81,10 +89,7 @@ class ServerSampler:
             for future in flying:
                 future.cancel()
 
-    def score(self, requests: Sequence[Score]) -> list[tuple[float, ...]]:
-        raise NotImplementedError
-
-    async def _ask(self, request: Sample) -> Completion:
+    async def _ask(self, request: SampleRequest) -> Completion:
         path = "chat/completions" if request.context[0].chat else "completions"
         read = partial(self._read, decoding=request.decoding)
         while True:
@@ -95,7 +100,7 @@ class ServerSampler:
                 if not self._adapt(body, rejected.complaint):
                     raise
 
-    def _body(self, request: Sample) -> dict[str, Any]:
+    def _body(self, request: SampleRequest) -> dict[str, Any]:
         decoding, chat = request.decoding, request.context[0].chat
         body = OFF | {
             "model": self.model,

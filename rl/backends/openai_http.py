@@ -178,8 +178,8 @@ class Connection:
     def _refusal(self, url: str, reply: httpx.Response) -> UserError:
         status = reply.status_code
         if status in (401, 403):  # their text quotes the key, often masked in some way of its own
-            mend = "Check the key in" if self.key else "Export an API key, and name its variable in"
-            return UserError(f"{url} refused access ({status}). {mend} openai.key_env.")
+            fix = "Check the key in" if self.key else "Export an API key, and name its variable in"
+            return UserError(f"{url} refused access ({status}). {fix} openai.key_env.")
         said = f"{url} answered {status} ({self._quotable(reply.text)})."
         if status not in (400, 422):
             return UserError(

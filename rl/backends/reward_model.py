@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from rl.backends.loading import load_model
-from rl.config.strategy import RewardModelling
-from rl.core import Rate, Rating, Score, Tokens
+from rl.config.strategy import RewardModelConfig
+from rl.core import RewardRequest, ScoreRequest, StepScores, Tokens
 from rl.runs.files import write_json
 from rl.runs.layout import FORMAT, read_record, reward_model_folder, reward_model_record
 from rl.streams import split_steps
@@ -29,7 +29,7 @@ def encode_steps(tokenizer: Any, problem: str, steps: Sequence[str]) -> tuple[To
     return tuple(map(tuple, [tokenizer.encode(f"{problem}\n"), *later]))
 
 
-def record_reward_model(folder: Path, settings: RewardModelling) -> None:
+def record_reward_model(folder: Path, settings: RewardModelConfig) -> None:
     about = settings.model_dump(include={"labels", "separator", "likelihood"})
     write_json(reward_model_record(folder), {"format": FORMAT, **about})
 
@@ -41,10 +41,10 @@ class LocalRewardModel:
         self.labels, self.separator = record["labels"], record["separator"]
         self.likelihood = record["likelihood"]
         self.sampler = load_model(str(folder), tree=True, unmerged=True).frozen_sampler(None)
-        self.parameters = self.sampler.parameters
+        self.parameters = self.sampler.parameters or 0
         self._lock = threading.Lock()  # attempts against a server each run in a thread
 
-    def rate(self, requests: Sequence[Rate]) -> list[Rating]:
+    def rate(self, requests: Sequence[RewardRequest]) -> list[StepScores]:
         distinct = list(dict.fromkeys(requests))
         solutions = [
             (each.problem, split_steps(each.response, self.separator)) for each in distinct
@@ -52,7 +52,7 @@ class LocalRewardModel:
         ratings = dict(zip(distinct, self.rate_steps(solutions), strict=True))
         return [ratings[request] for request in requests]
 
-    def rate_steps(self, solutions: Sequence[tuple[str, Sequence[str]]]) -> list[Rating]:
+    def rate_steps(self, solutions: Sequence[tuple[str, Sequence[str]]]) -> list[StepScores]:
         """What lies beyond the model's context cannot be read, and scores 0."""
         tokenizer, room = self.sampler.codec.tokenizer, self.sampler.context_length or math.inf
         with self._lock:
@@ -64,8 +64,10 @@ class LocalRewardModel:
                 for prefix, piece in zip(accumulate(pieces), pieces, strict=True)
                 if len(prefix) <= room
             }
-            asked = [Score(p, (sign,)) for p in starts for sign in verdict_tokens(tokenizer)]
-            steps = [Score(p[:at], p[at:]) for p, at in starts.items() if at and self.likelihood]
+            asked = [ScoreRequest(p, (sign,)) for p in starts for sign in verdict_tokens(tokenizer)]
+            steps = [
+                ScoreRequest(p[:at], p[at:]) for p, at in starts.items() if at and self.likelihood
+            ]
             logprobs = dict(zip(asked + steps, self.sampler.score(asked + steps), strict=True))
         signs = zip(starts, asked[::2], asked[1::2], strict=True)
         odds = {prefix: logprobs[good][0] - logprobs[bad][0] for prefix, good, bad in signs}
@@ -77,4 +79,4 @@ class LocalRewardModel:
                 so_far += self.likelihood * of_step.get(prefix, 0.0)
                 yield (1 + math.tanh((odds.get(prefix, -math.inf) + so_far) / 2)) / 2
 
-        return [Rating(tuple(scores(pieces)), pieces) for pieces in encoded]
+        return [StepScores(tuple(scores(pieces)), pieces) for pieces in encoded]

@@ -17,7 +17,16 @@ from typing import Any
 from rl.backends.text import Codec, end_tokens
 from rl.config.backends import Vllm
 from rl.console import say
-from rl.core import BackendLost, Chat, Completion, Sample, Score, Span, UserError, tokens_of
+from rl.core import (
+    BackendLost,
+    Chat,
+    Completion,
+    Sampler,
+    SampleRequest,
+    Span,
+    UserError,
+    tokens_of,
+)
 from rl.faults import NAME_A_MODEL, RESUME
 from rl.ranks import LOCAL_RANK, WORLD
 
@@ -98,8 +107,8 @@ class Worker:
         self.pipe.close()
 
 
-class VllmSampler:
-    can_score = False
+class VllmSampler(Sampler):
+    schedules_itself = True
 
     def __init__(self, worker: Worker, codec: Codec, context_length: int):
         self.worker, self.codec, self.context_length = worker, codec, context_length
@@ -111,7 +120,7 @@ class VllmSampler:
     def forced(self, text: str) -> Span:
         return self.codec.forced(text)
 
-    def sample(self, requests: Sequence[Sample]) -> list[Completion]:
+    def sample(self, requests: Sequence[SampleRequest]) -> list[Completion]:
         prompts = [tokens_of(request.context) for request in requests]
         drawn = self.worker.ask((prompts, list(map(self._settings, requests))), "sample a batch")
         return [
@@ -119,7 +128,7 @@ class VllmSampler:
             for tokens, request in zip(drawn, requests, strict=True)
         ]
 
-    def _settings(self, request: Sample) -> dict[str, Any]:
+    def _settings(self, request: SampleRequest) -> dict[str, Any]:
         decoding = request.decoding
         return stop_options(self.codec, decoding.endings) | {
             "max_tokens": decoding.max_tokens,
@@ -128,9 +137,6 @@ class VllmSampler:
             "top_k": decoding.top_k,
             "seed": request.seed % 2**63,  # vLLM keeps it in a signed 64-bit integer
         }
-
-    def score(self, requests: Sequence[Score]) -> list[tuple[float, ...]]:
-        raise NotImplementedError
 
 
 def _load_codec(model: str) -> Codec:

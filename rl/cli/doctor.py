@@ -26,6 +26,6 @@ def doctor(
     with results_only_on_stdout():
         checks = examine(recipe, ranks, nodes)
     for check in checks:
-        lines = "\n".join(filter(None, [check.finding, check.mend])).replace("\n", "\n" + " " * 17)
+        lines = "\n".join(filter(None, [check.finding, check.fix])).replace("\n", "\n" + " " * 17)
         print(printable(f"{check.status:<5} {check.topic:<10} {lines}"))
     raise typer.Exit(int(any(check.status == "FAIL" for check in checks)))

@@ -16,7 +16,7 @@ from rl.tasks.layouts import NO_VALUE, Unusable, read_gold
 
 GOLD = ("gold", "ground_truth", "gt", "gts", "target", "answer", "solution")
 RESPONSE = ("response", "completion", "output", "prediction")
-MEND = "Each row needs a gold and a response."
+FIX = "Each row needs a gold and a response."
 LISTED = 10
 
 
@@ -58,11 +58,11 @@ def _pairs(path: Path) -> Iterator[Pair]:
         columns = columns or _columns(row)
         for column in columns:
             if not row.find([column]):
-                raise row.lacks(column, MEND)
+                raise row.lacks(column, FIX)
         try:
             gold = _gold(row, columns[0])
         except Unusable as why:
-            raise UserError(f"{row.place}: {why}. Mend the row, or remove it.") from None
+            raise UserError(f"{row.place}: {why}. Fix the row, or remove it.") from None
         id_ = row.get("id")
         id_ = id_ if type(id_) is int else as_text(id_) or None
         yield Pair(row.place, id_, gold, _response(row, columns[1]))
@@ -86,7 +86,7 @@ def grade_file(
         raise UserError(f"--tolerance cannot be {tolerance}. Give a relative error, such as 0.01.")
     pairs = list(_pairs(path))  # a bad row stops the command before it prints any result
     if not pairs:
-        raise UserError(f"{path} has no rows. {MEND}")
+        raise UserError(f"{path} has no rows. {FIX}")
     if empty := [pair.place for pair in pairs if not pair.response.strip()]:
         warn(f"{len(empty)} responses are empty, and so wrong. The first is at {empty[0]}.")
     reasons: Counter[str] = Counter()

@@ -64,7 +64,7 @@ def run(recipe: RecipeName, overrides: Overrides = None) -> None:
     from rl.stages.pipeline import run_recipe
     from rl.tracking import tracking
 
-    with tracking(settings) as tracker:
+    with tracking(settings, plan(settings).runs) as tracker:
         with _working():
             folder = run_recipe(settings, tracker)
         if (study := plan(settings)).has_report:
@@ -83,7 +83,7 @@ def train(recipe: RecipeName, overrides: Overrides = None) -> None:
     from rl.stages.pipeline import train_recipe
     from rl.tracking import tracking
 
-    with tracking(settings) as tracker, _working():
+    with tracking(settings, plan(settings).runs) as tracker, _working():
         train_recipe(settings, tracker)
     for part in plan(settings).runs:
         if part.kind != "eval":

@@ -12,7 +12,7 @@ from pydantic import (
     PositiveInt,
 )
 
-from rl.schema import Section
+from rl.schema import Config
 
 
 def _plain_url(url: str) -> str:
@@ -44,7 +44,7 @@ Url = Annotated[str, AfterValidator(_plain_url)]
 KeyName = Annotated[str, AfterValidator(_is_a_name)]
 
 
-class Server(Section):
+class Server(Config):
     url: Url | None = None
     """For `eval.backend: openai`: the address before `/completions`, which often ends in `/v1`."""
     key_env: KeyName | None = None
@@ -57,7 +57,7 @@ class Server(Section):
     """Further tries of a request that timed out, was rate-limited or met a server error."""
 
 
-class Vllm(Section):
+class Vllm(Config):
     url: Url | None = None
     """For `train.rollouts: vllm-server`: where `vllm serve` listens, without `/v1`."""
     memory: Annotated[float, Field(gt=0, lt=1)] | None = None

@@ -4,10 +4,10 @@ from typing import Annotated, Literal
 
 from pydantic import Field, PositiveInt
 
-from rl.schema import Section
+from rl.schema import Config
 
 
-class Latent(Section):
+class Latent(Config):
     network: Literal["trm", "hrm", "flat"] = "trm"
     """What `kind: latent` starts, at the size in `new`. See [latent.md](latent.md)."""
     mixing: Literal["mlp", "attention"] = "mlp"

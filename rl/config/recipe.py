@@ -19,11 +19,11 @@ from pydantic import (
 from rl.config.backends import KeyName, Server, Vllm
 from rl.config.latent import Latent
 from rl.config.overrides import dotted
-from rl.config.strategy import RewardModelling, Strategy
-from rl.config.teaching import Collect, NewModel, Sft
+from rl.config.sft import Collect, NewModel, Sft
+from rl.config.strategy import RewardModelConfig, Strategy
 from rl.config.train import Train
 from rl.runs.layout import RESERVED_NAMES, RunFolder
-from rl.schema import OneOrMore, Section, Text, bare_text_as, key_error
+from rl.schema import Config, OneOrMore, Text, bare_text_as, key_error
 from rl.tasks.base import AnyTask
 from rl.tasks.file import File
 from rl.traces import Traces
@@ -34,7 +34,7 @@ NEW = "new"  # as `model`: random weights
 BASE = "base"  # as a stage's `model`: the recipe's own
 
 
-class Prompt(Section):
+class Prompt(Config):
     style: Literal["auto", "few-shot", "chat", "r1-zero", "scratchpad"] = "auto"
     """`auto` is `chat` given a chat template and no `template`, and otherwise `few-shot`."""
     template: str | None = None
@@ -60,7 +60,7 @@ class Prompt(Section):
         return self
 
 
-class Sampling(Section):
+class Sampling(Config):
     max_tokens: PositiveInt = 256
     """The longest response."""
     stop: OneOrMore[Text] | None = None
@@ -78,7 +78,7 @@ class Sampling(Section):
         return stops
 
 
-class Reward(Section):
+class Reward(Config):
     correct: NonNegativeFloat = 1.0
     """The weight of a right answer. [rewards.md](rewards.md) defines each term."""
     format: NonNegativeFloat = 0.0
@@ -111,7 +111,7 @@ class Reward(Section):
         return self
 
 
-class Eval(Section):
+class Eval(Config):
     backend: Literal["local", "vllm", "openai"] = "local"
     """What samples. `openai` is any compatible server. See [backends.md](backends.md)."""
     problems: PositiveInt = 500
@@ -138,7 +138,7 @@ class Eval(Section):
     """Compare with this earlier stage or finished run, and not with the starting model."""
 
 
-class Controls(Section):
+class Controls(Config):
     resample: bool = False
     """Sample the base a second time: the gap that chance alone gives."""
     temperatures: OneOrMore[PositiveFloat] = ()
@@ -152,12 +152,12 @@ class Controls(Section):
         return bare_text_as("template", given)
 
 
-class Report(Section):
+class ReportConfig(Config):
     margin: Annotated[float, Field(gt=0, lt=1)] = 0.03
     """A difference in pass@k that is too small to matter."""
 
 
-class Wandb(Section):
+class Wandb(Config):
     mode: Literal["auto", "online", "offline", "disabled"] = "auto"
     """`auto` follows `WANDB_MODE`, or else is online given a key. See [tracking](tracking.md)."""
     project: Text | None = None
@@ -168,7 +168,7 @@ class Wandb(Section):
     """The run's name. Unset, it is `WANDB_NAME` or the run folder's."""
 
 
-class Serve(Section):
+class Serve(Config):
     host: Text = "127.0.0.1"
     """The address that `rlvr serve` listens on. See [serving.md](serving.md)."""
     name: Text | None = None
@@ -187,7 +187,7 @@ class Serve(Section):
     """The largest request."""
 
 
-class Recipe(Section):
+class Recipe(Config):
     model: Text
     """A hub name, a model's or a finished run's folder, or `new` for random weights."""
     kind: Literal["grpo", "sft", "collect", "reward-model", "latent", "eval"] = "grpo"
@@ -217,14 +217,14 @@ class Recipe(Section):
     traces: Traces = Traces()
     sft: Sft = Sft()
     collect: Collect = Collect()
-    reward_model: RewardModelling = RewardModelling()
+    reward_model: RewardModelConfig = RewardModelConfig()
     strategy: Strategy = Strategy()
     eval: Eval = Eval()
     serve: Serve = Serve()
     openai: Server = Server()
     vllm: Vllm = Vllm()
     controls: Controls = Controls()
-    report: Report = Report()
+    report: ReportConfig = ReportConfig()
     wandb: Wandb = Wandb()
 
     @classmethod

@@ -11,7 +11,7 @@ from pydantic import (
     model_validator,
 )
 
-from rl.schema import OneOrMore, Section, Text, key_error, suggest
+from rl.schema import Config, OneOrMore, Text, key_error, suggest
 
 Search = Literal["weighted", "beam", "revise"]
 USE_TOOLS = ("react", "program", "recursive")
@@ -19,7 +19,7 @@ NAMES = ("single", "vote", "best-of-n", "weighted", "beam", "revise", "optimal",
 NEED_A_REWARD_MODEL = ("best-of-n", "weighted", "beam", "optimal")
 
 
-class Bin(Section):
+class Bin(Config):
     """What `optimal` does with the problems whose estimate is at least `start`."""
 
     start: float
@@ -27,7 +27,7 @@ class Bin(Section):
     samples: NonNegativeInt
 
 
-class Sandbox(Section):
+class Sandbox(Config):
     seconds: Annotated[float, Field(gt=0, le=3600)] = 2.0
     """The longest that a program may run, its sub-calls aside."""
     megabytes: Annotated[int, Field(ge=1, le=2**20)] = 256
@@ -36,7 +36,7 @@ class Sandbox(Section):
     """The most of a program's or a tool's output that is kept."""
 
 
-class Strategy(Section):
+class Strategy(Config):
     name: str = "single"
     """How each attempt is made: [one of ours](strategies.md), or `module:function`."""
     samples: PositiveInt = 8
@@ -129,7 +129,7 @@ class Strategy(Section):
         return bool(self.reward_model) and self.name not in ("single", "vote", *USE_TOOLS)
 
     @property
-    def is_own(self) -> bool:
+    def is_custom(self) -> bool:
         return self.name not in NAMES
 
     @property
@@ -158,7 +158,7 @@ class Strategy(Section):
         return self.name == "optimal" and not self.plan
 
 
-class RewardModelling(Section):
+class RewardModelConfig(Config):
     labels: Literal["outcome", "rollouts", "exact", "file"] = "outcome"
     """What each step is to predict. See [reward-models.md](reward-models.md)."""
     data: Text | None = None

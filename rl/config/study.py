@@ -143,7 +143,7 @@ def _points(recipe: Recipe, stages: Mapping[str, Study]) -> Iterator[Point]:
         swept = [key for key in SWEPT if isinstance(keys.get(key), list)]
         if len(swept) > 1 or (swept and not keys[swept[0]]):
             raise UserError(
-                f"{origin}: one key takes a list, which cannot be empty. Mend {swept[-1]}."
+                f"{origin}: one key takes a list, which cannot be empty. Fix {swept[-1]}."
             )
         for setting in [{key: value} for key in swept for value in keys[key]] or [{}]:
             own, _ = _linked(recipe, {**start, **keys, **setting, "kind": "eval"}, stages, origin)

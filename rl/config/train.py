@@ -13,8 +13,8 @@ from pydantic import (
     model_validator,
 )
 
-from rl.algorithms import ALGORITHMS, Algorithm
-from rl.schema import Section, Text, key_error, suggest
+from rl.grpo.algorithms import ALGORITHMS, Algorithm
+from rl.schema import Config, Text, key_error, suggest
 
 # The keys that `sft` reads. The rest are GRPO's.
 SFT_KEYS = (
@@ -31,7 +31,7 @@ def _preset(key: str, otherwise: float) -> Any:
     )
 
 
-class Train(Section):
+class Train(Config):
     algorithm: str = "grpo"
     """One of those in [algorithms.md](algorithms.md). It presets the keys marked \\*."""
     advantage: Text | None = None
@@ -125,7 +125,7 @@ class Train(Section):
     @property
     def method(self) -> Algorithm:
         method = ALGORITHMS[self.algorithm]
-        return replace(method, divides_by_spread=False) if self.advantage else method
+        return replace(method, scale_rewards=False) if self.advantage else method
 
     @property
     def resets(self) -> bool:

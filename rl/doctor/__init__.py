@@ -14,8 +14,8 @@ def examine(recipe: Recipe | None, ranks: int | None, nodes: int = 1) -> list[Ch
         from rl.doctor.estimate import Plan, memory_of
         from rl.doctor.shape import shape_of
     except (ImportError, OSError) as error:
-        mend = "Install rlvr-lab again, in a new environment."
-        return [*checks, Check("FAIL", "libraries", f"Cannot import: {error}", mend)]
+        fix = "Install rlvr-lab again, in a new environment."
+        return [*checks, Check("FAIL", "libraries", f"Cannot import: {error}", fix)]
 
     machine = hardware.this_machine()
     # As `rlvr launch` would start it. One process that nobody launched ignores train.sharding.

@@ -6,12 +6,12 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class Check:
-    """FAIL is for what would stop the run. It and `warn` come with a mend."""
+    """FAIL is for what would stop the run. It and `warn` come with a fix."""
 
     status: Literal["ok", "note", "warn", "FAIL"]
     topic: str
     finding: str
-    mend: str = ""
+    fix: str = ""
 
 
 def gigabytes(size: float) -> str:

@@ -50,15 +50,15 @@ def devices(machine: Machine, recipe: Recipe | None, launched: int | None) -> It
     precision = "bf16" if device.bf16 else "fp32"
     yield Check("ok", "devices", f"{machine.name}, {gigabytes(device.memory)}, in {precision}.")
     if not machine.gpus and shutil.which("nvidia-smi"):
-        mend = "Install a build of torch for your CUDA driver, and check CUDA_VISIBLE_DEVICES."
-        yield Check("warn", "devices", "An NVIDIA driver is here, but torch sees no GPU.", mend)
+        fix = "Install a build of torch for your CUDA driver, and check CUDA_VISIBLE_DEVICES."
+        yield Check("warn", "devices", "An NVIDIA driver is here, but torch sees no GPU.", fix)
     if launched and 0 < machine.gpus < launched:
         nodes = -(-launched // machine.gpus)
-        mend = f"Launch with --nodes {nodes} --ranks {machine.gpus}, or ask for fewer."
-        yield Check("warn", "devices", f"{launched} ranks are more than this node's GPUs.", mend)
+        fix = f"Launch with --nodes {nodes} --ranks {machine.gpus}, or ask for fewer."
+        yield Check("warn", "devices", f"{launched} ranks are more than this node's GPUs.", fix)
     if recipe and not machine.gpus and recipe.train.rollouts != "local":
-        mend = "Run on a GPU, or set train.rollouts=local."
-        yield Check("FAIL", "devices", f"{recipe.train.rollouts} needs a GPU.", mend)
+        fix = "Run on a GPU, or set train.rollouts=local."
+        yield Check("FAIL", "devices", f"{recipe.train.rollouts} needs a GPU.", fix)
 
 
 def model(recipe: Recipe, shape: Shape) -> Check:
@@ -75,10 +75,10 @@ def _listed(parts: Parts) -> str:
     return ", ".join(shown) or "next to nothing"
 
 
-def _against(topic: str, need: float, have: float, finding: str, mend: str) -> Check:
+def _against(topic: str, need: float, have: float, finding: str, fix: str) -> Check:
     if need <= TIGHT * have:
         return Check("ok", topic, finding)
-    return Check("FAIL" if need > have else "warn", topic, finding, mend)
+    return Check("FAIL" if need > have else "warn", topic, finding, fix)
 
 
 def _breakdown(plan: Plan) -> str:
@@ -95,8 +95,8 @@ def memory(machine: Machine, recipe: Recipe, shape: Shape, launched: int | None)
     need, have = memory_of(plan), machine.device.memory
     peak, place = (need.peak, "on each GPU") if machine.gpus else (need.peak * plan.ranks, "in all")
     finding = f"About {gigabytes(peak)} of {gigabytes(have)} {place} {_breakdown(plan)}"
-    mend = LESS_MEMORY if machine.gpus else "Run on GPUs, set train.lora, or take a smaller model."
-    yield _against("memory", peak, have, finding, mend)
+    fix = LESS_MEMORY if machine.gpus else "Run on GPUs, set train.lora, or take a smaller model."
+    yield _against("memory", peak, have, finding, fix)
     if offloaded := need.offloaded * min(plan.ranks, machine.gpus):
         have = machine.host_memory
         finding = f"About {gigabytes(offloaded)} of the host's {gigabytes(have)}, offloaded."
@@ -118,5 +118,5 @@ def disk(recipe: Recipe, plans: Sequence[Plan]) -> Check:
     written = sum(path.stat().st_size for path in resumed if path.is_file())
     need, free = max(sum(parts.values()) - written, 0), shutil.disk_usage(nearest).free
     finding = f"Up to {gigabytes(need)} more, of {gigabytes(free)} free in {nearest}"
-    mend = "Free some space, set out to a larger disk, raise eval.every, or set train.lora."
-    return _against("disk", need, free, f"{finding}\n{_listed(parts)}", mend)
+    fix = "Free some space, set out to a larger disk, raise eval.every, or set train.lora."
+    return _against("disk", need, free, f"{finding}\n{_listed(parts)}", fix)

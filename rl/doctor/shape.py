@@ -37,13 +37,13 @@ def shape_of(recipe: Recipe) -> Shape:
         with torch.device("meta"):
             model = AutoModelForCausalLM.from_config(whole, trust_remote_code=False)
     except (OSError, ValueError) as error:
-        mend = (
+        fix = (
             "The folder needs the config.json of a causal language model."
             if Path(recipe.model).is_dir()
             else NAME_A_MODEL
         )
         cause = str(error).strip().splitlines()[0]
-        raise UserError(f"Cannot read the config of {recipe.model}: {cause}\n{mend}") from None
+        raise UserError(f"Cannot read the config of {recipe.model}: {cause}\n{fix}") from None
     parameters = sum(weight.numel() for weight in model.parameters())
     adapted = [m for m in model.base_model.modules() if isinstance(m, torch.nn.Linear | Conv1D)]
     rank, config = recipe.train.lora, whole.get_text_config()

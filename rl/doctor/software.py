@@ -33,18 +33,16 @@ def declared(extra: str = "") -> list[Requirement]:
 def _unmet(requirements: list[Requirement], topic: str, why: str = "") -> Iterator[Check]:
     """Another version may work, but for TRL, whose private methods we override."""
     for each in requirements:
-        mend = f"Run: pip install '{each.name}{each.specifier}'"
+        fix = f"Run: pip install '{each.name}{each.specifier}'"
         try:
             found = metadata.version(each.name)
         except metadata.PackageNotFoundError:
             harmless = each.name == "wandb"
-            yield Check(
-                "warn" if harmless else "FAIL", topic, f"{each.name} is missing{why}.", mend
-            )
+            yield Check("warn" if harmless else "FAIL", topic, f"{each.name} is missing{why}.", fix)
             continue
         if not each.specifier.contains(found, prereleases=True):
             finding = f"{each.name} is {found}, outside {each.specifier}."
-            yield Check("FAIL" if each.name == "trl" else "warn", topic, finding, mend)
+            yield Check("FAIL" if each.name == "trl" else "warn", topic, finding, fix)
 
 
 def libraries() -> list[Check]:

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from transformers import PreTrainedConfig, PreTrainedModel
 
 from rl.config.latent import Latent
-from rl.config.teaching import NewModel
+from rl.config.sft import NewModel
 from rl.latent.grid import Grid
 
 

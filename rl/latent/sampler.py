@@ -10,7 +10,17 @@ from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
-from rl.core import Chat, Completion, Decoding, Sample, Score, Span, Tokens, UserError
+from rl.core import (
+    Chat,
+    Completion,
+    Decoding,
+    Sampler,
+    SampleRequest,
+    ScoreRequest,
+    Span,
+    Tokens,
+    UserError,
+)
 from rl.engine.draw import draw, uniforms
 from rl.latent.grid import Grid
 from rl.latent.network import LatentModel
@@ -18,10 +28,8 @@ from rl.latent.network import LatentModel
 CELLS_IN_BATCH = 2**14
 
 
-class LatentSampler:
-    can_score = True
-    has_chat_template = False
-    context_length = None
+class LatentSampler(Sampler):
+    can_score = can_recurse = True
 
     def __init__(self, model: LatentModel, grid: Grid):
         self.model, self.grid = model, grid
@@ -62,7 +70,7 @@ class LatentSampler:
                     yield tuple(question), logits.cpu(), steps
                 cells, state = cells[~ends], step.state[~ends]
 
-    def sample(self, requests: Sequence[Sample]) -> list[Completion]:
+    def sample(self, requests: Sequence[SampleRequest]) -> list[Completion]:
         alike: dict[Decoding, list[int]] = defaultdict(list)
         for index, request in enumerate(requests):
             alike[request.decoding].append(index)
@@ -72,7 +80,9 @@ class LatentSampler:
             replies |= zip(indices, completions, strict=True)
         return [replies[index] for index in range(len(requests))]
 
-    def _sample_alike(self, requests: Sequence[Sample], decoding: Decoding) -> Iterator[Completion]:
+    def _sample_alike(
+        self, requests: Sequence[SampleRequest], decoding: Decoding
+    ) -> Iterator[Completion]:
         if decoding.max_tokens < self.model.config.answer_cells:  # there is no part of an answer
             yield from [Completion(Span("model", ""), "length")] * len(requests)
             return
@@ -95,7 +105,7 @@ class LatentSampler:
                 span, "stop", notes={"steps": steps, "flops": steps * self.flops_in_step}
             )
 
-    def score(self, requests: Sequence[Score]) -> list[tuple[float, ...]]:
+    def score(self, requests: Sequence[ScoreRequest]) -> list[tuple[float, ...]]:
         logits = {q: each for q, each, _ in self._think([r.context for r in requests], None)}
         tables = [(logits[r.context] / r.temperature).log_softmax(1) for r in requests]
         return [

@@ -8,17 +8,17 @@ from pathlib import Path
 from typing import TypeVar
 
 from rl.config.recipe import Recipe
-from rl.config.teaching import Source
+from rl.config.sft import SftSource
 from rl.console import warn
 from rl.core import Problem, UserError, stable_hash
-from rl.lessons.files import Example, holds_responses, read_examples
+from rl.lessons.files import SftExample, holds_responses, read_examples
 from rl.lessons.protocols import write_protocol
-from rl.schema import Section
+from rl.schema import Config
 from rl.tasks.base import BaseTask
 from rl.tasks.file import File
-from rl.traces import NoWorking, write_response
+from rl.traces import NoTrace, write_response
 
-S = TypeVar("S", bound=Section)
+S = TypeVar("S", bound=Config)
 TRIED = 8
 
 
@@ -26,10 +26,10 @@ def _laid_over(general: S, own: S) -> S:
     return general.model_copy(update={key: getattr(own, key) for key in own.model_fields_set})
 
 
-def _worked(problems: Sequence[Problem], source: Source, recipe: Recipe) -> Iterator[Example]:
+def _worked(problems: Sequence[Problem], source: SftSource, recipe: Recipe) -> Iterator[SftExample]:
     traces = _laid_over(recipe.traces, source.traces)
     strategy = _laid_over(recipe.strategy, source.strategy)
-    lacking: dict[str, NoWorking] = {}
+    lacking: dict[str, NoTrace] = {}
     for place, problem in enumerate([*problems] * source.draws):
         rng = random.Random(stable_hash(recipe.seed, "trace", place))
         try:
@@ -37,8 +37,8 @@ def _worked(problems: Sequence[Problem], source: Source, recipe: Recipe) -> Iter
                 response = write_protocol(problem, strategy, traces, rng)
             else:
                 response = write_response(problem, traces, rng)
-            yield Example(problem, tuple(response), hint=source.hint, strategy=strategy)
-        except NoWorking as why:
+            yield SftExample(problem, tuple(response), hint=source.hint, strategy=strategy)
+        except NoTrace as why:
             lacking[problem.id] = why
     if first := next(iter(lacking.values()), None):
         if all(problem.id in lacking for problem in problems):
@@ -55,7 +55,7 @@ def check_file(path: str, key: str = "sft.data") -> None:
         )
 
 
-def _examples(source: Source, recipe: Recipe) -> Iterator[Example]:
+def _examples(source: SftSource, recipe: Recipe) -> Iterator[SftExample]:
     if not source.path:
         return _worked((source.task or recipe.task).problems("train"), source, recipe)
     check_file(source.path)
@@ -70,7 +70,7 @@ def held_out_identities(recipe: Recipe) -> set[str]:
     return {task.identity(p.text) for p in (*task.problems("validation"), *task.problems("test"))}
 
 
-def _warn_if_graded_wrong(examples: Sequence[Example], task: BaseTask) -> None:
+def _warn_if_graded_wrong(examples: Sequence[SftExample], task: BaseTask) -> None:
     """A user's grader may not expect the tags around the working and the answer."""
     problems = {problem.text: problem for problem in task.problems("train")}
     own = (e for e in examples if e.problem.text in problems and not e.strategy.uses_tools)
@@ -85,10 +85,10 @@ def _warn_if_graded_wrong(examples: Sequence[Example], task: BaseTask) -> None:
         )
 
 
-def gather_examples(recipe: Recipe) -> list[Example]:
+def gather_examples(recipe: Recipe) -> list[SftExample]:
     task, held_out, leaks = recipe.task, held_out_identities(recipe), 0
 
-    def is_fair(example: Example) -> bool:
+    def is_fair(example: SftExample) -> bool:
         nonlocal leaks
         leaks += (leaked := task.identity(example.problem.text) in held_out)
         return not leaked

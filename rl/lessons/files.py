@@ -19,7 +19,7 @@ COLUMNS = ("messages", *ASKS, *REPLIES)
 
 
 @dataclass(frozen=True)
-class Example:
+class SftExample:
     problem: Problem
     response: tuple[Piece, ...]
     prompt: str | Chat | None = None  # None is the recipe's prompt for the problem
@@ -50,17 +50,17 @@ def _pieces(response: str, inserted: Any) -> tuple[Piece, ...]:
     return tuple(Piece(response[a:b], at % 2 == 0) for at, (a, b) in enumerate(pairwise(cuts)))
 
 
-def _from_chat(messages: list[dict[str, str]]) -> Example:
+def _from_chat(messages: list[dict[str, str]]) -> SftExample:
     *before, last = messages
     asked = [message["content"] for message in before if message["role"] == "user"]
     if last["role"] != "assistant" or not asked:
         raise Unusable("its messages do not end with the assistant's reply to a user")
     if not asked[-1]:
         raise Unusable("its last user message is empty")
-    return Example(Problem("", asked[-1], ""), (Piece(last["content"], True),), tuple(before))
+    return SftExample(Problem("", asked[-1], ""), (Piece(last["content"], True),), tuple(before))
 
 
-def _example(row: Row) -> Example:
+def _example(row: Row) -> SftExample:
     ask, reply = row.find(ASKS), row.find(REPLIES)
     for columns in (["messages"], [ask, reply]):
         chats = [messages_in(row, column) if column else [] for column in columns]
@@ -72,12 +72,12 @@ def _example(row: Row) -> Example:
     text = "\n\n".join(row.text(column) for column in (ask, "input") if row.text(column))
     response = _pieces(_as_written(row, reply), unflattened(row.get("inserted") or []))
     # A `prompt` is whole already. A problem or an instruction goes into the recipe's prompt.
-    return Example(
+    return SftExample(
         Problem("", text, ""), response, _as_written(row, ask) if ask == "prompt" else None
     )
 
 
-def read_examples(path: str) -> list[Example]:
+def read_examples(path: str) -> list[SftExample]:
     examples, unusable = [], []
     for row in read_rows(path, expect=COLUMNS):
         try:

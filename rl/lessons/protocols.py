@@ -11,7 +11,7 @@ from rl.tasks.puzzles.hanoi import read_hanoi
 from rl.tasks.records import is_count
 from rl.tools.calculator import calculator
 from rl.tools.sandbox import cut
-from rl.traces import NoWorking, Piece, Traces, write_response
+from rl.traces import NoTrace, Piece, Traces, write_response
 
 HANOI = """\
 def move(n, a, b, c):
@@ -56,7 +56,7 @@ def write_protocol(
             return [opening, _code(COUNT_IN_PIECES.format(BRANCHES**strategy.depth))]
         shown = cut(f"{split_context(text)[0]}\n", strategy.sandbox.characters).rstrip()
         return [opening, *_exchange(_code("print(context)"), shown), ending]
-    raise NoWorking(
+    raise NoTrace(
         f"No lesson in {strategy.name} can be written for problem {problem.id}. They are written "
         "for arithmetic (react, program), Hanoi (program) and counts of records (recursive). "
         "Give sft.data a file of responses, or a collect stage."

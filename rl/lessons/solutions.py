@@ -63,8 +63,8 @@ def rated_solutions(path: str, end: str) -> list[Solution]:
 def _columns(row: Row) -> Iterator[str]:
     for what, names in COLUMNS.items():
         if not (name := row.find(names)):
-            mend = f"Name it {names[0]}. For rated steps, set reward_model.labels=file."
-            raise row.lacks(what, mend)
+            fix = f"Name it {names[0]}. For rated steps, set reward_model.labels=file."
+            raise row.lacks(what, fix)
         yield name
 
 

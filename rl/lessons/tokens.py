@@ -10,14 +10,14 @@ from rl.backends.stops import cut_at_stop
 from rl.backends.text import Codec
 from rl.console import warn
 from rl.core import Problem, Span, UserError
-from rl.lessons.files import Example
-from rl.prompts import Form
-from rl.strategies.posing import posed
+from rl.lessons.files import SftExample
+from rl.prompts import PromptFormat
+from rl.strategies.instructions import with_instructions
 from rl.traces import Piece
 
 
 @dataclass(frozen=True)
-class Lesson:
+class TokenizedExample:
     problem: Problem
     tokens: np.ndarray  # the prompt's, the response's, and the end token
     learned: np.ndarray  # for each token after the prompt, whether it carries loss
@@ -27,16 +27,18 @@ class Lesson:
         return len(self.tokens) - len(self.learned)
 
 
-def _prompt(example: Example, form: Form, codec: Codec) -> Span:
+def _prompt(example: SftExample, prompt_format: PromptFormat, codec: Codec) -> Span:
     own = example.prompt
     if own is None:
-        problem = replace(example.problem, text=posed(example.problem.text, example.strategy))
-        return codec.prompt(form.with_hint(example.hint).render(problem))
+        problem = replace(
+            example.problem, text=with_instructions(example.problem.text, example.strategy)
+        )
+        return codec.prompt(prompt_format.with_hint(example.hint).render(problem))
     if isinstance(own, str) or codec.tokenizer.chat_template:
         return codec.prompt(own)
     # A base model has no roles, so the turns so far are its problem.
     turns = "\n\n".join(message["content"] for message in own)
-    return codec.prompt(form.render(replace(example.problem, text=turns)))
+    return codec.prompt(prompt_format.render(replace(example.problem, text=turns)))
 
 
 def _after(prompt: Span, response: Sequence[Piece]) -> Sequence[Piece]:
@@ -63,25 +65,29 @@ def _check_stops(text: str, stops: Sequence[str]) -> None:
         )
 
 
-def _lesson(example: Example, form: Form, codec: Codec) -> Lesson:
-    prompt = _prompt(example, form, codec)
+def _lesson(example: SftExample, prompt_format: PromptFormat, codec: Codec) -> TokenizedExample:
+    prompt = _prompt(example, prompt_format, codec)
     pieces = _after(prompt, example.response)
     text = "".join(piece.text for piece in pieces)
     if example.prompt is None:
-        _check_stops(text, form.stop)
+        _check_stops(text, prompt_format.stop)
     # Whole, and not piece by piece, or the tokens at a seam would betray where a slip starts.
     encoded = codec.tokenizer(text, add_special_tokens=False, return_offsets_mapping=True)
     by_character = np.repeat([p.learned for p in pieces], [len(p.text) for p in pieces])
     learned = [by_character[start:end].all() for start, end in encoded["offset_mapping"]]
     tokens = [*prompt.tokens, *encoded["input_ids"], codec.tokenizer.eos_token_id]
-    return Lesson(example.problem, np.array(tokens, np.int32), np.array([*learned, True]))
+    return TokenizedExample(example.problem, np.array(tokens, np.int32), np.array([*learned, True]))
 
 
-def make_lessons(
-    examples: Sequence[Example], form: Form, codec: Codec, context: int | None, max_tokens: int
-) -> list[Lesson]:
+def tokenize_examples(
+    examples: Sequence[SftExample],
+    prompt_format: PromptFormat,
+    codec: Codec,
+    context: int | None,
+    max_tokens: int,
+) -> list[TokenizedExample]:
     """Never cut: a cut example would teach the model to stop with no answer."""
-    lessons = [_lesson(example, form, codec) for example in examples]
+    lessons = [_lesson(example, prompt_format, codec) for example in examples]
     fitting = [lesson for lesson in lessons if not context or len(lesson.tokens) <= context]
     if not fitting:
         raise UserError(

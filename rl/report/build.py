@@ -41,7 +41,7 @@ def report_on(inputs: Inputs, margin: float, k: int | None = None) -> Report:
     if inputs.base:
         report = report_on_case(pair(inputs, inputs.base, margin, k))
     else:
-        report = Report(None, {}, (), None, "", "", (), (), {}, allowed_for=inputs.allowed_for)
+        report = Report(None, {}, (), None, "", "", (), (), {}, comparisons=inputs.comparisons)
     if inputs.owns_base:
         report = replace(report, counts_csv=counts_file.render(inputs, margin, k))
     if inputs.members:
@@ -58,7 +58,7 @@ def report_on(inputs: Inputs, margin: float, k: int | None = None) -> Report:
 
 def with_members(report: Report, inputs: Inputs, margin: float, k: int | None) -> Report:
     members = {
-        name: report_on(replace(member, allowed_for=inputs.allowed_for), margin, k)
+        name: report_on(replace(member, comparisons=inputs.comparisons), margin, k)
         for name, member in inputs.members.items()
     }
     warnings = pooled_warnings(inputs.warnings, members)
@@ -83,7 +83,7 @@ def report_on_case(case: Case) -> Report:
         warnings=(*case.inputs.warnings, *cautions(case)),
         sections=[each for each in sections if each.tables or each.charts or each.paragraphs],
         data={key: value for each in sections for key, value in each.data.items()},
-        allowed_for=case.allowed_for,
+        comparisons=case.comparisons,
         metrics=case.inputs.metrics,
         against=against,
     )
@@ -121,7 +121,7 @@ def pair(inputs: Inputs, base: Evaluation, margin: float, k: int | None) -> Case
     problems = shared_problems(base, inputs.trained or base)
     ids = [problem.id for problem in problems]
     counts = {role: evaluation.counts(ids) for role, evaluation in evaluations.items()}
-    overall = analyse(counts, choose_k(k, evaluations.values(), ids), margin, inputs.allowed_for)
+    overall = analyse(counts, choose_k(k, evaluations.values(), ids), margin, inputs.comparisons)
     return Case(inputs, evaluations, problems, counts, overall, margin)
 
 

@@ -24,7 +24,7 @@ def verdict_panels(report: Report) -> list[Panel]:
     own = report.overall
     if not own or not has_only_seeds(report):
         return _study_panels(report)
-    level = wording.level(report.allowed_for)
+    level = wording.level(report.comparisons)
     results = {name: member.overall for name, member in report.members.items()} or {"trained": own}
     curves = [_curve("base" if report.compares else "", own, "base")]
     differences = []

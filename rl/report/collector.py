@@ -11,7 +11,7 @@ from rl.core import Problem, UserError
 from rl.report.evaluation import Evaluation
 from rl.report.options import ReadOptions
 from rl.report.tallying import RunningTally, Sample
-from rl.runs.files import Row
+from rl.runs.files import Json
 
 
 @dataclass
@@ -31,7 +31,7 @@ class Collector:
         path: Path,
         options: ReadOptions,
         given: Mapping[str, Problem],
-        record: Row | None = None,
+        record: Json | None = None,
     ):
         self.path, self.options, self.given, self.record = path, options, given, record or {}
         self.regrade = options.wants_grading
@@ -64,7 +64,7 @@ class Collector:
             if (first.text.split(), first.gold) != (problem.text.split(), problem.gold):
                 raise UserError(
                     f"{place}: problem {problem.id!r} has another text or gold answer at "
-                    f"{slot.running.tally.place}. Mend one of them, or, if they are of different "
+                    f"{slot.running.tally.place}. Fix one of them, or, if they are of different "
                     "benchmarks, put each benchmark in a subfolder of its own."
                 )
             return slot
@@ -137,7 +137,7 @@ class Collector:
         label = str(self.path)
         return Evaluation(self.path, tallies, problems, self._record(), [], label, warnings)
 
-    def _record(self) -> Row:
+    def _record(self) -> Json:
         record = dict(self.record)
         if self._prompt:
             record["prompt"] = {"template": self._prompt[1]}

@@ -13,10 +13,10 @@ from rl.traces import (
     doubted_answer,
     examine,
     has_loop,
-    working_of,
+    reasoning_of,
 )
 
-SAMPLES_READ = 32  # of a problem: rates vary far more between problems than more samples would mend
+SAMPLES_READ = 32  # of a problem: rates vary far more between problems than more samples would fix
 SHORTEST_WITH_WORKING = 10  # characters
 TEXTS_REMEMBERED = 512  # a problem's samples mostly come together
 
@@ -54,7 +54,7 @@ def _examined(problem_text: str, text: str) -> Examined | None:
 
 @lru_cache(maxsize=TEXTS_REMEMBERED)
 def _reading(problem_text: str, text: str) -> Reading | None:
-    if not (working := working_of(text)):
+    if not (working := reasoning_of(text)):
         return None
     if exact := _examined(problem_text, text):
         return Reading(len(working), has_loop(text), exact, None)

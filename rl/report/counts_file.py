@@ -65,7 +65,7 @@ def render(inputs: Inputs, margin: float, k: int | None) -> str:
             columns[f"{name}_n"] = samples
         columns[f"{name}_correct"] = [str(tally.correct) if tally else "" for tally in tallies]
     left_out = ", ".join(unfinished(inputs))
-    settings = (VERSION, inputs.allowed_for, margin, k, inputs.base.model, left_out)
+    settings = (VERSION, inputs.comparisons, margin, k, inputs.base.model, left_out)
     for name, value in zip(SETTINGS, settings, strict=True):
         if value not in (None, ""):
             columns[name] = [escape(str(value)), *[""] * (len(ids) - 1)]
@@ -127,10 +127,10 @@ def read(path: Path, given: Mapping[str, Problem]) -> Inputs:
     controls = [each for parts, each in models if parts[0].startswith("control=")]
     shared = Inputs(replace(base, label=text.get("base_model", "base")), controls=controls)
     try:
-        allowed_for, k = int(text["comparisons"]), int(text["k"]) if "k" in text else None
+        comparisons, k = int(text["comparisons"]), int(text["k"]) if "k" in text else None
         margin = float(text["margin"].replace(",", "."))
-        if allowed_for < 1:
-            raise ValueError(allowed_for)
+        if comparisons < 1:
+            raise ValueError(comparisons)
     except (KeyError, ValueError):
         raise UserError(
             f"{path} needs a number in `margin`, and a whole number from 1 in `comparisons` "
@@ -140,7 +140,7 @@ def read(path: Path, given: Mapping[str, Problem]) -> Inputs:
     return replace(
         assemble(shared, models),
         warnings=(f"Left out, as unfinished: {left_out}.",) if left_out else (),
-        allowed_for=allowed_for,
+        comparisons=comparisons,
         margin=margin,
         k=k,
     )

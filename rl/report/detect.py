@@ -18,7 +18,7 @@ from rl.tables import Row, read_rows
 
 THEIR_KEYS = ("idx", "doc_id", "doc", "example", "input", "prompt", "custom_id", *lists.TEXTS)
 POOLED_SUFFIXES = (".jsonl", ".parquet")
-MEND = (
+FIX = (
     "Give a row for each sample (problem_id, and correct or text and gold), for each problem "
     "(id, gold and a list of responses), counts (problem_id, n, correct), or files as one of "
     f"these writes them: {', '.join(each.NAME for each in TOOLS)}."
@@ -52,7 +52,7 @@ def read_path(path: Path, options: ReadOptions, given: Mapping[str, Problem]) ->
         return counts.read(path, first, given)
     if samples.fits(first):
         return [samples.read_samples(path, options, given)]
-    raise first.lacks("samples or counts", MEND)
+    raise first.lacks("samples or counts", FIX)
 
 
 def is_named_base(path: Path) -> bool:
@@ -98,7 +98,7 @@ def read_folder(
     if not found:
         raise UserError(
             f"{folder} holds neither a run nor samples in JSONL or Parquet. "
-            f"Name a run, an evaluation or a file. {MEND}"
+            f"Name a run, an evaluation or a file. {FIX}"
         )
     if len(found) > 1:
         kinds = " and ".join(f"{tool.NAME} ({files[0]})" for tool, files in found.items())

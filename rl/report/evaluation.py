@@ -12,7 +12,7 @@ from rl.core import Problem
 from rl.report.calls import Calls
 from rl.report.conduct import Conduct
 from rl.report.probe_file import Probe
-from rl.runs.files import Row
+from rl.runs.files import Json
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,8 +53,8 @@ class Evaluation:
     path: Path
     tallies: Mapping[str, Tally]  # by problem id
     problems: Mapping[str, Problem] = field(default_factory=dict)  # empty where unknown
-    record: Row = field(default_factory=dict)  # as in eval.json; empty where unknown
-    reach: list[Row] = field(default_factory=list)  # as in reach.jsonl
+    record: Json = field(default_factory=dict)  # as in eval.json; empty where unknown
+    reach: list[Json] = field(default_factory=list)  # as in reach.jsonl
     label: str = ""  # a control's label, a table's column prefix, or else the path as given
     warnings: tuple[str, ...] = ()  # from reading; `Inputs.warnings` holds them all
     probe: Probe = field(default_factory=dict)
@@ -70,7 +70,7 @@ class Evaluation:
             np.array([tally.correct for tally in tallies]),
         )
 
-    def settings(self, section: str) -> Row:
+    def settings(self, section: str) -> Json:
         """The record's `prompt` or `sampling`."""
         settings = self.record.get(section)
         return settings if isinstance(settings, dict) else {}

@@ -82,7 +82,7 @@ def read_evaluations(paths: Sequence[Path], read: Reader) -> Inputs:
         return Inputs(base, others[0] if others else None, warnings=warnings)
     members = {each.label: Inputs(base, each) for each in others}
     return Inputs(
-        base, warnings=warnings, members=members, members_are="models", allowed_for=len(members)
+        base, warnings=warnings, members=members, members_are="models", comparisons=len(members)
     )
 
 

@@ -31,7 +31,7 @@ def read_probe(path: Path) -> Probe:
         if not _is_whole(row):
             raise UserError(
                 f"{path}, row {number} needs a `problem_id`, an `edit` ({', '.join(EDITS)}), and "
-                "true or false for `changed`, `correct` and any `follows`. Mend or delete it."
+                "true or false for `changed`, `correct` and any `follows`. Fix or delete it."
             )
         for outcome in OUTCOMES:
             if row.get(outcome) is not None:

@@ -12,11 +12,11 @@ from rl.report import wording
 from rl.report.evaluation import Evaluation
 from rl.report.sections import Role, Section
 from rl.report.study import MembersAre, Metrics
-from rl.runs.files import Row
+from rl.runs.files import Json
 from rl.runs.layout import FORMAT
 
 # The keys that every report has, for a study with no base of its own.
-NO_RESULT: Row = {
+NO_RESULT: Json = {
     **dict.fromkeys(("verdict", "headline", "sentence", "k", "problems", "problems_needed")),
     **dict.fromkeys(("margin", "coverage", "noise_floor", "band", "ahead")),
     **{key: {} for key in ("pass_at_k", "by_difficulty", "by_source", "accuracy_histogram")},
@@ -43,7 +43,7 @@ class Result:
             return wording.sentence(self.comparison, self.curves["base"], self.curves["trained"])
         return wording.lone_sentence(self.curves["base"])
 
-    def to_json(self) -> Row:
+    def to_json(self) -> Json:
         found = self.comparison
         return {
             "verdict": found and found.verdict,
@@ -71,10 +71,10 @@ class Report:
     sentence: str
     warnings: tuple[str, ...]
     sections: Sequence[Section]
-    data: Row  # what the topics add to report.json
+    data: Json  # what the topics add to report.json
     members: Mapping[str, "Report"] = field(default_factory=dict)  # then `overall` is the base's
     members_are: MembersAre = "seeds"
-    allowed_for: int = 1  # the number of comparisons that the bands' level allows for
+    comparisons: int = 1  # the number of comparisons that the bands' level allows for
     metrics: Metrics = field(default_factory=dict)
     against: str | None = None  # the run or stage that stands in for the base
     counts_csv: str = ""  # only where a run's folder owns the base
@@ -88,9 +88,9 @@ class Report:
         holds = "Each has a base of its own. Its page names the settings that it holds for."
         if self.overall:
             holds = wording.scope(self.overall.problems, self.overall.k, self.evaluations)
-        return f"{holds} {wording.allowance(self.allowed_for)}".strip()
+        return f"{holds} {wording.allowance(self.comparisons)}".strip()
 
-    def to_json(self) -> Row:
+    def to_json(self) -> Json:
         return {
             "format": FORMAT,
             **(self.overall.to_json() if self.overall else NO_RESULT),
@@ -98,8 +98,8 @@ class Report:
             "headline": self.headline,
             "sentence": self.sentence,
             "scope": self.scope,
-            "allowed_for": self.allowed_for,
-            "level": level(self.allowed_for),
+            "allowed_for": self.comparisons,
+            "level": level(self.comparisons),
             "warnings": list(self.warnings),
             "evaluations": {
                 role: {
@@ -122,5 +122,5 @@ def intervals(comparison: Comparison) -> list[list[float]]:
     return [[float(low), float(high)] for low, high in zip(band.low, band.high, strict=True)]
 
 
-def by_k(values: Sequence[Any]) -> Row:
+def by_k(values: Sequence[Any]) -> Json:
     return {str(k): value for k, value in enumerate(values, 1)}

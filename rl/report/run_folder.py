@@ -10,7 +10,7 @@ from rl.core import UserError
 from rl.report.evaluation import Evaluation
 from rl.report.spent import read_budgets, read_ratings
 from rl.report.study import Inputs, MembersAre, Metrics
-from rl.runs.files import Row, read_rows
+from rl.runs.files import Json, read_rows
 from rl.runs.layout import EvalFolder, RunFolder, read_record
 
 Reader = Callable[[Path], list[Evaluation]]
@@ -40,10 +40,10 @@ def read_run(run: RunFolder, read: Reader) -> Inputs:
             f"{run.root} has no {missing} yet. Finish it with `rlvr run` and the same recipe."
         )
     margin = inputs.run.get("recipe", {}).get("report", {}).get("margin")
-    return replace(inputs, allowed_for=planned_comparisons(run), margin=margin)
+    return replace(inputs, comparisons=planned_comparisons(run), margin=margin)
 
 
-def record_of(run: RunFolder) -> Row:
+def record_of(run: RunFolder) -> Json:
     return read_record(run.record) if run.record.exists() else {}
 
 
@@ -102,7 +102,7 @@ def read_tree(run: RunFolder, read: Reader, shared: Inputs | None) -> Inputs:
     )
 
 
-def read_base(run: RunFolder, record: Row, read: Reader) -> Inputs:
+def read_base(run: RunFolder, record: Json, read: Reader) -> Inputs:
     if not has_samples(run.eval("base")):
         return Inputs(None, run=record)
     base = read(run.eval("base").root)[0]

@@ -17,7 +17,7 @@ from rl.report.formats.counts import MOST_SAMPLES
 from rl.report.options import ReadOptions
 from rl.report.probe_file import read_probe
 from rl.report.tallying import Sample
-from rl.runs.files import Row, read_rows
+from rl.runs.files import Json, read_rows
 from rl.runs.layout import EvalFolder, RunFolder, read_record
 from rl.tasks.base import BENCHMARKS, NAMED
 
@@ -70,7 +70,7 @@ def read_samples(path: Path, options: ReadOptions, given: Mapping[str, Problem])
     )
 
 
-def refuse_other_graders(folder: EvalFolder, record: Row) -> None:
+def refuse_other_graders(folder: EvalFolder, record: Json) -> None:
     task, run = record.get("task"), RunFolder(folder.root.resolve().parent.parent)
     if task is None and run.record.exists():
         task = read_record(run.record).get("recipe", {}).get("task")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from rl.core import UserError
-from rl.runs.files import Row, read_rows
+from rl.runs.files import Json, read_rows
 from rl.runs.layout import EvalFolder, RunFolder, read_record
 
 FIGURES = (
@@ -25,7 +25,7 @@ FIGURES = (
 class Attempts:
     """One evaluation's samples."""
 
-    record: Row
+    record: Json
     figures: Mapping[str, Mapping[str, Sequence[float]]]  # by key, then by problem id
 
     def by_problem(self, key: str) -> dict[str, float]:
@@ -64,14 +64,14 @@ def _read(folder: EvalFolder) -> Attempts:
     return Attempts(read_record(folder.record), dict(figures))
 
 
-def read_budgets(run: RunFolder, record: Row) -> list[Spent]:
+def read_budgets(run: RunFolder, record: Json) -> list[Spent]:
     listed = record.get("budgets") or []
     names = {point[key] for point in listed for key in ("samples", "ceiling")}
     read = {name: _read(run.eval(name)) for name in names}
     return [Spent(p["line"], p["setting"], read[p["samples"]], read[p["ceiling"]]) for p in listed]
 
 
-def read_ratings(run: RunFolder, record: Row) -> dict[str, list[Row]]:
+def read_ratings(run: RunFolder, record: Json) -> dict[str, list[Json]]:
     """A stage's are under its name, and the run's own under none."""
     files = {name: RunFolder(run.root / name).ratings for name in record.get("reward_models", ())}
     return {name: rows for name, file in files.items() if (rows := list(read_rows(file)))}

@@ -6,7 +6,7 @@ from typing import Literal
 
 from rl.report.evaluation import Evaluation
 from rl.report.spent import Spent
-from rl.runs.files import Row
+from rl.runs.files import Json
 
 MembersAre = Literal["seeds", "arms", "stages", "models"]  # models are unrelated evaluations
 Metrics = Mapping[str, Mapping[int, float]]  # by the key in metrics.jsonl, then by training step
@@ -16,7 +16,7 @@ Metrics = Mapping[str, Mapping[int, float]]  # by the key in metrics.jsonl, then
 class Inputs:
     base: Evaluation | None  # or the only one. None for a study whose members have their own
     trained: Evaluation | None = None
-    run: Row = field(default_factory=dict)  # as in run.json
+    run: Json = field(default_factory=dict)  # as in run.json
     metrics: Metrics = field(default_factory=dict)
     last_step: int | None = None  # the trained model's
     warnings: tuple[str, ...] = ()
@@ -27,9 +27,9 @@ class Inputs:
     unfinished: tuple[str, ...] = ()  # members that were planned, and are left out
     owns_base: bool = False  # the base was read from this run's folder, so counts.csv goes there
     budgets: Sequence[Spent] = ()
-    ratings: Mapping[str, Sequence[Row]] = field(default_factory=dict)  # by reward model
+    ratings: Mapping[str, Sequence[Json]] = field(default_factory=dict)  # by reward model
     # The top's values hold for every member.
-    allowed_for: int = 1  # the number of comparisons that share the chance of a false verdict
+    comparisons: int = 1  # the number of comparisons that share the chance of a false verdict
     margin: float | None = None
     k: int | None = None
 

@@ -27,16 +27,16 @@ def interval(comparison: Comparison, k: int) -> str:
     return f"{comparison.band.low[k - 1]:+.3f} to {comparison.band.high[k - 1]:+.3f}"
 
 
-def level(allowed_for: int) -> str:
+def level(comparisons: int) -> str:
     """Such as "98.33%"."""
-    return f"{round(100 * band_level(allowed_for), 2 if allowed_for <= 100 else 4):g}%"
+    return f"{round(100 * band_level(comparisons), 2 if comparisons <= 100 else 4):g}%"
 
 
-def allowance(allowed_for: int) -> str:
-    if allowed_for == 1:
+def allowance(comparisons: int) -> str:
+    if comparisons == 1:
         return ""
     return (
-        f"Each band is at {level(allowed_for)}, to allow for {allowed_for} comparisons "
+        f"Each band is at {level(comparisons)}, to allow for {comparisons} comparisons "
         "(Bonferroni)."
     )
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from rl.core import UserError
 
-Row = dict[str, Any]
+Json = dict[str, Any]
 
 
 def remove(path: Path) -> None:
@@ -74,7 +74,7 @@ def write_json(path: Path, value: Mapping[str, Any]) -> None:
     write_text(path, json.dumps(value, indent=2) + "\n")
 
 
-def read_json(path: Path) -> Row:
+def read_json(path: Path) -> Json:
     try:
         value = json.loads(path.read_bytes())
     except ValueError as error:
@@ -96,7 +96,7 @@ def append_rows(path: Path, rows: Iterable[Mapping[str, Any]]) -> None:
         os.fsync(file.fileno())
 
 
-def read_rows(path: Path) -> Iterator[Row]:
+def read_rows(path: Path) -> Iterator[Json]:
     """The rows of a file that we append to. A torn last line was never finished, and is skipped."""
     if not path.exists():
         return

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rl.core import UserError
-from rl.runs.files import Row, read_json
+from rl.runs.files import Json, read_json
 
 FORMAT = 1
 COUNTS = "counts.csv"
@@ -12,7 +12,7 @@ COUNTS = "counts.csv"
 RESERVED_NAMES = ("checkpoints", "eval", "figures", "model", "snapshots", "start", "wandb")
 
 
-def read_record(path: Path) -> Row:
+def read_record(path: Path) -> Json:
     """`run.json` or `eval.json`, if this version understands it."""
     record = read_json(path)
     if not isinstance(record.get("format"), int):

@@ -20,13 +20,13 @@ from rewards.thinking import opened_tag
 from rl.backends.openai_http import Rejected
 from rl.config.recipe import Serve
 from rl.console import warn
-from rl.core import Listener, Rollout, UserError
+from rl.core import Rollout, StreamCallback, UserError
 from rl.serving.bill import bill_of
 from rl.serving.desk import Busy, Desk, Job
 from rl.serving.orders import ChatOrder, Order, Refusal, TextOrder
 from rl.serving.replies import Json, Reply, usage
 from rl.strategies import check_continuation, start_attempt
-from rl.strategies.ask import Ask
+from rl.strategies.context import StrategyContext
 
 
 @dataclass
@@ -37,7 +37,7 @@ class Ticket:
     loop: asyncio.AbstractEventLoop
     news: dict[int, str | Rollout | Exception] = field(default_factory=dict)
     changed: asyncio.Event = field(default_factory=asyncio.Event)
-    has_left: bool = False
+    is_cancelled: bool = False
 
     def tell(self, index: int, news: str | Rollout | Exception) -> None:
         def note() -> None:
@@ -47,16 +47,16 @@ class Ticket:
         with suppress(RuntimeError):  # the server has shut down
             self.loop.call_soon_threadsafe(note)
 
-    def job(self, index: int, ask: Ask, order: Order) -> Job:
+    def job(self, index: int, ask: StrategyContext, order: Order) -> Job:
         tell = partial(self.tell, index)
-        listener = Listener(lambda: self.has_left, tell if order.stream else None)
-        start = partial(start_attempt, replace(ask, listener=listener), order.cap)
-        return Job(start, tell, listener.has_left)
+        stream = StreamCallback(lambda: self.is_cancelled, tell if order.stream else None)
+        start = partial(start_attempt, replace(ask, stream=stream), order.cap)
+        return Job(start, tell, stream.is_cancelled)
 
     async def watch(self, request: Request) -> None:
         while (await request.receive())["type"] != "http.disconnect":
             pass
-        self.has_left = True
+        self.is_cancelled = True
         self.changed.set()
 
     async def follow(
@@ -67,7 +67,7 @@ class Ticket:
             while choices:
                 await self.changed.wait()
                 self.changed.clear()
-                if self.has_left:
+                if self.is_cancelled:
                     raise ClientDisconnect
                 news, self.news = self.news, {}
                 for index, each in news.items():
@@ -79,7 +79,7 @@ class Ticket:
                     choices -= isinstance(each, Rollout)
                     yield index, each
         finally:
-            self.has_left = True
+            self.is_cancelled = True
             watcher.cancel()
 
 
@@ -136,7 +136,7 @@ class Api:
             raise Refusal(message, 404, "model", "model_not_found")
         return {"id": self.name, "object": "model", "created": self.started, "owned_by": "rlvr-lab"}
 
-    def _submit(self, order: Order, asks: Sequence[Ask]) -> Ticket:
+    def _submit(self, order: Order, asks: Sequence[StrategyContext]) -> Ticket:
         if order.n > self.desk.capacity:
             raise Refusal(f"n is above this server's {self.desk.capacity}. Lower it.", param="n")
         ticket = Ticket(asyncio.get_running_loop())

@@ -42,6 +42,6 @@ def _answer_tokens(rollout: Rollout, sampler: Sampler) -> int | None:
 
 
 def bill_of(rollout: Rollout, sampler: Sampler) -> Bill:
-    answer, total = _answer_tokens(rollout, sampler), rollout.billed_tokens
+    answer, total = _answer_tokens(rollout, sampler), rollout.generated_tokens
     read = rollout.notes.get("prompt_tokens", rollout.prompt.length)
     return Bill(read, total, None if answer is None else total - answer)

@@ -6,9 +6,9 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from rl.core import Asking, Attempt, BackendLost, Rollout
+from rl.core import Attempt, BackendLost, RequestGenerator, Rollout
 from rl.harness import Harness
-from rl.strategies.scheduler import Crowd, answer
+from rl.strategies.scheduler import Batcher, answer
 
 GATHER_SECONDS = 0.01  # requests that come together should not be split by who was first
 
@@ -23,10 +23,10 @@ class Job:
 
     start: Callable[[], Attempt]
     finish: Callable[[Rollout | Exception], None]
-    has_left: Callable[[], bool]
+    is_cancelled: Callable[[], bool]
 
 
-def _guarded(job: Job) -> Asking[Rollout | Exception]:
+def _guarded(job: Job) -> RequestGenerator[Rollout | Exception]:
     """One request's fault is no other's."""
     try:
         return (yield from job.start())
@@ -40,7 +40,7 @@ class Desk:
         self.lost: BackendLost | None = None
         self.on_loss: Callable[[], None] = lambda: None
         self._queue: deque[Job] = deque()
-        self._crowd = Crowd[Job, Rollout | Exception]()
+        self._crowd = Batcher[Job, Rollout | Exception]()
         self._in_hand: set[Job] = set()
         self._changed, self._closed = threading.Condition(), False
         self._thread = threading.Thread(target=self._work, daemon=True)
@@ -49,7 +49,7 @@ class Desk:
     def submit(self, jobs: Sequence[Job]) -> None:
         """All of them, or none."""
         with self._changed:
-            self._queue = deque(job for job in self._queue if not job.has_left())
+            self._queue = deque(job for job in self._queue if not job.is_cancelled())
             if len(self._in_hand) + len(self._queue) + len(jobs) > self.capacity:
                 raise Busy
             self._queue += jobs
@@ -79,27 +79,31 @@ class Desk:
             self._crowd.advance(job, _guarded(job))
 
     def _one_by_one(self) -> None:
-        crowd, harness = self._crowd, self.harness
-        waiting, crowd.waiting = crowd.waiting, {}
+        batcher, harness = self._crowd, self.harness
+        waiting, batcher.waiting = batcher.waiting, {}
         for job, (asking, requests) in waiting.items():
             try:
-                crowd.advance(job, asking, answer(requests, harness.sampler, harness.reward_model))
+                batcher.advance(
+                    job, asking, answer(requests, harness.sampler, harness.reward_model)
+                )
             except Exception as error:
-                crowd.finished[job] = error
+                batcher.finished[job] = error
 
     def _round(self) -> None:
-        crowd, harness = self._crowd, self.harness
-        crowd.waiting = {job: each for job, each in crowd.waiting.items() if not job.has_left()}
+        batcher, harness = self._crowd, self.harness
+        batcher.waiting = {
+            job: each for job, each in batcher.waiting.items() if not job.is_cancelled()
+        }
         try:
-            crowd.reply(answer(crowd.requests(), harness.sampler, harness.reward_model))
+            batcher.reply(answer(batcher.requests(), harness.sampler, harness.reward_model))
         except BackendLost as error:
-            crowd.finished |= dict.fromkeys(crowd.waiting, error)
-            crowd.waiting, self.lost = {}, self.lost or error
+            batcher.finished |= dict.fromkeys(batcher.waiting, error)
+            batcher.waiting, self.lost = {}, self.lost or error
             self.on_loss()
         except Exception:  # the server outlives a batch that fails, and so do its sound requests
             self._one_by_one()
         with self._changed:
-            self._in_hand = set(crowd.waiting)
-        finished, crowd.finished = crowd.finished, {}
+            self._in_hand = set(batcher.waiting)
+        finished, batcher.finished = batcher.finished, {}
         for job, result in finished.items():
             job.finish(result)

@@ -10,7 +10,7 @@ from rl.config.recipe import NEW, Recipe
 from rl.config.strategy import Strategy
 from rl.core import UserError
 from rl.harness import Harness, eval_harness, with_strategy
-from rl.prompts import Form
+from rl.prompts import PromptFormat
 from rl.runs.layout import RunFolder, read_record, training_record
 from rl.stages.checks import check_strategy
 from rl.stages.evaluate import Evaluation
@@ -34,14 +34,19 @@ def _as_trained(harness: Harness, recipe: Recipe) -> Harness:
     """Where the recipe has no say of its own."""
     if not (path := training_record(Path(recipe.model))).exists():
         return harness
-    record, form, decoding = read_record(path), harness.form, harness.decoding
+    record, prompt_format, decoding = read_record(path), harness.prompt_format, harness.decoding
     if not recipe.prompt.model_fields_set:
         stop = record["prompt"]["stop"] if recipe.sampling.stop is None else recipe.sampling.stop
-        form = Form(**record["prompt"] | {"stop": tuple(stop)})
+        prompt_format = PromptFormat(**record["prompt"] | {"stop": tuple(stop)})
     if "max_tokens" not in recipe.sampling.model_fields_set:
         decoding = replace(decoding, max_tokens=record.get("max_tokens", decoding.max_tokens))
     tag = harness.tag if "tag" in recipe.traces.model_fields_set else record.get("tag", harness.tag)
-    return replace(harness, form=form, tag=tag, decoding=replace(decoding, stop=form.stop))
+    return replace(
+        harness,
+        prompt_format=prompt_format,
+        tag=tag,
+        decoding=replace(decoding, stop=prompt_format.stop),
+    )
 
 
 def _taught_strategy(recipe: Recipe) -> Strategy:
@@ -52,7 +57,7 @@ def _taught_strategy(recipe: Recipe) -> Strategy:
         return recipe.strategy
     strategy = Strategy(**taught | own)
     # A model's folder may come from anyone, and so never names code to import.
-    if strategy.is_own or ("tools" not in own and any(":" in tool for tool in strategy.tools)):
+    if strategy.is_custom or ("tools" not in own and any(":" in tool for tool in strategy.tools)):
         raise UserError(f"{path} names {strategy.tools}. To use them, set strategy.tools yourself.")
     return strategy
 

@@ -11,8 +11,8 @@ from rl.config.strategy import Strategy
 from rl.core import Chat, Problem, Span, stable_hash
 from rl.harness import Harness
 from rl.schema import OneOrMore, Text
-from rl.strategies import posing
-from rl.strategies.ask import Ask
+from rl.strategies import instructions
+from rl.strategies.context import StrategyContext
 from rl.streams import with_context
 
 # Thinking tokens, as shares of sampling.max_tokens.
@@ -105,13 +105,13 @@ class Order(BaseModel):
     def cap(self) -> int | None:
         return self.max_completion_tokens or self.max_tokens
 
-    def posed(self, harness: Harness) -> tuple[str, str | Chat, tuple[str, ...]]:
+    def with_instructions(self, harness: Harness) -> tuple[str, str | Chat, tuple[str, ...]]:
         """The problem, the prompt, and the stops that go with that prompt."""
         raise NotImplementedError
 
-    def asks(self, harness: Harness, settings: Serve) -> list[Ask]:
+    def asks(self, harness: Harness, settings: Serve) -> list[StrategyContext]:
         """One for each choice."""
-        problem, content, stop = self.posed(harness)
+        problem, content, stop = self.with_instructions(harness)
         prompt = harness.sampler.prompt(content)
         _check_length(prompt, harness.sampler.context_length)
         drawing = self.model_dump(include={"temperature", "top_p", "top_k"}, exclude_none=True)
@@ -150,7 +150,7 @@ class TextOrder(Order):
 
     prompt: Annotated[OneOrMore[Text], Field(min_length=1, max_length=1)]
 
-    def posed(self, harness: Harness) -> tuple[str, str | Chat, tuple[str, ...]]:
+    def with_instructions(self, harness: Harness) -> tuple[str, str | Chat, tuple[str, ...]]:
         return self.prompt[0].strip(), self.prompt[0], ()
 
 
@@ -159,16 +159,26 @@ class ChatOrder(Order):
 
     messages: Annotated[list[Message], Field(min_length=1)]
 
-    def posed(self, harness: Harness) -> tuple[str, str | Chat, tuple[str, ...]]:
+    def with_instructions(self, harness: Harness) -> tuple[str, str | Chat, tuple[str, ...]]:
         *before, last = (message.plain() for message in self.messages)
         if last["role"] != "user" or not last["content"].strip():
             raise Refusal("The last message must be the user's, and not empty.", param="messages")
-        problem, form = last["content"], harness.form
-        if any(message["role"] == "system" for message in before) and form.style == "chat":
-            form = replace(form, system=None)
+        problem, prompt_format = last["content"], harness.prompt_format
+        if any(message["role"] == "system" for message in before) and prompt_format.style == "chat":
+            prompt_format = replace(prompt_format, system=None)
         if harness.strategy.name == "recursive" and before:  # the earlier messages are its input
             problem, before = with_context("\n\n".join(m["content"] for m in before), problem), []
-        posed = form.render(Problem("", posing.posed(problem, harness.strategy), ""))
-        if isinstance(posed, str):  # such a model has no roles
-            return problem, "\n\n".join([*(m["content"] for m in before), posed]), form.stop
-        return problem, (*posed[:-1], *before, posed[-1]), form.stop
+        with_instructions = prompt_format.render(
+            Problem("", instructions.with_instructions(problem, harness.strategy), "")
+        )
+        if isinstance(with_instructions, str):  # such a model has no roles
+            return (
+                problem,
+                "\n\n".join([*(m["content"] for m in before), with_instructions]),
+                prompt_format.stop,
+            )
+        return (
+            problem,
+            (*with_instructions[:-1], *before, with_instructions[-1]),
+            prompt_format.stop,
+        )

@@ -6,7 +6,7 @@ from typing import Any
 
 from rl.config.recipe import Recipe
 from rl.console import printable, say, stderr, warn
-from rl.core import Listener, Problem, UserError, stable_hash
+from rl.core import Problem, StreamCallback, UserError, stable_hash
 from rl.serving.bill import Bill, bill_of
 from rl.serving.model import open_model
 from rl.strategies import start_attempt
@@ -55,8 +55,8 @@ def solve(recipe: Recipe, problem: str) -> None:
                 "Shorten it, or set strategy.name=recursive."
             )
         ask = harness.ask(problem, prompt, stable_hash(recipe.seed, "solve"))
-        listener = Listener(lambda: False, lambda text: echo.show(ask.response(text)))
-        attempt = start_attempt(replace(ask, listener=listener))
+        stream = StreamCallback(lambda: False, lambda text: echo.show(ask.response(text)))
+        attempt = start_attempt(replace(ask, stream=stream))
         (rollout,) = run_attempts([attempt], harness.sampler, harness.reward_model)
         echo.show(ask.response(rollout.text), finished=True)
         if rollout.finish == "length":

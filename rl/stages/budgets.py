@@ -11,7 +11,7 @@ from rl.stages.allocate import fitted
 from rl.stages.evaluate import Evaluation, in_run
 from rl.stages.folder import note
 from rl.stages.leaks import warn_of_leaks
-from rl.stages.measure import Measurer, named_after_settings
+from rl.stages.measure import Evaluator, named_after_settings
 
 
 def _job(recipe: Recipe, run: RunFolder, purpose: str) -> Evaluation:
@@ -19,7 +19,7 @@ def _job(recipe: Recipe, run: RunFolder, purpose: str) -> Evaluation:
     return named_after_settings(job, run.evaluations)
 
 
-def measure_budgets(study: Study, measurer: Measurer) -> None:
+def measure_budgets(study: Study, measurer: Evaluator) -> None:
     """All points share their random streams, so a difference between two is not one of luck."""
     run, listed, ceilings = RunFolder.at(study.recipe.out), [], set()
     for point in study.points:

@@ -18,7 +18,7 @@ from rl.tools.functions import load_tool
 
 def check_strategy(strategy: Strategy, made: frozenset[str] = frozenset()) -> None:
     """`made` holds the paths that stages will make."""
-    if strategy.is_own:
+    if strategy.is_custom:
         check_arguments(strategy.name, "model")
     for spec in strategy.tools if strategy.name == "react" else ():
         if spec != "python":

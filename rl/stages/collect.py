@@ -10,25 +10,25 @@ from difflib import SequenceMatcher
 
 from rewards.shaping import language_consistency
 from rl.config.recipe import Recipe
-from rl.config.teaching import Collect
+from rl.config.sft import Collect
 from rl.console import say
 from rl.core import Problem, UserError, stable_hash
-from rl.prompts import choose_form, distinct_training_problems
+from rl.prompts import choose_format, distinct_training_problems
 from rl.ranks import on_first_rank
-from rl.runs.files import Row, read_rows, write_rows
+from rl.runs.files import Json, read_rows, write_rows
 from rl.runs.layout import RunFolder, read_record
 from rl.stages.evaluate import Evaluation
 from rl.stages.folder import note
 from rl.strategies.revise import IN_CONTEXT, revision_prompt
-from rl.traces import examine, has_loop, working_of
+from rl.traces import examine, has_loop, reasoning_of
 
 LEAST_IN_ONE_SCRIPT = 0.9
 
 
-def _fault(row: Row, response: str, problem: Problem, wanted: Collect, hinted: bool) -> str | None:
+def _fault(row: Json, response: str, problem: Problem, wanted: Collect, hinted: bool) -> str | None:
     if (wanted.correct or hinted) and not row["correct"]:
         return "wrong"
-    if hinted and not working_of(response).strip():
+    if hinted and not reasoning_of(response).strip():
         return "a mere echo of the hint"
     if wanted.readable:
         if row["finish"] != "stop" or not response.strip():
@@ -42,13 +42,17 @@ def _fault(row: Row, response: str, problem: Problem, wanted: Collect, hinted: b
     return None
 
 
-def _revision(job: Evaluation, record: Row, problem: Problem, wrong: list[str], right: str) -> Row:
+def _revision(
+    job: Evaluation, record: Json, problem: Problem, wrong: list[str], right: str
+) -> Json:
     """As in Snell et al.: 0 to 4 wrong attempts, the last of them the most like the right one."""
     count = stable_hash(job.recipe.seed, problem.id, right) % (IN_CONTEXT + 1)
     alike = sorted(dict.fromkeys(wrong), key=lambda text: SequenceMatcher(a=text, b=right).ratio())
-    form = choose_form(job.recipe, has_chat_template=record["prompt"]["style"] == "chat")
+    prompt_format = choose_format(job.recipe, has_chat_template=record["prompt"]["style"] == "chat")
     attempts = alike[-count:] if count else []
-    prompt = revision_prompt(form.render(problem), attempts, job.recipe.strategy.revise_text)
+    prompt = revision_prompt(
+        prompt_format.render(problem), attempts, job.recipe.strategy.revise_text
+    )
     if isinstance(prompt, str):
         return {"problem_id": problem.id, "prompt": prompt, "completion": right}
     reply = {"role": "assistant", "content": right}
@@ -56,13 +60,13 @@ def _revision(job: Evaluation, record: Row, problem: Problem, wrong: list[str], 
 
 
 @on_first_rank
-def _sift(job: Evaluation) -> tuple[list[Row], Counter[str]]:
+def _sift(job: Evaluation) -> tuple[list[Json], Counter[str]]:
     """The examples, and how many samples met each fate."""
     wanted, hinted = job.recipe.collect, job.hint is not None
     problems, record = {p.id: p for p in job.problems}, read_record(job.folder.record)
     passed: dict[str, list[tuple[int, str]]] = defaultdict(list)
     wrong: dict[str, dict[int, str]] = defaultdict(dict)
-    inserted: dict[str, Row] = {}  # by response
+    inserted: dict[str, Json] = {}  # by response
     fates: Counter[str] = Counter()
     for row in read_rows(job.folder.samples):
         response, problem = record["opened_tag"] + row["text"], problems[row["problem_id"]]
@@ -76,7 +80,7 @@ def _sift(job: Evaluation) -> tuple[list[Row], Counter[str]]:
                 shift = len(record["opened_tag"])
                 inserted[response] = {"inserted": [[a + shift, b + shift] for a, b in places]}
 
-    def examples(problem: Problem) -> Iterator[Row]:
+    def examples(problem: Problem) -> Iterator[Json]:
         # By number, as a server finishes short samples first.
         distinct: dict[str, str] = {}
         for _, response in sorted(passed[problem.id]):

@@ -11,8 +11,8 @@ from rl.console import progress, say, warn
 from rl.core import Problem, Sampler, UserError, stable_hash
 from rl.engine.memory import release_free_pages
 from rl.harness import Graded, Harness, eval_harness, with_strategy
-from rl.ranks import on_first_rank, spread
-from rl.runs.files import Row, append_rows, drop_torn_line, read_rows, write_json, write_rows
+from rl.ranks import distributed_map, on_first_rank
+from rl.runs.files import Json, append_rows, drop_torn_line, read_rows, write_json, write_rows
 from rl.runs.layout import FORMAT, EvalFolder, RunFolder, read_record
 from rl.runs.records import describe_differences, differences, versions
 from rl.stages.streaming import stream
@@ -34,7 +34,7 @@ class Evaluation:
     problems: Sequence[Problem]
     purpose: str
     folder: EvalFolder
-    control: Row | None = None  # its kind and label, if it is one
+    control: Json | None = None  # its kind and label, if it is one
     hint: str | None = None  # a template that shows the answer
 
     @on_first_rank
@@ -60,7 +60,11 @@ def held_out(recipe: Recipe) -> Sequence[Problem]:
 
 
 def in_run(
-    recipe: Recipe, run: RunFolder, name: str, model: Path | None = None, control: Row | None = None
+    recipe: Recipe,
+    run: RunFolder,
+    name: str,
+    model: Path | None = None,
+    control: Json | None = None,
 ) -> Evaluation:
     """One of a run's evaluations: of the base, unless `model` is given."""
     return Evaluation(
@@ -68,14 +72,14 @@ def in_run(
     )
 
 
-def _sample_row(graded: Graded, sample: int) -> Row:
+def _sample_row(graded: Graded, sample: int) -> Json:
     rollout, verdict = graded.rollout, graded.verdict
     return {
         "problem_id": graded.problem.id,
         "sample": sample,
         "text": rollout.text,
         "correct": verdict.correct,
-        "tokens": rollout.billed_tokens,
+        "tokens": rollout.generated_tokens,
         "finish": rollout.finish,
         "answer": verdict.answer,
         "reason": verdict.reason,
@@ -89,13 +93,17 @@ def _sample_row(graded: Graded, sample: int) -> Row:
 
 def _claim_folder(job: Evaluation, harness: Harness, problems: Sequence[Problem]) -> None:
     """Record what is sampled here. Samples drawn under other settings are never mixed in."""
-    form, folder = harness.form, job.folder
+    prompt_format, folder = harness.prompt_format, job.folder
     sampling = {k: v for k, v in asdict(harness.decoding).items() if k not in ("pause", "steps")}
     settings: dict[str, Any] = {
         "seed": job.recipe.seed,
         "backend": job.recipe.eval.backend,
-        "prompt": {"style": form.style, "template": form.template, "system": form.system},
-        "sampling": sampling | {"stop": list(form.stop)},
+        "prompt": {
+            "style": prompt_format.style,
+            "template": prompt_format.template,
+            "system": prompt_format.system,
+        },
+        "sampling": sampling | {"stop": list(prompt_format.stop)},
         "strategy": job.recipe.strategy.model_dump(mode="json", exclude_defaults=True),
         "grading": {key: getattr(harness.task, key) for key in GRADING_KEYS},
     }
@@ -170,13 +178,13 @@ def evaluate(job: Evaluation, sampler: Sampler, tracker: Tracker = UNTRACKED) ->
     def seed(problem: Problem, sample: int) -> int:
         return stable_hash(recipe.seed, job.purpose, problem.id, sample)
 
-    def from_server() -> Iterator[list[Row]]:
+    def from_server() -> Iterator[list[Json]]:
         missing = ((problems[at // n], at % n) for at in range(len(have)) if not have[at])
         jobs = ((p, sample, seed(p, sample)) for p, sample in missing)
         for finished in stream(harness, jobs, recipe.openai.concurrency):
             yield [_sample_row(graded, sample) for graded, sample in finished]
 
-    def draw(start: int) -> list[Row]:
+    def draw(start: int) -> list[Json]:
         release_free_pages()
         places = range(start, min(start + size, len(have)))
         missing = [(problems[at // n], at % n) for at in places if not have[at]]
@@ -184,7 +192,9 @@ def evaluate(job: Evaluation, sampler: Sampler, tracker: Tracker = UNTRACKED) ->
         return list(map(_sample_row, harness.attempt(jobs), (sample for _, sample in missing)))
 
     with progress(f"Evaluating {job.purpose}", "samples", done, len(have)) as show:
-        for rows in from_server() if recipe.eval.backend == "openai" else spread(draw, starts):
+        for rows in (
+            from_server() if recipe.eval.backend == "openai" else distributed_map(draw, starts)
+        ):
             on_first_rank(append_rows)(job.folder.samples, rows)
             done, right = done + len(rows), right + sum(row["correct"] for row in rows)
             show(done, f"{right / done:.1%} right")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from rl.backends.choose import open_backend
 from rl.config.recipe import NEW, Recipe
 from rl.core import Sampler, UserError, stable_hash
-from rl.prompts import choose_form
+from rl.prompts import choose_format
 from rl.ranks import on_first_rank
 from rl.runs.files import copy_folder
 from rl.runs.layout import EvalFolder, RunFolder, read_record
@@ -57,7 +57,7 @@ def fingerprint(job: Evaluation) -> int:
         model,
         job.control and job.purpose,
         recipe.model_dump(mode="json", include={"prompt", "sampling", "strategy"}),
-        asdict(choose_form(recipe, has_chat_template=False)),  # with its shots and stops
+        asdict(choose_format(recipe, has_chat_template=False)),  # with its shots and stops
         recipe.eval.model_dump(exclude={"reach", "every", "probe", "against", "repeats"}),
         [(p.id, p.text, p.gold) for p in job.problems],
         [getattr(task, key) for key in GRADING_KEYS],
@@ -100,7 +100,7 @@ def _copy(source: EvalFolder, target: EvalFolder) -> None:
 
 
 @dataclass
-class Measurer:
+class Evaluator:
     tracker: Tracker
     finished: dict[int, EvalFolder] = field(default_factory=dict)  # by fingerprint
 

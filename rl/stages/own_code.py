@@ -27,7 +27,7 @@ def code_digests(recipe: Recipe) -> dict[str, str]:
 
 
 def warn_of_edits(run: RunFolder, old: dict[str, str], new: dict[str, str]) -> None:
-    """No refusal, or a function that crashed in mid-run could never be mended."""
+    """No refusal, or a function that crashed in mid-run could never be fixed."""
     if edited := [spec for spec, digest in new.items() if old.get(spec, digest) != digest]:
         warn(
             f"The file of {' and '.join(edited)} has changed since {run.root} was started, and "

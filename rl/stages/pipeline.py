@@ -25,7 +25,7 @@ from rl.stages.evaluate import Evaluation, evaluate, held_out, in_run
 from rl.stages.folder import note, open_folders
 from rl.stages.leaks import warn_of_leaks, warn_of_other_prompt
 from rl.stages.lock import locked
-from rl.stages.measure import Measurer, backend, fingerprint, finish
+from rl.stages.measure import Evaluator, backend, fingerprint, finish
 from rl.stages.step_labels import label_by_rollouts
 from rl.tracking import UNTRACKED, Tracker
 
@@ -83,7 +83,7 @@ def _shares_a_base(study: Study) -> bool:
     return {settings(part) for part in study.compared} == {settings(study.recipe)}
 
 
-def _run_one(study: Study, run: RunFolder, measure: Measurer) -> None:
+def _run_one(study: Study, run: RunFolder, measure: Evaluator) -> None:
     recipe = study.recipe
     _start_new_model(recipe, run)
     # The base's samples show early whether RL has a chance. SFT has its data to refuse first.
@@ -100,7 +100,7 @@ def _run_one(study: Study, run: RunFolder, measure: Measurer) -> None:
         measure.trained(recipe, run)
 
 
-def _run(study: Study, measure: Measurer) -> None:
+def _run(study: Study, measure: Evaluator) -> None:
     run = RunFolder.at(study.recipe.out)
     if not study.members:
         _run_one(study, run, measure)
@@ -123,7 +123,7 @@ def run_recipe(recipe: Recipe, tracker: Tracker = UNTRACKED) -> RunFolder:
             check_evaluation(part, after_training=part.trains or part.model in made)
             held_out(part)
     with _open(study) as top:
-        _run(study, Measurer(tracker))
+        _run(study, Evaluator(tracker))
     return top
 
 

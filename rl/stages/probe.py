@@ -8,11 +8,11 @@ from itertools import chain
 from rewards.thinking import opened_tag
 from rl.backends.local import LocalSampler
 from rl.console import progress
-from rl.core import Problem, Sample, stable_hash, tokens_of
+from rl.core import Problem, SampleRequest, stable_hash, tokens_of
 from rl.harness import Harness, eval_harness
-from rl.ranks import on_first_rank, spread
-from rl.runs.files import Row, write_rows
-from rl.runs.samples import SampleIndex
+from rl.ranks import distributed_map, on_first_rank
+from rl.runs.files import Json, write_rows
+from rl.runs.samples import SampleIndex, SampleRow
 from rl.stages.evaluate import Evaluation
 from rl.strategies.choosing import same_answer
 from rl.traces import Edit, corrupt, cut_short
@@ -28,24 +28,26 @@ class _Trial:
     edit: Edit
 
 
-def _trials(problem: Problem, samples: Sequence[Row], opened: str) -> Iterator[_Trial]:
+def _trials(problem: Problem, samples: Sequence[SampleRow], opened: str) -> Iterator[_Trial]:
     """On the first sample that gave an answer, right or not."""
-    row = next((r for r in samples if r["finish"] == "stop" and r["answer"] is not None), None)
+    row = next((r for r in samples if r.finish == "stop" and r.answer is not None), None)
     if not row:
         return
-    response = opened + row["text"]
+    response = opened + row.text
     wrong = corrupt(problem.text, response, random.Random(stable_hash("probe", problem.id)))
     edits = {"corrupt": wrong, "cut": cut_short(response)}
     if first := wrong or edits["cut"]:  # the control: from the same place, with no change
         edits["intact"] = Edit(first.intact, None)
-    yield from (_Trial(problem, row["answer"], kind, edit) for kind, edit in edits.items() if edit)
+    yield from (
+        _Trial(problem, row.answer or "", kind, edit) for kind, edit in edits.items() if edit
+    )
 
 
 def _same(answer: str | None, other: str) -> bool:
     return answer is not None and same_answer(answer, other)
 
 
-def _continue(trials: Sequence[_Trial], harness: Harness, sampler: LocalSampler) -> Iterator[Row]:
+def _continue(trials: Sequence[_Trial], harness: Harness, sampler: LocalSampler) -> Iterator[Json]:
     """Greedily, so that a changed answer is the edit's doing and not chance's."""
     prompts = [harness.prompt(trial.problem) for trial in trials]
     contexts = [
@@ -55,7 +57,7 @@ def _continue(trials: Sequence[_Trial], harness: Harness, sampler: LocalSampler)
     longest = max((len(tokens_of(context)) for context in contexts), default=0)
     room = min(harness.decoding.max_tokens, max((sampler.context_length or 2**31) - longest, 1))
     greedy = replace(harness.decoding, temperature=0, max_tokens=room)
-    requests = [Sample(context, greedy, 0) for context in contexts]
+    requests = [SampleRequest(context, greedy, 0) for context in contexts]
     for trial, completion in zip(trials, sampler.sample(requests), strict=True):
         text, implied = trial.edit.prefix + completion.span.text, trial.edit.implied
         verdict = harness.task.grade(text, trial.problem)
@@ -75,14 +77,16 @@ def measure_probe(job: Evaluation, sampler: LocalSampler) -> None:
     problems = harness.that_fit(job.problems, job.recipe.eval.problems)
     samples, opened = SampleIndex(job.folder.samples), opened_tag(harness.prompt(problems[0]).text)
 
-    def probe(start: int) -> list[Row]:
+    def probe(start: int) -> list[Json]:
         batch = problems[start : start + PROBLEMS_IN_BATCH]
         trials = chain.from_iterable(_trials(p, samples.rows(p.id), opened) for p in batch)
         return list(_continue(list(trials), harness, sampler))
 
-    rows: list[Row] = []
+    rows: list[Json] = []
     with progress("Editing the working", "problems", 0, len(problems)) as show:
-        for done, more in enumerate(spread(probe, range(0, len(problems), PROBLEMS_IN_BATCH)), 1):
+        for done, more in enumerate(
+            distributed_map(probe, range(0, len(problems), PROBLEMS_IN_BATCH)), 1
+        ):
             rows += more
             show(min(done * PROBLEMS_IN_BATCH, len(problems)), f"{len(rows)} edits")
     on_first_rank(write_rows)(job.folder.probe, rows)

@@ -8,8 +8,8 @@ from rl.config.recipe import Recipe
 from rl.console import progress
 from rl.core import Problem
 from rl.lessons.solutions import Solution, exact_labels, rated_solutions
-from rl.ranks import on_first_rank, spread
-from rl.runs.files import Row, read_rows, write_rows
+from rl.ranks import distributed_map, on_first_rank
+from rl.runs.files import Json, read_rows, write_rows
 from rl.runs.layout import EvalFolder, RunFolder, read_record
 from rl.streams import split_steps
 
@@ -40,7 +40,7 @@ def measure_ratings(recipe: Recipe, run: RunFolder) -> None:
         tested = _sampled(run.eval("base"), settings.separator)
     model = LocalRewardModel(str(run.model))
 
-    def rate(start: int) -> list[Row]:
+    def rate(start: int) -> list[Json]:
         batch = tested[start : start + SOLUTIONS_IN_BATCH]
         ratings = model.rate_steps([(each.problem.text, each.steps) for each, _ in batch])
         return [
@@ -53,9 +53,9 @@ def measure_ratings(recipe: Recipe, run: RunFolder) -> None:
             for (solution, correct), rating in zip(batch, ratings, strict=True)
         ]
 
-    rows: list[Row] = []
+    rows: list[Json] = []
     with progress("Rating", "solutions", 0, len(tested)) as show:
-        for more in spread(rate, range(0, len(tested), SOLUTIONS_IN_BATCH)):
+        for more in distributed_map(rate, range(0, len(tested), SOLUTIONS_IN_BATCH)):
             rows += more
             show(len(rows), "held out")
     on_first_rank(write_rows)(run.ratings, rows)

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from rl.console import progress
-from rl.core import Problem, Sampler, Score, Tokens
+from rl.core import Problem, Sampler, ScoreRequest, Tokens
 from rl.harness import eval_harness
-from rl.ranks import on_first_rank, spread
-from rl.runs.files import Row, append_rows, drop_torn_line, read_rows
+from rl.ranks import distributed_map, on_first_rank
+from rl.runs.files import Json, append_rows, drop_torn_line, read_rows
 from rl.runs.layout import EvalFolder
-from rl.runs.samples import SampleIndex
+from rl.runs.samples import SampleIndex, SampleRow
 from rl.stages.evaluate import Evaluation
 
 SAMPLES_FOR_PERPLEXITY = 16
@@ -37,25 +37,29 @@ def is_measured(trained: EvalFolder, samples: int) -> bool:
     return len(rows) == problems and all(row["samples"] == samples for row in rows)
 
 
-def _choose(problem: Problem, prompt: Tokens, base: list[Row], trained: list[Row]) -> _Paths:
-    right = [tuple(row["token_ids"]) for row in trained if row["correct"]]
-    own = [tuple(row["token_ids"]) for row in base[:SAMPLES_FOR_PERPLEXITY]]
-    new = [] if any(row["correct"] for row in base) else sorted(set(right))
+def _choose(
+    problem: Problem, prompt: Tokens, base: list[SampleRow], trained: list[SampleRow]
+) -> _Paths:
+    right = [row.token_ids for row in trained if row.correct]
+    own = [row.token_ids for row in base[:SAMPLES_FOR_PERPLEXITY]]
+    new = [] if any(row.correct for row in base) else sorted(set(right))
     return _Paths(problem, prompt, own, right[:SAMPLES_FOR_PERPLEXITY], new)
 
 
-def _score(batch: Sequence[_Paths], sampler: Sampler, temperature: float) -> Iterator[Row]:
-    asked = [Score(p.prompt, tokens) for p in batch for tokens in (*p.base, *p.trained)]
-    asked += [Score(p.prompt, tokens, temperature) for p in batch for tokens in p.new]
+def _score(batch: Sequence[_Paths], sampler: Sampler, temperature: float) -> Iterator[Json]:
+    asked = [ScoreRequest(p.prompt, tokens) for p in batch for tokens in (*p.base, *p.trained)]
+    asked += [ScoreRequest(p.prompt, tokens, temperature) for p in batch for tokens in p.new]
     distinct = list(dict.fromkeys(asked))
     logprob = dict(zip(distinct, map(sum, sampler.score(distinct)), strict=True))
 
     def perplexities(prompt: Tokens, paths: list[Tokens]) -> list[float]:
-        return [round(math.exp(-logprob[Score(prompt, path)] / len(path)), 4) for path in paths]
+        return [
+            round(math.exp(-logprob[ScoreRequest(prompt, path)] / len(path)), 4) for path in paths
+        ]
 
     for p in batch:
         # Each path runs to its stop, so no two overlap and their probabilities add up.
-        masses = [logprob[Score(p.prompt, tokens, temperature)] for tokens in p.new]
+        masses = [logprob[ScoreRequest(p.prompt, tokens, temperature)] for tokens in p.new]
         yield {
             "problem_id": p.problem.id,
             "temperature": temperature,
@@ -81,7 +85,7 @@ def measure_reach(base: Evaluation, trained: EvalFolder, sampler: Sampler) -> No
     done = _problems_done(trained, settings.samples)
     before, after = SampleIndex(base.folder.samples), SampleIndex(trained.samples)
 
-    def score(start: int) -> list[Row]:
+    def score(start: int) -> list[Json]:
         batch = [
             _choose(p, harness.prompt(p).tokens, before.rows(p.id), after.rows(p.id))
             for p in problems[start : start + PROBLEMS_IN_BATCH]
@@ -90,7 +94,7 @@ def measure_reach(base: Evaluation, trained: EvalFolder, sampler: Sampler) -> No
         return [row | {"samples": settings.samples} for row in rows]
 
     with progress("Scoring reach", "problems", done, len(problems)) as show:
-        for rows in spread(score, range(done, len(problems), PROBLEMS_IN_BATCH)):
+        for rows in distributed_map(score, range(done, len(problems), PROBLEMS_IN_BATCH)):
             on_first_rank(append_rows)(trained.reach, rows)
             done += len(rows)
             show(done, "under the base")

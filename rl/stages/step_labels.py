@@ -7,18 +7,20 @@ from statistics import fmean
 from rewards.thinking import opened_tag
 from rl.config.recipe import Recipe
 from rl.console import progress
-from rl.core import Asking, Problem, UserError, stable_hash
+from rl.core import Problem, RequestGenerator, UserError, stable_hash
 from rl.harness import Harness, eval_harness
 from rl.lessons.solutions import prefix_key, training_solutions
-from rl.ranks import on_first_rank, spread
-from rl.runs.files import Row, append_rows, drop_torn_line, read_rows
+from rl.ranks import distributed_map, on_first_rank
+from rl.runs.files import Json, append_rows, drop_torn_line, read_rows
 from rl.runs.layout import RunFolder
 from rl.stages.evaluate import SAMPLES_IN_BATCH, Evaluation
 from rl.stages.measure import backend
 from rl.strategies.scheduler import run_attempts
 
 
-def _label(harness: Harness, recipe: Recipe, problem: Problem, prefix: str) -> Asking[Row]:
+def _label(
+    harness: Harness, recipe: Recipe, problem: Problem, prefix: str
+) -> RequestGenerator[Json]:
     key, prompt = prefix_key(problem, prefix), harness.prompt(problem)
     if not prompt.text:
         raise UserError("A chat server cannot complete a solution. Use another prompt.style.")
@@ -55,12 +57,12 @@ def label_by_rollouts(recipe: Recipe, run: RunFolder) -> None:
     with backend(Evaluation(recipe, recipe.start, (), "label", run.eval("label"))) as sampler:
         harness, count = eval_harness(recipe, sampler), len(done)
 
-        def label(batch: Sequence[str]) -> list[Row]:
+        def label(batch: Sequence[str]) -> list[Json]:
             missing = [distinct[key] for key in batch if key not in done]
             return run_attempts([_label(harness, recipe, *each) for each in missing], sampler)
 
         with progress("Completing prefixes", "prefixes", count, len(keys)) as show:
-            for rows in spread(label, batches):
+            for rows in distributed_map(label, batches):
                 on_first_rank(append_rows)(run.labels, rows)
                 count += len(rows)
                 show(count, f"{fmean(row['share'] for row in rows):.1%} right")

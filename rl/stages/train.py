@@ -18,8 +18,8 @@ from rl.faults import Stopped, signals_deferred
 from rl.launch_checks import uses_deepspeed
 from rl.lessons.examples import gather_examples
 from rl.lessons.solutions import labelled_solutions
-from rl.lessons.tokens import Lesson, make_lessons
-from rl.prompts import choose_form
+from rl.lessons.tokens import TokenizedExample, tokenize_examples
+from rl.prompts import choose_format
 from rl.ranks import LAUNCHED, RANK, WORLD, gather, on_first_rank
 from rl.runs.checkpoints import rewind
 from rl.runs.files import atomic
@@ -29,16 +29,16 @@ from rl.stages.leaks import record_training
 from rl.tracking import UNTRACKED, Tracker
 from rl.training.export import save_policy
 from rl.training.grpo import build_trainer
-from rl.training.journal import Journal
-from rl.training.keeper import Keeper
+from rl.training.journal import MetricsLogger
+from rl.training.keeper import CheckpointCallback
 from rl.training.latent import LatentTrainer
-from rl.training.monitor import Monitor
+from rl.training.monitor import GrpoLogger
 from rl.training.muon import Muon
 from rl.training.order import item_at
-from rl.training.prolong import Prolonger, start_validation
-from rl.training.reward_model import RewardTrainer, marked_lessons
+from rl.training.prolong import ValidationCallback, start_validation
+from rl.training.reward_model import RewardTrainer, tokenize_solutions
 from rl.training.rollouts import start_rollouts
-from rl.training.sft import LessonTrainer, for_sft
+from rl.training.sft import SupervisedTrainer, for_sft
 from rl.training.sharding import checkpoint_layout, finish_deepspeed
 
 
@@ -49,7 +49,7 @@ class Training:
     recipe: Recipe
     material: str
     trainer: Any
-    journal: Callable[..., Journal]
+    journal: Callable[..., MetricsLogger]
     seen: Callable[[], Iterable[Problem]]  # so far
     has_spent_budget: Callable[[], bool] = lambda: False
 
@@ -62,14 +62,17 @@ def _grpo(recipe: Recipe, loaded: Loaded) -> Training:
         recipe,
         f"{len(problems)} problems",
         trainer,
-        partial(Monitor, rollouts=rollouts, computed=computed),
+        partial(GrpoLogger, rollouts=rollouts, computed=computed),
         lambda: map(partial(item_at, problems, recipe.seed), range(rollouts.drawn)),
         lambda: rollouts.has_spent_budget,
     )
 
 
 def _supervised(
-    recipe: Recipe, loaded: Loaded, kind: type[LessonTrainer], lessons: Sequence[Lesson]
+    recipe: Recipe,
+    loaded: Loaded,
+    kind: type[SupervisedTrainer],
+    lessons: Sequence[TokenizedExample],
 ) -> Training:
     recipe = for_sft(recipe, len(lessons))
     trainer = kind(loaded, recipe, lessons)
@@ -78,27 +81,34 @@ def _supervised(
         steps = range(trainer.state.global_step)
         return (lesson.problem for step in steps for lesson in trainer.batch_at(step))
 
-    return Training(recipe, f"{len(lessons)} examples", trainer, Journal, seen)
+    return Training(recipe, f"{len(lessons)} examples", trainer, MetricsLogger, seen)
 
 
 def _reward_model(recipe: Recipe, loaded: Loaded) -> Training:
     context = loaded.sampler(None).context_length
-    lessons = marked_lessons(labelled_solutions(recipe), loaded.tokenizer, context)
+    lessons = tokenize_solutions(labelled_solutions(recipe), loaded.tokenizer, context)
     return _supervised(recipe, loaded, RewardTrainer, lessons)
 
 
 def _sft(recipe: Recipe, loaded: Loaded) -> Training:
     sampler = loaded.sampler(None)
-    form, longest = choose_form(recipe, sampler.has_chat_template), recipe.sampling.max_tokens
+    prompt_format, longest = (
+        choose_format(recipe, sampler.has_chat_template),
+        recipe.sampling.max_tokens,
+    )
     examples = gather_examples(recipe)
-    lessons = make_lessons(examples, form, sampler.codec, sampler.context_length, longest)
-    return _supervised(recipe, loaded, LessonTrainer, lessons)
+    lessons = tokenize_examples(
+        examples, prompt_format, sampler.codec, sampler.context_length, longest
+    )
+    return _supervised(recipe, loaded, SupervisedTrainer, lessons)
 
 
 def _latent(recipe: Recipe, loaded: Loaded) -> Training:
     recipe = for_sft(recipe, len(recipe.task.problems("train")))
     trainer = LatentTrainer(loaded, recipe)
-    return Training(recipe, f"{len(trainer.problems)} problems", trainer, Journal, trainer.seen)
+    return Training(
+        recipe, f"{len(trainer.problems)} problems", trainer, MetricsLogger, trainer.seen
+    )
 
 
 KINDS = {"grpo": _grpo, "sft": _sft, "reward-model": _reward_model, "latent": _latent}
@@ -112,8 +122,8 @@ def _export(training: Training, folder: Path) -> None:
     def write(model: Any) -> None:
         with atomic(folder) as draft:
             save_policy(model, tokenizer, draft)
-            form = choose_form(recipe, bool(tokenizer.chat_template))
-            record_training(draft, recipe, form, seen)
+            prompt_format = choose_format(recipe, bool(tokenizer.chat_template))
+            record_training(draft, recipe, prompt_format, seen)
             if recipe.kind == "reward-model":
                 record_reward_model(draft, recipe.reward_model)
 
@@ -144,9 +154,13 @@ def train_stage(recipe: Recipe, run: RunFolder, tracker: Tracker = UNTRACKED) ->
             signals_deferred(LAUNCHED) as signals,
             progress("Training", "steps", done, recipe.train.most_steps) as show,
         ):
-            trainer.add_callback(Prolonger(trainer, recipe, validation, run.checkpoint(done)))
+            trainer.add_callback(
+                ValidationCallback(trainer, recipe, validation, run.checkpoint(done))
+            )
             trainer.add_callback(training.journal(run, show, tracker))
-            trainer.add_callback(Keeper(run, recipe, training.has_spent_budget, export, signals))
+            trainer.add_callback(
+                CheckpointCallback(run, recipe, training.has_spent_budget, export, signals)
+            )
             trainer.train(resume_from_checkpoint=str(run.checkpoint(done)) if done else None)
         received = [number for of_rank in gather(signals) for number in of_rank]
         is_last = trainer.state.global_step >= recipe.train.most_steps

@@ -1,24 +1,24 @@
 """Controllers at test time. One scheduler drives them all.
 
-A strategy is a generator from an `Ask` to a `Rollout`. To ship one, list it in `STRATEGIES`, and
-give its name to `rl.config.strategy`. Users bring theirs through `own`.
+A strategy is a generator from a `StrategyContext` to a `Rollout`. To ship one, list it in
+`STRATEGIES`, and give its name to `rl.config.strategy`. `custom` runs users' own.
 """
 
 from collections.abc import Callable
 
 from rl.core import Attempt, UserError
 from rl.strategies import program, react, recursive
-from rl.strategies.ask import Ask
 from rl.strategies.beam import beam
 from rl.strategies.best_of_n import best_of_n, weighted
-from rl.strategies.meter import metered
+from rl.strategies.context import StrategyContext
+from rl.strategies.custom import own
 from rl.strategies.optimal import optimal
-from rl.strategies.own import own
 from rl.strategies.revise import revise
 from rl.strategies.single import single
+from rl.strategies.usage import with_usage
 from rl.strategies.vote import vote
 
-STRATEGIES: dict[str, Callable[[Ask], Attempt]] = {
+STRATEGIES: dict[str, Callable[[StrategyContext], Attempt]] = {
     "single": single,
     "vote": vote,
     "best-of-n": best_of_n,
@@ -32,7 +32,7 @@ STRATEGIES: dict[str, Callable[[Ask], Attempt]] = {
 }
 
 
-def check_continuation(ask: Ask) -> None:
+def check_continuation(ask: StrategyContext) -> None:
     is_closed_turn = ask.prompt.chat and not ask.prompt.text
     if is_closed_turn and (ask.settings.forces or ask.settings.uses_beams):
         raise UserError(
@@ -41,7 +41,7 @@ def check_continuation(ask: Ask) -> None:
         )
 
 
-def start_attempt(ask: Ask, most_tokens: int | None = None) -> Attempt:
+def start_attempt(ask: StrategyContext, most_tokens: int | None = None) -> Attempt:
     """With all that it draws on its bill, which never exceeds `most_tokens`."""
     check_continuation(ask)
-    return metered(STRATEGIES.get(ask.settings.name, own)(ask), most_tokens)
+    return with_usage(STRATEGIES.get(ask.settings.name, own)(ask), most_tokens)

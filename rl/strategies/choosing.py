@@ -8,8 +8,8 @@ from operator import eq
 
 from rewards import grade
 from rewards.thinking import after_thinking
-from rl.core import Asking, Rate, Rollout
-from rl.strategies.ask import Ask
+from rl.core import RequestGenerator, RewardRequest, Rollout
+from rl.strategies.context import StrategyContext
 from rl.tasks.marks import stated
 
 AGGREGATES: dict[str, Callable[[Sequence[float]], float]] = {
@@ -36,7 +36,7 @@ def same_answer(answer: str, other: str) -> bool:
     return answer == other or grade(f"\\boxed{{{answer}}}", other).correct
 
 
-def by_answer(ask: Ask, rollouts: Sequence[Rollout]) -> list[list[int]]:
+def by_answer(ask: StrategyContext, rollouts: Sequence[Rollout]) -> list[list[int]]:
     """Their places, grouped by answers that the verifier holds equal, in order of arrival."""
     groups: dict[str, list[int]] = {}
     read, same = (_text_in, eq) if ask.votes_by_text else (_answer_in, same_answer)
@@ -48,21 +48,23 @@ def by_answer(ask: Ask, rollouts: Sequence[Rollout]) -> list[list[int]]:
     return list(groups.values())
 
 
-def heaviest(ask: Ask, rollouts: Sequence[Rollout], weights: Sequence[float]) -> Rollout:
+def heaviest(
+    ask: StrategyContext, rollouts: Sequence[Rollout], weights: Sequence[float]
+) -> Rollout:
     """The best response with the answer of the largest total weight. The earlier wins a tie."""
     groups = by_answer(ask, rollouts) or [[0]]
     winners = max(groups, key=lambda group: sum(weights[place] for place in group))
     return rollouts[max(winners, key=weights.__getitem__)]
 
 
-def rated(ask: Ask, texts: Sequence[str]) -> Asking[list[float]]:
+def rated(ask: StrategyContext, texts: Sequence[str]) -> RequestGenerator[list[float]]:
     # A value already allows for the steps before it. A step's own rightness does not.
     judges_steps = ask.reward_model and ask.reward_model.labels in ("exact", "file")
     aggregate = AGGREGATES[ask.settings.score or ("min" if judges_steps else "last")]
-    ratings = yield [Rate(ask.problem, ask.response(text)) for text in texts]
+    ratings = yield [RewardRequest(ask.problem, ask.response(text)) for text in texts]
     return [aggregate(rating.scores[1:] or [0.0]) for rating in ratings]
 
 
-def by_weight(ask: Ask, rollouts: Sequence[Rollout]) -> Asking[Rollout]:
+def by_weight(ask: StrategyContext, rollouts: Sequence[Rollout]) -> RequestGenerator[Rollout]:
     scores = yield from rated(ask, [rollout.text for rollout in rollouts])
     return heaviest(ask, rollouts, scores)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from rewards.thinking import left_open
 from rl.core import Attempt, Rollout, Span
-from rl.strategies.ask import Ask
+from rl.strategies.context import StrategyContext
 from rl.traces import has_loop
 
 # Short of the ">", these are ordinary stops: a server takes them, and they leave the text.
@@ -17,7 +17,7 @@ def _loops(spans: list[Span]) -> bool:
     return len(set(extensions)) < len(extensions) or has_loop("".join(s.text for s in spans))
 
 
-def _thinking(ask: Ask, most: int) -> Attempt:
+def _thinking(ask: StrategyContext, most: int) -> Attempt:
     """The model's own spans, with a "Wait" between each two."""
     settings, stop = ask.settings, (*ENDS_OF_THINKING, *ask.decoding.stop)
     spans: list[Span] = []
@@ -39,7 +39,7 @@ def _thinking(ask: Ask, most: int) -> Attempt:
         text, spent, waits = text + wait.text, spent + wait_length, waits + 1
 
 
-def within_budget(ask: Ask) -> Attempt:
+def within_budget(ask: StrategyContext) -> Attempt:
     settings, most = ask.settings, ask.settings.max_thinking
     if most is None:
         most = (settings.min_thinking or 0) + ask.decoding.max_tokens

@@ -1,8 +1,8 @@
 """Program of Thoughts (Chen et al.): the model writes a program, whose output is the answer."""
 
 from rl.config.strategy import Strategy
-from rl.core import Asking, Attempt
-from rl.strategies.ask import Ask
+from rl.core import Attempt, RequestGenerator
+from rl.strategies.context import StrategyContext
 from rl.strategies.turns import END_OF_CODE, NO_CALL_LEFT, Final, code_in, converse, with_calls
 from rl.tools.sandbox import CUT, Repl
 
@@ -14,10 +14,10 @@ def instructions(_: Strategy) -> str:
     )
 
 
-def program(ask: Ask) -> Attempt:
+def program(ask: StrategyContext) -> Attempt:
     repl, calls = Repl(ask.settings.sandbox, ask.seed), 0
 
-    def act(said: str) -> Asking[str | Final | None]:
+    def act(said: str) -> RequestGenerator[str | Final | None]:
         nonlocal calls
         if (code := code_in(said)) is None:
             return None

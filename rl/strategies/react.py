@@ -5,8 +5,8 @@ from functools import partial
 from itertools import accumulate
 
 from rl.config.strategy import Strategy
-from rl.core import Asking, Attempt, Call
-from rl.strategies.ask import Ask
+from rl.core import Attempt, RequestGenerator, ToolCall
+from rl.strategies.context import StrategyContext
 from rl.strategies.turns import NO_CALL_LEFT, OBSERVATION, Final, converse, with_calls
 from rl.tools.functions import load_tool
 from rl.tools.sandbox import Repl, cut
@@ -38,12 +38,12 @@ def _action(said: str) -> tuple[str, str] | None:
     return (starts[0][1], written) if closed else None
 
 
-def react(ask: Ask) -> Attempt:
+def react(ask: StrategyContext) -> Attempt:
     settings, calls = ask.settings, 0
     tools = {tool.name: tool for tool in map(load_tool, filter("python".__ne__, settings.tools))}
     repl = Repl(settings.sandbox, ask.seed) if "python" in settings.tools else None
 
-    def act(said: str) -> Asking[str | Final | None]:
+    def act(said: str) -> RequestGenerator[str | Final | None]:
         nonlocal calls
         if not (action := _action(said)):
             return None
@@ -57,7 +57,7 @@ def react(ask: Ask) -> Attempt:
             return (yield from repl.run(written.strip("\n"))).observation
         if name not in tools:
             return f"Error: there is no tool {name}."
-        (result,) = yield [Call(partial(tools[name], written))]
+        (result,) = yield [ToolCall(partial(tools[name], written))]
         return cut(result, settings.sandbox.characters)
 
     rollout = yield from converse(ask, OBSERVATION, act)

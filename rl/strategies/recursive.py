@@ -4,8 +4,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from rl.config.strategy import Strategy
-from rl.core import Asking, Attempt, Rollout
-from rl.strategies.ask import Ask
+from rl.core import Attempt, RequestGenerator, Rollout
+from rl.strategies.context import StrategyContext
 from rl.strategies.scheduler import together
 from rl.strategies.single import single
 from rl.strategies.turns import END_OF_CODE, Final, code_in, converse
@@ -58,12 +58,12 @@ class Budget:
 class Host:
     """The two functions that a program can reach. It may pass them anything."""
 
-    ask: Ask
+    ask: StrategyContext
     budget: Budget
     below: list[Rollout] = field(default_factory=list)
     answer: str | None = None
 
-    def query(self, *args: Any) -> Asking[list[str]]:
+    def query(self, *args: Any) -> RequestGenerator[list[str]]:
         match args:
             case (str(question), list(pieces)) if all(isinstance(each, str) for each in pieces):
                 if not (depth := self.ask.settings.depth):
@@ -74,7 +74,7 @@ class Host:
         keys = {"depth": depth - 1} if depth > 1 else {"name": "single"}
         settings, first = self.ask.settings.model_copy(update=keys), len(self.below)
         asks = [
-            self.ask.aside("call", number).about(with_context(piece, question), settings)
+            self.ask.fork("call", number).about(with_context(piece, question), settings)
             for number, piece in enumerate(pieces, first)
         ]
         room = self.ask.sampler.context_length
@@ -88,20 +88,20 @@ class Host:
         responses = (ask.response(each.text) for ask, each in zip(asks, done, strict=True))
         return [bare_answer(split_thinking(response)[1]) for response in responses]
 
-    def final(self, *args: Any) -> Asking[None]:
+    def final(self, *args: Any) -> RequestGenerator[None]:
         if self.answer is not None or [type(each) for each in args] != [str]:
             raise Refused("call FINAL(answer), once")
         self.answer = args[0][: self.ask.settings.sandbox.characters]
         yield from ()
 
 
-def _call(ask: Ask, budget: Budget) -> Attempt:
+def _call(ask: StrategyContext, budget: Budget) -> Attempt:
     host, (context, question) = Host(ask, budget), split_context(ask.problem)
     variables = {"context": context, "question": question}
     functions: Any = {"_query": host.query, "_final": host.final}
     repl = Repl(ask.settings.sandbox, ask.seed, variables, PRELUDE, functions)
 
-    def act(said: str) -> Asking[str | Final | None]:
+    def act(said: str) -> RequestGenerator[str | Final | None]:
         if (code := code_in(said)) is None:
             return None
         ran = yield from repl.run(code)
@@ -124,7 +124,7 @@ def _totals(tree: list[Any]) -> tuple[int, int]:
     return len(below) + sum(calls for calls, _ in parts), read + sum(each for _, each in parts)
 
 
-def recursive(ask: Ask) -> Attempt:
+def recursive(ask: StrategyContext) -> Attempt:
     rollout = yield from _call(ask, Budget(ask.settings.calls))
     calls, read = _totals(tree := _tree(rollout))
     return replace(rollout, notes={"calls": calls, "prompt_tokens": read, "tree": tree})

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from rewards.thinking import opened_tag
-from rl.core import Asking, Attempt, Chat, Rollout
-from rl.strategies.ask import Ask
+from rl.core import Attempt, Chat, RequestGenerator, Rollout
 from rl.strategies.choosing import by_weight, heaviest
+from rl.strategies.context import StrategyContext
 from rl.strategies.single import single
 
 IN_CONTEXT = 4
@@ -20,19 +20,19 @@ def revision_prompt(prompt: str | Chat, attempts: Sequence[str], request: str) -
     return (*prompt, *turns)
 
 
-def revisions(ask: Ask, count: int) -> Asking[list[Rollout]]:
+def revisions(ask: StrategyContext, count: int) -> RequestGenerator[list[Rollout]]:
     chain: list[Rollout] = []
     for number in range(count):
         earlier = [rollout.text for rollout in chain[-IN_CONTEXT:]]
         content = revision_prompt(
             ask.prompt.chat or ask.prompt.text, earlier, ask.settings.revise_text
         )
-        rollout = yield from single(replace(ask.aside(number), prompt=ask.sampler.prompt(content)))
+        rollout = yield from single(replace(ask.fork(number), prompt=ask.sampler.prompt(content)))
         chain.append(replace(rollout, spans=(ask.prompt, *rollout.spans[1:])))
     return chain
 
 
-def revise(ask: Ask) -> Attempt:
+def revise(ask: StrategyContext) -> Attempt:
     """A revision often spoils a right answer, so the choice is over the whole chain."""
     chain = yield from revisions(ask, ask.settings.samples)
     if ask.reward_model:

@@ -6,16 +6,16 @@ from dataclasses import replace
 from typing import Any, Generic, TypeVar
 
 from rl.core import (
-    Asking,
-    Call,
     Completion,
-    Rate,
     Request,
+    RequestGenerator,
     RewardModel,
-    Sample,
+    RewardRequest,
     Sampler,
-    Score,
+    SampleRequest,
+    ScoreRequest,
     Span,
+    ToolCall,
     UserError,
 )
 
@@ -23,14 +23,14 @@ K = TypeVar("K")
 T = TypeVar("T")
 
 
-class Crowd(Generic[K, T]):
+class Batcher(Generic[K, T]):
     """Generators whose requests go out as one list. More may join between rounds."""
 
     def __init__(self) -> None:
-        self.waiting: dict[K, tuple[Asking[T], Sequence[Request]]] = {}
+        self.waiting: dict[K, tuple[RequestGenerator[T], Sequence[Request]]] = {}
         self.finished: dict[K, T] = {}
 
-    def advance(self, key: K, asking: Asking[T], replies: Any = None) -> None:
+    def advance(self, key: K, asking: RequestGenerator[T], replies: Any = None) -> None:
         try:
             self.waiting[key] = asking, asking.send(replies)
         except StopIteration as end:
@@ -45,22 +45,22 @@ class Crowd(Generic[K, T]):
             self.advance(key, asking, [next(each) for _ in requests])
 
 
-def together(askings: Sequence[Asking[T]]) -> Asking[list[T]]:
-    crowd = Crowd[int, T]()
+def together(askings: Sequence[RequestGenerator[T]]) -> RequestGenerator[list[T]]:
+    batcher = Batcher[int, T]()
     for index, asking in enumerate(askings):
-        crowd.advance(index, asking)
-    while crowd.waiting:
-        crowd.reply((yield crowd.requests()))
-    return [crowd.finished[index] for index in range(len(askings))]
+        batcher.advance(index, asking)
+    while batcher.waiting:
+        batcher.reply((yield batcher.requests()))
+    return [batcher.finished[index] for index in range(len(askings))]
 
 
-def with_room(request: Sample, room: int) -> Sample:
+def with_room(request: SampleRequest, room: int) -> SampleRequest:
     if room >= request.decoding.max_tokens:
         return request
     return replace(request, decoding=replace(request.decoding, max_tokens=room))
 
 
-def _sample(requests: Sequence[Sample], sampler: Sampler) -> list[Completion]:
+def _sample(requests: Sequence[SampleRequest], sampler: Sampler) -> list[Completion]:
     """A sample ends at the end of the model's context. One with no room at all is empty."""
     if limit := sampler.context_length:
         requests = [with_room(r, limit - sum(span.length for span in r.context)) for r in requests]
@@ -70,7 +70,7 @@ def _sample(requests: Sequence[Sample], sampler: Sampler) -> list[Completion]:
     return [next(drawn) if request.decoding.max_tokens > 0 else empty for request in requests]
 
 
-def _call(calls: Sequence[Call]) -> list[Any]:
+def _call(calls: Sequence[ToolCall]) -> list[Any]:
     """In threads, so that one runaway program does not make the others wait."""
     if len(calls) < 2:
         return [call.run() for call in calls]
@@ -81,24 +81,28 @@ def _call(calls: Sequence[Call]) -> list[Any]:
 def answer(
     requests: Sequence[Request], sampler: Sampler, reward_model: RewardModel | None
 ) -> list[Any]:
-    scores = [request for request in requests if isinstance(request, Score)]
-    rates = [request for request in requests if isinstance(request, Rate)]
+    scores = [request for request in requests if isinstance(request, ScoreRequest)]
+    rates = [request for request in requests if isinstance(request, RewardRequest)]
     if scores and not sampler.can_score:
         raise UserError("This strategy scores text, which this backend cannot. Use the local one.")
     replies: dict[type, Any] = {
-        Sample: iter(_sample([r for r in requests if isinstance(r, Sample)], sampler)),
-        Call: iter(_call([r for r in requests if isinstance(r, Call)])),
-        Score: iter(sampler.score(scores) if scores else ()),
-        Rate: iter(reward_model.rate(rates) if rates and reward_model else ()),
+        SampleRequest: iter(
+            _sample([r for r in requests if isinstance(r, SampleRequest)], sampler)
+        ),
+        ToolCall: iter(_call([r for r in requests if isinstance(r, ToolCall)])),
+        ScoreRequest: iter(sampler.score(scores) if scores else ()),
+        RewardRequest: iter(reward_model.rate(rates) if rates and reward_model else ()),
     }
     return [next(replies[type(request)]) for request in requests]
 
 
 def run_attempts(
-    attempts: Sequence[Asking[T]], sampler: Sampler, reward_model: RewardModel | None = None
+    attempts: Sequence[RequestGenerator[T]],
+    sampler: Sampler,
+    reward_model: RewardModel | None = None,
 ) -> list[T]:
-    crowd = Crowd[None, list[T]]()
-    crowd.advance(None, together(attempts))
-    while crowd.waiting:
-        crowd.reply(answer(crowd.requests(), sampler, reward_model))
-    return crowd.finished[None]
+    batcher = Batcher[None, list[T]]()
+    batcher.advance(None, together(attempts))
+    while batcher.waiting:
+        batcher.reply(answer(batcher.requests(), sampler, reward_model))
+    return batcher.finished[None]

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from rewards.thinking import ANY_TAG, after_thinking, opened_tag
-from rl.core import Asking, Attempt, Completion, Finish, Rollout, Sample, Span
-from rl.strategies.ask import Ask
+from rl.core import Attempt, Completion, Finish, RequestGenerator, Rollout, SampleRequest, Span
+from rl.strategies.context import StrategyContext
 from rl.streams import unclosed
 
 # A turn ends at one of these, so only the executor writes what follows it.
@@ -25,7 +25,7 @@ class Final:
 
 
 # From what the model wrote in its turn: an observation, the end, or None if it asked for nothing.
-Act = Callable[[str], Asking[str | Final | None]]
+Act = Callable[[str], RequestGenerator[str | Final | None]]
 
 
 def code_in(text: str) -> str | None:
@@ -40,7 +40,7 @@ def observed(said: str, observation: str) -> str:
     return f"{lead}: {harmless}\n"
 
 
-def _request(ask: Ask, spans: list[Span], pause: str) -> Sample:
+def _request(ask: StrategyContext, spans: list[Span], pause: str) -> SampleRequest:
     stop = tuple(each for each in ask.decoding.stop if each != "\n")
     if pause == OBSERVATION and not ask.prompt.tokens:  # a server stops only at stops
         pause, stop = "", (OBSERVATION, *stop)
@@ -61,7 +61,7 @@ def _open_ended(said: Completion) -> Span:
     return replace(span, tokens=span.tokens[:-1], logprobs=span.logprobs[:-1])
 
 
-def converse(ask: Ask, pause: str, act: Act) -> Attempt:
+def converse(ask: StrategyContext, pause: str, act: Act) -> Attempt:
     spans = [] if opened_tag(ask.prompt.text) else [ask.sampler.forced(f"<{ask.tag}>\n")]
 
     def ended(finish: Finish, answer: str | None = None) -> Rollout:

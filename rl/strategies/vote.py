@@ -3,8 +3,8 @@
 from math import comb
 
 from rl.core import Attempt, Rollout
-from rl.strategies.ask import Ask
 from rl.strategies.choosing import by_answer, heaviest
+from rl.strategies.context import StrategyContext
 from rl.strategies.single import several
 
 
@@ -16,7 +16,7 @@ def is_safe(leader: int, rival: int, left: int, confidence: float) -> bool:
     return confidence < 1 and sum(comb(n, k) for k in range(leader + 1)) / 2**n >= confidence
 
 
-def vote(ask: Ask) -> Attempt:
+def vote(ask: StrategyContext) -> Attempt:
     drawn: list[Rollout] = []
     while True:
         leader, rival = sorted([*map(len, by_answer(ask, drawn)), 0, 0], reverse=True)[:2]

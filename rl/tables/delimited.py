@@ -10,7 +10,7 @@ from itertools import chain, islice, pairwise, zip_longest
 from rl.console import say
 from rl.core import UserError
 from rl.tables.numbers import decimal_mark, settle
-from rl.tables.rows import Doubtful, Row, fold
+from rl.tables.rows import AmbiguousCell, Row, fold
 from rl.tables.source import Source
 
 DELIMITERS = ",\t;|"
@@ -122,5 +122,5 @@ def delimited_rows(source: Source, expected: Collection[str]) -> Iterator[Row]:
             cell = settle(cell, marks.get(column, anywhere), dialect.delimiter)
             if values.setdefault(name, cell) != cell:
                 why = "is the name of two columns that differ. Rename one."
-                values[name] = Doubtful.because(values[name], why)
+                values[name] = AmbiguousCell.because(values[name], why)
         yield Row(values, source.place(line))

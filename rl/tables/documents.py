@@ -33,7 +33,7 @@ def _mapping(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 _DECODER = json.JSONDecoder(parse_float=_number, object_pairs_hook=_mapping, strict=False)
 
 
-def _mend(complaint: str, around: str) -> str:
+def _fix(complaint: str, around: str) -> str:
     if "escape" in complaint:
         return r"Write each backslash twice, as in \\sqrt."
     if re.match(r",[\]}]", around):
@@ -50,10 +50,10 @@ def _decode(source: Source, text: str, at: int, line: int) -> tuple[Any, int]:
     except json.JSONDecodeError as error:
         line += text.count("\n", at, min(error.pos, len(text.rstrip())))
         cause = error.msg.removesuffix(" at").removesuffix(" starting")
-        mend = _mend(error.msg, text[: error.pos].rstrip()[-1:] + text[error.pos : error.pos + 3])
-        raise UserError(f"{source.place(line)} is not JSON: {cause}. {mend}") from None
+        fix = _fix(error.msg, text[: error.pos].rstrip()[-1:] + text[error.pos : error.pos + 3])
+        raise UserError(f"{source.place(line)} is not JSON: {cause}. {fix}") from None
     except (ValueError, ArithmeticError, RecursionError) as error:
-        raise UserError(f"{source.place(line)} cannot be read: {error}. Mend that row.") from None
+        raise UserError(f"{source.place(line)} cannot be read: {error}. Fix that row.") from None
     return value, _skip(_GAP, text, end)
 
 

@@ -2,7 +2,7 @@
 
 import re
 
-from rl.tables.rows import Doubtful
+from rl.tables.rows import AmbiguousCell
 
 _EITHER = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # a thousand, or one and a bit
 _COMMA = re.compile(r"[-+]?(?:\d+|\d{1,3}(?:[. \xa0\u202f]\d{3})+),\d+(?:[eE][-+]?\d+| ?%)?")
@@ -34,14 +34,14 @@ def settle(cell: str, marks: set[str], delimiter: str) -> str:
     if _SPACED.fullmatch(text):
         return "".join(text.split())
     if _ROUNDED.fullmatch(text) or _DATE.fullmatch(text):
-        return Doubtful.because(
+        return AmbiguousCell.because(
             cell,
             f"is {text}, as a spreadsheet rewrites a long number or a fraction. "
             "Format the column as text, and enter the value again.",
         )
     if _ACCOUNTING.fullmatch(text):
-        mend = "Write the number alone, or with a minus before it."
-        return Doubtful.because(cell, f"is {text}, which may be negative. {mend}")
+        fix = "Write the number alone, or with a minus before it."
+        return AmbiguousCell.because(cell, f"is {text}, which may be negative. {fix}")
     # Spreadsheets use semicolons just where the comma is the decimal mark.
     continental = delimiter == ";" and marks == {","}
     if _EITHER.fullmatch(text):
@@ -49,7 +49,7 @@ def settle(cell: str, marks: set[str], delimiter: str) -> str:
             return text.replace(",", ".")
         if delimiter == ";" and marks != {"."}:
             whole, part = re.split("[.,]", text)
-            return Doubtful.because(
+            return AmbiguousCell.because(
                 cell,
                 f"is {text}, which may be a decimal or thousands. "
                 f"Write {whole}.{part}0 or {whole}{part}.",
@@ -57,7 +57,7 @@ def settle(cell: str, marks: set[str], delimiter: str) -> str:
     elif continental and (_COMMA.fullmatch(text) or _GROUPED.fullmatch(text)):
         return re.sub(r"[.\s]", "", text).replace(",", ".")
     elif _COMMA.fullmatch(text) and (delimiter == ";" or "." not in marks):
-        return Doubtful.because(
+        return AmbiguousCell.because(
             cell,
             f"is {text}, which may be a decimal or a list. "
             "Write a decimal with a point, and a list with a space after the comma.",

@@ -12,7 +12,7 @@ from rl.tables.source import Source
 
 
 def read_rows(path: str | Path, expect: Iterable[str] = ()) -> Iterator[Row]:
-    """The rows of a file, one at a time, or a `UserError` with the line, the cause and the mend.
+    """The rows of a file, one at a time, or a `UserError` with the line, the cause and the fix.
 
     `expect` names columns that the file may have. They tell a header from a title above it,
     and a row from an object that wraps the rows. None of them is required.

@@ -16,13 +16,13 @@ MAX_SPELLED_DIGITS = 100
 _ABSENT = object()
 
 
-class Doubtful(str):
+class AmbiguousCell(str):
     """A cell with two readings. That matters, and is an error, only if its column is used."""
 
     why: str
 
     @classmethod
-    def because(cls, text: str, why: str) -> "Doubtful":
+    def because(cls, text: str, why: str) -> "AmbiguousCell":
         cell = cls(text)
         cell.why = why
         return cell
@@ -101,12 +101,12 @@ class Row:
     def text(self, name: str) -> str:
         """The cell as `as_text` gives it. Refuses one that is ambiguous, or is no plain value."""
         value = self.get(name)
-        if isinstance(value, Doubtful):
+        if isinstance(value, AmbiguousCell):
             raise UserError(f"{self.place}: {name} {value.why}")
         if isinstance(value, Mapping | list | tuple):
             raise UserError(f"{self.place}: {name} holds several values. Give one text or number.")
         return as_text(value)
 
-    def lacks(self, what: str, mend: str) -> UserError:
+    def lacks(self, what: str, fix: str) -> UserError:
         columns = ", ".join(str(name)[:40] for name in self.values) or "none"
-        return UserError(f"{self.place} has no {what}. Its columns are: {columns}. {mend}")
+        return UserError(f"{self.place} has no {what}. Its columns are: {columns}. {fix}")

@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, NonNegativeFloat, PositiveFloat, Serialize
 import rewards
 from rl.console import warn
 from rl.core import Problem, Split, stable_hash
-from rl.schema import Section, key_error, suggest
+from rl.schema import Config, key_error, suggest
 
 BENCHMARKS = ("gsm8k", "svamp", "math", "math-500", "aime", "amc", "minerva", "olympiadbench")
 NAMED = {
@@ -25,7 +25,7 @@ NAMED = {
     "records": "rl.tasks.records:Records",
     "reasoning-gym": "rl.tasks.gym:ReasoningGym",
 } | dict.fromkeys(BENCHMARKS, "rl.tasks.benchmarks:Benchmark")
-OWN = "rl.tasks.own:Own"
+CUSTOM = "rl.tasks.custom:CustomTask"
 # The key that says where the problems come from, and the task that it implies.
 SOURCES = {"path": "rl.tasks.file:File", "hub": "rl.tasks.hub:Hub", "mix": "rl.tasks.mix:Mix"}
 SOURCE_KEYS = ("name", *SOURCES)
@@ -62,7 +62,7 @@ def _task_class(given: dict[str, Any]) -> "type[BaseTask]":
     if "name" in given:
         name = str(given["name"])
         if ":" in name:
-            return resolve_name(OWN)
+            return resolve_name(CUSTOM)
         if name not in NAMED:
             raise key_error("name", f"cannot be {name!r}. {suggest(name, NAMED)}")
         return resolve_name(NAMED[name])
@@ -87,7 +87,7 @@ def _pick_task(given: Any) -> Any:
     return _task_class(given).model_validate(given) if isinstance(given, dict) else given
 
 
-class BaseTask(Section):
+class BaseTask(Config):
     """A subclass gives `load`, or if it is `Generated`, `own_split`."""
 
     validation: "AnyTask | None" = None

@@ -9,10 +9,10 @@ from pydantic import Field
 from rl.core import UserError
 from rl.schema import OneOrMore
 from rl.tables import Row, read_rows
-from rl.tasks.table import Table
+from rl.tasks.table import RowTask
 
 
-class File(Table):
+class File(RowTask):
     path: Annotated[OneOrMore[str], Field(min_length=1)]
     """A JSONL, JSON, CSV, TSV or Parquet file, or a list of them, with a problem in each row."""
 

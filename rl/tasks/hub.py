@@ -11,7 +11,7 @@ from rl.core import Problem, Split, UserError
 from rl.schema import suggest
 from rl.tables import Row
 from rl.tasks.base import BaseTask
-from rl.tasks.table import Table
+from rl.tasks.table import RowTask
 
 
 @cache
@@ -33,7 +33,7 @@ def _load(where: str, subset: str | None, revision: str | None) -> Mapping[str, 
         ) from None
 
 
-class Hub(Table):
+class Hub(RowTask):
     hub: Annotated[str, Field(min_length=1)]
     """A data set's name on the hub, or a folder with a copy of it."""
     subset: str | None = None

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from rl.core import Problem
-from rl.schema import OneOrMore, Section
+from rl.schema import Config, OneOrMore
 from rl.tables import Row, as_text, nested
 from rl.tasks.marks import boxes
 
@@ -38,7 +38,7 @@ class Unusable(Exception):
     """A row that is listed and left out. The rest of its table is fine."""
 
 
-class Columns(Section):
+class Columns(Config):
     problem: Annotated[OneOrMore[str], Field(min_length=1)] | None = None
     """The column of the problem, or several to join. `a.b` looks inside `a`."""
     answer: str | None = None

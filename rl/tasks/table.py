@@ -29,7 +29,7 @@ def report(what: str, lines: Sequence[str]) -> None:
         warn("\n  ".join([f"Left out {len(lines)} {what}:", *lines[:LISTED], *rest]))
 
 
-class Table(BaseTask):
+class RowTask(BaseTask):
     """A subclass gives `tables`."""
 
     columns: Columns = Columns()
@@ -56,7 +56,7 @@ class Table(BaseTask):
         report("rows that repeat a problem", audit.repeated)
         report("rows that give one problem different answers", audit.conflicting)
         if not audit.kept:
-            raise UserError("No problem is left. Mend the rows above, or check task.columns.")
+            raise UserError("No problem is left. Fix the rows above, or check task.columns.")
         return audit.kept
 
     def audit(self) -> Audit:

@@ -17,7 +17,7 @@ import pydantic_monty as monty
 
 from rl.config.strategy import Sandbox
 from rl.console import warn
-from rl.core import Asking, Call, UserError
+from rl.core import RequestGenerator, ToolCall, UserError
 
 MOST_REFUSALS = 20
 CUT = "\n[cut]"
@@ -71,13 +71,13 @@ class Repl:
     seed: int
     variables: Mapping[str, str] = field(default_factory=dict)
     prelude: str = ""
-    functions: Mapping[str, Callable[..., Asking[Any]]] = field(default_factory=dict)
+    functions: Mapping[str, Callable[..., RequestGenerator[Any]]] = field(default_factory=dict)
     _state: bytes = b""
     _printed: str = ""
 
-    def run(self, code: str) -> Asking[Ran]:
+    def run(self, code: str) -> RequestGenerator[Ran]:
         self._printed, refusals = "", 0
-        (end,) = yield [Call(partial(self._leg, partial(self._start, code)))]
+        (end,) = yield [ToolCall(partial(self._leg, partial(self._start, code)))]
         while isinstance(end, _Waiting):
             try:
                 result = {"return_value": (yield from self.functions[end.function](*end.args))}
@@ -86,7 +86,7 @@ class Repl:
                     end = f"RuntimeError: {why}"
                     break
                 result = {"exception": RuntimeError(str(why))}
-            (end,) = yield [Call(partial(self._leg, partial(self._resume, end.state, result)))]
+            (end,) = yield [ToolCall(partial(self._leg, partial(self._resume, end.state, result)))]
         most = self.limits.characters
         return Ran(cut(self._printed, most), cut(end, most))
 

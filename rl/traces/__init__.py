@@ -1,17 +1,17 @@
 """Worked traces: writing them, checking them step by step, and editing them for the probe."""
 
-from rl.traces.blocks import working_of
+from rl.traces.blocks import reasoning_of
 from rl.traces.edits import Edit, corrupt, cut_short
 from rl.traces.examining import Examined, Step, can_examine, examine
 from rl.traces.loops import has_loop
 from rl.traces.phrases import Moves, count_phrases, doubted_answer
-from rl.traces.writing import NoWorking, Piece, Traces, write_response
+from rl.traces.writing import NoTrace, Piece, Traces, write_response
 
 __all__ = [
     "Edit",
     "Examined",
     "Moves",
-    "NoWorking",
+    "NoTrace",
     "Piece",
     "Step",
     "Traces",
@@ -22,6 +22,6 @@ __all__ = [
     "doubted_answer",
     "examine",
     "has_loop",
-    "working_of",
+    "reasoning_of",
     "write_response",
 ]

@@ -44,7 +44,7 @@ def find_block(response: str) -> Block:
     return Block(0, len(response) if "\n" in text or len(text) > LONGEST_BARE_ANSWER else 0)
 
 
-def working_of(response: str) -> str:
+def reasoning_of(response: str) -> str:
     """The text in the think or scratch block, or else the text before the answer."""
     block = find_block(response)
     return response[block.start : block.end].strip()

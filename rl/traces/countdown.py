@@ -129,7 +129,7 @@ class PuzzleWalk:
         self._left = list(puzzle.numbers)
         self._moves: list[Move] = []
 
-    def mend(self, written: str) -> Line | None:
+    def fix(self, written: str) -> Line | None:
         if not (found := _STEP.fullmatch(squeeze(written))):
             return None
         move = (int(found[1]), found[2], int(found[3]))

@@ -32,7 +32,7 @@ def corrupt(problem_text: str, response: str, rng: random.Random) -> Edit | None
     lines = [response[step.start : step.end].removeprefix(WAIT).strip() for step in standing]
     choices = []
     for index, (step, line) in enumerate(zip(standing, lines, strict=True)):
-        if step.valid and (right := walk.mend(line)) and right.slips:
+        if step.valid and (right := walk.fix(line)) and right.slips:
             choices.append((index, right.slips))
         _follow(walk, line)
     if not choices:

@@ -89,7 +89,7 @@ class _Reader:
             self.settle()
             return "check", bool(self.walk.compares(text))
         if text.startswith(CHECK):
-            if self._latest is None or not (right := self.walk.mend(self._latest)):
+            if self._latest is None or not (right := self.walk.fix(self._latest)):
                 return "check", False
             return "check", squeeze(text) == squeeze(check_line(right, _is(self._latest, right)))
         if text.startswith(WAIT):
@@ -109,7 +109,7 @@ class _Reader:
 
     def _hold(self, text: str) -> bool:
         self._latest, self._latest_at = text, len(self.steps)
-        return _is(text, self.walk.mend(text))
+        return _is(text, self.walk.fix(text))
 
 
 def examine(problem_text: str, response: str) -> Examined | None:

@@ -19,7 +19,7 @@ class Line:
 class Walk(Protocol):
     """Follows a response's standing lines, right or wrong, and knows what may come next."""
 
-    def mend(self, written: str) -> Line | None:
+    def fix(self, written: str) -> Line | None:
         """The right line in the place of `written`, or None if there is none like it."""
 
     def accept(self, written: str) -> None: ...

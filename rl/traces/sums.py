@@ -38,7 +38,7 @@ class ColumnWalk:
         self._next: Line | None = next(self._method)
         self._answer: str | None = None
 
-    def mend(self, written: str) -> Line | None:
+    def fix(self, written: str) -> Line | None:
         return self._next
 
     def accept(self, written: str) -> None:

@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from rl.core import Problem, UserError
-from rl.schema import Section
+from rl.schema import Config
 from rl.tasks.arithmetic import CHAIN
 from rl.tasks.countdown import solves
 from rl.traces.countdown import Move, Puzzle, moves_of, read_puzzle
@@ -22,7 +22,7 @@ MOST_DEAD_ENDS = 3
 DRAWS_FOR_A_DEAD_END = 10
 
 
-class Traces(Section):
+class Traces(Config):
     form: Literal["scratchpad", "direct", "equation", "dots", "answer-first"] = "scratchpad"
     """What goes with the answer: the working, nothing, the equation alone, a dot for each of the
     equation's characters, or the working after it."""
@@ -46,7 +46,7 @@ class Piece:
     learned: bool  # False for a slip, which is context and carries no loss
 
 
-class NoWorking(UserError):
+class NoTrace(UserError):
     """The form needs working, and the problem has none."""
 
 
@@ -80,7 +80,7 @@ def _working(problem: Problem, traces: Traces, rng: random.Random) -> Iterable[P
     moves = moves_of(problem.gold)
     if puzzle and moves and solves(problem.gold, puzzle.numbers, puzzle.target):
         return _searched(puzzle, moves, traces, rng)
-    raise NoWorking(
+    raise NoTrace(
         f"Problem {problem.id} has no worked solution, and working can be written only for "
         "Countdown and for +, - and * of two numbers. Use a source with solutions, "
         "or the form direct."
@@ -96,7 +96,7 @@ def _equation(problem: Problem, traces: Traces) -> str:
         return f"{found.top} {found.sign} {found.bottom} = {problem.gold}"
     if puzzle := read_puzzle(problem.text):
         return f"{problem.gold} = {puzzle.target}"
-    raise NoWorking(
+    raise NoTrace(
         f"The form {traces.form} needs an equation, and problem {problem.id} has none. "
         "Give it a solution with one, such as 48 / 2 = 24, or use another form."
     )

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from rl.runs.files import Row, read_json, read_rows
+from rl.runs.files import Json, read_json, read_rows
 from rl.runs.layout import EvalFolder, RunFolder
 from rl.tracking.link import Event
 
@@ -16,16 +16,16 @@ def axis(prefix: str) -> Event:
     return "axis", {"step": f"{prefix}train/step", "of": f"{prefix}train/*"}
 
 
-def metrics(prefix: str, row: Row) -> Event:
+def metrics(prefix: str, row: Json) -> Event:
     return "log", {f"{prefix}train/{key}": value for key, value in row.items()}
 
 
-def _table(key: str, rows: Sequence[Row], at: Row) -> Event:
+def _table(key: str, rows: Sequence[Json], at: Json) -> Event:
     cells = [list(row.values()) for row in rows]
     return "table", {"key": key, "columns": list(rows[0]), "rows": cells, "at": at}
 
 
-def training_samples(prefix: str, step: int, rows: Sequence[Row]) -> Event:
+def training_samples(prefix: str, step: int, rows: Sequence[Json]) -> Event:
     """Evenly spaced, as neighbours are samples of one problem."""
     spaced = rows[:: -(-len(rows) // TABLE_ROWS)]
     stamped = [{"step": step, **row} for row in spaced]
@@ -45,7 +45,7 @@ def _evaluation_samples(key: str, folder: EvalFolder) -> Iterator[Event]:
         yield _table(key, rows, {})
 
 
-def _findings(prefix: str, report: Row, run: RunFolder) -> Iterator[Event]:
+def _findings(prefix: str, report: Json, run: RunFolder) -> Iterator[Event]:
     curves = report["pass_at_k"]
     points = [[int(k), value, role] for role, curve in curves.items() for k, value in curve.items()]
     if points:  # arms with different bases have no curve in common
@@ -68,7 +68,9 @@ def _findings(prefix: str, report: Row, run: RunFolder) -> Iterator[Event]:
     yield "summary", {prefix + key: value for key, value in summary.items()}
 
 
-def _reports(report: Row, run: RunFolder, prefix: str = "") -> Iterator[tuple[str, Row, RunFolder]]:
+def _reports(
+    report: Json, run: RunFolder, prefix: str = ""
+) -> Iterator[tuple[str, Json, RunFolder]]:
     yield prefix, report, run
     for member in report["comparisons"]:
         name = member["name"]

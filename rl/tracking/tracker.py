@@ -7,11 +7,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from rl.config.recipe import Recipe
-from rl.config.study import plan
 from rl.console import say, warn
 from rl.core import stable_hash
 from rl.ranks import RANK
-from rl.runs.files import Row, read_json, read_rows, write_json
+from rl.runs.files import Json, read_json, read_rows, write_json
 from rl.runs.layout import RunFolder
 from rl.tracking import events
 from rl.tracking.link import Link
@@ -27,7 +26,7 @@ class Tracker:
     def start(self) -> None:
         """A stage has work, and is past all that could refuse it."""
 
-    def step(self, run: RunFolder, row: Row, samples: Sequence[Row]) -> None:
+    def step(self, run: RunFolder, row: Json, samples: Sequence[Json]) -> None:
         """One row of `run`'s metrics, and the samples behind it."""
 
     def report(self) -> None:
@@ -41,13 +40,13 @@ UNTRACKED = Tracker()
 
 
 class WandbTracker(Tracker):
-    def __init__(self, recipe: Recipe):
+    def __init__(self, recipe: Recipe, runs: Sequence[Recipe]):
         self.recipe = recipe
         self.top = RunFolder(RunFolder.at(recipe.out).root.resolve())
-        self.trains = {RunFolder.at(part.out): part.train for part in plan(recipe).runs}
+        self.trains = {RunFolder.at(part.out): part.train for part in runs}
         self.link: Link | None = None
         self.has_failed = False
-        self.state: Row = {}  # the run's id, and a digest of the last report that wandb took
+        self.state: Json = {}  # the run's id, and a digest of the last report that wandb took
 
     def _fail(self, cause: str) -> None:
         if self.has_failed:
@@ -67,7 +66,7 @@ class WandbTracker(Tracker):
         except Exception as error:
             self._fail(f"{type(error).__name__}: {error}")
 
-    def _stored(self) -> Row:
+    def _stored(self) -> Json:
         return read_json(self.top.tracking) if self.top.tracking.exists() else {}
 
     def _prefix(self, run: RunFolder) -> str:
@@ -105,7 +104,7 @@ class WandbTracker(Tracker):
             pattern = f"{shlex.quote(str(self.top.wandb))}/offline-run-*"
             say(f"wandb logs offline{why}. To upload: wandb login && wandb sync {pattern}")
 
-    def step(self, run: RunFolder, row: Row, samples: Sequence[Row]) -> None:
+    def step(self, run: RunFolder, row: Json, samples: Sequence[Json]) -> None:
         if not self.link or self.has_failed:
             return
         step, train = row["step"], self.trains[run]
@@ -134,9 +133,9 @@ class WandbTracker(Tracker):
 
 
 @contextmanager
-def tracking(recipe: Recipe) -> Iterator[Tracker]:
+def tracking(recipe: Recipe, runs: Sequence[Recipe] = ()) -> Iterator[Tracker]:
     silent = RANK or asked_mode(recipe.wandb) == "disabled"
-    tracker = UNTRACKED if silent else WandbTracker(recipe)
+    tracker = UNTRACKED if silent else WandbTracker(recipe, runs or [recipe])
     failed = True
     try:
         yield tracker

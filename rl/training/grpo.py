@@ -38,7 +38,7 @@ def grpo_config(recipe: Recipe, model: Any, rows: int, micro_batch: int, **more:
         max_completion_length=recipe.sampling.max_tokens,
         temperature=train.temperature,
         loss_type=train.method.loss,
-        scale_rewards="group" if train.method.divides_by_spread else "none",
+        scale_rewards="group" if train.method.scale_rewards else "none",
         epsilon=train.clip_low,
         epsilon_high=train.clip_high,
         beta=train.kl,

@@ -11,7 +11,7 @@ from transformers import TrainerCallback
 
 from rl.core import UserError
 from rl.ranks import gather, on_first_rank
-from rl.runs.files import Row, append_rows, write_rows
+from rl.runs.files import Json, append_rows, write_rows
 from rl.runs.layout import RunFolder
 from rl.tracking import Tracker
 from rl.training.signals import WINDOW
@@ -20,20 +20,20 @@ LOGGED = ("loss", "grad_norm", "learning_rate", "validation")
 
 
 @dataclass
-class Journal(TrainerCallback):
+class MetricsLogger(TrainerCallback):
     """On its own it records the trainer's figures, which is all that SFT has."""
 
     run: RunFolder
     show: Callable[[int, str], None]
     tracker: Tracker
-    rows: list[Row] = field(default_factory=list, init=False)
+    rows: list[Json] = field(default_factory=list, init=False)
     headline = "loss"
 
-    def figures(self, logged: Row) -> Mapping[str, float]:
+    def figures(self, logged: Json) -> Mapping[str, float]:
         """`logged` is the trainer's own row. What is added to it goes into checkpoints."""
         return {key: logged[key] for key in LOGGED if logged.get(key) is not None}
 
-    def samples(self) -> Sequence[Row]:
+    def samples(self) -> Sequence[Json]:
         """This rank's, behind the step."""
         return []
 
@@ -57,7 +57,7 @@ class Journal(TrainerCallback):
         self._record(row)
 
     @on_first_rank
-    def _record(self, row: Row) -> None:
+    def _record(self, row: Json) -> None:
         append_rows(self.run.metrics, [row])
         self.tracker.step(self.run, row, self.samples())
         self.rows.append(row)
@@ -66,16 +66,16 @@ class Journal(TrainerCallback):
         self.diagnose()
 
     @on_first_rank
-    def _give_up(self, step: int, broken: list[str], samples: list[Row]) -> None:
+    def _give_up(self, step: int, broken: list[str], samples: list[Json]) -> None:
         message = f"Training stopped at step {step}, where {', '.join(broken)} is not finite."
         if samples:
             write_rows(self.run.failed_batch, samples)
             message += f" That step's samples are in {self.run.failed_batch}."
         saved = self.run.checkpoint_steps()
-        mend = (
+        fix = (
             f"The last good checkpoint is {self.run.checkpoint(saved[-1])}. Start a new run from "
             "it, as `model`, with a lower train.lr."
             if saved
             else "Lower train.lr, and run again."
         )
-        raise UserError(f"{message} {mend}")
+        raise UserError(f"{message} {fix}")

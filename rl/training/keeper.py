@@ -15,7 +15,7 @@ from rl.training.sharding import checkpoint_layout
 
 
 @dataclass
-class Keeper(TrainerCallback):
+class CheckpointCallback(TrainerCallback):
     run: RunFolder
     recipe: Recipe
     has_spent_budget: Callable[[], bool]

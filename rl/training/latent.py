@@ -14,7 +14,7 @@ from rl.backends.loading import Loaded
 from rl.config.recipe import Recipe
 from rl.core import Problem, UserError
 from rl.latent.supervision import Seat, Supervision
-from rl.prompts import choose_form
+from rl.prompts import choose_format
 from rl.ranks import RANK, WORLD, gather, on_first_rank
 from rl.training.arguments import common_arguments
 from rl.training.order import item_at
@@ -49,7 +49,11 @@ class Carrier(TrainerCallback):
 
 class LatentTrainer(Trainer):
     def __init__(self, loaded: Loaded, recipe: Recipe):
-        size, grid, form = recipe.train.prompts, loaded.tokenizer, choose_form(recipe, False)
+        size, grid, prompt_format = (
+            recipe.train.prompts,
+            loaded.tokenizer,
+            choose_format(recipe, False),
+        )
         if size < WORLD:
             raise UserError(f"train.prompts is {size}, fewer than the {WORLD} ranks. Raise it.")
         loaded.model.average.requires_grad_(False)  # loading thaws it, and ranks would wait on it
@@ -63,7 +67,9 @@ class LatentTrainer(Trainer):
             loaded.model, use_one_gpu(config), train_dataset=ticks, processing_class=grid
         )
         self.problems, self.seed = recipe.task.problems("train"), recipe.seed
-        examples = [(grid.question(form.render(p)), grid.answer(p.gold)) for p in self.problems]
+        examples = [
+            (grid.question(prompt_format.render(p)), grid.answer(p.gold)) for p in self.problems
+        ]
         seats = [Seat(place) for place in range(RANK, size, WORLD)]
         example_at = partial(item_at, examples, recipe.seed)
         self.supervision = Supervision(loaded.model, example_at, size, recipe.seed, seats)

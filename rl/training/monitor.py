@@ -6,8 +6,8 @@ from typing import Any
 
 from rl.console import warn
 from rl.ranks import gather
-from rl.runs.files import Row
-from rl.training.journal import Journal
+from rl.runs.files import Json
+from rl.training.journal import MetricsLogger
 from rl.training.rollouts import Rollouts
 from rl.training.signals import batch_figures, shaping_displaces_accuracy, why_no_reward
 from rl.training.trainer import CLIPPED, LOGPROB_GAP
@@ -17,7 +17,7 @@ FROM_LOG = {"kl": "kl", "reset": "reset", "clipped": CLIPPED, "logprob_gap": LOG
 
 
 @dataclass
-class Monitor(Journal):
+class GrpoLogger(MetricsLogger):
     rollouts: Rollouts
     computed: Callable[[], int] | None  # the tokens through the model, if it is on the tree
     warned_of_shaping: bool = False
@@ -31,7 +31,7 @@ class Monitor(Journal):
         super().on_step_begin(args, state, control)
         self.computed_before = self.computed() if self.computed else 0
 
-    def figures(self, logged: Row) -> Mapping[str, float]:
+    def figures(self, logged: Json) -> Mapping[str, float]:
         group_size = self.rollouts.recipe.train.samples
         logged["sampled"] = self.rollouts.drawn * group_size
         own = [outcome.figures for outcome in self.rollouts.latest]
@@ -43,7 +43,7 @@ class Monitor(Journal):
             **{key: logged[name] for key, name in FROM_LOG.items() if logged.get(name) is not None},
         }
 
-    def samples(self) -> Sequence[Row]:
+    def samples(self) -> Sequence[Json]:
         return [outcome.row() for outcome in self.rollouts.latest]
 
     def diagnose(self) -> None:
@@ -51,7 +51,7 @@ class Monitor(Journal):
         at_diagnosis = self.rows[-1]["step"] == min(STEPS_BEFORE_DIAGNOSIS, recipe.train.most_steps)
         if at_diagnosis and not any(row["accuracy"] for row in self.rows):
             warn(why_no_reward(self.rows, recipe.sampling.max_tokens))
-        is_control = recipe.train.method.pays_only
+        is_control = recipe.train.method.spurious_reward
         if not (self.warned_of_shaping or is_control) and shaping_displaces_accuracy(self.rows):
             self.warned_of_shaping = True
             warn("The shaping rewards are rising while accuracy has halved. Lower their weights.")

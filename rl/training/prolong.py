@@ -68,7 +68,7 @@ def reset_optimiser(optimiser: Any) -> None:
 
 
 @dataclass
-class Prolonger(TrainerCallback):
+class ValidationCallback(TrainerCallback):
     """Its memory is the trainer's log, which a checkpoint holds. It adds to that log."""
 
     trainer: Any

@@ -7,9 +7,9 @@ from statistics import fmean
 
 from rewards import shaping
 from rewards.thinking import OPENING
-from rl.algorithms import Group
 from rl.config.recipe import Recipe
 from rl.core import Problem, UserError, stable_hash
+from rl.grpo.algorithms import Group
 from rl.harness import Graded
 from rl.plugins import call_plugin, is_number, load_plugin
 
@@ -57,13 +57,13 @@ def reward_terms(recipe: Recipe) -> dict[str, Term]:
     built_in: dict[str, Callable[[Graded], float]] = {
         "correct": lambda graded: graded.verdict.score,
         "format": _well_formed,
-        "length": lambda graded: -graded.rollout.billed_tokens / limit,
+        "length": lambda graded: -graded.rollout.generated_tokens / limit,
         "call": lambda graded: -graded.rollout.notes.get("calls", 0),
-        "overlong": lambda g: shaping.overlong_penalty(g.rollout.billed_tokens, limit, buffer),
+        "overlong": lambda g: shaping.overlong_penalty(g.rollout.generated_tokens, limit, buffer),
         "repetition": lambda graded: shaping.repetition_penalty(graded.rollout.text),
         "language": lambda g: shaping.language_consistency(g.rollout.text, g.problem.text),
     }
-    if control := method.pays_only:
+    if control := method.spurious_reward:
         return {control: Term(1.0, {"random": _coin, "format": _well_formed}[control])}
     chosen = {"overlong": method.overlong} | weights.model_dump(exclude_none=True)
     terms = {name: Term(chosen[name], value) for name, value in built_in.items() if chosen[name]}

@@ -15,28 +15,28 @@ from rl.console import warn
 from rl.core import UserError
 from rl.engine.scoring import tree_logprobs
 from rl.lessons.solutions import Solution
-from rl.lessons.tokens import Lesson
+from rl.lessons.tokens import TokenizedExample
 from rl.ranks import WORLD
-from rl.training.sft import LessonTrainer
+from rl.training.sft import SupervisedTrainer
 
 
 @dataclass(frozen=True)
-class Marked(Lesson):
+class TokenizedSolution(TokenizedExample):
     """`learned` marks the last token of the problem and of each step."""
 
     labels: tuple[float, ...]
 
 
-def marked_lessons(
+def tokenize_solutions(
     solutions: Sequence[Solution], tokenizer: Any, context: int | None
-) -> list[Marked]:
+) -> list[TokenizedSolution]:
     lessons = []
     for solution in solutions:
         pieces = encode_steps(tokenizer, solution.problem.text, solution.steps)
         tokens = np.fromiter(chain(*pieces), np.int32)
         ends = np.isin(np.arange(1, len(tokens) + 1), list(accumulate(map(len, pieces))))
         if not context or len(tokens) <= context:
-            lessons.append(Marked(solution.problem, tokens, ends, solution.labels))
+            lessons.append(TokenizedSolution(solution.problem, tokens, ends, solution.labels))
     if not lessons:
         raise UserError(f"No solution fits the model's context of {context}. Use shorter ones.")
     if too_long := len(solutions) - len(lessons):
@@ -44,13 +44,13 @@ def marked_lessons(
     return lessons
 
 
-def _summed_by_step(lesson: Marked, logprobs: Tensor) -> Tensor:
+def _summed_by_step(lesson: TokenizedSolution, logprobs: Tensor) -> Tensor:
     """From those of the tokens after the problem: a running sum, at each marked token."""
     ends = np.flatnonzero(lesson.learned)
     return F.pad(logprobs.cumsum(0), (1, 0))[torch.as_tensor(ends - ends[0])]
 
 
-class RewardTrainer(LessonTrainer):
+class RewardTrainer(SupervisedTrainer):
     def loss_of(self, model: Any, lessons: Sequence[Any], learned: int) -> Tensor:
         # A rank with nothing left to do still takes part, with a weight of zero.
         weight = bool(lessons) * WORLD / learned
@@ -62,7 +62,9 @@ class RewardTrainer(LessonTrainer):
         labels = torch.tensor([label for lesson in lessons for label in lesson.labels]).to(odds)
         return F.binary_cross_entropy_with_logits(odds, labels, reduction="sum") * weight
 
-    def _on_tree(self, model: Any, lessons: Sequence[Marked]) -> tuple[Tensor, Sequence[Tensor]]:
+    def _on_tree(
+        self, model: Any, lessons: Sequence[TokenizedSolution]
+    ) -> tuple[Tensor, Sequence[Tensor]]:
         """The log-odds at each marked token, and any log-probabilities of each solution."""
         signs = verdict_tokens(self.processing_class)
         marked = [(tuple(each.tokens.tolist()), np.flatnonzero(each.learned)) for each in lessons]
@@ -73,7 +75,9 @@ class RewardTrainer(LessonTrainer):
         verdicts, *rest = logprobs.split([len(asked), *(len(steps) for _, steps in solutions)])
         return verdicts[::2] - verdicts[1::2], rest
 
-    def _padded(self, model: Any, lessons: Sequence[Marked]) -> tuple[Tensor, Sequence[Tensor]]:
+    def _padded(
+        self, model: Any, lessons: Sequence[TokenizedSolution]
+    ) -> tuple[Tensor, Sequence[Tensor]]:
         """Likewise, padded on the right, where no earlier token sees it."""
         good, bad = verdict_tokens(self.processing_class)
         width = max(len(lesson.tokens) for lesson in lessons)

@@ -9,12 +9,12 @@ from typing import Any, TypeVar
 
 from trl.models import unwrap_model_for_generation
 
-from rl.algorithms import Group
 from rl.backends.loading import Loaded
 from rl.backends.local import LocalSampler
 from rl.config.recipe import Recipe
 from rl.console import say
 from rl.core import Problem, Rollout, Span, stable_hash
+from rl.grpo.algorithms import Group
 from rl.harness import Harness, training_harness
 from rl.ranks import RANK, WORLD, gather
 from rl.training.order import item_at

@@ -20,7 +20,7 @@ from rl.config.recipe import Recipe
 from rl.config.train import SFT_KEYS, Train
 from rl.engine.scoring import tree_logprobs
 from rl.engine.trie import split_by_size
-from rl.lessons.tokens import Lesson
+from rl.lessons.tokens import TokenizedExample
 from rl.ranks import RANK, WORLD
 from rl.training.arguments import DEFAULT_BATCH_TOKENS, common_arguments, lora_config
 from rl.training.order import item_at
@@ -40,7 +40,7 @@ def for_sft(recipe: Recipe, lessons: int) -> Recipe:
     return recipe.model_copy(update={"train": Train(**keys)})
 
 
-def _padded_passes(lessons: Sequence[Lesson], batch_tokens: int) -> list[list[int]]:
+def _padded_passes(lessons: Sequence[TokenizedExample], batch_tokens: int) -> list[list[int]]:
     passes: list[list[int]] = []
     for row in sorted(range(len(lessons)), key=lambda row: len(lessons[row].tokens)):
         if not passes or (len(passes[-1]) + 1) * len(lessons[row].tokens) > batch_tokens:
@@ -49,8 +49,8 @@ def _padded_passes(lessons: Sequence[Lesson], batch_tokens: int) -> list[list[in
     return passes
 
 
-class LessonTrainer(SFTTrainer):
-    def __init__(self, loaded: Loaded, recipe: Recipe, lessons: Sequence[Lesson]):
+class SupervisedTrainer(SFTTrainer):
+    def __init__(self, loaded: Loaded, recipe: Recipe, lessons: Sequence[TokenizedExample]):
         model = loaded.model
         config = SFTConfig(
             **common_arguments(recipe, model),
@@ -70,7 +70,7 @@ class LessonTrainer(SFTTrainer):
         self.recipe, self.lessons, self.on_tree = recipe, lessons, loaded.on_tree
         self.batch_tokens = recipe.train.batch_tokens or DEFAULT_BATCH_TOKENS[model.device.type]
 
-    def batch_at(self, step: int) -> list[Lesson]:
+    def batch_at(self, step: int) -> list[TokenizedExample]:
         """Over all ranks. The first step is 0."""
         size, seed = self.recipe.train.prompts, self.recipe.seed
         return [item_at(self.lessons, seed, at) for at in range(step * size, (step + 1) * size)]
@@ -90,7 +90,7 @@ class LessonTrainer(SFTTrainer):
 
         return backward_in_passes(self, model, as_many_on_each_rank(passes), loss)
 
-    def loss_of(self, model: Any, lessons: Sequence[Lesson], learned: int) -> Tensor:
+    def loss_of(self, model: Any, lessons: Sequence[TokenizedExample], learned: int) -> Tensor:
         """Their share of a step that has `learned` targets in all."""
         rows = [(lesson.tokens, lesson.learned) for lesson in lessons] or [FILLER]
         return (self._tree_loss if self.on_tree else self._stock_loss)(model, rows, learned)

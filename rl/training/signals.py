@@ -41,7 +41,7 @@ def outcome_of(graded: Graded, terms: Mapping[str, Term]) -> Outcome:
         "truncated": graded.rollout.finish == "length",
         "unparsed": graded.verdict.answer is None,
         "timeouts": graded.verdict.reason == "timeout",
-        "length": graded.rollout.billed_tokens,
+        "length": graded.rollout.generated_tokens,
         **{key: value for key, value in graded.rollout.notes.items() if key == "calls"},
         # vLLM now and then gives a token no log-probability.
         "surprise": -sum(

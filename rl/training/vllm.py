@@ -14,7 +14,15 @@ from rl.backends.text import Codec, end_tokens
 from rl.backends.vllm import stop_options
 from rl.config.recipe import Recipe
 from rl.console import say, stderr
-from rl.core import Chat, Completion, Sample, Score, Span, UserError, tokens_of
+from rl.core import (
+    Chat,
+    Completion,
+    Sampler,
+    SampleRequest,
+    Span,
+    UserError,
+    tokens_of,
+)
 from rl.faults import RESUME
 
 MEMORY_BESIDE_TRAINER = 0.3
@@ -52,14 +60,14 @@ def _deadline(seconds: float, message: str) -> Iterator[None]:
 def _waiting(recipe: Recipe, doing: str) -> Iterator[None]:
     remote, seconds = recipe.train.rollouts == "vllm-server", recipe.vllm.timeout
     peer = f"The vLLM server at {recipe.vllm.url}" if remote else "The colocated vLLM"
-    mend = (
+    fix = (
         "Check its log, and that it has GPUs of its own. The manual's Backends page has its flags."
         if remote
         else "If it lacks memory, change vllm.memory or vllm.max_length."
     )
     late = f"{peer} did not {doing} in {seconds:g} s. If it is only slow, raise vllm.timeout."
     try:
-        with _deadline(seconds, f"{late} {mend} {RESUME}"):
+        with _deadline(seconds, f"{late} {fix} {RESUME}"):
             yield
     except UserError:
         raise
@@ -70,17 +78,15 @@ def _waiting(recipe: Recipe, doing: str) -> Iterator[None]:
             of_client or any(sign in str(error) for sign in ("vLLM", "memory utilization", "KV"))
         ):
             raise
-        raise UserError(f"{peer} could not {doing}: {str(error)[:500]}\n{mend} {RESUME}") from None
+        raise UserError(f"{peer} could not {doing}: {str(error)[:500]}\n{fix} {RESUME}") from None
 
 
-class VllmRollouts:
+class VllmRollouts(Sampler):
     """A sampler over the trainer's `vllm_generation`. Every rank must call it equally often.
 
     TRL gives a whole batch one set of sampling settings, so there are no seeds: one seed would make
     a group's samples all alike.
     """
-
-    can_score = False
 
     def __init__(self, recipe: Recipe, loaded: Loaded):
         model, tokenizer = loaded.model, loaded.tokenizer
@@ -130,7 +136,7 @@ class VllmRollouts:
     def forced(self, text: str) -> Span:
         return self.codec.forced(text)
 
-    def sample(self, requests: Sequence[Sample]) -> list[Completion]:
+    def sample(self, requests: Sequence[SampleRequest]) -> list[Completion]:
         prompts = [list(tokens_of(request.context)) for request in requests]
         with _waiting(self.recipe, "sample a batch"):
             _, drawn, logprobs, _, _ = self.generation.generate(prompts, None, 1)
@@ -143,6 +149,3 @@ class VllmRollouts:
             )
             for request, tokens, row in zip(requests, drawn, logprobs, strict=True)
         ]
-
-    def score(self, requests: Sequence[Score]) -> list[tuple[float, ...]]:
-        raise NotImplementedError

@@ -17,7 +17,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, GenerationConfig
 from transformers.generation import ContinuousBatchingConfig
 
 from rl.backends.loading import load_model
-from rl.core import Decoding, Sample, Span, stable_hash
+from rl.core import Decoding, SampleRequest, Span, stable_hash
 from scripts.benchmarks.floor import counting_tokens, floor_seconds
 from scripts.benchmarks.steps import stop_tokens
 from scripts.benchmarks.workloads import MODEL, Draw, Timing
@@ -52,7 +52,7 @@ def ours(work: Draw) -> Timing:
     with counting_tokens(loaded.model) as rows:
         seconds = timed(
             lambda: runs.append(
-                sampler.sample([Sample((p,), decoding, next(seeds)) for p in prompts])
+                sampler.sample([SampleRequest((p,), decoding, next(seeds)) for p in prompts])
             )
         )
     return Timing(seconds, floor_seconds(loaded.model, rows) / len(runs))

@@ -13,7 +13,7 @@ from rl.backends.loading import load_model
 from rl.backends.stops import cut_at_stop
 from rl.config.recipe import Recipe
 from rl.core import stable_hash
-from rl.prompts import choose_form
+from rl.prompts import choose_format
 from rl.training.grpo import build_trainer
 from rl.training.order import item_at
 from rl.training.reward import Term
@@ -71,10 +71,10 @@ def ours_without_skipping(work: Step, recipe: Recipe) -> Timing | None:
 
 def stock_trl(work: Step, recipe: Recipe) -> Timing:
     """fp32, no activation checkpointing, a fused optimiser, and one group in a micro-batch."""
-    train, form = recipe.train, choose_form(recipe, has_chat_template=False)
+    train, prompt_format = recipe.train, choose_format(recipe, has_chat_template=False)
     tokenizer = AutoTokenizer.from_pretrained(recipe.model)
     model = AutoModelForCausalLM.from_pretrained(recipe.model, dtype="float32")
-    model.generation_config.eos_token_id = stop_tokens(tokenizer, form.stop) or None
+    model.generation_config.eos_token_id = stop_tokens(tokenizer, prompt_format.stop) or None
     pool = recipe.task.problems("train")
     problems = [item_at(pool, recipe.seed, at) for at in range(work.stock_steps * train.prompts)]
 
@@ -82,7 +82,7 @@ def stock_trl(work: Step, recipe: Recipe) -> Timing:
         if work.endless:
             return [noise(text) for text in completions]
         return [
-            recipe.task.grade(cut_at_stop(text, form.stop)[0], problems[i]).score
+            recipe.task.grade(cut_at_stop(text, prompt_format.stop)[0], problems[i]).score
             for text, i in zip(completions, index, strict=True)
         ]
 
@@ -106,7 +106,9 @@ def stock_trl(work: Step, recipe: Recipe) -> Timing:
         disable_tqdm=True,
         report_to="none",
     )
-    rows = [{"prompt": form.render(problem), "index": i} for i, problem in enumerate(problems)]
+    rows = [
+        {"prompt": prompt_format.render(problem), "index": i} for i, problem in enumerate(problems)
+    ]
     trainer = GRPOTrainer(
         model, reward, config, Dataset.from_list(rows), processing_class=tokenizer
     )

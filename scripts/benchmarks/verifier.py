@@ -41,11 +41,11 @@ def math_verify() -> Grader:
 
     messages: list[str] = []  # it reports a time-out only in its log
 
-    class Listener(logging.Handler):
+    class StreamCallback(logging.Handler):
         def emit(self, record: logging.LogRecord) -> None:
             messages.append(record.getMessage())
 
-    logging.getLogger("math_verify").addHandler(Listener())
+    logging.getLogger("math_verify").addHandler(StreamCallback())
 
     def run(response: str, gold: str) -> tuple[bool, bool]:
         messages.clear()

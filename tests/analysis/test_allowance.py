@@ -17,9 +17,9 @@ def test_false_verdicts_stay_rare_over_a_whole_study():
             pass_at_k(Counts(np.full(PROBLEMS, K), random.binomial(K, rate, PROBLEMS)), K)
             for _ in range(ARMS + 1)
         )
-        for allowed_for in false:
-            bands = (summarise(arm - base, allowed_for).band(PROBLEMS) for arm in arms)
+        for comparisons in false:
+            bands = (summarise(arm - base, comparisons).band(PROBLEMS) for arm in arms)
             verdicts = {decide(band, DEFAULT_MARGIN) for band in bands}
-            false[allowed_for] += bool(verdicts & {"expanded", "narrowed"})
+            false[comparisons] += bool(verdicts & {"expanded", "narrowed"})
     assert false[ARMS] / STUDIES <= 0.05
     assert false[1] / STUDIES >= 0.10

@@ -13,7 +13,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from rl.backends.openai import ServerSampler
 from rl.config.backends import Server
 from rl.config.load import load_recipe
-from rl.core import Decoding, Sample, UserError
+from rl.core import Decoding, SampleRequest, UserError
 from rl.runs.files import read_rows
 from rl.stages.pipeline import eval_recipe
 from scripts.make_gguf import make_gguf
@@ -51,7 +51,9 @@ def url(tmp_path_factory):
 
 def ask(url, prompt, decoding, seeds=(0,), key_env="TEST_KEY"):
     with closing(ServerSampler(MODEL, Server(url=url, key_env=key_env))) as sampler:
-        return sampler.sample([Sample((sampler.prompt(prompt),), decoding, s) for s in seeds])
+        return sampler.sample(
+            [SampleRequest((sampler.prompt(prompt),), decoding, s) for s in seeds]
+        )
 
 
 def test_a_real_server(url, tmp_path):

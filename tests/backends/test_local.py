@@ -4,8 +4,8 @@ import pytest
 from rl.backends.loading import load_model
 from rl.backends.local import waves
 from rl.backends.text import Codec
-from rl.core import Decoding, Rollout, Sample, Score, Span, UserError, stable_hash
-from rl.strategies.ask import Ask
+from rl.core import Decoding, Rollout, SampleRequest, ScoreRequest, Span, UserError, stable_hash
+from rl.strategies.context import StrategyContext
 from rl.strategies.scheduler import run_attempts
 from rl.strategies.single import single
 from tests.tiny import byte_tokenizer
@@ -49,12 +49,16 @@ def test_the_token_budget_changes_no_sample_and_scores_agree_with_them(adder):
     loaded = load_model(str(adder()), tree=True)
     roomy, tight = loaded.sampler(None), loaded.sampler(30)
     requests = [
-        Sample((roomy.prompt(f"{i % 3} + 4 ="),), Decoding(4 + i % 2, stop=("\n",)), stable_hash(i))
+        SampleRequest(
+            (roomy.prompt(f"{i % 3} + 4 ="),), Decoding(4 + i % 2, stop=("\n",)), stable_hash(i)
+        )
         for i in range(30)
     ]
     spans = [completion.span for completion in roomy.sample(requests)]
     assert [c.span.text for c in tight.sample(requests)] == [span.text for span in spans]
-    asked = [Score(r.context[0].tokens, s.tokens) for r, s in zip(requests, spans, strict=True)]
+    asked = [
+        ScoreRequest(r.context[0].tokens, s.tokens) for r, s in zip(requests, spans, strict=True)
+    ]
     for span, score in zip(spans, tight.score(asked), strict=True):
         assert score == pytest.approx(span.logprobs, abs=1e-4)
 
@@ -63,15 +67,18 @@ def test_the_scheduler_serves_strategies_of_several_turns_beside_plain_ones(adde
     def twice(ask):
         first = yield from single(ask)
         context = (*first.spans, Span("forced", "!", (1,)))
-        second, score = yield [Sample(context, ask.decoding, 8), Score(ask.prompt.tokens, (1, 2))]
+        second, score = yield [
+            SampleRequest(context, ask.decoding, 8),
+            ScoreRequest(ask.prompt.tokens, (1, 2)),
+        ]
         assert len(score) == 2
         return Rollout((*context, second.span), second.finish)
 
     sampler = load_model(str(adder()), tree=True).sampler(None)
-    ask = Ask("1 + 2", sampler.prompt("1 + 2 ="), Decoding(2), 7, sampler)
+    ask = StrategyContext("1 + 2", sampler.prompt("1 + 2 ="), Decoding(2), 7, sampler)
     long, short = run_attempts([twice(ask), single(ask)], sampler)
     assert long.tokens[:2] == short.tokens
-    assert (long.loss_mask, long.billed_tokens) == ([1, 1, 0, 1, 1], 4)
+    assert (long.loss_mask, long.generated_tokens) == ([1, 1, 0, 1, 1], 4)
 
 
 def test_a_folder_with_no_model_is_explained(tmp_path):

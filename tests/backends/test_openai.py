@@ -16,7 +16,7 @@ from rl.backends import openai_http
 from rl.backends.openai import ServerSampler
 from rl.config.backends import Server
 from rl.config.load import load_recipe
-from rl.core import Decoding, Sample, UserError
+from rl.core import Decoding, SampleRequest, UserError
 from rl.runs.files import read_rows
 from rl.stages.pipeline import eval_recipe, run_recipe
 
@@ -73,7 +73,9 @@ def serve(monkeypatch):
 def ask(server, prompt="1 + 1 =", seeds=(0,), decoding=None, **settings):
     with closing(ServerSampler("m", Server(url=server.url, **settings))) as sampler:
         context = (sampler.prompt(prompt),)
-        return sampler.sample([Sample(context, decoding or Decoding(8), seed) for seed in seeds])
+        return sampler.sample(
+            [SampleRequest(context, decoding or Decoding(8), seed) for seed in seeds]
+        )
 
 
 def words(server, out, *more):

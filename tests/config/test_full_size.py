@@ -4,7 +4,7 @@ import pytest
 
 from rl.config.load import load_recipe, shipped_recipes
 from rl.core import Problem
-from rl.prompts import choose_form
+from rl.prompts import choose_format
 from rl.runs.files import read_rows
 from rl.stages.pipeline import run_recipe
 
@@ -17,7 +17,7 @@ def test_it_evaluates_as_yue_et_al_do(name):
     recipe = load_recipe(name)
     assert (recipe.eval.temperature, recipe.eval.top_p) == (0.6, 0.95)
     assert recipe.sampling.max_tokens + 1024 <= 4096
-    assert choose_form(recipe, has_chat_template=True).render(Problem("", "1 + 1?", "2")) == (
+    assert choose_format(recipe, has_chat_template=True).render(Problem("", "1 + 1?", "2")) == (
         "<|im_start|>system\nYou are a helpful assistant.<|im_end|>\n<|im_start|>user\n1 + 1?\n"
         "Please reason step by step, and put your final answer within \\boxed{}.<|im_end|>\n"
         "<|im_start|>assistant\n"

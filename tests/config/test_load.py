@@ -3,7 +3,7 @@ import pytest
 from rl.config.load import load_recipe, shipped_recipes
 from rl.config.recipe import Recipe
 from rl.core import Problem, UserError
-from rl.prompts import choose_form
+from rl.prompts import choose_format
 
 
 @pytest.mark.parametrize("name", shipped_recipes())
@@ -63,7 +63,7 @@ def test_overrides_keep_text_as_text_and_convert_the_rest():
         ],
     )
     assert (recipe.out, recipe.train.lr, recipe.sampling.stop) == ("007", 2e-6, ("\n",))
-    assert choose_form(recipe, True).render(Problem("a", "{x}", "")) == "{x} = \\boxed{}"
+    assert choose_format(recipe, True).render(Problem("a", "{x}", "")) == "{x} = \\boxed{}"
 
 
 def test_a_new_source_replaces_the_old_one_and_its_options():
@@ -92,7 +92,7 @@ def test_what_a_word_processor_or_a_locale_did_is_named(line, expected, tmp_path
 
 
 @pytest.mark.parametrize(
-    ("words", "mend"),
+    ("words", "fix"),
     [
         (["my sums.csv"], "'task.path=my sums.csv'"),
         (["quickstart", "sums.CSV"], "task.path=sums.CSV"),
@@ -101,9 +101,9 @@ def test_what_a_word_processor_or_a_locale_did_is_named(line, expected, tmp_path
         (["finished"], "model=finished"),
     ],
 )
-def test_a_common_slip_gets_its_mend(words, mend, tmp_path, monkeypatch):
+def test_a_common_slip_gets_its_mend(words, fix, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "finished").mkdir()
     (tmp_path / "finished/run.json").write_text("{}")
-    with pytest.raises(UserError, match=mend):
+    with pytest.raises(UserError, match=fix):
         load_recipe(words[0], words[1:])

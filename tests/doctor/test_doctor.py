@@ -104,7 +104,7 @@ def test_with_no_gpu_it_still_estimates_for_one(seven_b):
 
 
 @pytest.mark.parametrize(
-    ("change", "mend"),
+    ("change", "fix"),
     [
         (["sampling.max_tokens=2048"], "Lower sampling.max_tokens"),
         (["model={tmp}"], "config.json"),
@@ -113,10 +113,10 @@ def test_with_no_gpu_it_still_estimates_for_one(seven_b):
         (["train.rollouts=vllm-colocate"], "train.rollouts=local"),
     ],
 )
-def test_each_failure_names_its_mend(change, mend, tiny_recipe, tmp_path):
+def test_each_failure_names_its_mend(change, fix, tiny_recipe, tmp_path):
     status, said = doctor(tiny_recipe, *(word.format(tmp=tmp_path) for word in change))
     assert status == 1
-    assert mend in said
+    assert fix in said
 
 
 def test_versions_and_extras_are_held_to_the_declared_ranges(tiny_recipe, monkeypatch):

@@ -7,8 +7,8 @@ from safetensors.torch import load_file
 from rl.backends.loading import load_model
 from rl.config.latent import Latent
 from rl.config.load import load_recipe
-from rl.config.teaching import NewModel
-from rl.core import Decoding, Sample, Score, UserError
+from rl.config.sft import NewModel
+from rl.core import Decoding, SampleRequest, ScoreRequest, UserError
 from rl.latent.grid import Grid
 from rl.latent.network import LatentModel, latent_config
 from rl.latent.sampler import LatentSampler
@@ -63,9 +63,9 @@ def test_flops_are_counted_and_draws_follow_the_scores(mixing):
     heads = 4 * 8 * len(GRID.alphabet) + 8 * 2
     assert sampler.flops_in_step == 2 * (2 * (mix + 6 * 6 * 8 * 8) + heads)
     prompt = sampler.prompt("So 48 + 75 =")
-    drawn = sampler.sample([Sample((prompt,), Decoding(9), seed) for seed in range(2000)])
+    drawn = sampler.sample([SampleRequest((prompt,), Decoding(9), seed) for seed in range(2000)])
     first = drawn[0].span.tokens[:1]
-    ((logprob,),) = sampler.score([Score(prompt.tokens, first)])
+    ((logprob,),) = sampler.score([ScoreRequest(prompt.tokens, first)])
     share = sum(each.span.tokens[:1] == first for each in drawn) / 2000
     assert share == pytest.approx(torch.tensor(logprob).exp().item(), abs=0.04)
     assert drawn[0].notes == {"steps": 3, "flops": 3 * sampler.flops_in_step}

@@ -8,8 +8,8 @@ from rl.config.load import load_recipe
 from rl.core import UserError
 from rl.lessons.examples import gather_examples
 from rl.lessons.solutions import training_solutions
-from rl.lessons.tokens import make_lessons
-from rl.prompts import choose_form
+from rl.lessons.tokens import tokenize_examples
+from rl.prompts import choose_format
 from tests.tiny import CHAT_TEMPLATE
 
 
@@ -23,7 +23,9 @@ def taught(*keys, chat=False, context=None):
     recipe, tokenizer = recipe_with(*keys), new_tokenizer()
     tokenizer.chat_template = CHAT_TEMPLATE if chat else None
     codec = Codec(tokenizer, [0])
-    lessons = make_lessons(gather_examples(recipe), choose_form(recipe, chat), codec, context, 999)
+    lessons = tokenize_examples(
+        gather_examples(recipe), choose_format(recipe, chat), codec, context, 999
+    )
     parts = ((*divide(lesson), lesson.learned) for lesson in lessons)
     return [
         tuple(map(codec.decode, (prompt, response[learned], response[~learned])))
@@ -145,9 +147,9 @@ def test_shots_are_training_problems_and_only_a_hint_shows_the_answer():
     recipe = recipe_with("prompt.shots=2", "traces.form=direct")
     (one, two, *_), asked = recipe.task.problems("train"), recipe.task.problems("test")[0]
     shots = f"{one.text}\n<answer>{one.gold}</answer>\n\n{two.text}\n<answer>{two.gold}</answer>"
-    assert choose_form(recipe, False).render(asked) == f"{shots}\n\n{asked.text}\n"
-    hinted = choose_form(recipe, False, "{problem} = {answer}\n").render(asked)
+    assert choose_format(recipe, False).render(asked) == f"{shots}\n\n{asked.text}\n"
+    hinted = choose_format(recipe, False, "{problem} = {answer}\n").render(asked)
     assert hinted.startswith(f"{one.text} = {one.gold}\n")
     assert hinted.endswith(f"{asked.text} = {asked.gold}\n")
-    plain = choose_form(recipe_with("prompt.template={problem} {answer}"), False)
+    plain = choose_format(recipe_with("prompt.template={problem} {answer}"), False)
     assert plain.render(asked) == f"{asked.text} {{answer}}"

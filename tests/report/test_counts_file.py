@@ -45,7 +45,7 @@ def test_an_unfinished_study_is_redrawn_with_its_margin(tmp_path):
 def test_a_members_table_keeps_the_studys_level(tmp_path):
     report = build_report([seeds_with_stages(tmp_path)])
     assert not report.counts_csv
-    assert assert_redraws(report.members["seed-1"].members["rl"], tmp_path).allowed_for == 2
+    assert assert_redraws(report.members["seed-1"].members["rl"], tmp_path).comparisons == 2
 
 
 def test_names_that_differ_only_in_punctuation_stay_apart(tmp_path):

@@ -65,7 +65,7 @@ def test_a_study_without_a_shared_base_presents_none(tmp_path):
 def test_seeds_with_their_own_bases_still_share_a_verdict(tmp_path):
     names = [leaf(tmp_path / f"seed-{seed}", seed, 0.4, base=10 + seed).name for seed in (1, 2)]
     report = build_report([study(tmp_path, "seeds", names, base=None)])
-    assert (report.verdict, report.allowed_for) == ("expanded", 1)
+    assert (report.verdict, report.comparisons) == ("expanded", 1)
     assert "Settings" not in write_report(report, tmp_path).read_text()
     assert sorted(path.parent.name for path in tmp_path.rglob("counts.csv")) == names
 
@@ -76,7 +76,7 @@ def test_unfinished_members_are_left_out_and_still_allowed_for(tmp_path):
     samples.write_text("".join(samples.read_text().splitlines(keepends=True)[:20]))
     study(tmp_path / "c", "stages", ["one", "two"])
     report = build_report([study(tmp_path, "arms", "abcd", base=None)])
-    assert (list(report.members), report.allowed_for) == (["a"], 5)
+    assert (list(report.members), report.comparisons) == (["a"], 5)
     assert "b is unfinished" in report.warnings[0]
     shutil.rmtree(tmp_path / "a")
     with pytest.raises(UserError, match="no finished member"):

@@ -161,7 +161,7 @@ def test_a_full_queue_refuses_and_work_for_a_client_that_has_gone_is_dropped(har
         with pytest.raises(openai.RateLimitError, match="queue is full"):
             chat(client)
         stream.close()
-        wait_until(gated.batches[0][0].listener.has_left)
+        wait_until(gated.batches[0][0].stream.is_cancelled)
         gated.gate.set()
         wait_until(lambda: gated.drawn)
     assert gated.drawn == [1]

@@ -11,7 +11,7 @@ from transformers import AutoModelForCausalLM
 
 from rl.backends import loading
 from rl.config.load import load_recipe
-from rl.core import Decoding, Sample, UserError
+from rl.core import Decoding, SampleRequest, UserError
 from rl.faults import explain_fault
 from rl.runs.files import read_rows
 from rl.runs.layout import RunFolder
@@ -144,6 +144,8 @@ def test_in_bf16_a_lora_run_is_evaluated_with_its_adapter_apart(tiny_recipe, mon
     assert any(p.any() for name, p in loaded.model.named_parameters() if "lora_B" in name)
     sampler = loaded.frozen_sampler(None)
     assert (
-        sampler.sample([Sample((sampler.prompt("1 + 2 ="),), Decoding(1, 0), 0)])[0].span.text
+        sampler.sample([SampleRequest((sampler.prompt("1 + 2 ="),), Decoding(1, 0), 0)])[
+            0
+        ].span.text
         == " "
     )

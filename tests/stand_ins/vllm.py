@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from types import SimpleNamespace as Bag
 
 from rl.backends.loading import load_model
-from rl.core import Decoding, Sample, Span
+from rl.core import Decoding, SampleRequest, Span
 
 
 @dataclass(kw_only=True)
@@ -87,7 +87,7 @@ class LLM:
         decoding = Decoding(
             asked.max_tokens, asked.temperature, asked.top_p, asked.top_k, tuple(asked.stop or ())
         )
-        return Sample((Span("prompt", "", tuple(ids)),), decoding, seed)
+        return SampleRequest((Span("prompt", "", tuple(ids)),), decoding, seed)
 
 
 def _output(span):

@@ -11,7 +11,7 @@ from rl.analysis.allocation import allocate
 from rl.analysis.spending import area_under_roc, first_below, largest_drop, scaling
 from rl.backends.reward_model import LocalRewardModel
 from rl.config.load import load_recipe
-from rl.core import Problem, Rate, UserError
+from rl.core import Problem, RewardRequest, UserError
 from rl.lessons.solutions import Solution, exact_labels, rated_solutions
 from rl.report import build_report, write_report
 from rl.report.evidence.reward_models import summarise
@@ -91,7 +91,7 @@ def test_a_process_model_learns_from_a_file_to_find_the_wrong_step(thinker, tmp_
     run = run_recipe(load_recipe(thinker, keys))
     (found,) = build_report([run.root]).to_json()["reward_models"].values()
     assert (found["flawed"], found["by_threshold"]["mean"], found["passed"]["mean"]) == (6, 1, 1)
-    (rating,) = LocalRewardModel(str(run.root)).rate([Rate("Case 99", "ab\nzz")])
+    (rating,) = LocalRewardModel(str(run.root)).rate([RewardRequest("Case 99", "ab\nzz")])
     assert first_below(rating.scores) == 2
 
 
@@ -110,7 +110,9 @@ def test_the_tree_a_plain_pass_and_a_rating_agree_on_the_loss(thinker, tmp_path,
     on_tree = figures("tree", "engine: tree")
     assert on_tree == pytest.approx(figures("stock", "engine: stock"), rel=1e-3)
     figures("unmoved", "lr: 1.0e-20")
-    ratings = LocalRewardModel(str(tmp_path / "unmoved")).rate([Rate("One?", t) for t in texts])
+    ratings = LocalRewardModel(str(tmp_path / "unmoved")).rate(
+        [RewardRequest("One?", t) for t in texts]
+    )
     of_truth = [s if n == 1 else 1 - s for n, each in enumerate(ratings) for s in each.scores]
     assert -np.log(of_truth).mean() == pytest.approx(on_tree[0], rel=1e-3)
 

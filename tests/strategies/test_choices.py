@@ -16,7 +16,7 @@ def test_a_vote_joins_equal_answers_and_gives_none_to_the_unread():
     replies = [*answers("3", "0.5", "3", "1/2"), *["<think>7"] * 4, *answers("\\frac{1}{2}")]
     chosen = attempt(Scripted(replies), name="vote", samples=9)
     assert chosen.text == replies[1]
-    assert chosen.billed_tokens == sum(map(len, replies))
+    assert chosen.generated_tokens == sum(map(len, replies))
 
 
 @settings(max_examples=60, derandomize=True, deadline=None)
@@ -71,7 +71,7 @@ def test_a_beam_keeps_the_best_steps_and_pays_for_all(lookahead):
     if not lookahead:
         assert chosen.text == "H\nH\nH\nH\n<answer>4</answer>"
     looked = 16 * (3 * 2 + 18) * lookahead
-    assert chosen.billed_tokens == 16 * (4 * 2 + 18) + looked
+    assert chosen.generated_tokens == 16 * (4 * 2 + 18) + looked
     assert chosen.notes["rated_tokens"] > len(chosen.text)
 
 
@@ -91,11 +91,11 @@ def test_optimal_spends_by_its_estimate_and_bills_that_too(estimate, drawn):
     ]
     model = Scripted(answers(*range(8)))
     chosen = attempt(model, Rater(lambda _: estimate), name="optimal", samples=2, plan=plan)
-    assert chosen.billed_tokens == drawn * len(chosen.text)
+    assert chosen.generated_tokens == drawn * len(chosen.text)
 
 
 @pytest.mark.parametrize("name", ["single", "vote", "weighted", "beam", "revise"])
 @pytest.mark.parametrize("cap", [1, 7, 50])
 def test_no_strategy_overspends_a_cap(name, cap):
     chosen = attempt(Scripted(walk), Rater(lambda _: 0.5), cap=cap, name=name, samples=4)
-    assert chosen.billed_tokens <= cap
+    assert chosen.generated_tokens <= cap

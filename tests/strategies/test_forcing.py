@@ -15,7 +15,7 @@ def forced_texts(rollout):
 def test_thinking_is_cut_at_its_maximum_and_an_answer_is_forced():
     rollout = attempt(Scripted([WHOLE, "4</answer>"]), max_thinking=11)
     assert rollout.text == "<think>\none\n</think>\n<answer>4</answer>"
-    assert (rollout.notes["thinking_tokens"], rollout.billed_tokens) == (11, 21)
+    assert (rollout.notes["thinking_tokens"], rollout.generated_tokens) == (11, 21)
 
 
 @pytest.mark.parametrize("whole", [WHOLE, f"Sure.\n{WHOLE}", WHOLE.replace("think", "thinking")])

@@ -11,7 +11,7 @@ from rl.core import Decoding, Problem, Span
 from rl.harness import Harness
 from rl.lessons.examples import gather_examples
 from rl.lessons.protocols import write_protocol
-from rl.prompts import Form
+from rl.prompts import PromptFormat
 from rl.report import build_report, write_report
 from rl.runs.files import read_rows
 from rl.runs.layout import EvalFolder
@@ -90,7 +90,7 @@ def test_an_error_goes_back_and_the_output_is_the_answer():
 
 
 def solved(task, problem, script, **keys):
-    form = Form("scratchpad", "{problem}\n", None, ())
+    form = PromptFormat("scratchpad", "{problem}\n", None, ())
     harness = Harness(task, form, Decoding(999), Scripted(script), Strategy(**keys))
     return harness.attempt([(problem, 0)])[0], harness.sampler
 
@@ -131,7 +131,7 @@ def test_a_recursion_reads_every_piece_and_bills_every_call(depth, calls):
     graded, model = solved(task, problem, counter, name="recursive", depth=depth)
     assert graded.verdict.correct and graded.rollout.notes["calls"] == calls
     assert problem.text[:20] not in model.contexts[0] and max(model.batches) == 25
-    assert graded.rollout.billed_tokens == sum(len(counter(each, 0)) for each in model.contexts)
+    assert graded.rollout.generated_tokens == sum(len(counter(each, 0)) for each in model.contexts)
 
 
 def test_all_depths_share_one_budget():
@@ -164,7 +164,7 @@ def test_a_vote_on_a_puzzle_compares_whole_solutions():
 def test_a_direct_reading_keeps_the_end_of_what_does_not_fit():
     model = Scripted([])
     model.context_length = 20
-    harness = Harness(Records(), Form("", "{problem}\n", None, ()), Decoding(5), model)
+    harness = Harness(Records(), PromptFormat("", "{problem}\n", None, ()), Decoding(5), model)
     problem = Problem("long", "a" * 50 + "\n\nHow many?", "")
     assert replace(harness, truncates=True).prompt(problem).text == "aaa\n\nHow many?\n"
 

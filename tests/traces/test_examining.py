@@ -4,7 +4,7 @@ import re
 import pytest
 
 from rl.tasks.countdown import wording
-from rl.traces import corrupt, cut_short, examine, has_loop, working_of
+from rl.traces import corrupt, cut_short, examine, has_loop, reasoning_of
 from tests.traces.written import BUSY, SUM, TASKS, problems, written
 
 PUZZLE = wording([2, 5, 9], 19)
@@ -111,5 +111,5 @@ def test_garbage_is_survived(name):
             assert line and line == line.strip() and "\n" not in line
         for edit in filter(None, [corrupt(problem.text, text, rng), cut_short(text)]):
             assert text.startswith(edit.intact.rstrip())
-        assert working_of(text) in text
+        assert reasoning_of(text) in text
         assert has_loop(text) in (True, False)

@@ -1,6 +1,6 @@
 import pytest
 
-from rl.traces import Moves, count_phrases, doubted_answer, has_loop, working_of
+from rl.traces import Moves, count_phrases, doubted_answer, has_loop, reasoning_of
 
 
 @pytest.mark.parametrize(
@@ -18,7 +18,7 @@ from rl.traces import Moves, count_phrases, doubted_answer, has_loop, working_of
     ],
 )
 def test_working(response, working):
-    assert working_of(response) == working
+    assert reasoning_of(response) == working
 
 
 @pytest.mark.parametrize(

@@ -5,12 +5,12 @@ import pytest
 
 from rl.core import Problem
 from rl.traces import (
-    NoWorking,
+    NoTrace,
     Traces,
     count_phrases,
     examine,
     has_loop,
-    working_of,
+    reasoning_of,
     write_response,
 )
 from tests.traces.written import BUSY, SUM, TASKS, problems, written
@@ -88,22 +88,22 @@ def test_awkward_operands(text, style):
     response = written(Problem("p", text, str(value)), style=style, checks=1)
     assert examine(text, response).sound
     assert not has_loop(response)
-    assert not has_loop(working_of(response))
+    assert not has_loop(reasoning_of(response))
 
 
 def test_a_solution_is_the_rationale():
     solution = "Half is 48/2 = <<48/2=24>>24.\nIn all, 48+24 = <<48+24=72>>72.\n#### 72"
     problem = Problem("clips", "How many?", "72", solution=solution)
-    assert working_of(written(problem)) == "Half is 48/2 = 24.\nIn all, 48+24 = 72."
-    assert working_of(written(problem, form="equation")) == "48/2=24\n48+24=72"
+    assert reasoning_of(written(problem)) == "Half is 48/2 = 24.\nIn all, 48+24 = 72."
+    assert reasoning_of(written(problem, form="equation")) == "48/2=24\n48+24=72"
     plain = Problem("clips", "How many?", "72", solution="She has 3 x 24 = 72, in all.")
-    assert working_of(written(plain, form="equation")) == "3 x 24 = 72"
+    assert reasoning_of(written(plain, form="equation")) == "3 x 24 = 72"
 
 
 @pytest.mark.parametrize("form", ["scratchpad", "equation", "dots", "answer-first"])
 def test_a_problem_with_no_working_is_refused(form):
     problem = Problem("capital", "The capital of Peru?", "Lima")
-    with pytest.raises(NoWorking, match="capital"):
+    with pytest.raises(NoTrace, match="capital"):
         written(problem, form=form)
     assert written(problem, form="direct") == "<answer>Lima</answer>"
 
@@ -117,6 +117,6 @@ def test_gsm8k(shared_data):
         assert TASKS["add"].grade(response, problem).correct
         assert not has_loop(response)
         if "<<" in problem.solution:
-            assert len(working_of(written(problem, form="dots"))) == len(
-                working_of(written(problem, form="equation"))
+            assert len(reasoning_of(written(problem, form="dots"))) == len(
+                reasoning_of(written(problem, form="equation"))
             )

@@ -9,8 +9,8 @@ from rl.backends.loading import load_model
 from rl.config.load import load_recipe
 from rl.core import UserError
 from rl.lessons.examples import gather_examples
-from rl.lessons.tokens import make_lessons
-from rl.prompts import choose_form
+from rl.lessons.tokens import tokenize_examples
+from rl.prompts import choose_format
 from rl.runs.files import read_rows
 from rl.stages.pipeline import run_recipe, train_recipe
 from rl.training.muon import orthogonalised
@@ -28,8 +28,8 @@ def test_the_steps_are_those_of_a_bare_sft_trainer(engine, tiny_recipe, tmp_path
     ours = list(read_rows(train_recipe(recipe).metrics))
 
     loaded = load_model(recipe.model, tree=False)
-    form, codec = choose_form(recipe, False), loaded.sampler(None).codec
-    lessons = make_lessons(gather_examples(recipe), form, codec, None, 200)
+    form, codec = choose_format(recipe, False), loaded.sampler(None).codec
+    lessons = tokenize_examples(gather_examples(recipe), form, codec, None, 200)
     assert not all(lesson.learned.all() for lesson in lessons)
     masks = [np.pad(lesson.learned, (lesson.prompt_length, 0)).astype(int) for lesson in lessons]
     rows = {"input_ids": [lesson.tokens for lesson in lessons], "completion_mask": masks}

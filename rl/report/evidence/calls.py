@@ -6,7 +6,7 @@ from rl.report.calls import Tree, size_of
 from rl.report.evidence.case import Case
 from rl.report.evidence.levels import Models
 from rl.report.sections import Section, Table
-from rl.runs.files import Row
+from rl.runs.files import Json
 
 SIBLINGS_SHOWN = 2
 
@@ -24,7 +24,7 @@ def _rows(tree: Tree, name: str) -> Iterator[list[str]]:
 
 
 def call_trees(models: Models) -> Section | None:
-    data: Row = {}
+    data: Json = {}
     costs, trees = [], []
     for name, evaluations in models.items():
         pairs = [(id_, t.calls) for each in evaluations for id_, t in each.tallies.items()]

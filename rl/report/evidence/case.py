@@ -22,8 +22,8 @@ class Case:
     margin: float
 
     @property
-    def allowed_for(self) -> int:
-        return self.inputs.allowed_for
+    def comparisons(self) -> int:
+        return self.inputs.comparisons
 
     @property
     def k(self) -> int:
@@ -43,12 +43,12 @@ class Case:
 
     def analyse(self, counts: Mapping[Role, Counts], k: int) -> Result:
         """Other counts, with this case's margin and level."""
-        return analyse(counts, k, self.margin, self.allowed_for)
+        return analyse(counts, k, self.margin, self.comparisons)
 
 
-def analyse(counts: Mapping[Role, Counts], k: int, margin: float, allowed_for: int) -> Result:
+def analyse(counts: Mapping[Role, Counts], k: int, margin: float, comparisons: int) -> Result:
     curves = {role: pass_at_k(each, k).mean(axis=0) for role, each in counts.items()}
     found = None
     if "trained" in counts:
-        found = compare(counts["base"], counts["trained"], k, margin, allowed_for)
+        found = compare(counts["base"], counts["trained"], k, margin, comparisons)
     return Result(len(counts["base"]), k, curves, found)

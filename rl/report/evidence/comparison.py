@@ -9,7 +9,7 @@ from rl.report.entries import Entry, agreed, entries, kinds_compared
 from rl.report.evidence.seeds import is_closed
 from rl.report.results import Report
 from rl.report.sections import Section, Table
-from rl.runs.files import Row
+from rl.runs.files import Json
 
 FINAL_SHARE = 0.1  # of the steps
 # Columns that appear if any row has a value: the key in the summary, the heading and the format.
@@ -37,7 +37,7 @@ def conclude(study: Report) -> tuple[None, str, str]:
     return None, wording.plural(len(compared), noun(study)), sentence
 
 
-def summarise(entry: Entry) -> Row:
+def summarise(entry: Entry) -> Json:
     verdict, headline = agreed(entry.runs)
     results, ks = entry.results, sorted({1, entry.k})
     bands = [result.comparison.band for result in results if result.comparison]
@@ -104,7 +104,7 @@ def side_by_side(study: Report) -> Section:
     columns["verdict"] = [row["headline"] for row in summary]
     notes = [
         "pass@k is given before and after, and its change as a "
-        f"{wording.level(study.allowed_for)} band. The bands compare each row with "
+        f"{wording.level(study.comparisons)} band. The bands compare each row with "
         f"{rival}, and with nothing else."
     ]
     if has_seeds:

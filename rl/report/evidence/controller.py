@@ -11,7 +11,7 @@ from rl.report.evidence.case import Case
 from rl.report.evidence.sound import sound_passes
 from rl.report.evidence.thinking import thinking_length
 from rl.report.sections import Role, Section, Table
-from rl.runs.files import Row
+from rl.runs.files import Json
 
 FEWEST_WITH_WORKING = 0.05  # of some model's samples; fewer are stray text after bare answers
 RATES = {
@@ -36,7 +36,7 @@ def controller(case: Case) -> Section | None:
         return None
     models = {role: summary(conducts[role], shares[role]) for role in conducts}
     changes = {
-        key: difference(before, shares["trained"][key], case.allowed_for)
+        key: difference(before, shares["trained"][key], case.comparisons)
         for key, before in shares.get("base", {}).items()
         if key in shares.get("trained", {})
     }
@@ -70,7 +70,7 @@ def shares_of(case: Case, role: Role, conducts: Sequence[Conduct]) -> dict[str, 
     return shares | ({"stops": stops} if len(stops) == len(conducts) else {})
 
 
-def summary(conducts: Sequence[Conduct], shares: Mapping[str, Sequence[float]]) -> Row:
+def summary(conducts: Sequence[Conduct], shares: Mapping[str, Sequence[float]]) -> Json:
     def total(key: str) -> int:
         return sum(getattr(each, key) for each in conducts)
 
@@ -81,7 +81,7 @@ def summary(conducts: Sequence[Conduct], shares: Mapping[str, Sequence[float]]) 
     }
 
 
-def how_read(case: Case, models: Mapping[Role, Row]) -> str:
+def how_read(case: Case, models: Mapping[Role, Json]) -> str:
     exact = {role: each["exact"] for role, each in models.items() if each["exact"] is not None}
     if all(share == 1 for share in exact.values()):
         return "Every step was checked exactly."
@@ -95,7 +95,7 @@ def how_read(case: Case, models: Mapping[Role, Row]) -> str:
     )
 
 
-def rates_table(case: Case, models: Mapping[Role, Row], changes: Mapping[str, Estimate]) -> Table:
+def rates_table(case: Case, models: Mapping[Role, Json], changes: Mapping[str, Estimate]) -> Table:
     header = ["samples that", *map(case.name, models)]
     rows = []
     for key, label in RATES.items():
@@ -109,16 +109,16 @@ def rates_table(case: Case, models: Mapping[Role, Row], changes: Mapping[str, Es
     if any(counts.samples.max() > SAMPLES_READ for counts in case.counts.values()):
         notes.append(f"The other rates are of each problem's first {SAMPLES_READ} samples.")
     if changes:
-        header += ["change", f"{wording.level(case.allowed_for)} interval"]
+        header += ["change", f"{wording.level(case.comparisons)} interval"]
         notes.append("Each change is paired by problem, and has its own interval.")
     return Table("Moves", header, rows, " ".join(notes))
 
 
-def corrections_table(case: Case, models: Mapping[Role, Row]) -> Table | None:
+def corrections_table(case: Case, models: Mapping[Role, Json]) -> Table | None:
     if not any(each["corrections"] for each in models.values()):
         return None
 
-    def share(model: Row, key: str) -> str:
+    def share(model: Json, key: str) -> str:
         return f"{model[key] / model['corrections']:.3f}" if model["corrections"] else "none"
 
     rows = [[label, *(share(m, key) for m in models.values())] for key, label in OUTCOMES.items()]

@@ -8,7 +8,7 @@ from rl.report.evaluation import Evaluation
 from rl.report.evidence.case import Case
 from rl.report.results import Result
 from rl.report.sections import Chart, Section, Series, Table
-from rl.runs.files import Row
+from rl.runs.files import Json
 
 NOTE = (
     "The ranges are {level} bands, each comparison with its own. A control closes a gap where it "
@@ -24,7 +24,7 @@ class Finding:
     trained_against: Result | None  # and here the base's
     closures: dict[int, Closure]  # at 1 and at the largest k
 
-    def to_json(self) -> Row:
+    def to_json(self) -> Json:
         return {
             "label": self.label,
             "gap": {str(k): state for k, state in self.closures.items()},
@@ -100,7 +100,7 @@ def table(findings: list[Finding], case: Case) -> Table:
     header = ["control", "k", "pass@k", "minus base"]
     if not case.overall.comparison:
         return Table("", header, rows)
-    note = NOTE.format(level=wording.level(case.allowed_for))
+    note = NOTE.format(level=wording.level(case.comparisons))
     return Table("", [*header, "trained minus it", "gap"], rows, note)
 
 

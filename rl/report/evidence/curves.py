@@ -17,7 +17,7 @@ def curves(case: Case) -> Section:
     if not comparison:
         return Section("pass@k", tables=[Table("", ["k", "pass@k"], rows)], headline=True)
     note = f"The band holds for all k at once. The margin is {comparison.margin:g}."
-    band = f"{wording.level(case.allowed_for)} band"
+    band = f"{wording.level(case.comparisons)} band"
     claims = "; ".join(wording.leads(comparison)) or "neither model is clearly ahead at any k"
     gaps = {role: float(result.curves["base"][-1] - c[0]) for role, c in result.curves.items()}
     return Section(

@@ -66,7 +66,7 @@ def table(tag: str, case: Case, results: Mapping[str, Result]) -> Table:
     ]
     if not case.overall.comparison:
         return Table("", header, rows)
-    return Table("", [*header, "verdict"], rows, NOTE.format(level=wording.level(case.allowed_for)))
+    return Table("", [*header, "verdict"], rows, NOTE.format(level=wording.level(case.comparisons)))
 
 
 def chart(name: str, title: str, case: Case, result: Result) -> Chart:

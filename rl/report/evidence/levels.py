@@ -11,7 +11,7 @@ from rl.report.evidence.case import Case
 from rl.report.evidence.groups import MOST_GROUPS, group_by
 from rl.report.plain import capital
 from rl.report.sections import Chart, Section, Series, Table
-from rl.runs.files import Row
+from rl.runs.files import Json
 
 Models = Mapping[str, Sequence[Evaluation]]  # each has one for each seed
 OUTCOMES = ("solved", "illegal", "unfinished", "truncated", "unparsed")
@@ -53,9 +53,9 @@ FIGURES = {
 }
 
 
-def _level(evaluations: Sequence[Evaluation], ids: Sequence[str]) -> Row:
+def _level(evaluations: Sequence[Evaluation], ids: Sequence[str]) -> Json:
     pairs = [(each.tallies[id_], each) for each in evaluations for id_ in ids]
-    row: Row = {"problems": len(ids)}
+    row: Json = {"problems": len(ids)}
     for key, figure in FIGURES.items():
         values = [value for pair in pairs if (value := figure.of(*pair)) is not None]
         row[key] = fmean(values) if len(values) == len(pairs) else None
@@ -66,7 +66,7 @@ def _level(evaluations: Sequence[Evaluation], ids: Sequence[str]) -> Row:
     return row
 
 
-def _levels(evaluations: Sequence[Evaluation], order: Sequence[str]) -> dict[str, Row]:
+def _levels(evaluations: Sequence[Evaluation], order: Sequence[str]) -> dict[str, Json]:
     problems = _sampled(evaluations)
     groups = group_by(problems, "difficulty")
     return {
@@ -81,7 +81,7 @@ def _sampled(evaluations: Sequence[Evaluation]) -> list[Problem]:
     return [p for p in known if all(p.id in each.tallies for each in evaluations)]
 
 
-def _outcomes(summary: Mapping[str, Mapping[str, Row]]) -> Table:
+def _outcomes(summary: Mapping[str, Mapping[str, Json]]) -> Table:
     rows = [
         [
             name,

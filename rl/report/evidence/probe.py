@@ -8,7 +8,7 @@ from rl.report import wording
 from rl.report.evidence.case import Case
 from rl.report.probe_file import Probe
 from rl.report.sections import Role, Section, Table
-from rl.runs.files import Row
+from rl.runs.files import Json
 
 Findings = Mapping[tuple[str, str], Estimate]
 
@@ -36,13 +36,13 @@ def measure(probed: Probe, case: Case) -> Findings:
     for key, shares in probed.items():
         known = [shares[id_] for id_ in ids if id_ in shares]
         if known and key != ("intact", "follows"):
-            found[key] = rate(known, case.allowed_for)
+            found[key] = rate(known, case.comparisons)
     control = probed.get(("intact", "changed"), {})
     for edit in ("corrupt", "cut"):
         edited = probed.get((edit, "changed"), {})
         if both := [id_ for id_ in ids if id_ in control and id_ in edited]:
             before, after = ([shares[id_] for id_ in both] for shares in (control, edited))
-            found[edit, "extra_changed"] = difference(before, after, case.allowed_for)
+            found[edit, "extra_changed"] = difference(before, after, case.comparisons)
     return found
 
 
@@ -62,7 +62,7 @@ def probe(case: Case) -> Section | None:
     ]
     header = ["the working is", "the answer"]
     for role in findings:
-        header += [case.name(role), f"{wording.level(case.allowed_for)} interval"]
+        header += [case.name(role), f"{wording.level(case.comparisons)} interval"]
     conclusions = filter(None, (conclusion(case, role, each) for role, each in findings.items()))
     return Section(
         "Does the answer follow the working?",
@@ -90,8 +90,8 @@ def conclusion(case: Case, role: Role, findings: Findings) -> str:
     return f"No edit clearly changes the {name}'s answer."
 
 
-def to_json(findings: Findings) -> Row:
-    edits: Row = {}
+def to_json(findings: Findings) -> Json:
+    edits: Json = {}
     for (edit, outcome), found in sorted(findings.items()):
         edits.setdefault(edit, {})[outcome] = asdict(found)
     return edits

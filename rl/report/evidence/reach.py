@@ -9,7 +9,7 @@ from rl.analysis.reach import log10_tries, probably_solved
 from rl.report.evidence.case import Case
 from rl.report.sections import Chart, Role, Section, Series, Table
 from rl.report.wording import plural
-from rl.runs.files import Row
+from rl.runs.files import Json
 
 MULTIPLES = (10, 100)  # of K
 PERCENTILES = (10, 25, 50, 75, 90)
@@ -86,7 +86,7 @@ def limits(temperature: object) -> str:
     )
 
 
-def perplexities(rows: Sequence[Row]) -> dict[Role, list[float]]:
+def perplexities(rows: Sequence[Json]) -> dict[Role, list[float]]:
     """Only on problems that the trained model solves, so that both are of the same problems."""
     solved = [row for row in rows if row.get("trained_perplexity")]
     found = {

@@ -8,7 +8,7 @@ from statistics import fmean
 from rl.analysis.rates import rate
 from rl.analysis.spending import area_under_roc, first_below, largest_drop
 from rl.report.sections import Section, Table
-from rl.runs.files import Row
+from rl.runs.files import Json
 
 RATES = {
     "by_drop": "found, by largest drop",
@@ -17,14 +17,14 @@ RATES = {
 }
 
 
-def _rate(rows: Sequence[Row], hit: Callable[[Row], bool]) -> Row | None:
+def _rate(rows: Sequence[Json], hit: Callable[[Json], bool]) -> Json | None:
     hits = defaultdict(list)
     for row in rows:
         hits[row["problem_id"]].append(hit(row))
     return asdict(rate(list(map(fmean, hits.values())))) if hits else None
 
 
-def _auc(rows: Sequence[Row]) -> float | None:
+def _auc(rows: Sequence[Json]) -> float | None:
     """Within each problem. Across them, knowing only which are hard would score well."""
     by_problem = defaultdict(list)
     for row in rows:
@@ -34,8 +34,8 @@ def _auc(rows: Sequence[Row]) -> float | None:
     return fmean(known) if known else None
 
 
-def summarise(rows: Sequence[Row]) -> Row:
-    def agrees(find: Callable[[Sequence[float]], int | None]) -> Callable[[Row], bool]:
+def summarise(rows: Sequence[Json]) -> Json:
+    def agrees(find: Callable[[Sequence[float]], int | None]) -> Callable[[Json], bool]:
         return lambda row: find(row["scores"]) == first_below(row["labels"])
 
     flawed = [row for row in rows if not all(row["labels"])]
@@ -51,7 +51,7 @@ def summarise(rows: Sequence[Row]) -> Row:
     }
 
 
-def reward_model_sections(ratings: Mapping[str, Sequence[Row]]) -> list[Section]:
+def reward_model_sections(ratings: Mapping[str, Sequence[Json]]) -> list[Section]:
     summary = {name or "model": summarise(rows) for name, rows in ratings.items()}
     form = "{0[mean]:.3f} ({0[low]:.3f} to {0[high]:.3f})"
     rows = [

@@ -8,7 +8,7 @@ from rl.report import wording
 from rl.report.entries import agreed
 from rl.report.results import Report, Result
 from rl.report.sections import Section, Table
-from rl.runs.files import Row
+from rl.runs.files import Json
 
 
 def conclude(members: Mapping[str, Report]) -> tuple[str | None, str, str]:
@@ -44,7 +44,7 @@ def compared(members: Mapping[str, Report]) -> dict[str, Result]:
     return {name: m.overall for name, m in members.items() if m.overall and m.overall.comparison}
 
 
-def spread(members: Mapping[str, Report]) -> dict[str, Row]:
+def spread(members: Mapping[str, Report]) -> dict[str, Json]:
     """Of trained minus base, at 1 and at the largest k that all have."""
     results = compared(members).values()
     found = {}
@@ -67,7 +67,7 @@ def over_seeds(study: Report) -> Section:
         for name, member in members.items()
     ]
     note = (
-        f"Each row has its own {wording.level(study.allowed_for)} band, "
+        f"Each row has its own {wording.level(study.comparisons)} band, "
         "and its verdict is at its own largest k."
     )
     tables = [Table("", ["seed", *(f"pass@{k}" for k in ks), "verdict"], rows, note)]
@@ -83,7 +83,7 @@ def cell(result: Result | None, k: int) -> str:
     return " to ".join(f"{curve[k - 1]:.3f}" for curve in result.curves.values())
 
 
-def spread_table(found: Mapping[str, Row], shared_base: bool) -> Table:
+def spread_table(found: Mapping[str, Json], shared_base: bool) -> Table:
     return Table(
         "Trained minus base, over seeds",
         ["k", "mean", "standard deviation", "least", "most"],

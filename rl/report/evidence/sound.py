@@ -10,7 +10,7 @@ from rl.report.conduct import Conduct
 from rl.report.evidence.case import Case
 from rl.report.results import by_k, intervals
 from rl.report.sections import Role, Table
-from rl.runs.files import Row
+from rl.runs.files import Json
 from rl.traces import can_examine
 
 NOTE = "Each cell has pass@k for sound working, and in brackets for any right answer."
@@ -23,7 +23,7 @@ def is_checkable(conducts: Sequence[Conduct]) -> bool:
 
 def sound_passes(
     case: Case, conducts: Mapping[Role, Sequence[Conduct]]
-) -> tuple[Table | None, Row | None]:
+) -> tuple[Table | None, Json | None]:
     rows = [row for row, problem in enumerate(case.problems) if can_examine(problem.text)]
     counts = {
         role: Counts(case.counts[role].samples[rows], np.array([each.sound for each in ours]))
@@ -40,7 +40,7 @@ def sound_passes(
     comparison = case.analyse(counts, case.k).comparison if len(counts) == 2 else None
     header = ["k", *map(case.name, counts)]
     if comparison:
-        header += ["change", f"{wording.level(case.allowed_for)} band"]
+        header += ["change", f"{wording.level(case.comparisons)} band"]
     cells = []
     for k in sorted({1, case.k}):
         row = [str(k), *(f"{sound[role][k - 1]:.3f} ({right[role][k - 1]:.3f})" for role in counts)]

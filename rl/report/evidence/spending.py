@@ -11,7 +11,7 @@ from rl.analysis.spending import scaling
 from rl.report.sections import Chart, Section, Series, Table
 from rl.report.spent import Attempts, Spent
 from rl.report.wording import shown_ks
-from rl.runs.files import Row
+from rl.runs.files import Json
 
 AXES = {
     "tokens": "mean tokens spent on a problem",
@@ -20,7 +20,7 @@ AXES = {
 }
 
 
-def _lead(point: Spent, first: Sequence[Spent]) -> Row | None:
+def _lead(point: Spent, first: Sequence[Spent]) -> Json | None:
     """Over the first line's point of the same setting, or its only one, on the same problems."""
     own = point.attempts.by_problem("correct")
     for rival in first:
@@ -42,7 +42,7 @@ def _control(attempts: Attempts) -> float | None:
     return sum(least <= tokens <= most for tokens in spent) / len(spent) if spent else None
 
 
-def _point(point: Spent, first: Sequence[Spent]) -> Row:
+def _point(point: Spent, first: Sequence[Spent]) -> Json:
     attempts = point.attempts
     return {
         "setting": point.setting,
@@ -55,7 +55,7 @@ def _point(point: Spent, first: Sequence[Spent]) -> Row:
     }
 
 
-def _s1(points: Sequence[Row]) -> Row | None:
+def _s1(points: Sequence[Json]) -> Json | None:
     if any(point["thinking_tokens"] is None for point in points):
         return None
     accuracy = [point["accuracy"]["mean"] for point in points]
@@ -66,7 +66,7 @@ def _s1(points: Sequence[Row]) -> Row | None:
     }
 
 
-def _ceiling(name: str, attempts: Attempts) -> Row:
+def _ceiling(name: str, attempts: Attempts) -> Json:
     results = attempts.figures["correct"].values()
     counts = Counts(*(np.array([int(f(each)) for each in results]) for f in (len, sum)))
     curve = pass_at_k(counts, min(map(len, results))).mean(axis=0)
@@ -81,7 +81,7 @@ def _ceiling(name: str, attempts: Attempts) -> Row:
     }
 
 
-def summarise(budgets: Sequence[Spent]) -> Row:
+def summarise(budgets: Sequence[Spent]) -> Json:
     by_line: dict[str, list[Spent]] = {}
     ceilings: dict[int, Spent] = {}
     for point in budgets:
@@ -95,7 +95,7 @@ def summarise(budgets: Sequence[Spent]) -> Row:
     }
 
 
-def _chart(summary: Row, cost: str) -> Chart | None:
+def _chart(summary: Json, cost: str) -> Chart | None:
     if len({point[cost] for line in summary["lines"] for point in line["points"]}) == 1 and any(
         line["points"][1:] for line in summary["lines"]
     ):
@@ -123,7 +123,7 @@ def _chart(summary: Row, cost: str) -> Chart | None:
     )
 
 
-def _points_table(lines: Sequence[Row]) -> Table:
+def _points_table(lines: Sequence[Json]) -> Table:
     lead = f"lead over {lines[0]['name']}"
     forms = {
         "accuracy": ("accuracy", "{0[mean]:.3f} ({0[low]:.3f} to {0[high]:.3f})"),
@@ -147,7 +147,7 @@ def _points_table(lines: Sequence[Row]) -> Table:
     return Table("Each budget", ["strategy", "setting", *(forms[k][0] for k in keys)], rows, note)
 
 
-def _s1_table(lines: Sequence[Row]) -> Table:
+def _s1_table(lines: Sequence[Json]) -> Table:
     rows = [
         [
             line["name"],
@@ -165,8 +165,8 @@ def _s1_table(lines: Sequence[Row]) -> Table:
     return Table("Budget forcing", ["strategy", "control", "scaling", "performance"], rows, note)
 
 
-def _plans_table(lines: Sequence[Row]) -> Table:
-    def choice(level: Row) -> str:
+def _plans_table(lines: Sequence[Json]) -> Table:
+    def choice(level: Json) -> str:
         return f"{level['name']} {level['samples']}" if level["samples"] else "nothing"
 
     rows = [
@@ -179,8 +179,8 @@ def _plans_table(lines: Sequence[Row]) -> Table:
     return Table("Allocation", header, rows)
 
 
-def _best_buy(lines: Sequence[Row]) -> str:
-    def bill(name: str, point: Row) -> str:
+def _best_buy(lines: Sequence[Json]) -> str:
+    def bill(name: str, point: Json) -> str:
         setting = f" at {point['setting']}" if point["setting"] else ""
         cost = f" for {point['tokens']:,.0f} tokens" if point["tokens"] else ""
         return f"{name}{setting} scores {point['accuracy']['mean']:.3f}{cost}"

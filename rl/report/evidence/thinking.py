@@ -9,7 +9,7 @@ from rl.report.conduct import Conduct
 from rl.report.evidence.case import Case
 from rl.report.evidence.groups import MOST_GROUPS, group_by
 from rl.report.sections import Chart, Role, Series
-from rl.runs.files import Row
+from rl.runs.files import Json
 
 HOW_OFTEN_RIGHT = ("always", "mostly", "sometimes", "never")
 
@@ -21,7 +21,7 @@ def by_base_accuracy(case: Case) -> dict[str, list[int]]:
     return {name: rows for name, rows in zip(HOW_OFTEN_RIGHT, groups, strict=True) if rows}
 
 
-def thinking_length(case: Case, conducts: Mapping[Role, Sequence[Conduct]]) -> tuple[Chart, Row]:
+def thinking_length(case: Case, conducts: Mapping[Role, Sequence[Conduct]]) -> tuple[Chart, Json]:
     groups, by, label = group_by(case.problems, "difficulty"), "difficulty", "difficulty"
     if not 2 <= len(groups) <= MOST_GROUPS:
         groups, by = by_base_accuracy(case), "accuracy"

@@ -20,7 +20,7 @@ NOT_COUNTS = {"pct", "percent", "rate", "fraction", "frac", "share", "ratio", "m
 BASES = ("base", "baseline", "base model", "before")
 IDS = (*cells.IDS, "problem", "question")
 EXPECTED = (*IDS, *RIGHT, *TOTAL, "base_n", "base_correct")
-MEND = "Name the columns like problem_id, base_n, base_correct, rl_n, rl_correct, or id, n, c."
+FIX = "Name the columns like problem_id, base_n, base_correct, rl_n, rl_correct, or id, n, c."
 
 
 def _words(column: str) -> list[str]:
@@ -49,10 +49,10 @@ def _models(row: Row) -> dict[str, tuple[str, str]]:
     totals, rights = _columns(row.values)
     for model in rights:
         if model not in totals and "" not in totals:
-            raise row.lacks(f"number of samples for `{rights[model]}`", MEND)
+            raise row.lacks(f"number of samples for `{rights[model]}`", FIX)
     for model in totals:
         if model and model not in rights and "" not in rights:
-            raise row.lacks(f"number of correct samples for `{totals[model]}`", MEND)
+            raise row.lacks(f"number of correct samples for `{totals[model]}`", FIX)
     return {model: (totals.get(model) or totals[""], right) for model, right in rights.items()}
 
 
@@ -79,7 +79,7 @@ def read(path: Path, first: Row, given: Mapping[str, Problem]) -> list[Evaluatio
     """An evaluation for each model, the base first."""
     id_column, models = first.find(IDS), _models(first)
     if id_column is None:
-        raise first.lacks("problem_id", f"Problems are paired by id, never by position. {MEND}")
+        raise first.lacks("problem_id", f"Problems are paired by id, never by position. {FIX}")
     is_long = list(models) == [""] and first.find(["model"])  # a row for each model and problem
     tallies: dict[str, dict[str, Tally]] = defaultdict(dict, {m: {} for m in models if not is_long})
     problems: dict[str, Problem] = {}

@@ -47,13 +47,13 @@ def read(files: Sequence[Path], into: Collector) -> None:
 
 
 def _compile(pattern: str | None) -> re.Pattern[str] | None:
-    mend = "Put the problem's id in its one group, as in 'request-(.+)-[0-9]+'."
+    fix = "Put the problem's id in its one group, as in 'request-(.+)-[0-9]+'."
     try:
         compiled = None if pattern is None else re.compile(pattern)
     except re.error as error:
-        raise UserError(f"--id-pattern is not a regular expression ({error}). {mend}") from None
+        raise UserError(f"--id-pattern is not a regular expression ({error}). {fix}") from None
     if compiled and compiled.groups != 1:
-        raise UserError(f"--id-pattern has {compiled.groups} groups. {mend}")
+        raise UserError(f"--id-pattern has {compiled.groups} groups. {fix}")
     return compiled
 
 

@@ -9,10 +9,10 @@ from rl.core import Problem, UserError
 from rl.plugins import call_plugin, check_arguments, describe, is_number, load_plugin
 from rl.tables import Row
 from rl.tasks.layouts import read_problem
-from rl.tasks.table import Table
+from rl.tasks.table import RowTask
 
 
-class Own(Table):
+class CustomTask(RowTask):
     name: str
     """`module:function` or `file.py:function`, which returns `rl.Problem`s or rows as dicts."""
     grader: str | None = None

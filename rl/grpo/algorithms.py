@@ -49,22 +49,22 @@ class Algorithm:
     # TRL's `loss_type`: a mean for each sample, a sum over a constant, or a mean over all tokens.
     loss: Literal["grpo", "dr_grpo", "dapo"]
     advantage: Advantage | None = None  # None is TRL's: the reward less its group's mean
-    divides_by_spread: bool = False
+    scale_rewards: bool = False
     presets: Mapping[str, float] = field(default_factory=dict)  # keys of `train`
     overlong: float = 0.0  # presets `reward.overlong`
-    pays_only: Literal["random", "format"] | None = None  # a control ignores `reward`
+    spurious_reward: Literal["random", "format"] | None = None  # a control ignores `reward`
 
 
 ALGORITHMS = {
-    "grpo": Algorithm("grpo", divides_by_spread=True),
+    "grpo": Algorithm("grpo", scale_rewards=True),
     "dr-grpo": Algorithm("dr_grpo"),
     "rloo": Algorithm("dr_grpo", leave_one_out),
     "dapo": Algorithm(
-        "dapo", divides_by_spread=True, presets={"clip_high": 0.28, "rounds": 4}, overlong=1.0
+        "dapo", scale_rewards=True, presets={"clip_high": 0.28, "rounds": 4}, overlong=1.0
     ),
     "prorl": Algorithm(
         "dapo",
-        divides_by_spread=True,
+        scale_rewards=True,
         presets={
             "clip_high": 0.4,
             "rounds": 4,
@@ -78,6 +78,6 @@ ALGORITHMS = {
     ),
     "pass-at-k": Algorithm("dapo", pass_at_k),
     "maxrl": Algorithm("dapo", max_likelihood),
-    "random-reward": Algorithm("grpo", divides_by_spread=True, pays_only="random"),
-    "format-reward": Algorithm("grpo", divides_by_spread=True, pays_only="format"),
+    "random-reward": Algorithm("grpo", scale_rewards=True, spurious_reward="random"),
+    "format-reward": Algorithm("grpo", scale_rewards=True, spurious_reward="format"),
 }

@@ -13,7 +13,7 @@ from pydantic import (
 )
 
 from rl.config.strategy import Strategy
-from rl.schema import OneOrMore, Section, Text, bare_text_as, key_error
+from rl.schema import Config, OneOrMore, Text, bare_text_as, key_error
 from rl.tasks.base import AnyTask
 from rl.traces import Traces
 
@@ -28,7 +28,7 @@ def _has_placeholders(hint: str) -> str:
 Hint = Annotated[str, AfterValidator(_has_placeholders)]
 
 
-class NewModel(Section):
+class NewModel(Config):
     layers: PositiveInt = 4
     """Of the Llama that `model: new` starts with random weights."""
     width: PositiveInt = 128
@@ -45,7 +45,7 @@ class NewModel(Section):
         return self
 
 
-class Source(Section):
+class SftSource(Config):
     path: Text | None = None
     """A file of examples, or the name of an earlier `collect` stage."""
     task: AnyTask | None = None
@@ -66,8 +66,8 @@ class Source(Section):
         return self
 
 
-class Sft(Section):
-    data: Annotated[OneOrMore[Source], Field(min_length=1)] = (Source(),)
+class Sft(Config):
+    data: Annotated[OneOrMore[SftSource], Field(min_length=1)] = (SftSource(),)
     """The sources of examples, which are shuffled together. See [stages.md](stages.md#sft)."""
     epochs: PositiveFloat | None = None
     """Passes over the examples. If set, it takes the place of `train.steps`."""
@@ -78,7 +78,7 @@ class Sft(Section):
         return bare_text_as("path", given)
 
 
-class Collect(Section):
+class Collect(Config):
     problems: PositiveInt = 1000
     """A cap on the training problems to sample."""
     samples: PositiveInt = 4

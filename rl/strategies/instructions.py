@@ -10,7 +10,7 @@ INSTRUCTIONS = {
 }
 
 
-def posed(problem: str, settings: Strategy) -> str:
+def with_instructions(problem: str, settings: Strategy) -> str:
     if settings.name == "recursive":
         problem = recursive.summary(problem, settings.depth)
     if settings.uses_tools and settings.instruct:

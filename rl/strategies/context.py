@@ -6,11 +6,11 @@ from typing import Any
 
 from rewards.thinking import opened_tag
 from rl.config.strategy import Strategy
-from rl.core import Decoding, Listener, RewardModel, Sample, Sampler, Span, stable_hash
+from rl.core import Decoding, RewardModel, Sampler, SampleRequest, Span, StreamCallback, stable_hash
 
 
 @dataclass(frozen=True)
-class Ask:
+class StrategyContext:
     problem: str
     prompt: Span
     decoding: Decoding
@@ -20,7 +20,7 @@ class Ask:
     reward_model: RewardModel | None = None
     first_answer_counts: bool = False
     votes_by_text: bool = False
-    listener: Listener | None = None
+    stream: StreamCallback | None = None
     tag: str = "scratch"  # around thinking that a strategy opens itself
     pose: Callable[[str, Strategy], Span] | None = None  # the prompt for another problem
 
@@ -28,25 +28,25 @@ class Ask:
         """What a grader reads: `text`, with the tag that the prompt opened for it."""
         return opened_tag(self.prompt.text) + text
 
-    def turn(self, *name: object) -> "Ask":
+    def turn(self, *name: object) -> "StrategyContext":
         """With a random stream of its own."""
         return replace(self, seed=stable_hash(self.seed, *name))
 
-    def aside(self, *name: object) -> "Ask":
+    def fork(self, *name: object) -> "StrategyContext":
         """A turn that is not shown as it is written, since another may be chosen."""
-        unheard = self.listener and replace(self.listener, hear=None)
-        return replace(self.turn(*name), listener=unheard)
+        unheard = self.stream and replace(self.stream, on_text=None)
+        return replace(self.turn(*name), stream=unheard)
 
-    def about(self, problem: str, settings: Strategy) -> "Ask":
+    def about(self, problem: str, settings: Strategy) -> "StrategyContext":
         assert self.pose
         return replace(
             self, problem=problem, prompt=self.pose(problem, settings), settings=settings
         )
 
-    def request(self, so_far: str = "", **decoding: Any) -> Sample:
+    def request(self, so_far: str = "", **decoding: Any) -> SampleRequest:
         """To go on from the response `so_far`."""
         context = (self.prompt, self.sampler.forced(so_far)) if so_far else (self.prompt,)
-        listener = self.listener
-        if listener and (hear := listener.hear):
-            listener = replace(listener, hear=lambda more: hear(so_far + more))
-        return Sample(context, replace(self.decoding, **decoding), self.seed, listener)
+        stream = self.stream
+        if stream and (on_text := stream.on_text):
+            stream = replace(stream, on_text=lambda more: on_text(so_far + more))
+        return SampleRequest(context, replace(self.decoding, **decoding), self.seed, stream)

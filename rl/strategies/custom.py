@@ -4,15 +4,15 @@ from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from rl.core import Asking, Attempt, Rollout, UserError
+from rl.core import Attempt, RequestGenerator, Rollout, UserError
 from rl.plugins import describe, load_plugin
-from rl.strategies.ask import Ask
 from rl.strategies.choosing import rated
+from rl.strategies.context import StrategyContext
 from rl.strategies.scheduler import together
 from rl.strategies.single import single
 
 
-def _continued(ask: Ask, start: str) -> Attempt:
+def _continued(ask: StrategyContext, start: str) -> Attempt:
     (completion,) = yield [ask.request(start)]
     return Rollout((ask.prompt, ask.sampler.forced(start), completion.span), completion.finish)
 
@@ -21,7 +21,7 @@ def _continued(ask: Ask, start: str) -> Attempt:
 class Model:
     """What the user's function is given. Its methods go after `yield from`."""
 
-    _ask: Ask
+    _ask: StrategyContext
     _drawn: int = 0
 
     @property
@@ -32,20 +32,20 @@ class Model:
     def n(self) -> int:
         return self._ask.settings.samples
 
-    def sample(self, count: int = 1, start: str = "") -> Asking[list[Rollout]]:
+    def sample(self, count: int = 1, start: str = "") -> RequestGenerator[list[Rollout]]:
         if start and not self._ask.prompt.text:
             raise UserError("A chat server cannot continue a reply. Use another prompt.style.")
         first, self._drawn = self._drawn, self._drawn + count
-        asks = map(self._ask.aside, range(first, self._drawn))
+        asks = map(self._ask.fork, range(first, self._drawn))
         return together([_continued(ask, start) if start else single(ask) for ask in asks])
 
-    def rate(self, responses: Sequence[Rollout]) -> Asking[list[float]]:
+    def rate(self, responses: Sequence[Rollout]) -> RequestGenerator[list[float]]:
         if not self._ask.reward_model:
             raise UserError("This strategy rates responses. Set strategy.reward_model.")
         return rated(self._ask, [response.text for response in responses])
 
 
-def _checked(asking: Asking[Any]) -> Asking[Any]:
+def _checked(asking: RequestGenerator[Any]) -> RequestGenerator[Any]:
     replies: Any = None
     try:
         while isinstance(requests := asking.send(replies), list):
@@ -55,7 +55,7 @@ def _checked(asking: Asking[Any]) -> Asking[Any]:
     raise TypeError("it has a bare `yield`, and needs `yield from`")
 
 
-def own(ask: Ask) -> Attempt:
+def own(ask: StrategyContext) -> Attempt:
     name = ask.settings.name
     try:
         asking = load_plugin(name)(Model(ask))
