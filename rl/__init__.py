@@ -1,5 +1,7 @@
 """rlvr-lab. The public API is what `__all__` names; everything else is internal."""
 
+from rl.api import evaluate, load, pass_at_k, run, train
 from rl.core import Problem, UserError
+from rl.result import Result
 
-__all__ = ["Problem", "UserError"]
+__all__ = ["Problem", "Result", "UserError", "evaluate", "load", "pass_at_k", "run", "train"]

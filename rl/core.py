@@ -43,6 +43,13 @@ class Problem:
 
 
 class Task(Protocol):
+    @property
+    def answer(self) -> Literal["last", "first"]:
+        """Which of a response's answers counts."""
+
+    @property
+    def votes_by_text(self) -> bool: ...
+
     def problems(self, split: Split) -> Sequence[Problem]:
         """The split's problems, in a fixed order whose every prefix is a fair sample."""
 
@@ -51,13 +58,13 @@ class Task(Protocol):
 
 @dataclass(frozen=True)
 class Span:
-    """A stretch of a rollout. Its role decides whether it carries loss and whether it is billed."""
+    """A stretch of a rollout. Its role decides whether it carries loss and counts as usage."""
 
     role: Role
     text: str
     tokens: Tokens = ()  # empty where a backend hides them
     logprobs: tuple[float, ...] = ()  # of `tokens`, under the distribution they were drawn from
-    hidden_tokens: int = 0  # billed by the backend, but not shown
+    hidden_tokens: int = 0  # counted by the backend, but not shown
     chat: Chat = ()  # a prompt's messages, for backends that apply the chat template themselves
 
     @property
@@ -126,7 +133,7 @@ class Decoding:
 
 @dataclass(frozen=True)
 class StreamCallback:
-    """Someone who waits for a sample. Only the local backend tells them of it as it grows."""
+    """A client that waits for a sample. Only the local backend streams it as it grows."""
 
     is_cancelled: Callable[[], bool]
     on_text: Callable[[str], None] | None = None  # the text so far, which is never taken back
@@ -161,7 +168,7 @@ class Completion:
 
 @dataclass(frozen=True)
 class RewardRequest:
-    """A request for the reward model's opinion of each step of `response`."""
+    """A request for the reward model's score of each step of `response`."""
 
     problem: str
     response: str

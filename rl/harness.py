@@ -9,8 +9,18 @@ from rewards.thinking import opened_tag
 from rl.config.recipe import Recipe
 from rl.config.strategy import Strategy
 from rl.console import warn
-from rl.core import Decoding, Problem, RewardModel, Rollout, Sampler, Span, Task, UserError
-from rl.prompts import PromptFormat, choose_format
+from rl.core import (
+    Decoding,
+    Problem,
+    RewardModel,
+    Rollout,
+    Sampler,
+    SampleRequest,
+    Span,
+    Task,
+    UserError,
+)
+from rl.prompts import PromptFormat, PromptKeys, choose_format
 from rl.strategies import start_attempt
 from rl.strategies.context import StrategyContext
 from rl.strategies.instructions import with_instructions
@@ -61,20 +71,27 @@ class Harness:
         limit = self.sampler.context_length
         return not limit or prompt.length + self.decoding.max_tokens <= limit
 
-    def _pose(self, problem: str, strategy: Strategy) -> Span:
+    def _prompt_for(self, problem: str, strategy: Strategy) -> Span:
         """Whole: a sub-call on part of its piece would be wrong, and nobody would know."""
         return replace(self, truncates=False).prompt(Problem("", problem, ""), strategy)
 
     def ask(self, problem: str, prompt: Span, seed: int) -> StrategyContext:
-        first = getattr(self.task, "answer", None) == "first"
+        first, by_text = self.task.answer == "first", self.task.votes_by_text
         models = self.sampler, self.strategy, self.reward_model
         asked = problem, prompt, self.decoding, seed
-        by_text = getattr(self.task, "votes_by_text", False)
-        return StrategyContext(*asked, *models, first, by_text, tag=self.tag, pose=self._pose)
+        return StrategyContext(*asked, *models, first, by_text, tag=self.tag, pose=self._prompt_for)
 
     def roll_out(self, jobs: Sequence[tuple[Problem, int]]) -> list[Rollout]:
         problems = {problem.id: problem for problem, _ in jobs}
         prompts = {id_: self.prompt(problem) for id_, problem in problems.items()}
+        if self.strategy.is_plain:  # as in nearly every GRPO step: one request each, and no turns
+            replies = self.sampler.sample(
+                [SampleRequest((prompts[p.id],), self.decoding, seed) for p, seed in jobs]
+            )
+            return [
+                Rollout((prompts[problem.id], reply.span), reply.finish, notes=reply.notes)
+                for (problem, _), reply in zip(jobs, replies, strict=True)
+            ]
         attempts = [start_attempt(self.ask(p.text, prompts[p.id], seed)) for p, seed in jobs]
         return run_attempts(attempts, self.sampler, self.reward_model)
 
@@ -103,9 +120,14 @@ class Harness:
 
     def attempt(self, jobs: Sequence[tuple[Problem, int]]) -> list[Graded]:
         """One graded rollout for each (problem, seed)."""
+        return self.grade(jobs, self.roll_out(jobs)) if jobs else []
+
+    def grade(
+        self, jobs: Sequence[tuple[Problem, int]], rollouts: Sequence[Rollout]
+    ) -> list[Graded]:
         verdicts: dict[tuple[str, str], Verdict] = {}
         graded = []
-        for (problem, seed), rollout in zip(jobs, self.roll_out(jobs), strict=True):
+        for (problem, seed), rollout in zip(jobs, rollouts, strict=True):
             key = problem.id, response_of(rollout)
             if key not in verdicts:
                 verdicts[key] = self.task.grade(key[1], problem)
@@ -113,25 +135,18 @@ class Harness:
         return graded
 
 
-def eval_harness(recipe: Recipe, sampler: Sampler, hint: str | None = None) -> Harness:
-    """It draws single samples."""
-    prompt_format, settings = choose_format(recipe, sampler.has_chat_template, hint), recipe.eval
-    decoding = Decoding(
-        recipe.sampling.max_tokens,
-        settings.temperature,
-        settings.top_p,
-        settings.top_k,
-        prompt_format.stop,
-    )
-    task, truncates = recipe.task.source(settings.split), recipe.prompt.truncate
-    return Harness(
-        task, prompt_format, decoding, sampler, tag=recipe.traces.tag, truncates=truncates
-    )
+def make_harness(
+    keys: PromptKeys, task: Task, decoding: Decoding, sampler: Sampler, hint: str | None = None
+) -> Harness:
+    """It draws single samples, and stops them where its prompt format says."""
+    prompt = choose_format(keys, sampler.has_chat_template, hint)
+    decoding, truncates = replace(decoding, stop=prompt.stop), keys.prompt.truncate
+    return Harness(task, prompt, decoding, sampler, tag=keys.traces.tag, truncates=truncates)
 
 
-def training_harness(recipe: Recipe, sampler: Sampler) -> Harness:
+def training_harness(recipe: Recipe, task: Task, decoding: Decoding, sampler: Sampler) -> Harness:
     """Tools are part of the policy. A search or a vote only chooses among its samples."""
-    harness = eval_harness(recipe, sampler)
+    harness = make_harness(recipe, task, decoding, sampler)
     return with_strategy(harness, recipe.strategy) if recipe.strategy.uses_tools else harness
 
 
@@ -142,9 +157,9 @@ def with_strategy(harness: Harness, strategy: Strategy) -> Harness:
     if strategy.steps and not harness.sampler.can_recurse:
         raise UserError("strategy.steps is for a latent model, and this is none. Unset it.")
     reward_model = None
-    if strategy.rates and strategy.reward_model:
-        from rl.backends.reward_model import LocalRewardModel
+    if strategy.scorer:
+        from rl.reward_models.scorer import LocalRewardModel
 
-        reward_model = LocalRewardModel(strategy.reward_model)
+        reward_model = LocalRewardModel(strategy.scorer)
     decoding = replace(harness.decoding, steps=strategy.steps)
     return replace(harness, decoding=decoding, strategy=strategy, reward_model=reward_model)

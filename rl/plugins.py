@@ -1,24 +1,47 @@
 """A user's own function, named in a recipe as `module:function` or `path/to/file.py:function`."""
 
+import hashlib
 import importlib
 import importlib.util
 import inspect
 import math
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
+from itertools import count
 from pathlib import Path
 from types import ModuleType
 from typing import Any, SupportsFloat
 
 from rl.core import UserError, stable_hash
 
+IN_MEMORY = "<python>"  # stands for the module of a function that was passed to the Python API
+_in_memory: dict[str, Callable[..., Any]] = {}
+
+
+@contextmanager
+def plugins_in_memory() -> Iterator[Callable[[str, Callable[..., Any]], str]]:
+    """Yields `add(name, function)`, which gives the function a name that a recipe can hold."""
+
+    def add(name: str, function: Callable[..., Any]) -> str:
+        stem = f"{IN_MEMORY}:{name if name.isidentifier() else 'function'}"
+        specs = (stem + f"_{number}" * (number > 1) for number in count(1))
+        return next(spec for spec in specs if _in_memory.setdefault(spec, function) == function)
+
+    try:
+        yield add
+    finally:
+        _in_memory.clear()
+
 
 def _module_of(spec: str) -> ModuleType:
     where, _, name = spec.rpartition(":")
     if not where or not name.isidentifier():
         raise UserError(f"Cannot read {spec!r}. Write module:function or file.py:function.")
+    if where == IN_MEMORY:
+        raise UserError(f"{name} was an object in a Python program. Run that program again.")
     try:
         return _from_file(Path(where).expanduser().resolve()) if _is_file(where) else _named(where)
     except UserError:
@@ -29,6 +52,8 @@ def _module_of(spec: str) -> ModuleType:
 
 def load_plugin(spec: str) -> Callable[..., Any]:
     """Imports the module, and so runs it. Call this when the function is needed, not before."""
+    if spec in _in_memory:
+        return _in_memory[spec]
     module, (where, _, name) = _module_of(spec), spec.rpartition(":")
     function = getattr(module, name, None)
     if not callable(function):
@@ -57,10 +82,14 @@ def check_arguments(spec: str, *arguments: str) -> None:
         ) from None
 
 
-def files_of(spec: str) -> list[Path]:
-    """A built-in module has none."""
-    file = getattr(_module_of(spec), "__file__", None)
-    return [Path(file)] if file else []
+def code_digest(spec: str) -> str | None:
+    """Of the function's whole file, or of its own source if it was passed in memory."""
+    with suppress(OSError, TypeError):  # built-in functions have no source
+        if spec in _in_memory:
+            return f"{stable_hash(inspect.getsource(_in_memory[spec])):016x}"
+        content = Path(inspect.getfile(_module_of(spec))).read_bytes()
+        return f"{stable_hash([hashlib.blake2b(content).hexdigest()]):016x}"
+    return None
 
 
 def call_plugin(spec: str, function: Callable[..., Any], *given: Any, on: str) -> Any:

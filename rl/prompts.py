@@ -4,10 +4,12 @@ import random
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Protocol
 
-from rl.config.recipe import Recipe
+from rl.config.recipe import Prompt, Sampling
 from rl.core import Chat, Problem, UserError
-from rl.traces import write_response
+from rl.tasks.base import BaseTask
+from rl.traces import Traces, write_response
 
 CHAT = "{problem}\nReason step by step, and put your final answer in \\boxed{}."
 R1_ZERO = (
@@ -16,6 +18,19 @@ R1_ZERO = (
     "User: {problem}\nAssistant: <think>"
 )
 SCRATCHPAD = "{problem}\n"
+
+
+class PromptKeys(Protocol):
+    """The sections that shape a prompt. A `Recipe` has them, and so does an `EvalSpec`."""
+
+    @property
+    def task(self) -> BaseTask: ...
+    @property
+    def prompt(self) -> Prompt: ...
+    @property
+    def traces(self) -> Traces: ...
+    @property
+    def sampling(self) -> Sampling: ...
 
 
 @dataclass(frozen=True)
@@ -47,15 +62,15 @@ class HintedFormat(PromptFormat):
         return re.sub(r"\{(?:problem|answer)\}", lambda found: values[found[0]], self.template)
 
 
-def distinct_training_problems(recipe: Recipe) -> list[Problem]:
+def distinct_training_problems(keys: PromptKeys) -> list[Problem]:
     """A mix repeats problems to weight them."""
-    return list({problem.id: problem for problem in recipe.task.problems("train")}.values())
+    return list({problem.id: problem for problem in keys.task.problems("train")}.values())
 
 
-def shot_problems(recipe: Recipe) -> Sequence[Problem]:
-    if not (wanted := recipe.prompt.shots):
+def shot_problems(keys: PromptKeys) -> Sequence[Problem]:
+    if not (wanted := keys.prompt.shots):
         return []
-    distinct = distinct_training_problems(recipe)
+    distinct = distinct_training_problems(keys)
     if len(distinct) < wanted:
         raise UserError(
             f"prompt.shots is {wanted}, and the task has {len(distinct)} training problems to "
@@ -64,35 +79,37 @@ def shot_problems(recipe: Recipe) -> Sequence[Problem]:
     return distinct[:wanted]
 
 
-def _with_shots(recipe: Recipe, prompt_format: PromptFormat) -> PromptFormat:
+def _with_shots(keys: PromptKeys, prompt_format: PromptFormat) -> PromptFormat:
     """Worked examples go before the problem."""
-    rng, traces = random.Random(0), recipe.traces
+    rng, traces = random.Random(0), keys.traces
     shots = [
         prompt_format.fill(problem)
         + "".join(piece.text for piece in write_response(problem, traces, rng))
-        for problem in shot_problems(recipe)
+        for problem in shot_problems(keys)
     ]
     head = "\n\n".join(filter(None, [prompt_format.system, *shots]))
     return replace(prompt_format, system=head)
 
 
-def choose_format(recipe: Recipe, has_chat_template: bool, hint: str | None = None) -> PromptFormat:
+def choose_format(
+    keys: PromptKeys, has_chat_template: bool, hint: str | None = None
+) -> PromptFormat:
     """`hint` is a template that takes the place of the recipe's, and may show the answer."""
-    prompt, style = recipe.prompt, recipe.prompt.style
+    prompt, style = keys.prompt, keys.prompt.style
     if style == "auto":
         style = "chat" if has_chat_template and prompt.template is None else "few-shot"
-    # A taught model ends by itself. One that copies examples runs on, and working that comes
+    # A fine-tuned model ends by itself. One that copies examples runs on, and reasoning that comes
     # after the answer can no longer change it.
-    ends_at_answer = prompt.shots or recipe.traces.form == "answer-first"
+    ends_at_answer = prompt.shots or keys.traces.form == "answer-first"
     template, stop = {
         # The user's own examples may run over several lines, so a new line is no stop for them.
-        "few-shot": (recipe.task.few_shot, () if prompt.template else ("\n",)),
+        "few-shot": (keys.task.few_shot, () if prompt.template else ("\n",)),
         "chat": (CHAT, ()),
         "r1-zero": (R1_ZERO, ("</answer>",)),
         "scratchpad": (SCRATCHPAD, ("</answer>",) if ends_at_answer else ()),
     }[style]
-    chosen_stop = stop if recipe.sampling.stop is None else recipe.sampling.stop
+    chosen_stop = stop if keys.sampling.stop is None else keys.sampling.stop
     prompt_format = PromptFormat(
         style, prompt.template or template, prompt.system, chosen_stop
     ).with_hint(hint)
-    return _with_shots(recipe, prompt_format) if prompt.shots else prompt_format
+    return _with_shots(keys, prompt_format) if prompt.shots else prompt_format

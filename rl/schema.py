@@ -46,6 +46,14 @@ class Config(BaseModel):
             if isinstance(field.default, Config):
                 yield from (f"{name}.{key}" for key in field.default.dotted_keys())
 
+    def keys_set(self) -> Iterator[str]:
+        """The dotted keys that were given, and are not mere defaults."""
+        for name, field in type(self).model_fields.items():
+            if isinstance(field.default, Config):
+                yield from (f"{name}.{key}" for key in getattr(self, name).keys_set())
+            elif name in self.model_fields_set:
+                yield name
+
     @model_validator(mode="before")
     @classmethod
     def _refuse_strangers(cls, given: Any) -> Any:

@@ -4,15 +4,14 @@ import re
 from collections.abc import Iterator
 from dataclasses import fields, is_dataclass
 from inspect import isfunction, signature
-from typing import get_args
 
 import typer.main
 
 import rewards
 import rl
 from rl.cli.main import app
+from rl.config.kinds import KINDS
 from rl.config.load import shipped_recipes
-from rl.config.recipe import Recipe
 from rl.config.strategy import NAMES
 from rl.grpo.algorithms import ALGORITHMS
 from rl.serving.api import make_app
@@ -47,7 +46,7 @@ def recipe_keys() -> Iterator[str]:
 def surface() -> list[str]:
     names = {
         "recipe": shipped_recipes(),
-        "kind": get_args(Recipe.model_fields["kind"].annotation),
+        "kind": KINDS,
         "task": NAMED,
         "algorithm": ALGORITHMS,
         "strategy": NAMES,

@@ -9,6 +9,11 @@ import pytest
 import yaml
 
 from rl.config.load import load_recipe
+from rl.pipeline.plan import plan
+from tests import running
+
+# The first release's tests are never edited, and they import the pipeline from where it then was.
+sys.modules["rl.stages.pipeline"] = running
 
 os.environ.update(
     WANDB_MODE="disabled",
@@ -50,9 +55,6 @@ def adder(tmp_path_factory):
 @pytest.fixture(scope="session")
 def thinker(tmp_path_factory):
     """The path of a recipe whose model works two-digit sums in a scratchpad, often rightly."""
-    from rl.config.load import load_recipe
-    from rl.stages.pipeline import train_recipe
-
     folder = tmp_path_factory.mktemp("thinker")
     recipe = {
         "model": str(folder / "taught"),
@@ -66,7 +68,7 @@ def thinker(tmp_path_factory):
     path = folder / "thinker.yaml"
     path.write_text(yaml.safe_dump(recipe))
     teaching = "train={optimizer: muon, steps: 200, prompts: 16, lr: 0.02, save_every: 200}"
-    train_recipe(
+    running.train_recipe(
         load_recipe(str(path), ["model=new", "kind=sft", teaching, f"out={folder}/taught"])
     )
     return str(path)
@@ -75,15 +77,15 @@ def thinker(tmp_path_factory):
 @pytest.fixture
 def evaluated(monkeypatch):
     """Each evaluation that draws samples, as `run/purpose`."""
-    from rl.stages import measure
+    from rl.evaluation import evaluator
 
-    folders, evaluate = [], measure.evaluate
+    folders, evaluate = [], evaluator.evaluate
 
-    def spy(job, *rest):
-        folders.append(f"{job.folder.root.parts[-3]}/{job.purpose}")
-        evaluate(job, *rest)
+    def spy(spec, *rest):
+        folders.append(f"{spec.folder.root.parts[-3]}/{spec.purpose}")
+        evaluate(spec, *rest)
 
-    monkeypatch.setattr(measure, "evaluate", spy)
+    monkeypatch.setattr(evaluator, "evaluate", spy)
     return folders
 
 
@@ -111,7 +113,7 @@ def tiny_with(tiny_recipe):
     def load(keys, *overrides):
         path = Path(tiny_recipe)
         path.write_text(yaml.safe_dump(yaml.safe_load(path.read_text()) | keys, sort_keys=False))
-        return load_recipe(tiny_recipe, overrides)
+        return plan(load_recipe(tiny_recipe, overrides)).recipe
 
     return load
 

@@ -8,9 +8,9 @@ import pytest
 
 from rl.config.load import load_recipe
 from rl.core import UserError
-from rl.lessons.examples import gather_examples
 from rl.runs.files import read_rows
-from rl.stages.pipeline import eval_recipe, train_recipe
+from rl.sft.data import gather_examples
+from tests.running import eval_recipe, train_recipe
 
 PAGE = (Path(__file__).parents[1] / "docs/extending.md").read_text()
 

@@ -5,9 +5,9 @@ import json
 import pytest
 
 from rl.config.load import load_recipe
-from rl.config.study import plan
+from rl.pipeline.plan import plan
 from rl.report import build_report
-from rl.stages.pipeline import run_recipe
+from tests.running import run_recipe
 
 TINY = [
     *("train.steps=1", "train.prompts=2", "train.samples=2", "train.warmup_steps=0"),

@@ -1,12 +1,20 @@
 """Which backend a recipe asks for, and whether it can be had."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, closing, nullcontext
+from dataclasses import dataclass
 from importlib.util import find_spec
+from typing import TYPE_CHECKING
 
+from rl.config.backends import Server, Vllm
 from rl.config.recipe import Recipe
 from rl.core import Sampler, UserError
 from rl.ranks import WORLD
+from rl.runs.layout import RunFolder
+from rl.runs.records import note
+
+if TYPE_CHECKING:
+    from rl.backends.local import LocalSampler
 
 
 def _need_vllm(key: str, value: str) -> None:
@@ -66,16 +74,38 @@ def check_rollouts(runs: Sequence[Recipe]) -> None:
         )
 
 
-@contextmanager
-def open_backend(recipe: Recipe, model: str) -> Iterator[Sampler]:
-    """For an `eval.backend` other than `local`. What it holds is let go on leaving."""
-    if recipe.eval.backend == "openai":
-        from rl.backends.openai import ServerSampler
+@dataclass(frozen=True)
+class Backend:
+    """What samples in an evaluation."""
 
-        with closing(ServerSampler(model, recipe.openai)) as server:
-            yield server
-    else:
-        from rl.backends.vllm import open_vllm
+    name: str
+    tree: bool
+    batch_tokens: int | None
+    server: Server
+    vllm: Vllm
 
-        with open_vllm(model, recipe.vllm) as sampler:
-            yield sampler
+    @classmethod
+    def of(cls, recipe: Recipe) -> "Backend":
+        tree, batch_tokens = recipe.train.engine == "tree", recipe.sampling.batch_tokens
+        return cls(recipe.eval.backend, tree, batch_tokens, recipe.openai, recipe.vllm)
+
+    def local(self, model: str, run: RunFolder | None = None) -> "LocalSampler":
+        """On our own engine, which can score. `run` is where to note the revision and kernels."""
+        from rl.backends.loading import load_model
+
+        loaded = load_model(model, tree=self.tree, unmerged=True)
+        if run:
+            note(run, loaded.describe())
+        return loaded.frozen_sampler(self.batch_tokens)
+
+    def open(self, model: str, run: RunFolder | None = None) -> AbstractContextManager[Sampler]:
+        """What it holds is let go on leaving."""
+        if self.name == "openai":
+            from rl.backends.openai import ServerSampler
+
+            return closing(ServerSampler(model, self.server))
+        if self.name == "vllm":
+            from rl.backends.vllm import open_vllm
+
+            return open_vllm(model, self.vllm)
+        return nullcontext(self.local(model, run))

@@ -1,13 +1,14 @@
 """Loads a model and its tokenizer from a folder or the hub."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
-from huggingface_hub import try_to_load_from_cache
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from rl.backends.local import LocalSampler, uses_bf16
@@ -21,6 +22,7 @@ from rl.latent.grid import Grid
 from rl.latent.network import LatentModel
 from rl.latent.sampler import LatentSampler
 from rl.ranks import LOCAL_RANK
+from rl.runs.digests import hub_snapshot
 from rl.runs.layout import adapter_of, grid_record
 
 
@@ -53,17 +55,27 @@ class Loaded:
         }
         device = self.model.device
         gpu = torch.cuda.get_device_name(device) if device.type == "cuda" else None
+        snapshot = hub_snapshot(self.model.name_or_path)
         return {
-            "model_revision": _revision(self.model.name_or_path),
+            "model_revision": snapshot and snapshot.name,
             "hardware": {"gpu": gpu, "threads": torch.get_num_threads()},
             "kernels": kernels,
         }
 
 
-def _revision(name: str) -> str | None:
-    """The hub's cache names each snapshot after its commit."""
-    config = None if Path(name).is_dir() else try_to_load_from_cache(name, "config.json")
-    return Path(config).parent.name if isinstance(config, str) else None
+@contextmanager
+def quiet_transformers() -> Iterator[None]:
+    """Without its notices and progress bars, which a program that calls us gets back."""
+    settings = transformers.logging
+    verbosity, had_bars = settings.get_verbosity(), settings.is_progress_bar_enabled()
+    settings.set_verbosity_error()
+    settings.disable_progress_bar()
+    try:
+        yield
+    finally:
+        settings.set_verbosity(verbosity)
+        if had_bars:
+            settings.enable_progress_bar()
 
 
 def local_device() -> torch.device:
@@ -72,11 +84,10 @@ def local_device() -> torch.device:
     return torch.device("cpu")
 
 
+@quiet_transformers()
 def load_model(name: str, *, tree: bool, fp32: bool = False, unmerged: bool = False) -> Loaded:
     """bf16, on a GPU, would round small updates away. So `fp32` keeps full weights for training,
     and `unmerged` takes a LoRA run as its base and its adapter, as they were trained."""
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
     release_memory()
     device = local_device()
     if tree and device.type == "cpu":

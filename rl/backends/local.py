@@ -33,7 +33,7 @@ from rl.engine.trie import shared_length, split_by_size
 CPU_CACHE_BYTES = 2**30
 GPU_CACHE_SHARE = 0.2
 TOKENS_WORTH_PACKING = 32
-# A wave's prompts take one forward pass, whose activations would otherwise outweigh the cache.
+# A batch's prompts take one forward pass, whose activations would otherwise outweigh the cache.
 PREFILL_SHARE = 1 / 16
 
 
@@ -66,25 +66,25 @@ def cache_tokens(per_token: int, gpu_memory: float | None) -> int:
     return min(CPU_CACHE_BYTES // per_token, 2**15)
 
 
-def waves(
+def batches_within(
     contexts: Sequence[Tokens], new_tokens: Sequence[int], budget: int, shared: bool
 ) -> Iterator[list[int]]:
     """Indices in batches within the token budget, with equal and similar contexts together."""
-    wave: list[int] = []
+    batch: list[int] = []
     prompts = longest = new = prefill = 0
     for index in sorted(range(len(contexts)), key=contexts.__getitem__):
-        context, previous = contexts[index], contexts[wave[-1]] if wave else None
+        context, previous = contexts[index], contexts[batch[-1]] if batch else None
         if not shared or context != previous:
             prompts, longest = prompts + 1, max(longest, len(context))
             if shared and previous:
                 prefill += len(context) - shared_length(previous, context)
         new += new_tokens[index]
-        if wave and (prompts * longest + new > budget or prefill > PREFILL_SHARE * budget):
-            yield wave
-            wave, prompts, longest, new, prefill = [], 1, len(context), new_tokens[index], 0
-        wave.append(index)
-    if wave:
-        yield wave
+        if batch and (prompts * longest + new > budget or prefill > PREFILL_SHARE * budget):
+            yield batch
+            batch, prompts, longest, new, prefill = [], 1, len(context), new_tokens[index], 0
+        batch.append(index)
+    if batch:
+        yield batch
 
 
 class LocalSampler(Sampler):
@@ -128,15 +128,17 @@ class LocalSampler(Sampler):
         sample = sample_tree if self.on_tree else sample_stock
         has_ended = partial(self.codec.has_ended, stops=decoding.endings)
         room = [decoding.max_tokens] * len(requests)
-        for number, wave in enumerate(waves(contexts, room, self.batch_tokens, self.on_tree)):
+        for number, batch in enumerate(
+            batches_within(contexts, room, self.batch_tokens, self.on_tree)
+        ):
             if number:
                 release_free_pages()
-            leaving = self._leaving([requests[i] for i in wave])
+            leaving = self._leaving([requests[i] for i in batch])
             drawn = sample(
-                self.model, [contexts[i] for i in wave], seeds[wave], decoding, has_ended, leaving
+                self.model, [contexts[i] for i in batch], seeds[batch], decoding, has_ended, leaving
             )
             self.computed += drawn.computed
-            for row, (index, length) in enumerate(zip(wave, drawn.lengths, strict=True)):
+            for row, (index, length) in enumerate(zip(batch, drawn.lengths, strict=True)):
                 tokens = tuple(drawn.tokens[row, :length].tolist())
                 logprobs = tuple(drawn.logprobs[row, :length].tolist())
                 yield index, self.codec.completion(tokens, logprobs, decoding)
@@ -168,11 +170,11 @@ class LocalSampler(Sampler):
             rows = [(requests[i].context, requests[i].tokens) for i in indices]
             lengths = [len(row[1]) for row in rows]
             whole = {at: context + tokens[:-1] for at, (context, tokens) in enumerate(rows)}
-            for wave in split_by_size(whole, self.batch_tokens // 8):
+            for batch in split_by_size(whole, self.batch_tokens // 8):
                 with self._mode():
-                    logprobs, _ = logprobs_of(self.model, [rows[i] for i in wave], temperature)
+                    logprobs, _ = logprobs_of(self.model, [rows[i] for i in batch], temperature)
                 for i, part in zip(
-                    wave, logprobs.cpu().split([lengths[i] for i in wave]), strict=True
+                    batch, logprobs.cpu().split([lengths[i] for i in batch]), strict=True
                 ):
                     replies[indices[i]] = tuple(part.tolist())
         return replies

@@ -40,12 +40,13 @@ def launch(
     from rl.config.load import load_recipe, split_words
     from rl.launch.slurm import batch_script, submit
     from rl.launch.torchrun import RANK_ENVIRONMENT, Cluster, start, torchrun_arguments
+    from rl.pipeline.plan import plan
 
     words = words if words[0] in COMMANDS else ["run", *words]
     recipe, overrides = split_words(words[1:])
     if not recipe and words[0] != "eval":
         raise UserError("Name a recipe: a YAML file, or one from `rlvr recipes`.")
-    load_recipe(recipe, overrides)  # refuse a mistake once, and before any queue
+    plan(load_recipe(recipe, overrides))  # refuse a mistake once, and before any queue
     if slurm and not ranks:
         raise UserError("Say how many GPUs each node should have, as in --ranks 8.")
     if nodes > 1 and not slurm and (node is None or node >= nodes or not address):

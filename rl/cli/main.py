@@ -5,21 +5,19 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NoReturn
+from typing import Annotated, NoReturn
 
 import typer
 
-from rl import ranks
+from rl import api, ranks
 from rl.cli.answering import serve, solve
 from rl.cli.doctor import doctor
 from rl.cli.launch import launch
-from rl.cli.report import report
+from rl.cli.report import report, show
 from rl.console import results_only_on_stdout, say, stderr
 from rl.core import UserError
+from rl.engine.memory import own_the_process
 from rl.faults import RESUME, Stopped, explain_fault, stop_on_signals
-
-if TYPE_CHECKING:
-    from rl.tracking import Tracker
 
 app = typer.Typer(
     help="Train a model with GRPO, and find out whether RL reweighted or expanded it.",
@@ -33,7 +31,7 @@ TAKES_KEYS = {"ignore_unknown_options": True}  # so that `--out` is answered wit
 RecipeName = Annotated[
     str, typer.Argument(metavar="RECIPE", help="A YAML file, or a name from `rlvr recipes`.")
 ]
-Overrides = Annotated[
+OverrideWords = Annotated[
     list[str] | None,
     typer.Argument(metavar="[KEY=VALUE]...", help="Changes to the recipe, such as train.steps=50."),
 ]
@@ -41,7 +39,7 @@ Overrides = Annotated[
 
 @contextmanager
 def _working() -> Iterator[None]:
-    """Around the stages. Only rank 0 goes on from here, to give the result."""
+    """Around a call of the Python API. Only rank 0 goes on from here, to give the result."""
     with results_only_on_stdout():
         yield
         ranks.leave()
@@ -49,45 +47,21 @@ def _working() -> Iterator[None]:
         raise typer.Exit
 
 
-def _conclude(folder: Path, tracker: "Tracker") -> None:
-    report([folder])
-    tracker.report()
-
-
 @app.command(context_settings=TAKES_KEYS)
-def run(recipe: RecipeName, overrides: Overrides = None) -> None:
+def run(recipe: RecipeName, overrides: OverrideWords = None) -> None:
     """Run every stage with its evaluations, and report. The same command again resumes."""
-    from rl.config.load import load_recipe
-
-    settings = load_recipe(recipe, overrides or [])
-    from rl.config.study import plan
-    from rl.stages.pipeline import run_recipe
-    from rl.tracking import tracking
-
-    with tracking(settings, plan(settings).runs) as tracker:
-        with _working():
-            folder = run_recipe(settings, tracker)
-        if (study := plan(settings)).has_report:
-            _conclude(folder.root, tracker)
-        else:
-            print(*(part.product for part in study.runs), sep="\n")
+    with _working():
+        result = api.run(recipe, overrides)
+    show(result)
 
 
 @app.command(context_settings=TAKES_KEYS)
-def train(recipe: RecipeName, overrides: Overrides = None) -> None:
+def train(recipe: RecipeName, overrides: OverrideWords = None) -> None:
     """Train with no evaluation, and print each trained model's folder."""
-    from rl.config.load import load_recipe
-
-    settings = load_recipe(recipe, overrides or [])
-    from rl.config.study import plan
-    from rl.stages.pipeline import train_recipe
-    from rl.tracking import tracking
-
-    with tracking(settings, plan(settings).runs) as tracker, _working():
-        train_recipe(settings, tracker)
-    for part in plan(settings).runs:
-        if part.kind != "eval":
-            print(part.product)
+    with _working():
+        _, products = api.train_all(recipe, overrides)
+    for path in products:
+        print(path)
 
 
 @app.command("eval", context_settings=TAKES_KEYS)
@@ -98,16 +72,11 @@ def evaluate(
     ],
 ) -> None:
     """Sample and grade one model, into OUT/samples.jsonl."""
-    from rl.config.load import load_recipe, split_words
+    from rl.config.load import split_words
 
-    settings = load_recipe(*split_words(words), out_suffix="-eval")
-    from rl.stages.pipeline import eval_recipe
-    from rl.tracking import tracking
-
-    with tracking(settings) as tracker:
-        with _working():
-            folder = eval_recipe(settings, tracker)
-        _conclude(folder.root, tracker)
+    with _working():
+        result = api.evaluate(*split_words(words))
+    show(result)
 
 
 app.command()(report)
@@ -166,6 +135,8 @@ def _fail(message: str, status: int) -> NoReturn:
 
 def main() -> None:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    own_the_process()
     stop_on_signals()
     try:
         app(prog_name="rlvr")

@@ -6,7 +6,19 @@ from typing import Annotated
 
 import typer
 
+from rl import api
 from rl.console import say
+from rl.result import Result
+
+
+def show(result: Result) -> None:
+    """The report, or if there is none, what the run made."""
+    from rl.report import print_report
+
+    if result._products:
+        print(*result._products, sep="\n")
+    else:
+        print_report(result._report)
 
 
 def report(
@@ -43,16 +55,23 @@ def report(
     ] = False,
 ) -> None:
     """Compare pass@k, give the verdict and write report.html."""
-    from rl.report import build_report, print_report, write_report
-    from rl.report.inputs import report_folder
-    from rl.report.options import ReadOptions
+    from rl.report import report_folder
 
-    options = ReadOptions(regrade, problems, id_pattern, first, tolerance, allow_expressions)
     folder = report_folder(paths, out, problems)
-    built = build_report(paths, margin=margin, k=k, options=options)
-    page = write_report(built, folder)
+    result = api.load(
+        *paths,
+        margin=margin,
+        k=k,
+        problems=problems,
+        id_pattern=id_pattern,
+        regrade=regrade,
+        first=first,
+        tolerance=tolerance,
+        allow_expressions=allow_expressions,
+    )
+    page = result.save(folder)
     if as_json:
-        print(json.dumps(built.to_json(), indent=2))
+        print(json.dumps(result.to_json(), indent=2))
     else:
-        print_report(built)
+        show(result)
     say(f"Report: {page}")

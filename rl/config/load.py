@@ -13,7 +13,6 @@ from pydantic import ValidationError
 
 from rl.config.overrides import with_command_line
 from rl.config.recipe import Recipe
-from rl.config.study import plan
 from rl.core import UserError
 from rl.runs.layout import RunFolder
 from rl.schema import explain, suggest
@@ -23,22 +22,16 @@ _PACKAGE = Path(__file__).parent.parent
 # A wheel carries the recipes inside the package; a checkout has them beside it.
 SHIPPED = _PACKAGE / "_recipes" if (_PACKAGE / "_recipes").is_dir() else _PACKAGE.parent / "recipes"
 TABLES = (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx")
-CURLY_QUOTES = re.compile("[\u2018\u201c\u201e].*[\u2019\u201c\u201d]", re.DOTALL)
-
-
-def _refuse(node: yaml.Node, problem: str) -> yaml.MarkedYAMLError:
-    return yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
 
 
 class _Loader(yaml.SafeLoader):
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         """PyYAML would keep the last of two equal keys in silence."""
         seen = set()
-        for key, value in node.value:
+        for key, _ in node.value:
             if str(key.value) in seen:
-                raise _refuse(key, f"{key.value} is set twice")
-            if value.value == "" and re.match(r"\d", str(key.value)):
-                raise _refuse(key, f"a comma comes before {key.value}; write numbers like 1000.5")
+                problem = f"{key.value} is set twice"
+                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
             seen.add(str(key.value))
         return super().construct_mapping(node, deep)
 
@@ -47,8 +40,6 @@ class _Loader(yaml.SafeLoader):
         text = self.construct_scalar(node)
         if node.style:  # quoted
             return text
-        if CURLY_QUOTES.fullmatch(text):
-            raise _refuse(node, f"{text} has curly quotes; use straight ones")
         for kind in (int, float):
             with suppress(ValueError):
                 if str(kind(text)) == text:
@@ -79,7 +70,7 @@ def find_recipe(name: str) -> Path:
 
 
 def _read(path: Path) -> dict[str, Any]:
-    # Text copied from a web page is indented with no-break spaces.
+    # Recipes copied from a web page, and so indented with no-break spaces, have to keep opening.
     text = re.sub(r"(?m)^[ \xa0]+|(?<=:)\xa0", lambda gap: " " * len(gap[0]), read_text(path))
     try:
         keys = yaml.load(text, _Loader)
@@ -129,7 +120,7 @@ def _with_model_of_run(recipe: Recipe) -> Recipe:
     return recipe.model_copy(update={"model": str(model)})
 
 
-def _refuse_slip(word: str) -> None:
+def _refuse_misplaced(word: str) -> None:
     if word.startswith("-"):
         key, _, value = word.lstrip("-").partition("=")
         raise UserError(f"There is no option {word}. Write a key as {key}={value or 'VALUE'}.")
@@ -140,34 +131,41 @@ def _refuse_slip(word: str) -> None:
         )
 
 
+def parse_overrides(words: Sequence[str]) -> dict[str, Any]:
+    values = {}
+    for word in words:
+        _refuse_misplaced(word)
+        key, equals, text = word.partition("=")
+        if not (key and equals):
+            raise UserError(f"Cannot read {word!r}. Write KEY=VALUE, such as train.steps=100.")
+        values[key] = _parse_value(text)
+    return values
+
+
 def load_recipe(
-    name: str | None,
-    overrides: Sequence[str] = (),
+    source: str | Mapping[str, Any] | None,
+    overrides: Sequence[str] | Mapping[str, Any] = (),
     out_suffix: str = "",
     defaults: Mapping[str, Any] | None = None,
 ) -> Recipe:
-    for word in filter(None, (name, *overrides)):
-        _refuse_slip(word)
-    path = find_recipe(name) if name else None
-    keys = {**(defaults or {}), **(_read(path) if path else {})}
-    keys.setdefault("out", f"runs/{path.stem}{out_suffix}" if path else "runs/eval")
-    values = {}
-    for override in overrides:
-        key, equals, text = override.partition("=")
-        if not (key and equals):
-            raise UserError(f"Cannot read {override!r}. Write KEY=VALUE, such as train.steps=100.")
-        values[key] = _parse_value(text)
+    """`source` is a shipped name, a file or the keys themselves."""
+    if isinstance(source, str):
+        _refuse_misplaced(source)
+    values = overrides if isinstance(overrides, Mapping) else parse_overrides(overrides)
+    path = find_recipe(source) if source and isinstance(source, str) else None
+    given = source if isinstance(source, Mapping) else _read(path) if path else {}
+    keys = {**(defaults or {}), **given}
+    name = f"{path.stem}{out_suffix}" if path else f"run{out_suffix}" if given else "eval"
+    keys.setdefault("out", f"runs/{name}")
 
     def origin_of(key: str) -> str:
         if not path:
-            return "The command line"
+            return "The recipe" if given else "The command line"
         typed = any(f"{k}.".startswith(f"{key}.") or key.startswith(f"{k}.") for k in values)
-        return f"{path}, as overridden on the command line" if typed else str(path)
+        return f"{path}, as overridden" if typed else str(path)
 
     try:
         recipe = Recipe.model_validate(with_command_line(keys, values))
     except ValidationError as error:
         raise UserError(explain(error, origin_of)) from None
-    recipe = _with_model_of_run(recipe)
-    plan(recipe)  # a fault in the last arm should not wait for the first to finish
-    return recipe
+    return _with_model_of_run(recipe)

@@ -1,7 +1,9 @@
 """The recipe's keys. Each docstring is that key's entry in the reference."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import reduce
+from operator import attrgetter
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -17,19 +19,20 @@ from pydantic import (
 )
 
 from rl.config.backends import KeyName, Server, Vllm
+from rl.config.kinds import KINDS, Kind, Product, kind_named
 from rl.config.latent import Latent
 from rl.config.overrides import dotted
 from rl.config.sft import Collect, NewModel, Sft
 from rl.config.strategy import RewardModelConfig, Strategy
 from rl.config.train import Train
+from rl.core import Decoding
 from rl.runs.layout import RESERVED_NAMES, RunFolder
-from rl.schema import Config, OneOrMore, Text, bare_text_as, key_error
+from rl.schema import Config, OneOrMore, Text, bare_text_as, key_error, suggest
 from rl.tasks.base import AnyTask
 from rl.tasks.file import File
 from rl.traces import Traces
 
 Seed = Annotated[int, Field(ge=0, lt=2**31)]
-SOLVERS = ("grpo", "sft", "latent")  # the kinds that train a model to solve problems
 NEW = "new"  # as `model`: random weights
 BASE = "base"  # as a stage's `model`: the recipe's own
 
@@ -129,11 +132,11 @@ class Eval(Config):
     split: Literal["test", "validation"] = "test"
     """Choose settings on `validation`, and run `test` once."""
     reach: bool = True
-    """Score the trained model's right samples under the base."""
+    """Score the trained model's correct samples by their likelihood under the base."""
     every: PositiveInt | None = None
     """Also keep and evaluate the model at every so many steps."""
     probe: bool = False
-    """Corrupt and cut the trained model's working, to see whether its answer follows."""
+    """Corrupt and cut the trained model's chain of thought, to see whether its answer follows."""
     against: Text | None = None
     """Compare with this earlier stage or finished run, and not with the starting model."""
 
@@ -190,8 +193,8 @@ class Serve(Config):
 class Recipe(Config):
     model: Text
     """A hub name, a model's or a finished run's folder, or `new` for random weights."""
-    kind: Literal["grpo", "sft", "collect", "reward-model", "latent", "eval"] = "grpo"
-    """What the run or stage does. See [stages.md](stages.md)."""
+    kind: str = "grpo"
+    """`grpo`, `sft`, `collect`, `reward-model`, `latent` or `eval`. See [stages.md](stages.md)."""
     out: Text = "runs/run"
     """The run folder. Unset, it is `runs/` and the recipe's name."""
     seed: Seed = 0
@@ -203,7 +206,7 @@ class Recipe(Config):
     stages: dict[str, dict[str, Any]] = Field(default={})
     """Runs that build on each other, as `{name: {key: value}}`. See [stages.md](stages.md)."""
     if_new: bool = False
-    """In a stage: leave it out unless the recipe's `model` is `new`, and let that stand for it."""
+    """Skip this stage when `model` is a pretrained model. Later stages then start from that."""
     budgets: dict[str, dict[str, Any]] = Field(default={})
     """[Strategies to compare](strategies.md#comparing-them), as `{name: {key: value}}`."""
     task: AnyTask
@@ -233,30 +236,76 @@ class Recipe(Config):
         yield from super().dotted_keys()
         yield from (f"task.{key}" for key in File.model_fields)
 
+    @field_validator("kind")
+    @classmethod
+    def _is_known(cls, kind: str) -> str:
+        if kind not in KINDS:
+            raise ValueError(f"cannot be {kind!r}. {suggest(kind, KINDS)}")
+        return kind
+
+    @property
+    def stage_kind(self) -> Kind:
+        return kind_named(self.kind)
+
+    @property
+    def makes(self) -> Product:
+        return self.stage_kind.makes
+
     @property
     def trains(self) -> bool:
         """A model that solves problems, which a reward model does not."""
-        return self.kind in SOLVERS
+        return self.makes == "policy"
 
     @property
     def makes_model(self) -> bool:
-        return self.trains or self.kind == "reward-model"
+        return self.makes in ("policy", "reward model")
+
+    @property
+    def folder(self) -> RunFolder:
+        return RunFolder.at(self.out)
 
     @property
     def start(self) -> str:
         """What to load as the model that the run starts from."""
-        return str(RunFolder.at(self.out).start) if self.model == NEW else self.model
+        return str(self.folder.start) if self.model == NEW else self.model
 
     @property
     def new_model(self) -> dict[str, Any]:
         """The keys that shape `model: new`."""
-        return self.new.model_dump() | (self.latent.model_dump() if self.kind == "latent" else {})
+        return self.model_dump(include=set(self.stage_kind.new_model_keys))
 
     @property
     def product(self) -> Path:
-        """What the run makes."""
-        run = RunFolder.at(self.out)
-        return run.model if self.makes_model else run.data if self.kind == "collect" else run.root
+        run = self.folder
+        return run.model if self.makes_model else run.data if self.makes == "data" else run.root
+
+    @property
+    def eval_decoding(self) -> Decoding:
+        keys = self.eval
+        return Decoding(self.sampling.max_tokens, keys.temperature, keys.top_p, keys.top_k)
+
+    def paths(self, key: str) -> list[str]:
+        """What a key names: one path, none, or one for each of its entries."""
+        value = attrgetter(key)(self)
+        paths = [each.path for each in value] if isinstance(value, tuple) else [value]
+        return list(filter(None, paths))
+
+    def with_paths(self, keys: Iterable[str], change: Callable[[str, str], str | None]) -> Self:
+        """With each of the `paths` of these keys replaced by `change(key, path)`."""
+
+        def changed(value: Any, key: str, route: list[str]) -> Any:
+            if isinstance(value, tuple):
+                return tuple(changed(each, key, ["path"]) for each in value)
+            if not route:
+                return change(key, value)
+            inner = getattr(value, route[0])
+            return (
+                value.model_copy(update={route[0]: changed(inner, key, route[1:])})
+                if inner
+                else value
+            )
+
+        return reduce(lambda recipe, key: changed(recipe, key, key.split(".")), keys, self)
 
     @field_validator("arms", "stages", "budgets")
     @classmethod

@@ -49,13 +49,13 @@ class SftSource(Config):
     path: Text | None = None
     """A file of examples, or the name of an earlier `collect` stage."""
     task: AnyTask | None = None
-    """Or a task, whose training problems get their working. With neither, the recipe's own task."""
+    """Or a task, whose training problems get written traces. With neither, the recipe's own task."""
     traces: Traces = Traces()
     strategy: Strategy = Strategy()
     draws: PositiveInt = 1
-    """Traces to write for each problem, each with its own slips, checks and dead ends."""
+    """Traces to write for each problem, each with its own errors and dead ends."""
     hint: Hint | None = None
-    """Pose these problems under this template, to teach a new model what `collect.hint` means."""
+    """Prompt with this template, so that a new model learns what `collect.hint` means."""
     examples: PositiveInt | None = None
     """A cap on this source's examples."""
 
@@ -92,8 +92,8 @@ class Collect(Config):
     readable: bool = True
     """Keep only responses that stop by themselves, with no loop, in the problem's script."""
     sound: bool = False
-    """Keep only working that passes the [exact step checker](traces.md)."""
+    """Keep only reasoning that passes the [exact step checker](traces.md)."""
     revisions: bool = False
-    """Put up to four of the problem's wrong samples before each example, to teach `revise`."""
+    """Put up to four of the problem's wrong samples before each example, to train for `revise`."""
     hint: Hint | None = None
     """Retry unsolved problems under this template, which holds `{problem}` and `{answer}`."""

@@ -15,7 +15,24 @@ from rl.schema import Config, OneOrMore, Text, key_error, suggest
 
 Search = Literal["weighted", "beam", "revise"]
 USE_TOOLS = ("react", "program", "recursive")
-NAMES = ("single", "vote", "best-of-n", "weighted", "beam", "revise", "optimal", *USE_TOOLS)
+# Every strategy, with those keys that it reads and some other does not.
+_OWN_KEYS = {
+    "single": "",
+    "vote": "samples confidence",
+    "best-of-n": "samples reward_model score",
+    "weighted": "samples reward_model score",
+    "beam": "samples reward_model score width lookahead",
+    "revise": "samples reward_model score revise_text",
+    "optimal": "samples reward_model score width lookahead revise_text tokens options bins plan",
+    "react": "tools turns calls instruct sandbox",
+    "program": "turns calls instruct sandbox",
+    "recursive": "turns calls depth instruct sandbox",
+}
+NAMES = tuple(_OWN_KEYS)
+KEYS_READ = {
+    name: [f"strategy.{key}" for key in keys.split()]
+    for name, keys in (_OWN_KEYS | {"custom": "samples reward_model score"}).items()
+}
 NEED_A_REWARD_MODEL = ("best-of-n", "weighted", "beam", "optimal")
 
 
@@ -86,7 +103,7 @@ class Strategy(Config):
     depth: Annotated[int, Field(ge=0, le=16)] = 1
     """For `recursive`. 0 has no sub-calls, and 1 plain ones. Deeper ones run code too."""
     instruct: bool = True
-    """Explain the tools before the problem. A model that was taught them can do without."""
+    """Explain the tools before the problem. A model fine-tuned on them can do without."""
     sandbox: Sandbox = Sandbox()
 
     @field_validator("name")
@@ -125,8 +142,10 @@ class Strategy(Config):
         return (self.max_thinking, self.min_thinking, self.waits) != (None, None, None)
 
     @property
-    def rates(self) -> bool:
-        return bool(self.reward_model) and self.name not in ("single", "vote", *USE_TOOLS)
+    def scorer(self) -> str | None:
+        """The reward model, if this strategy uses it."""
+        is_read = "strategy.reward_model" in KEYS_READ.get(self.name, KEYS_READ["custom"])
+        return self.reward_model if is_read else None
 
     @property
     def is_custom(self) -> bool:

@@ -16,12 +16,13 @@ from pydantic import (
 from rl.grpo.algorithms import ALGORITHMS, Algorithm
 from rl.schema import Config, Text, key_error, suggest
 
-# The keys that `sft` reads. The rest are GRPO's.
-SFT_KEYS = (
+_SHARED = (
     *("engine", "steps", "prompts", "lr", "schedule", "warmup_steps", "max_grad_norm", "lora"),
     *("validate_every", "validate_problems", "validate_samples"),
     *("optimizer", "batch_tokens", "sharding", "save_every"),
 )
+# What supervised training reads. The other keys of `train` are GRPO's.
+SUPERVISED_KEYS = (*(f"train.{key}" for key in _SHARED), "sft.epochs")
 
 
 def _preset(key: str, otherwise: float) -> Any:
@@ -47,11 +48,12 @@ class Train(Config):
     prompts: PositiveInt = 8
     """Problems in a step, or for `sft` examples, over all ranks."""
     samples: Annotated[int, Field(ge=2)] = 16
-    """Samples of each problem: the group."""
+    """Samples of each problem: the group, TRL's `num_generations`."""
     rounds: PositiveInt = _preset("rounds", 1)
-    """Above 1, drop all-right and all-wrong groups, and draw up to this many batches for one."""
+    """Dynamic sampling: above 1, drop all-right and all-wrong groups, and draw up to this many
+    batches to fill one."""
     updates: PositiveInt = _preset("updates", 1)
-    """Optimiser steps on each batch. Clipping acts only from the second on."""
+    """Optimiser steps on each batch, TRL's `num_iterations`. Clipping acts from the second on."""
     clip_low: Annotated[float, Field(gt=0, lt=1)] = 0.2
     """A token's probability ratio is clipped at 1 less this."""
     clip_high: PositiveFloat = _preset("clip_high", 0.2)
@@ -69,7 +71,8 @@ class Train(Config):
     temperature: PositiveFloat = _preset("temperature", 1.0)
     """Of the rollouts. They use no top-p or top-k, which would bias the gradient."""
     kl: NonNegativeFloat = _preset("kl", 0.0)
-    """The weight of the KL penalty against the reference: the starting model, until a reset."""
+    """The weight of the KL penalty, TRL's `beta`. The reference is the starting model, until a
+    reset."""
     validate_every: NonNegativeInt = _preset("validate_every", 0)
     """Steps between measures of pass@1 on the validation split. 0 is never."""
     validate_problems: PositiveInt = 128

@@ -1,17 +1,17 @@
 """Finds out whether a run could work, without loading weights or writing anything."""
 
 from rl.config.recipe import Recipe
-from rl.config.study import plan
 from rl.core import UserError
 from rl.doctor.check import Check
 from rl.doctor.software import extras, keys, libraries
+from rl.pipeline.plan import plan
 
 
 def examine(recipe: Recipe | None, ranks: int | None, nodes: int = 1) -> list[Check]:
     checks = libraries()
     try:
         from rl.doctor import hardware
-        from rl.doctor.estimate import Plan, memory_of
+        from rl.doctor.estimate import Workload, memory_of
         from rl.doctor.shape import shape_of
     except (ImportError, OSError) as error:
         fix = "Install rlvr-lab again, in a new environment."
@@ -29,7 +29,7 @@ def examine(recipe: Recipe | None, ranks: int | None, nodes: int = 1) -> list[Ch
     for run in plan(recipe).runs:
         checks += extras(run, launched is not None)
         first = origins[str(run.product)] = origins.get(run.model, run)
-        if first.kind == "latent":  # a few million parameters, and no cache
+        if "latent" in first.stage_kind.new_model_keys:  # a few million parameters, and no cache
             continue
         try:
             shape = shape_of(run.model_copy(update={"model": first.model, "new": first.new}))
@@ -37,7 +37,7 @@ def examine(recipe: Recipe | None, ranks: int | None, nodes: int = 1) -> list[Ch
             served = run.eval.backend == "openai"  # it then needs only its name
             checks.append(Check("warn" if served else "FAIL", "model", str(error)))
             continue
-        plans.append(Plan(run, shape, machine.device, launched))
+        plans.append(Workload(run, shape, machine.device, launched))
         checks.append(hardware.model(run, shape))
     if trained := [each for each in plans if each.recipe.trains]:
         largest = max(trained, key=lambda each: memory_of(each).peak)

@@ -26,7 +26,7 @@ class Device:
 
 
 @dataclass(frozen=True)
-class Plan:
+class Workload:
     recipe: Recipe
     shape: Shape
     device: Device
@@ -68,7 +68,7 @@ class Memory:
         return sum(self.held.values()) + max(sum(self.sampling.values()), sum(self.update.values()))
 
 
-def _state(plan: Plan) -> Parts:
+def _state(plan: Workload) -> Parts:
     train, shape, ranks = plan.recipe.train, plan.shape, plan.ranks
     weights = plan.weight_bytes * shape.parameters / (ranks if "zero3" in plan.sharding else 1)
     state: Parts = {"weights": weights, "reference": weights * bool(train.kl and not train.lora)}
@@ -80,12 +80,12 @@ def _state(plan: Plan) -> Parts:
     return state | {"optimiser": 12 * share, "gradients": (plan.weight_bytes + 4) * share}
 
 
-def _autocast_copy(plan: Plan) -> float:
+def _autocast_copy(plan: Workload) -> float:
     """Autocast keeps its bf16 copy of each fp32 weight that trains."""
     return 2 * plan.shape.trainable * (plan.weight_bytes > plan.compute_bytes)
 
 
-def _sampling(plan: Plan) -> Parts:
+def _sampling(plan: Workload) -> Parts:
     recipe, shape, device = plan.recipe, plan.shape, plan.device
     gathered = {"gathered copy": plan.weight_bytes * shape.parameters * ("zero3" in plan.sharding)}
     if recipe.train.rollouts != "local":
@@ -100,7 +100,7 @@ def _sampling(plan: Plan) -> Parts:
     return {**gathered, **own}
 
 
-def _update(plan: Plan) -> Parts:
+def _update(plan: Workload) -> Parts:
     recipe, shape, kind = plan.recipe, plan.shape, plan.device.kind
     budget = recipe.train.batch_tokens or DEFAULT_BATCH_TOKENS[kind]
     length = recipe.sampling.max_tokens
@@ -121,7 +121,7 @@ def _update(plan: Plan) -> Parts:
     }
 
 
-def memory_of(plan: Plan) -> Memory:
+def memory_of(plan: Workload) -> Memory:
     recipe, device, state = plan.recipe, plan.device, _state(plan)
     offloads = plan.sharding == "zero3-offload" and device.kind == "cuda"
     held = ({} if offloads else state) | {"runtime": RUNTIME[device.kind]}
@@ -130,7 +130,7 @@ def memory_of(plan: Plan) -> Memory:
     return Memory(held, _sampling(plan), _update(plan), sum(state.values()) * offloads)
 
 
-def disk_of(plan: Plan) -> Parts:
+def disk_of(plan: Workload) -> Parts:
     """Of one run, or of one member of a study."""
     recipe, shape, train = plan.recipe, plan.shape, plan.recipe.train
     model = plan.weight_bytes * shape.parameters

@@ -13,7 +13,7 @@ import torch
 from rl.backends.local import uses_bf16
 from rl.config.recipe import Recipe
 from rl.doctor.check import Check, gigabytes
-from rl.doctor.estimate import Device, Parts, Plan, disk_of, memory_of
+from rl.doctor.estimate import Device, Parts, Workload, disk_of, memory_of
 from rl.doctor.shape import Shape
 from rl.runs.layout import RunFolder
 
@@ -81,7 +81,7 @@ def _against(topic: str, need: float, have: float, finding: str, fix: str) -> Ch
     return Check("FAIL" if need > have else "warn", topic, finding, fix)
 
 
-def _breakdown(plan: Plan) -> str:
+def _breakdown(plan: Workload) -> str:
     need = memory_of(plan)
     layout = f"{plan.ranks} x {plan.sharding}" if plan.launched else "one process"
     return (
@@ -91,7 +91,7 @@ def _breakdown(plan: Plan) -> str:
 
 
 def memory(machine: Machine, recipe: Recipe, shape: Shape, launched: int | None) -> Iterator[Check]:
-    plan = Plan(recipe, shape, machine.device, launched)
+    plan = Workload(recipe, shape, machine.device, launched)
     need, have = memory_of(plan), machine.device.memory
     peak, place = (need.peak, "on each GPU") if machine.gpus else (need.peak * plan.ranks, "in all")
     finding = f"About {gigabytes(peak)} of {gigabytes(have)} {place} {_breakdown(plan)}"
@@ -102,13 +102,13 @@ def memory(machine: Machine, recipe: Recipe, shape: Shape, launched: int | None)
         finding = f"About {gigabytes(offloaded)} of the host's {gigabytes(have)}, offloaded."
         yield _against("memory", offloaded, have, finding, "Use more nodes, or set train.lora.")
     if not machine.gpus and (launched or peak > TIGHT * have):  # perhaps a cluster's login node
-        plan = Plan(recipe, shape, LARGE_GPU, launched)
+        plan = Workload(recipe, shape, LARGE_GPU, launched)
         each = f"{gigabytes(memory_of(plan).peak)} on each GPU of {LARGE_GPU.memory / 1e9:.0f} GB"
         yield Check("note", "memory", f"It would take about {each} {_breakdown(plan)}")
 
 
-def disk(recipe: Recipe, plans: Sequence[Plan]) -> Check:
-    out = RunFolder.at(recipe.out).root.absolute()
+def disk(recipe: Recipe, plans: Sequence[Workload]) -> Check:
+    out = recipe.folder.root.absolute()
     nearest = next(path for path in (out, *out.parents) if os.path.exists(path))  # noqa: PTH110
     if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
         return Check("FAIL", "disk", f"Cannot write in {nearest}.", "Set out to another folder.")

@@ -8,10 +8,10 @@ import transformers
 from transformers import AutoConfig, AutoModelForCausalLM
 from transformers.pytorch_utils import Conv1D
 
-from rl.backends.new import new_config
 from rl.config.recipe import NEW, Recipe
 from rl.core import UserError
 from rl.faults import NAME_A_MODEL
+from rl.sft.new_model import new_config
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,15 @@ M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
 HUGE_HEAP_BYTES = 2**32
 
 
+_owns_process = False
+
+
+def own_the_process() -> None:
+    """The allocator's settings cannot be put back, so only the command line may change them."""
+    global _owns_process
+    _owns_process = True
+
+
 def release_memory() -> None:
     """Between stages. A finished trainer is a reference cycle that holds the optimiser's state."""
     gc.collect()
@@ -18,7 +27,7 @@ def release_memory() -> None:
 
 
 def release_free_pages() -> None:
-    """Between waves. Aligned blocks seldom fit the holes that they left, so the heap creeps."""
+    """Between batches. Aligned blocks seldom fit the holes that they left, so the heap creeps."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(ctypes.c_size_t(HUGE_HEAP_BYTES))
 
@@ -28,7 +37,7 @@ def tune_cpu_memory() -> None:
     # The tree's shapes change all the time, and compiling one again takes a millisecond.
     for cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
         os.environ.setdefault(cache, "64")
-    if platform.libc_ver()[0] != "glibc":
+    if not _owns_process or platform.libc_ver()[0] != "glibc":
         return
     # glibc unmaps each large tensor when it is freed, so every step would fault its gradients'
     # pages in again. That can double the time of a backward pass.

@@ -1,4 +1,4 @@
-"""The GRPO family. Each member is an advantage, a loss normaliser and the keys that it presets.
+"""The GRPO family. Each member is an advantage, a loss and the keys that it presets.
 
 docs/algorithms.md has the formulas and their papers.
 """
@@ -15,7 +15,7 @@ class Group:
     """The samples of one problem."""
 
     rewards: Sequence[float]
-    right: Sequence[bool]
+    correct: Sequence[bool]
 
 
 # (group, train.pass_k) to one advantage a sample. They must sum to zero, because they reach TRL
@@ -29,27 +29,43 @@ def leave_one_out(group: Group, _: int) -> list[float]:
 
 
 def max_likelihood(group: Group, _: int) -> list[float]:
-    rate = fmean(group.right)
-    return [(right - rate) / (rate + 1e-6) for right in group.right]
+    rate = fmean(group.correct)
+    return [(correct - rate) / (rate + 1e-6) for correct in group.correct]
 
 
-def pass_at_k(group: Group, k: int) -> list[float]:
+def for_pass_at_k(group: Group, k: int) -> list[float]:
     """A sample's mean advantage over all the subsets of k that hold it, in closed form."""
-    size, wrong = len(group.right), group.right.count(False)
+    size, wrong = len(group.correct), group.correct.count(False)
     if wrong == size or wrong < k:  # every subset fails, or every subset passes
         return [0.0] * size
     fails = math.comb(wrong, k) / math.comb(size, k)
     fails_given_wrong = math.comb(wrong - 1, k - 1) / math.comb(size - 1, k - 1)
-    spread = math.sqrt(fails * (1 - fails)) + 1e-6
-    return [(fails - (0 if right else fails_given_wrong)) / spread for right in group.right]
+    std = math.sqrt(fails * (1 - fails)) + 1e-6
+    return [(fails - (0 if correct else fails_given_wrong)) / std for correct in group.correct]
+
+
+@dataclass(frozen=True)
+class Loss:
+    """One of TRL's losses."""
+
+    options: Mapping[str, object]  # of `GRPOConfig`
+    # What it divides by. Filler rows add no tokens, but they do count among the rows.
+    normaliser: Literal["rows", "tokens"]
+    clips_ratio: bool = True  # as PPO does, which the metric `clipped` then measures
+
+
+LOSSES = {
+    "grpo": Loss({"loss_type": "grpo"}, "rows"),  # a mean for each sample
+    "dr_grpo": Loss({"loss_type": "dr_grpo"}, "rows"),  # a sum over a constant
+    "dapo": Loss({"loss_type": "dapo"}, "tokens"),  # a mean over all tokens
+}
 
 
 @dataclass(frozen=True)
 class Algorithm:
-    # TRL's `loss_type`: a mean for each sample, a sum over a constant, or a mean over all tokens.
-    loss: Literal["grpo", "dr_grpo", "dapo"]
+    loss: str  # a key of `LOSSES`
     advantage: Advantage | None = None  # None is TRL's: the reward less its group's mean
-    scale_rewards: bool = False
+    scale_rewards: bool = False  # divide by the group's standard deviation
     presets: Mapping[str, float] = field(default_factory=dict)  # keys of `train`
     overlong: float = 0.0  # presets `reward.overlong`
     spurious_reward: Literal["random", "format"] | None = None  # a control ignores `reward`
@@ -76,7 +92,7 @@ ALGORITHMS = {
         },
         overlong=1.0,
     ),
-    "pass-at-k": Algorithm("dapo", pass_at_k),
+    "pass-at-k": Algorithm("dapo", for_pass_at_k),
     "maxrl": Algorithm("dapo", max_likelihood),
     "random-reward": Algorithm("grpo", scale_rewards=True, spurious_reward="random"),
     "format-reward": Algorithm("grpo", scale_rewards=True, spurious_reward="format"),

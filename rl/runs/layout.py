@@ -160,6 +160,13 @@ class RunFolder:
         """A reward model's scores of held-out solutions."""
         return self.root / "ratings.jsonl"
 
+    @property
+    def work(self) -> list[Path]:
+        """What making a model or a data set leaves, in the order in which it is written."""
+        samples = (self.eval(name).root for name in ("collect", "hinted"))
+        on_the_way = self.labels, self.metrics, self.snapshot(0).parent, self.checkpoints
+        return [*samples, *on_the_way, self.model, self.data]
+
     def final_model(self) -> Path | None:
         """That of a finished run, or of the last stage that trains one."""
         record = read_record(self.record) if self.record.exists() else {}

@@ -1,4 +1,4 @@
-"""What `run.json` and `eval.json` say of the machine, and how two records are compared."""
+"""`run.json` and `eval.json`: what they say of the machine, and how two are compared."""
 
 import os
 import platform
@@ -8,6 +8,11 @@ from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
 
+from rl.ranks import on_first_rank
+from rl.runs.files import Json, write_json
+from rl.runs.layout import RunFolder, read_record
+
+Changes = dict[str, tuple[Any, Any]]  # dotted keys, with their old and new values
 LIBRARIES = ("rlvr-lab", "torch", "transformers", "trl", "accelerate", "datasets", "numpy")
 
 
@@ -27,15 +32,33 @@ def processor() -> dict[str, Any]:
     return {"platform": platform.platform(), "cpu": name, "cores": os.cpu_count()}
 
 
-def differences(old: Any, new: Any, key: str = "") -> dict[str, tuple[Any, Any]]:
-    """The dotted keys whose values differ, each with its old and new value."""
-    if not (isinstance(old, Mapping) and isinstance(new, Mapping)):
-        return {} if old == new else {key: (old, new)}
-    found: dict[str, tuple[Any, Any]] = {}
-    for name in old | new:  # type: ignore[operator]
-        found |= differences(old.get(name), new.get(name), f"{key}.{name}".lstrip("."))
-    return found
+def stored_record(path: Path) -> Json:
+    return read_record(path) if path.exists() else {}
 
 
-def describe_differences(changes: Mapping[str, tuple[Any, Any]]) -> str:
+@on_first_rank
+def note(run: RunFolder, facts: Json) -> None:
+    """Add to `run.json` what is known only once the work is under way."""
+    record = read_record(run.record)
+    for key, value in facts.items():
+        record[key] = record.get(key, {}) | value if isinstance(value, dict) else value
+    write_json(run.record, record)
+
+
+def flattened(record: Mapping[str, Any], prefix: str = "") -> Json:
+    """By dotted key."""
+    flat: Json = {}
+    for key, value in record.items():
+        is_section = isinstance(value, Mapping)
+        flat |= flattened(value, f"{prefix}{key}.") if is_section else {f"{prefix}{key}": value}
+    return flat
+
+
+def differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> Changes:
+    before, after = flattened(old), flattened(new)
+    pairs = ((key, (before.get(key), after.get(key))) for key in before | after)
+    return {key: values for key, values in pairs if values[0] != values[1]}
+
+
+def describe_differences(changes: Changes) -> str:
     return "".join(f"\n  {key}: was {old!r}, is now {new!r}" for key, (old, new) in changes.items())

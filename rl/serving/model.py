@@ -5,16 +5,14 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from rl.backends.choose import check_evaluation
+from rl.backends.choose import Backend, check_evaluation
 from rl.config.recipe import NEW, Recipe
 from rl.config.strategy import Strategy
 from rl.core import UserError
-from rl.harness import Harness, eval_harness, with_strategy
+from rl.harness import Harness, make_harness, with_strategy
+from rl.pipeline.checks import check_strategy
 from rl.prompts import PromptFormat
-from rl.runs.layout import RunFolder, read_record, training_record
-from rl.stages.checks import check_strategy
-from rl.stages.evaluate import Evaluation
-from rl.stages.measure import backend
+from rl.runs.layout import read_record, training_record
 
 # No problem is read from it. It gives a base model with no other prompt its few-shot examples.
 NO_TASK = {"task": "gsm8k"}
@@ -22,7 +20,7 @@ NO_TASK = {"task": "gsm8k"}
 
 def trained_by(recipe: Recipe) -> Recipe:
     """With the model that its run has trained, if it has, and that run's reward model."""
-    run, strategy = RunFolder.at(recipe.out), recipe.strategy
+    run, strategy = recipe.folder, recipe.strategy
     if strategy.reward_model in recipe.stages:
         folder = str(run.root / str(strategy.reward_model))
         strategy = strategy.model_copy(update={"reward_model": folder})
@@ -49,13 +47,13 @@ def _as_trained(harness: Harness, recipe: Recipe) -> Harness:
     )
 
 
-def _taught_strategy(recipe: Recipe) -> Strategy:
-    """Without its tools, a model that was taught them would make up their observations."""
+def _trained_strategy(recipe: Recipe) -> Strategy:
+    """Without its tools, a model that was trained with them would make up their observations."""
     path, own = training_record(Path(recipe.model)), recipe.strategy.model_dump(exclude_unset=True)
-    taught = read_record(path).get("strategy") if path.exists() else None
-    if not taught or "name" in own:
+    stored = read_record(path).get("strategy") if path.exists() else None
+    if not stored or "name" in own:
         return recipe.strategy
-    strategy = Strategy(**taught | own)
+    strategy = Strategy(**stored | own)
     # A model's folder may come from anyone, and so never names code to import.
     if strategy.is_custom or ("tools" not in own and any(":" in tool for tool in strategy.tools)):
         raise UserError(f"{path} names {strategy.tools}. To use them, set strategy.tools yourself.")
@@ -76,7 +74,7 @@ def open_model(recipe: Recipe) -> Iterator[Harness]:
             "fitted.yaml that it writes as the recipe."
         )
     check_strategy(recipe.strategy)
-    unused = RunFolder.at(recipe.out).eval("")
-    with backend(Evaluation(recipe, recipe.model, (), "serve", unused)) as sampler:
-        harness = _as_trained(eval_harness(recipe, sampler), recipe)
-        yield with_strategy(harness, _taught_strategy(recipe))
+    with Backend.of(recipe).open(recipe.model) as sampler:
+        task = recipe.task.source(recipe.eval.split)
+        harness = _as_trained(make_harness(recipe, task, recipe.eval_decoding, sampler), recipe)
+        yield with_strategy(harness, _trained_strategy(recipe))

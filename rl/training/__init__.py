@@ -1,1 +1,1 @@
-"""GRPO on TRL. Only `trainer.py` touches TRL's private methods."""
+"""What all trainers share: arguments, batches, metrics, validation, checkpoints and export."""

@@ -1,4 +1,4 @@
-"""What GRPO and SFT tell TRL alike: the optimiser, the precision, the sharding and LoRA."""
+"""What every trainer is told alike: the optimiser, the precision, the sharding and LoRA."""
 
 from typing import Any
 
@@ -7,7 +7,6 @@ from peft import LoraConfig
 from rl.backends.local import uses_bf16
 from rl.config.recipe import Recipe
 from rl.config.train import Train
-from rl.runs.layout import RunFolder
 from rl.training.sharding import start_deepspeed
 
 DEFAULT_BATCH_TOKENS = {"cpu": 1024, "cuda": 8192}
@@ -17,7 +16,7 @@ def common_arguments(recipe: Recipe, model: Any) -> dict[str, Any]:
     train, on_cpu = recipe.train, model.device.type == "cpu"
     schedule = "constant_with_warmup" if train.schedule == "constant" else train.schedule
     return {
-        "output_dir": str(RunFolder.at(recipe.out).staging),
+        "output_dir": str(recipe.folder.staging),
         "seed": recipe.seed,
         "max_steps": train.most_steps,
         "router_aux_loss_coef": None
@@ -54,3 +53,9 @@ def lora_config(train: Train) -> LoraConfig | None:
     return LoraConfig(
         r=train.lora, lora_alpha=32, target_modules="all-linear", task_type="CAUSAL_LM"
     )
+
+
+def use_one_gpu(config: Any) -> Any:
+    """A lone process that sees several GPUs would try `nn.DataParallel`, which TRL refuses."""
+    config._n_gpu = min(config.n_gpu, 1)
+    return config

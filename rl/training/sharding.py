@@ -1,25 +1,49 @@
-"""How the model is split over ranks: DDP, or one of DeepSpeed's ZeRO stages."""
+"""How the model is split over ranks: DDP, or one of DeepSpeed's ZeRO stages.
+
+Its checks come before any model loads, and so torch is imported late.
+"""
 
 import os
+from importlib.util import find_spec
 
-import torch
-from transformers.integrations.deepspeed import unset_hf_deepspeed_config
-
-from rl import ranks
 from rl.config.load import SHIPPED
 from rl.config.train import Train
-from rl.launch_checks import uses_deepspeed
+from rl.core import UserError
+from rl.ranks import LAUNCHED, WORLD, join
+
+
+def uses_deepspeed(train: Train) -> bool:
+    """Without a launcher there is nothing to shard over, so a cluster's recipe runs on a laptop."""
+    return LAUNCHED and train.sharding != "ddp"
+
+
+def check_whole_groups(train: Train) -> None:
+    if spare := -train.prompts % WORLD:
+        raise UserError(
+            f"On the stock path, train.prompts ({train.prompts}) must be a multiple of the "
+            f"{WORLD} ranks. Set it to {train.prompts + spare}."
+        )
+
+
+def check_launch(train: Train) -> None:
+    if uses_deepspeed(train) and not find_spec("deepspeed"):
+        raise UserError(
+            f"train.sharding is {train.sharding}, which needs DeepSpeed. "
+            "Run pip install 'rlvr-lab[deepspeed]', or set train.sharding=ddp."
+        )
 
 
 def checkpoint_layout(train: Train) -> str:
     """Only a launch with the same layout can resume from a checkpoint."""
-    return f"as {train.sharding} on {ranks.WORLD} ranks" if uses_deepspeed(train) else "unsharded"
+    return f"as {train.sharding} on {WORLD} ranks" if uses_deepspeed(train) else "unsharded"
 
 
 def start_deepspeed(train: Train) -> str | None:
     """The path of DeepSpeed's config, if this run uses it."""
     if not uses_deepspeed(train):
         return None
+    import torch
+
     on_gpu = torch.cuda.is_available()
     if not on_gpu:
         os.environ["DS_ACCELERATOR"] = "cpu"
@@ -27,12 +51,14 @@ def start_deepspeed(train: Train) -> str | None:
 
     # Or it spends a minute compiling a shared-memory transport that gloo makes needless.
     deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
-    ranks.join()
+    join()
     deepspeed.init_distributed("nccl" if on_gpu else "gloo", auto_mpi_discovery=False)
     return str(SHIPPED / "deepspeed" / f"{train.sharding}.json")
 
 
 def finish_deepspeed() -> None:
     """While its config is set, transformers would shard every model that is loaded later."""
+    from transformers.integrations.deepspeed import unset_hf_deepspeed_config
+
     unset_hf_deepspeed_config()
     os.environ.pop("ACCELERATE_USE_DEEPSPEED", None)

@@ -18,6 +18,7 @@ from transformers.generation import ContinuousBatchingConfig
 
 from rl.backends.loading import load_model
 from rl.core import Decoding, SampleRequest, Span, stable_hash
+from rl.engine.memory import own_the_process
 from scripts.benchmarks.floor import counting_tokens, floor_seconds
 from scripts.benchmarks.steps import stop_tokens
 from scripts.benchmarks.workloads import MODEL, Draw, Timing
@@ -41,6 +42,7 @@ def timed(run: Callable[[], object]) -> float:
 
 
 def ours(work: Draw) -> Timing:
+    own_the_process()  # as the command line does
     loaded = load_model(MODEL, tree=True)
     sampler = loaded.frozen_sampler(None)
     if not work.stop:

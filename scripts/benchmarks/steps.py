@@ -13,11 +13,11 @@ from rl.backends.loading import load_model
 from rl.backends.stops import cut_at_stop
 from rl.config.recipe import Recipe
 from rl.core import stable_hash
+from rl.engine.memory import own_the_process
+from rl.grpo.reward import Term
+from rl.grpo.setup import build_trainer, start_rollouts
 from rl.prompts import choose_format
-from rl.training.grpo import build_trainer
-from rl.training.order import item_at
-from rl.training.reward import Term
-from rl.training.rollouts import start_rollouts
+from rl.training.batches import item_at
 from scripts.benchmarks.floor import counting_tokens, floor_seconds
 from scripts.benchmarks.workloads import Step, Timing
 
@@ -52,6 +52,7 @@ def stop_tokens(tokenizer: Any, stops: Sequence[str]) -> list[int]:
 
 
 def ours(work: Step, recipe: Recipe, skipping: bool = True) -> Timing:
+    own_the_process()  # as the command line does
     loaded = load_model(recipe.model, tree=True, fp32=True)
     rollouts = start_rollouts(recipe, loaded, recipe.task.problems("train"))
     if work.endless:
@@ -59,7 +60,7 @@ def ours(work: Step, recipe: Recipe, skipping: bool = True) -> Timing:
         rollouts.terms = {"noise": Term(1.0, lambda graded: noise(graded.rollout.text))}
     trainer = build_trainer(loaded, rollouts)
     if not skipping:
-        trainer._rows_with_signal = lambda advantages: list(range(len(advantages)))
+        trainer._rows_with_signal = lambda advantages, _: list(range(len(advantages)))
     with counting_tokens(loaded.model) as rows:
         seconds = fmean(time_steps(trainer))
     return Timing(seconds, floor_seconds(loaded.model, rows) / work.steps)

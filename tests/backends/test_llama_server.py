@@ -15,8 +15,8 @@ from rl.config.backends import Server
 from rl.config.load import load_recipe
 from rl.core import Decoding, SampleRequest, UserError
 from rl.runs.files import read_rows
-from rl.stages.pipeline import eval_recipe
 from scripts.make_gguf import make_gguf
+from tests.running import eval_recipe
 
 MODEL, KEY = "HuggingFaceTB/SmolLM2-135M", "a-key-for-this-test"
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from rl.backends.loading import load_model
-from rl.backends.local import waves
+from rl.backends.local import batches_within
 from rl.backends.text import Codec
 from rl.core import Decoding, Rollout, SampleRequest, ScoreRequest, Span, UserError, stable_hash
 from rl.strategies.context import StrategyContext
@@ -36,13 +36,17 @@ def test_the_stop_rule(drawn, stop, text, finish):
 
 def test_waves_count_a_shared_prompt_once():
     contexts = [(1,) * 10, (2,) * 10] * 4
-    assert list(waves(contexts, [5] * 8, 30, shared=True)) == [[0, 2, 4, 6], [1, 3, 5, 7]]
-    assert [len(wave) for wave in waves(contexts, [5] * 8, 30, shared=False)] == [2] * 4
+    assert list(batches_within(contexts, [5] * 8, 30, shared=True)) == [[0, 2, 4, 6], [1, 3, 5, 7]]
+    assert [len(batch) for batch in batches_within(contexts, [5] * 8, 30, shared=False)] == [2] * 4
 
 
 def test_a_wave_of_many_distinct_prompts_is_cut_before_its_prefill_outgrows_the_cache():
     contexts = [(1,) * 20 + (n,) * 5 for n in range(50)]
-    assert [len(wave) for wave in waves(contexts, [1] * 50, 1600, shared=True)] == [21, 21, 8]
+    assert [len(batch) for batch in batches_within(contexts, [1] * 50, 1600, shared=True)] == [
+        21,
+        21,
+        8,
+    ]
 
 
 def test_the_token_budget_changes_no_sample_and_scores_agree_with_them(adder):

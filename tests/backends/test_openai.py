@@ -18,7 +18,7 @@ from rl.config.backends import Server
 from rl.config.load import load_recipe
 from rl.core import Decoding, SampleRequest, UserError
 from rl.runs.files import read_rows
-from rl.stages.pipeline import eval_recipe, run_recipe
+from tests.running import eval_recipe, run_recipe
 
 KEY = "sk-test/0123456789abcdefghij"
 CHAT = ({"role": "user", "content": "1 + 1"},)

@@ -14,7 +14,7 @@ from rl.backends import choose, vllm
 from rl.config.load import load_recipe
 from rl.core import UserError
 from rl.runs.files import read_rows
-from rl.stages import pipeline
+from tests import running
 
 STAND_INS = Path(__file__).parents[1] / "stand_ins"
 
@@ -29,7 +29,7 @@ def with_vllm(monkeypatch):
 
 
 def test_a_run_samples_with_vllm_and_scores_reach_locally(with_vllm, tiny_recipe, capfd):
-    run = pipeline.run_recipe(load_recipe(tiny_recipe, ["eval.backend=vllm", "train.steps=1"]))
+    run = running.run_recipe(load_recipe(tiny_recipe, ["eval.backend=vllm", "train.steps=1"]))
     assert capfd.readouterr().err.count("Starting vLLM") == 2
     rows = list(read_rows(run.eval("base").samples))
     assert len(rows) == 96
@@ -54,7 +54,7 @@ def test_a_worker_that_fails_is_named(
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
     seconds = 2 if "sleep" in source else 60
     with pytest.raises(UserError, match=complaint):
-        pipeline.eval_recipe(
+        running.eval_recipe(
             load_recipe(tiny_recipe, ["eval.backend=vllm", f"vllm.timeout={seconds}"])
         )
 
@@ -88,10 +88,10 @@ def test_each_ranks_worker_sees_one_gpu_and_no_launcher(monkeypatch):
 @pytest.mark.parametrize(
     ("command", "word"),
     [
-        (pipeline.eval_recipe, "eval.backend=vllm"),
-        (pipeline.run_recipe, "eval.backend=vllm"),
-        (pipeline.run_recipe, "train.rollouts=vllm-colocate"),
-        (pipeline.train_recipe, "train.rollouts=vllm-server"),
+        (running.eval_recipe, "eval.backend=vllm"),
+        (running.run_recipe, "eval.backend=vllm"),
+        (running.run_recipe, "train.rollouts=vllm-colocate"),
+        (running.train_recipe, "train.rollouts=vllm-server"),
     ],
 )
 def test_a_missing_vllm_is_refused_before_any_work(

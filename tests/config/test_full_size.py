@@ -6,7 +6,7 @@ from rl.config.load import load_recipe, shipped_recipes
 from rl.core import Problem
 from rl.prompts import choose_format
 from rl.runs.files import read_rows
-from rl.stages.pipeline import run_recipe
+from tests.running import run_recipe
 
 NAMES = ["qwen-1.5b-gsm8k", "qwen-1.5b-math", "qwen-7b-gsm8k", "qwen-7b-math"]
 

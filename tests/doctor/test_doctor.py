@@ -9,9 +9,9 @@ from typer.testing import CliRunner
 from rl.cli.main import app
 from rl.config.load import load_recipe
 from rl.doctor import hardware
-from rl.doctor.estimate import Device, Plan, disk_of, memory_of
+from rl.doctor.estimate import Device, Workload, disk_of, memory_of
 from rl.doctor.shape import shape_of
-from rl.stages.pipeline import train_recipe
+from tests.running import train_recipe
 
 SIZES = ("hidden_size", "intermediate_size", "num_hidden_layers", "num_attention_heads")
 SMOL = dict(zip(SIZES, (576, 1536, 30, 9), strict=True), num_key_value_heads=3, vocab_size=49152)
@@ -46,7 +46,7 @@ def doctor(*words):
 
 def plan(words, device, ranks):
     recipe = load_recipe(words[0], words[1:])
-    return Plan(recipe, shape_of(recipe), device, ranks)
+    return Workload(recipe, shape_of(recipe), device, ranks)
 
 
 def test_a_sound_setup_passes_and_nothing_is_written(tiny_recipe, tmp_path):

@@ -12,11 +12,11 @@ from rl.core import Decoding, SampleRequest, ScoreRequest, UserError
 from rl.latent.grid import Grid
 from rl.latent.network import LatentModel, latent_config
 from rl.latent.sampler import LatentSampler
-from rl.latent.supervision import Seat, Supervision
+from rl.latent.supervision import BatchSlot, Supervision
 from rl.report import build_report
 from rl.runs.files import read_rows
-from rl.stages.pipeline import eval_recipe, run_recipe, train_recipe
 from rl.tasks.sudoku import Sudoku, solutions
+from tests.running import eval_recipe, run_recipe, train_recipe
 
 KEYS = [
     *("model=new", "kind=latent", "new={layers: 1, width: 16}", "prompt.style=scratchpad"),
@@ -73,13 +73,13 @@ def test_flops_are_counted_and_draws_follow_the_scores(mixing):
 
 def test_a_problem_keeps_its_seat_and_state_until_it_halts_or_its_steps_run_out():
     net, example = model(steps=3), (GRID.question("So 7 + 7 ="), GRID.answer("12"))
-    supervision = Supervision(net, lambda _: example, 200, 0, [Seat(at) for at in range(200)])
+    supervision = Supervision(net, lambda _: example, 200, 0, [BatchSlot(at) for at in range(200)])
     for steps in (1, 2, 0):
         supervision.loss(net)
-        assert {(s.steps, s.state is None) for s in supervision.seats} == {(steps, not steps)}
+        assert {(s.steps, s.state is None) for s in supervision.slots} == {(steps, not steps)}
     net.learner.halt.bias.data[0] = 9
     supervision.loss(net)
-    assert 3 < sum(seat.steps for seat in supervision.seats) < 30  # a tenth explore
+    assert 3 < sum(slot.steps for slot in supervision.slots) < 30  # a tenth explore
 
 
 @pytest.mark.parametrize("network", ["trm", "hrm"])

@@ -15,7 +15,7 @@ from transformers import AutoModelForCausalLM
 from rl.config.load import load_recipe
 from rl.runs.files import read_rows
 from rl.runs.layout import RunFolder
-from rl.stages.pipeline import run_recipe, train_recipe
+from tests.running import run_recipe, train_recipe
 
 SCRIPTS = Path(__file__).parents[2] / "scripts"
 # Three groups on two ranks, in several passes: the ranks get unequal work, and at times none.

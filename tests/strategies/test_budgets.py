@@ -9,18 +9,19 @@ import yaml
 
 from rl.analysis.allocation import allocate
 from rl.analysis.spending import area_under_roc, first_below, largest_drop, scaling
-from rl.backends.reward_model import LocalRewardModel
 from rl.config.load import load_recipe
 from rl.core import Problem, RewardRequest, UserError
-from rl.lessons.solutions import Solution, exact_labels, rated_solutions
 from rl.report import build_report, write_report
 from rl.report.evidence.reward_models import summarise
 from rl.report.evidence.spending import spending_sections
 from rl.report.spent import Attempts, Spent
+from rl.reward_models.data import Solution, rated_solutions
+from rl.reward_models.labels import exact_labels
+from rl.reward_models.scorer import LocalRewardModel
 from rl.runs.files import read_rows, write_rows
 from rl.runs.layout import RunFolder
-from rl.stages.pipeline import eval_recipe, run_recipe, train_recipe
 from rl.tracking.events import results
+from tests.running import eval_recipe, run_recipe, train_recipe
 
 RATER = {"kind": "reward-model", "reward_model.data": "solutions", "train.steps": 3}
 STUDY = {

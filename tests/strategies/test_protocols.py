@@ -8,21 +8,22 @@ from rewards import grade
 from rl.config.load import load_recipe
 from rl.config.strategy import Strategy
 from rl.core import Decoding, Problem, Span
+from rl.evaluation.sampling import evaluate
+from rl.evaluation.spec import EvalSpec
 from rl.harness import Harness
-from rl.lessons.examples import gather_examples
-from rl.lessons.protocols import write_protocol
 from rl.prompts import PromptFormat
 from rl.report import build_report, write_report
 from rl.runs.files import read_rows
 from rl.runs.layout import EvalFolder
 from rl.serving.model import open_model
-from rl.stages.evaluate import Evaluation, evaluate
-from rl.stages.pipeline import run_recipe, train_recipe
+from rl.sft.data import gather_examples
+from rl.sft.tool_traces import write_tool_trace
 from rl.streams import split_context
 from rl.tasks.arithmetic import Arithmetic
 from rl.tasks.puzzles.hanoi import Hanoi
 from rl.tasks.records import WORDS, Records
 from rl.traces import Traces
+from tests.running import run_recipe, train_recipe
 from tests.scripted import Scripted, attempt
 
 
@@ -96,7 +97,7 @@ def solved(task, problem, script, **keys):
 
 
 def lesson(problem, **keys):
-    return write_protocol(problem, Strategy(**keys), Traces(), random.Random(0))
+    return write_tool_trace(problem, Strategy(**keys), Traces(), random.Random(0))
 
 
 @pytest.mark.parametrize(
@@ -207,8 +208,8 @@ def test_collected_observations_carry_no_loss(thinker, caller, tmp_path):
 
 def evaluated_by(script, folder, *keys):
     recipe = load_recipe(None, ["model=m", "sampling.max_tokens=999", "eval.samples=2", *keys])
-    job = Evaluation(recipe, "m", recipe.task.problems("test"), "eval", EvalFolder(folder))
-    evaluate(job, Scripted(script))
+    spec = replace(EvalSpec.of(recipe, "eval"), folder=EvalFolder(folder))
+    evaluate(spec, Scripted(script))
     report = build_report([folder])
     return report.to_json(), write_report(report, folder).read_text()
 

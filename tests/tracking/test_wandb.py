@@ -13,8 +13,8 @@ from rl.cli.main import app
 from rl.config.load import load_recipe
 from rl.config.recipe import Wandb
 from rl.core import UserError
+from rl.pipeline.folders import locked
 from rl.runs.files import read_json, read_rows
-from rl.stages.lock import locked
 from rl.tracking import tracking
 from rl.tracking.mode import choose_mode
 from tests.tracking.offline import sessions

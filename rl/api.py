@@ -1,0 +1,155 @@
+"""The Python API, which the command line calls too. docs/python.md is its manual.
+
+Each function imports what it needs when it is called, so that `import rl` is quick.
+"""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from rl.console import say
+from rl.core import UserError
+from rl.plugins import plugins_in_memory
+from rl.ranks import on_first_rank
+from rl.result import Result
+
+if TYPE_CHECKING:
+    from rl.config.recipe import Recipe
+    from rl.tracking import Tracker
+
+PathLike = str | os.PathLike[str]
+RecipeLike = PathLike | Mapping[str, Any] | None
+Overrides = Mapping[str, Any] | Sequence[str] | None
+
+
+@contextmanager
+def _loaded(
+    recipe: RecipeLike, overrides: Overrides, out: PathLike | None, out_suffix: str = ""
+) -> Iterator[tuple["Recipe", Mapping[str, Any]]]:
+    """The recipe and its overrides, for the length of one call."""
+    from unittest.mock import patch
+
+    from rl.config.load import load_recipe, parse_overrides
+    from rl.config.objects import as_recipe_keys, merging_sections
+
+    # Trainers leave settings in the environment, which belongs to the calling program.
+    with plugins_in_memory() as add, patch.dict(os.environ):
+        if isinstance(overrides, Mapping):
+            changes = as_recipe_keys(merging_sections(overrides), add)
+        else:
+            changes = parse_overrides(
+                [overrides] if isinstance(overrides, str) else overrides or ()
+            )
+        changes |= {"out": os.fspath(out)} if out else {}
+        yield load_recipe(as_recipe_keys(recipe, add), changes, out_suffix), changes
+
+
+def _conclude(folder: Path, tracker: "Tracker") -> Result:
+    result = Result([folder])
+
+    @on_first_rank
+    def write() -> None:
+        say(f"Report: {result.save(folder)}")
+        tracker.report()
+
+    write()
+    return result
+
+
+def run(recipe: RecipeLike, overrides: Overrides = None, *, out: PathLike | None = None) -> Result:
+    """Evaluate the base, train, evaluate again, and write the report. A second call resumes.
+
+    `recipe` is a shipped name, a path or a dict. `overrides` maps dotted keys to values.
+    """
+    with _loaded(recipe, overrides, out) as (settings, _):
+        from rl.pipeline.plan import plan
+        from rl.pipeline.run import run_study
+        from rl.pipeline.unused_keys import warn_of_unused_keys
+        from rl.tracking import tracking
+
+        warn_of_unused_keys(study := plan(settings))
+        with tracking(settings, study.runs) as tracker:
+            folder = run_study(study, tracker).root
+            if study.has_report:
+                return _conclude(folder, tracker)
+        return Result([], products=[each.product for each in study.runs])
+
+
+def train_all(
+    recipe: RecipeLike, overrides: Overrides, out: PathLike | None = None
+) -> tuple[Path, list[Path]]:
+    """What `train` returns, and every model and data set that it made."""
+    with _loaded(recipe, overrides, out) as (settings, _):
+        from rl.pipeline.plan import plan
+        from rl.pipeline.run import train_study
+        from rl.pipeline.unused_keys import warn_of_unused_keys
+        from rl.tracking import tracking
+
+        warn_of_unused_keys(study := plan(settings))
+        with tracking(settings, study.runs) as tracker:
+            folder = train_study(study, tracker)
+        products = [each.product for each in study.runs if each.makes != "evaluation"]
+        return folder.final_model() or folder.root, products
+
+
+def train(recipe: RecipeLike, overrides: Overrides = None, *, out: PathLike | None = None) -> Path:
+    """Train with no evaluation. Returns the model's folder, or with arms or seeds the study's."""
+    return train_all(recipe, overrides, out)[0]
+
+
+def evaluate(
+    recipe: RecipeLike, overrides: Overrides = None, *, out: PathLike | None = None
+) -> Result:
+    """Sample and grade one model. Its `Result` has no verdict."""
+    with _loaded(recipe, overrides, out, "-eval") as (settings, changes):
+        from rl.pipeline.run import eval_recipe
+        from rl.pipeline.unused_keys import warn_of_unused_in_evaluation
+        from rl.tracking import tracking
+
+        warn_of_unused_in_evaluation(settings, changes)
+        with tracking(settings) as tracker:
+            return _conclude(eval_recipe(settings, tracker).root, tracker)
+
+
+def load(
+    *paths: PathLike,
+    margin: float | None = None,
+    k: int | None = None,
+    problems: PathLike | None = None,
+    id_pattern: str | None = None,
+    regrade: bool = False,
+    first: bool = False,
+    tolerance: float | None = None,
+    allow_expressions: bool = False,
+) -> Result:
+    """Read a run, a table of counts, or samples with the base's first. It writes nothing.
+
+    The options are those of `rlvr report`.
+    """
+    from rl.report import ReadOptions, build_report
+
+    given, table = [Path(path).expanduser() for path in paths], Path(problems) if problems else None
+    options = ReadOptions(regrade, table, id_pattern, first, tolerance, allow_expressions)
+    return Result(given, build_report(given, margin=margin, k=k, options=options))
+
+
+def pass_at_k(n: Any, c: Any, k: Any) -> Any:
+    """The unbiased estimate 1 - C(n-c, k) / C(n, k), from n samples of which c are correct.
+
+    Numbers give a number. Arrays broadcast, and give an array.
+    """
+    import numpy as np
+
+    n, c, k = np.broadcast_arrays(*(np.asarray(each, dtype=float) for each in (n, c, k)))
+    is_whole = all((each == each.round()).all() for each in (n, c, k))
+    if not (
+        is_whole and np.isfinite(n).all() and ((c >= 0) & (c <= n) & (k >= 1) & (k <= n)).all()
+    ):
+        raise UserError("pass_at_k(n, c, k) needs whole numbers with 0 <= c <= n and 1 <= k <= n.")
+    misses = np.ones(n.shape)
+    for drawn in range(int(k.max(initial=0))):  # as a product, so that no binomial overflows
+        left = np.maximum(n - drawn, 1)
+        misses *= np.where(drawn < k, np.maximum(left - c, 0) / left, 1)
+    return (1 - misses).item() if not misses.ndim else 1 - misses

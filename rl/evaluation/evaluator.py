@@ -1,0 +1,85 @@
+"""A run's evaluations, each on its backend and none of them twice."""
+
+from dataclasses import dataclass, field
+
+from rl.config.kinds import Kind
+from rl.config.recipe import Recipe
+from rl.console import warn
+from rl.evaluation import probe, reach
+from rl.evaluation.controls import controls
+from rl.evaluation.leaks import warn_of_leaks
+from rl.evaluation.sampling import evaluate
+from rl.evaluation.spec import EvalSpec, result_of
+from rl.ranks import on_first_rank
+from rl.runs.files import copy_folder
+from rl.runs.layout import EvalFolder, RunFolder
+from rl.runs.records import note
+from rl.tracking import UNTRACKED, Tracker
+
+EVAL = Kind(makes="evaluation", base_first=True)
+
+
+@on_first_rank
+def _copy(source: EvalFolder, target: EvalFolder) -> None:
+    """So that each member is a whole run, which can be moved alone. Reach belongs to one pair."""
+    copy_folder(source.root, target.root, but_for=source.reach.name)
+
+
+@on_first_rank
+def set_aside(folder: EvalFolder) -> None:
+    """Samples of weights that are gone. They are kept, where no report reads them."""
+    if folder.root.exists():
+        names = (folder.root.with_name(f"stale-{n}-{folder.root.name}") for n in range(1, 10**6))
+        aside = folder.root.rename(next(name for name in names if not name.exists()))
+        warn(f"{folder.root} holds samples of an earlier model. They are moved to {aside}.")
+
+
+@dataclass
+class Evaluator:
+    tracker: Tracker = UNTRACKED
+    done: dict[int, EvalFolder] = field(default_factory=dict)  # by `distribution` and by `draws`
+
+    def finish(self, spec: EvalSpec, run: RunFolder | None = None) -> None:
+        """Draws what is missing. `run` is where to note the model's revision and kernels."""
+        if not spec.is_finished():
+            with spec.backend.open(spec.model, run) as sampler:
+                evaluate(spec, sampler, self.tracker)
+
+    def finish_or_copy(self, spec: EvalSpec, run: RunFolder | None = None) -> None:
+        if (source := self.done.setdefault(spec.distribution, spec.folder)) == spec.folder:
+            source = self.done.setdefault(spec.draws(), spec.folder)
+            if source == spec.folder or spec.is_finished():
+                return self.finish(spec, run)
+        return _copy(source, spec.folder)
+
+    def base(self, recipe: Recipe) -> None:
+        """What the run is compared with, and the controls."""
+        run = recipe.folder
+        if recipe.eval.against:
+            _copy(on_first_rank(result_of)(recipe.eval.against), run.eval("base"))
+            return
+        self.finish_or_copy(base := EvalSpec.of(recipe, "base"), run)
+        names = []
+        for spec in controls(base, recipe.controls):
+            self.finish_or_copy(spec)
+            names += [spec.purpose] if spec.control else []
+        note(run, {"controls": names})
+
+    def trained(self, recipe: Recipe) -> None:
+        run = recipe.folder
+        trained = EvalSpec.of(recipe, "trained", run.model if recipe.trains else None)
+        snapshots = [
+            EvalSpec.of(recipe, f"step-{step}", run.snapshot(step))
+            for step in on_first_rank(run.snapshot_steps)()
+        ]
+        for spec in (trained, *snapshots):
+            if spec.has_other_weights():
+                set_aside(spec.folder)
+        warn_of_leaks(trained)
+        self.finish_or_copy(trained)
+        if recipe.eval.probe:
+            probe.measure_probe(trained)
+        if recipe.eval.reach and recipe.strategy.is_plain and not recipe.eval.against:
+            reach.measure_reach(EvalSpec.of(recipe, "base"), trained.folder)
+        for spec in snapshots:
+            self.finish(spec)

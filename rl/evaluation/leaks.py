@@ -1,0 +1,58 @@
+"""A trained model carries what it was trained on, so that a later evaluation can warn of leaks."""
+
+from collections.abc import Iterable
+from dataclasses import asdict
+from pathlib import Path
+
+from rl.config.recipe import Recipe
+from rl.console import warn
+from rl.core import Problem, stable_hash
+from rl.evaluation.spec import EvalSpec
+from rl.prompts import PromptFormat, choose_format
+from rl.runs.files import Json, write_json
+from rl.runs.layout import FORMAT, training_record
+from rl.runs.records import stored_record
+from rl.tasks.base import BaseTask
+
+
+def _fingerprint(task: BaseTask, text: str) -> str:
+    return f"{stable_hash(task.identity(text)):016x}"
+
+
+def _as_json(prompt: PromptFormat) -> Json:
+    return asdict(prompt) | {"stop": list(prompt.stop)}
+
+
+def _record_of(model: str) -> Json:
+    return stored_record(training_record(Path(model)))
+
+
+def record_training(
+    model: Path, recipe: Recipe, has_chat_template: bool, seen: Iterable[Problem]
+) -> None:
+    """With what the starting model had seen, which this one has not forgotten."""
+    own = {_fingerprint(recipe.task, text) for text in {problem.text for problem in seen}}
+    problems = sorted(own.union(_record_of(recipe.start).get("problems", ())))
+    prompt = _as_json(choose_format(recipe, has_chat_template))
+    about = {"format": FORMAT, "prompt": prompt, "max_tokens": recipe.sampling.max_tokens}
+    if recipe.strategy.uses_tools:
+        about["strategy"] = recipe.strategy.model_dump(mode="json", exclude_unset=True)
+        about["tag"] = recipe.traces.tag
+    write_json(training_record(model), about | {"problems": problems})
+
+
+def warn_of_leaks(spec: EvalSpec) -> None:
+    problems = spec.problems[: spec.max_problems]
+    seen = set(_record_of(spec.model).get("problems", ()))
+    if leaked := sum(_fingerprint(spec.task, problem.text) in seen for problem in problems):
+        warn(
+            f"{spec.model} was trained on {leaked} of these {len(problems)} problems, "
+            "so its score is not a held-out one."
+        )
+
+
+def warn_of_other_prompt(spec: EvalSpec, has_chat_template: bool) -> None:
+    trained_with = _record_of(spec.model).get("prompt")
+    if trained_with and _as_json(choose_format(spec, has_chat_template)) != trained_with:
+        path = training_record(Path(spec.model))
+        warn(f"{spec.model} was trained with another prompt or stop rule, which {path} gives.")

@@ -1,0 +1,169 @@
+"""Draws n graded samples of each problem, and appends them to disk as they finish."""
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from itertools import islice
+
+from rewards.thinking import opened_tag
+from rl.console import progress, say, warn
+from rl.core import Problem, Rollout, Sampler, UserError, stable_hash
+from rl.engine.memory import release_free_pages
+from rl.evaluation.spec import EvalSpec
+from rl.harness import Graded, Harness, with_strategy
+from rl.ranks import distributed_map, on_first_rank
+from rl.runs.files import drop_torn_line, read_rows, write_json, write_rows
+from rl.runs.layout import FORMAT
+from rl.runs.records import describe_differences, versions
+from rl.runs.samples import SampleRow, append_samples, read_samples
+from rl.tasks.puzzles.base import Replayed
+from rl.tracking import UNTRACKED, Tracker
+
+SAMPLES_IN_BATCH = 1024
+TOKENS_IN_BATCH = 2**18
+SEARCH_SURPLUS = 4  # a search thins out as it goes, so it starts with this many batches of samples
+
+Draw = tuple[Problem, int, int]  # the problem, the sample's number and its seed
+
+
+def _sample_row(graded: Graded, sample: int) -> SampleRow:
+    rollout, verdict = graded.rollout, graded.verdict
+    extra = {
+        **({"inserted": rollout.inserted} if rollout.inserted else {}),
+        **rollout.notes,
+        **(verdict.notes(rollout.finish == "length") if isinstance(verdict, Replayed) else {}),
+    }
+    return SampleRow(
+        problem_id=graded.problem.id,
+        sample=sample,
+        text=rollout.text,
+        correct=verdict.correct,
+        tokens=rollout.generated_tokens,
+        finish=rollout.finish,
+        answer=verdict.answer,
+        reason=verdict.reason,
+        token_ids=rollout.tokens,
+        prompt_tokens=extra.pop("prompt_tokens", rollout.prompt.length),
+        extra=extra,
+    )
+
+
+def _claim_folder(spec: EvalSpec, harness: Harness, problems: Sequence[Problem]) -> None:
+    """Record what is sampled here. Samples of another evaluation are never mixed in."""
+    folder, has_chat_template = spec.folder, harness.sampler.has_chat_template
+    changes = spec.differences(has_chat_template)
+    if "model" not in changes and any(key.startswith("weights.") for key in changes):
+        raise UserError(
+            f"The weights of {spec.model}, or of its reward model, have changed since the samples "
+            f"in {folder.root} were drawn. Set out to a new folder, or restore the weights."
+        )
+    if changes:
+        raise UserError(
+            f"{folder.root} holds samples with other settings:{describe_differences(changes)}\n"
+            "Set out to a new folder, or put these back."
+        )
+    rows = [
+        {"problem_id": p.id, "problem": p.text, "gold": p.gold, "tags": dict(p.tags)}
+        for p in problems
+    ]
+    stored = list(read_rows(folder.problems)) if folder.samples.exists() else []
+    if stored != rows[: len(stored)]:
+        raise UserError(f"{folder.root} holds samples of other problems. Set out to a new folder.")
+    write_rows(folder.problems, rows)
+    about = {
+        "samples": spec.samples,
+        "opened_tag": opened_tag(harness.prompt(problems[0]).text),
+        "asked": spec.prompt.model_dump(),
+        "control": spec.control,
+        "task": spec.task.model_dump(mode="json"),
+        "parameters": harness.sampler.parameters,
+        "reward_model_parameters": harness.reward_model and harness.reward_model.parameters,
+        "versions": versions(),
+    }
+    write_json(folder.record, {"format": FORMAT} | spec.settings(has_chat_template) | about)
+
+
+@on_first_rank
+def _start(spec: EvalSpec, harness: Harness, problems: Sequence[Problem]) -> tuple[bytearray, int]:
+    """Which samples are on disk, problem after problem, and how many of them are correct."""
+    _claim_folder(spec, harness, problems)
+    if drop_torn_line(spec.folder.samples):
+        warn(f"{spec.folder.samples} ended in an unfinished line. That sample is drawn again.")
+    place = {problem.id: index * spec.samples for index, problem in enumerate(problems)}
+    have, correct = bytearray(len(problems) * spec.samples), 0
+    for row in read_samples(spec.folder.samples):
+        if row.sample < spec.samples:
+            have[place[row.problem_id] + row.sample] = 1
+            correct += row.correct
+    return have, correct
+
+
+def _batch_size(spec: EvalSpec, sampler: Sampler) -> int:
+    """The same on any number of ranks and after any resume, as rounding could change a draw."""
+    if sampler.schedules_itself:
+        return SAMPLES_IN_BATCH
+    tokens = max(TOKENS_IN_BATCH, spec.sampling.batch_tokens or 0)
+    size = max(min(SAMPLES_IN_BATCH, tokens // spec.sampling.max_tokens), 1)
+    at_once = spec.strategy.samples_at_once
+    return max(size * SEARCH_SURPLUS // at_once, 1) if at_once > 1 else size
+
+
+def _as_finished(harness: Harness, draws: Iterator[Draw], width: int) -> Iterator[list[SampleRow]]:
+    """For a server: each sample is handed on as it finishes, and none waits for a batch."""
+    pool = ThreadPoolExecutor(width)
+    flying: dict[Future[list[Rollout]], Draw] = {}
+    failure: BaseException | None = None
+    try:
+        while True:
+            # After a failure nothing new starts, but what is in flight is paid for, and is kept.
+            for problem, sample, seed in islice(draws, 0 if failure else width - len(flying)):
+                flying[pool.submit(harness.roll_out, [(problem, seed)])] = problem, sample, seed
+            if not flying:
+                break
+            rows = []
+            # With no timeout, a signal that lands on another thread would not be seen.
+            for future in wait(flying, 0.2, FIRST_COMPLETED).done:
+                problem, sample, seed = flying.pop(future)
+                if error := future.exception():
+                    failure = failure or error
+                else:
+                    (graded,) = harness.grade([(problem, seed)], future.result())
+                    rows.append(_sample_row(graded, sample))
+            if rows:
+                yield rows
+    finally:
+        pool.shutdown(wait=False)  # closing the sampler is what frees its threads
+    if failure:
+        raise failure
+
+
+def evaluate(spec: EvalSpec, sampler: Sampler, tracker: Tracker = UNTRACKED) -> None:
+    n, harness = spec.samples, with_strategy(spec.harness(sampler), spec.strategy)
+    problems = harness.that_fit(spec.problems, spec.max_problems)
+    have, correct = _start(spec, harness, problems)
+    done, size = sum(have), _batch_size(spec, sampler)
+    say(f"Sampling {spec.model}: {len(problems)} problems x {n}" + f", {done} on disk" * bool(done))
+    starts = [start for start in range(0, len(have), size) if 0 in have[start : start + size]]
+    if starts:
+        tracker.start()
+
+    def missing(start: int, stop: int) -> Iterator[Draw]:
+        for at in range(start, min(stop, len(have))):
+            if not have[at]:
+                problem = problems[at // n]
+                yield problem, at % n, stable_hash(spec.seed, spec.purpose, problem.id, at % n)
+
+    def draw_batch(start: int) -> list[SampleRow]:
+        release_free_pages()
+        draws = list(missing(start, start + size))
+        graded = harness.attempt([(problem, seed) for problem, _, seed in draws])
+        return list(map(_sample_row, graded, (sample for _, sample, _ in draws)))
+
+    batches = distributed_map(draw_batch, starts)
+    if sampler.concurrency:  # rank 0 alone asks, so that this bounds the load on the server
+        source = _as_finished(harness, missing(0, len(have)), sampler.concurrency)
+        batches = iter(on_first_rank(lambda: next(source, [])), [])
+    with progress(f"Evaluating {spec.purpose}", "samples", done, len(have)) as show:
+        for rows in batches:
+            on_first_rank(append_samples)(spec.folder.samples, rows)
+            done, correct = done + len(rows), correct + sum(row.correct for row in rows)
+            show(done, f"{correct / done:.1%} right")

@@ -1,0 +1,165 @@
+"""From a recipe to TRL's config and a trainer that is ready to run."""
+
+import logging
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+from datasets import Dataset
+from transformers import PrinterCallback
+from trl import GRPOConfig, GRPOTrainer
+
+from rl import ranks
+from rl.backends.loading import Loaded
+from rl.config.recipe import Recipe
+from rl.core import Decoding, Problem
+from rl.grpo.algorithms import LOSSES
+from rl.grpo.metrics import GrpoLogger
+from rl.grpo.resets import ResetCallback, add_reference_adapter
+from rl.grpo.reward import reward_terms
+from rl.grpo.trainer import Rollouts, TreeTrainer, groups_per_rank
+from rl.grpo.vllm import VllmRollouts
+from rl.harness import training_harness
+from rl.training.arguments import DEFAULT_BATCH_TOKENS, common_arguments, lora_config, use_one_gpu
+from rl.training.batches import item_at
+from rl.training.loop import Training
+from rl.training.sharding import check_whole_groups
+
+
+def _stock_micro_batch(rollouts: Rollouts, rows: int, batch_tokens: int) -> int:
+    """The most rows that fit the budget at their longest, and that divide the batch."""
+    harness = rollouts.harness
+    longest = max(harness.prompt(problem).length for problem in rollouts.problems)
+    fit = max(batch_tokens // (longest + harness.decoding.max_tokens), 1)
+    return max(size for size in range(1, fit + 1) if rows % size == 0)
+
+
+def grpo_config(recipe: Recipe, model: Any, rows: int, micro_batch: int, **more: Any) -> GRPOConfig:
+    train = recipe.train
+    config = GRPOConfig(
+        **common_arguments(recipe, model),
+        num_generations=train.samples,
+        per_device_train_batch_size=micro_batch,
+        gradient_accumulation_steps=rows // micro_batch,
+        max_completion_length=recipe.sampling.max_tokens,
+        temperature=train.temperature,
+        **LOSSES[train.method.loss].options,
+        scale_rewards="group" if train.method.scale_rewards else "none",
+        epsilon=train.clip_low,
+        epsilon_high=train.clip_high,
+        beta=train.kl,
+        # Or the reference model would spread over all the GPUs in sight.
+        model_init_kwargs={"device_map": None} if train.kl else None,
+        disable_dropout=True,
+        **more,
+    )
+    return use_one_gpu(config)
+
+
+def _count_positions_past_padding(model: Any, args: Sequence[Any], options: dict[str, Any]) -> None:
+    """TRL pads on the left and sends no positions, which corrupts absolute position embeddings."""
+    if options.get("fused_lm_head"):
+        options["position_ids"] = (options["attention_mask"].cumsum(1) - 1).clamp(min=0)
+
+
+@contextmanager
+def _true_warnings_only() -> Iterator[None]:
+    """TRL says that it ignores `model_init_kwargs`, and then loads the reference with them."""
+
+    def is_true(record: logging.LogRecord) -> bool:
+        return "`model_init_kwargs` will be ignored" not in record.getMessage()
+
+    logger = logging.getLogger(GRPOTrainer.__module__)
+    logger.addFilter(is_true)
+    try:
+        yield
+    finally:
+        logger.removeFilter(is_true)
+
+
+def reward(score: list[float], **_: Any) -> list[float]:
+    """TRL's reward function. `Rollouts.roll_out` has graded already, and passes its scores on."""
+    return score
+
+
+def start_rollouts(recipe: Recipe, loaded: Loaded, problems: Sequence[Problem]) -> Rollouts:
+    sampler = (
+        loaded.sampler(recipe.sampling.batch_tokens)
+        if recipe.train.rollouts == "local"
+        else VllmRollouts(recipe, loaded)
+    )
+    decoding = Decoding(recipe.sampling.max_tokens, recipe.train.temperature)
+    harness = training_harness(recipe, recipe.task, decoding, sampler)
+    return Rollouts(recipe, harness, sampler, harness.that_fit(problems), reward_terms(recipe))
+
+
+def build_trainer(loaded: Loaded, rollouts: Rollouts) -> Any:
+    sampler = rollouts.sampler
+    if not isinstance(sampler, VllmRollouts):
+        return _build_trainer(loaded, rollouts)
+    with sampler.starting():
+        trainer = _build_trainer(
+            loaded, rollouts, **sampler.trl_options(rollouts.harness.decoding.stop)
+        )
+    sampler.attach(trainer.vllm_generation)
+    return trainer
+
+
+@_true_warnings_only()
+def _build_trainer(loaded: Loaded, rollouts: Rollouts, **more: Any) -> Any:
+    """`more` goes to TRL's config."""
+    os.environ.setdefault("TRL_EXPERIMENTAL_SILENCE", "1")
+    recipe, model = rollouts.recipe, loaded.model
+    prompts, groups = recipe.train.prompts, groups_per_rank(recipe.train.prompts)
+    rows = groups * recipe.train.samples
+    batch_tokens = recipe.train.batch_tokens or DEFAULT_BATCH_TOKENS[model.device.type]
+    options = {
+        "model": model,
+        "processing_class": loaded.tokenizer,
+        "rollout_func": rollouts.roll_out,
+        "reward_funcs": [reward],
+        # It only sets the batch's size: `rollouts` picks each step's problems.
+        "train_dataset": Dataset.from_dict({"prompt": [""] * groups * ranks.WORLD}),
+        "peft_config": lora_config(recipe.train),
+    }
+    if loaded.on_tree:
+        config = grpo_config(recipe, model, rows, micro_batch=rows, **more)
+        trainer = TreeTrainer(
+            args=config,
+            batch_tokens=batch_tokens,
+            updates=recipe.train.updates,
+            loss=LOSSES[recipe.train.method.loss],
+            rows_per_sample=groups * ranks.WORLD / prompts,
+            **options,
+        )
+    else:
+        check_whole_groups(recipe.train)
+        micro_batch = _stock_micro_batch(rollouts, rows, batch_tokens)
+        config = grpo_config(
+            recipe, model, rows, micro_batch, num_iterations=recipe.train.updates, **more
+        )
+        trainer = GRPOTrainer(args=config, **options)
+        for scorer in filter(None, (model, trainer.ref_model)):
+            if hasattr(scorer.base_model, "wpe"):
+                scorer.register_forward_pre_hook(_count_positions_past_padding, with_kwargs=True)
+    if recipe.train.lora and recipe.train.kl and recipe.train.resets:
+        add_reference_adapter(trainer.model)
+    trainer.remove_callback(PrinterCallback)
+    return trainer
+
+
+def prepare(recipe: Recipe, loaded: Loaded) -> Training:
+    rollouts = start_rollouts(recipe, loaded, recipe.task.problems("train"))
+    trainer, problems = build_trainer(loaded, rollouts), rollouts.problems
+    computed = (lambda: rollouts.sampler.computed + trainer.computed) if loaded.on_tree else None
+    return Training(
+        recipe,
+        f"{len(problems)} problems",
+        trainer,
+        seen=lambda: map(partial(item_at, problems, recipe.seed), range(rollouts.drawn)),
+        logger=partial(GrpoLogger, rollouts=rollouts, computed=computed),
+        callbacks=[ResetCallback(trainer, recipe)],
+        has_spent_budget=lambda: rollouts.has_spent_budget,
+    )

@@ -1,0 +1,40 @@
+"""The stage kind `grpo`."""
+
+from collections.abc import Sequence
+
+from rl.backends.choose import check_rollouts
+from rl.config.kinds import Kind
+from rl.config.recipe import Recipe
+from rl.core import UserError
+from rl.evaluation.evaluator import Evaluator
+from rl.evaluation.spec import check_training_problems
+from rl.plugins import check_arguments
+from rl.ranks import on_first_rank
+from rl.training.sharding import check_whole_groups
+
+
+def _check(runs: Sequence[Recipe]) -> None:
+    check_rollouts(runs)
+    for run in runs:
+        if run.train.engine == "stock":
+            on_first_rank(check_whole_groups)(run.train)
+        if run.reward.call and not run.strategy.uses_tools:
+            raise UserError(
+                "reward.call prices tools, and there are none. Set strategy.name=react."
+            )
+        for name in run.reward.custom:
+            check_arguments(name, "response", "problem")
+        if run.train.advantage:
+            check_arguments(run.train.advantage, "rewards", "correct")
+    check_training_problems(runs)
+
+
+def _make(recipe: Recipe, evaluator: Evaluator) -> None:
+    from rl.grpo.setup import prepare
+    from rl.training.loop import train_model
+
+    train_model(recipe, prepare, evaluator.tracker)
+
+
+# The base's samples show early whether RL has a chance.
+GRPO = Kind("policy", _make, reads=("train", "reward"), check=_check, base_first=True)

@@ -1,0 +1,1 @@
+"""From a recipe to finished run folders: the plan, its checks, running and resuming."""

@@ -1,0 +1,145 @@
+"""Opens the run folders of a recipe: new ones, or old ones that the recipe can continue."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from rl.config.recipe import Recipe
+from rl.core import UserError
+from rl.pipeline.plan import Study
+from rl.pipeline.resume import (
+    Progress,
+    code_digests,
+    problem_digests,
+    refuse_changed_inputs,
+    refuse_changed_keys,
+    refuse_changed_problems,
+)
+from rl.ranks import RANK, gather, on_first_rank
+from rl.runs.files import discard, write_json
+from rl.runs.layout import COUNTS, FORMAT, RunFolder, read_record
+from rl.runs.records import Changes, differences, processor, stored_record, versions
+
+SHAPE_A_NEW_MODEL = ("seed", "kind", "new.", "latent.", "task.", "prompt.")
+
+
+def _moved(value: Any, old: Path, new: Path) -> Any:
+    """A stage's recipe holds paths to earlier stages, which move with the study's folder."""
+    if isinstance(value, dict):
+        return {key: _moved(each, old, new) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_moved(each, old, new) for each in value]
+    if isinstance(value, str) and value.startswith(f"{old}/"):
+        return str(new / Path(value).relative_to(old))
+    return value
+
+
+def _check_earlier(study: Study, run: RunFolder, is_built_on: bool) -> Changes:
+    recipe, earlier = study.recipe, read_record(run.record)
+    before = earlier["recipe"]
+    if study.needs:
+        before = _moved(before, RunFolder.at(before["out"]).root.parent, run.root.parent)
+    # Through the model, so that keys added since then take their defaults.
+    changes = differences(Recipe(**before).model_dump(mode="json"), recipe.model_dump(mode="json"))
+    refuse_changed_keys(changes, recipe, is_built_on)
+    for members in ("arms", "stages"):
+        now = bool(getattr(recipe, members))
+        if now != bool(before.get(members)) and Progress.of(run):
+            raise UserError(
+                f"{run.root} was started with{'out' * now} {members}. Set out to a new folder."
+            )
+    refuse_changed_inputs(recipe, earlier.get("input_digests", {}))
+    refuse_changed_problems(run, earlier.get("problem_digests", {}), problem_digests(recipe))
+    return changes
+
+
+def _checked(study: Study, is_built_on: bool = False) -> Iterator[tuple[Study, Changes]]:
+    begun = [each for each in study.members.values() if Progress.of(each.recipe.folder)]
+    for name, member in study.members.items():
+        yield from _checked(member, any(name in later.needs for later in begun))
+    run = study.recipe.folder
+    if is_built_on and not study.recipe.product.exists():
+        raise UserError(
+            f"{study.recipe.product} is gone, and later stages were built on it. "
+            "Restore it, or delete their folders too."
+        )
+    if run.record.exists():
+        yield study, _check_earlier(study, run, is_built_on)
+    elif any(path.exists() for path in (run.model, run.metrics, run.checkpoints, run.data)):
+        raise UserError(
+            f"{run.root} holds files that a run would replace. Set out to a new folder."
+        )
+    else:
+        yield study, {}
+
+
+def _open(study: Study, changes: Changes) -> None:
+    recipe, run = study.recipe, study.recipe.folder
+    if "train.steps" in changes:
+        _reopen_training(run, changes["train.steps"][0])
+    if any(key.startswith("collect.") for key in changes):
+        discard(run.eval("hinted").root)  # other problems may now be the unsolved ones
+    if any(key.startswith("reward_model.") for key in changes) or "model" in changes:
+        discard(run.labels)
+    if any(key.startswith(SHAPE_A_NEW_MODEL) for key in changes) and not Progress.of(run):
+        discard(run.start)
+    record: dict[str, Any] = {"format": FORMAT, "versions": versions(), "hardware": processor()}
+    record |= stored_record(run.record)
+    record |= {"recipe": recipe.model_dump(mode="json"), "problem_digests": problem_digests(recipe)}
+    if not study.members:
+        first = record.get("code_digests", {}) if Progress.of(run) else {}
+        record["code_digests"] = code_digests(recipe, first)
+    if study.members:
+        reported = [name for name, member in study.members.items() if member.compared]
+        record |= {"members": reported, "members_are": study.members_are}
+    own = {"": study} | dict(study.members if study.members_are == "stages" else {})
+    made = {name: each.recipe.makes for name, each in own.items() if not each.members}
+    record["reward_models"] = [name for name, product in made.items() if product == "reward model"]
+    record["compares"] = bool(study.compared)
+    write_json(run.record, record)
+
+
+@on_first_rank
+def open_folders(study: Study) -> None:
+    """All are checked before any is changed, so that a refusal leaves the study as it was."""
+    for member, changes in list(_checked(study)):
+        _open(member, changes)
+
+
+def _reopen_training(run: RunFolder, steps: int) -> None:
+    """The model that was final is now a snapshot on the way, and so is its evaluation."""
+    if run.eval("trained").root.exists():
+        run.eval("trained").root.rename(run.eval(f"step-{steps}").root)
+    for stale in (*map(run.report, ("html", "json", "md")), run.root / COUNTS):
+        discard(stale)
+    if run.model.exists():
+        run.snapshot(steps).parent.mkdir(exist_ok=True)
+        run.model.rename(run.snapshot(steps))
+
+
+@on_first_rank
+def _take(path: Path, held: ExitStack) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        held.enter_context(FileLock(path, timeout=0))
+    except Timeout:
+        raise UserError(
+            f"Another process is working in {path.parent}. Wait for it, stop it, "
+            "or set out to another folder."
+        ) from None
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """The system frees the lock when its holder dies, so a killed run leaves nothing to clear."""
+    path = folder / ".lock"
+    with ExitStack() as held:
+        _take(path, held)
+        if blind := [rank for rank, sees in gather((RANK, path.exists())) if not sees]:
+            raise UserError(
+                f"Ranks {blind} cannot see {folder}. Set out to a folder that all nodes share."
+            )
+        yield

@@ -1,0 +1,167 @@
+"""A recipe with arms, seeds or stages is a study: each member is a recipe, in a subfolder."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import ValidationError
+
+from rl.config.kinds import KINDS, Product, kind_named
+from rl.config.overrides import overridden
+from rl.config.recipe import BASE, NEW, Recipe
+from rl.core import UserError, stable_hash
+from rl.evaluation.budgets import BudgetPoint
+from rl.schema import explain, suggest
+
+SWEPT = tuple(
+    f"strategy.{key}"
+    for key in ("samples", "max_thinking", "min_thinking", "waits", "tokens", "depth", "steps")
+)
+
+
+@dataclass(frozen=True)
+class Study:
+    """With no members, it is a single run."""
+
+    recipe: Recipe
+    members: Mapping[str, "Study"] = field(default_factory=dict)
+    members_are: Literal["arms", "seeds", "stages"] | None = None
+    needs: frozenset[str] = frozenset()  # a stage's earlier stages, whose results it uses
+    points: tuple[BudgetPoint, ...] = ()
+
+    @property
+    def runs(self) -> list[Recipe]:
+        return [run for member in self.members.values() for run in member.runs] or [self.recipe]
+
+    @property
+    def compared(self) -> list[Recipe]:
+        """The runs that end in a verdict."""
+        return [r for r in self.runs if r.trains or (r.makes == "evaluation" and r.eval.against)]
+
+    @property
+    def budget_runs(self) -> list[Recipe]:
+        """Those of all points, at any depth."""
+        below = (recipe for member in self.members.values() for recipe in member.budget_runs)
+        return [*below, *(point.recipe for point in self.points)]
+
+    @property
+    def has_report(self) -> bool:
+        has_reward_model = any(run.makes == "reward model" for run in self.runs)
+        return bool(self.compared or self.budget_runs or has_reward_model)
+
+
+def _changed(recipe: Recipe, changes: Mapping[str, Any], origin: str) -> Recipe:
+    touched = {key.partition(".")[0] for key in changes}
+    # Only what was set, so that an arm's algorithm brings its own presets.
+    given = recipe.model_dump(include=touched, exclude_unset=True)
+    # The rest is shared as it is, and so a task loads its problems once.
+    kept = {key: getattr(recipe, key) for key in recipe.model_fields_set - touched}
+    try:
+        return Recipe.model_validate(kept | overridden(given, changes))
+    except ValidationError as error:
+        raise UserError(explain(error, lambda _: origin)) from None
+
+
+def _linked(
+    recipe: Recipe, changes: Mapping[str, Any], earlier: Mapping[str, Study], origin: str
+) -> Study:
+    """A run with each name of an earlier stage turned into the path of what that makes."""
+    trained = [other for other, study in earlier.items() if study.recipe.trains]
+    start = {"model": trained[-1] if trained else BASE}
+    run = _changed(recipe, {**start, **changes, "stages": {}, "budgets": {}}, origin)
+    left_out, needs = recipe.stages.keys() - _kept_stages(recipe), set()
+    links: dict[str, tuple[Product, ...]] = {
+        "model": ("policy",),
+        "eval.against": ("policy", "evaluation"),
+        **dict.fromkeys(
+            ["strategy.reward_model"] if run.strategy.scorer else [], ("reward model",)
+        ),
+        **dict.fromkeys(run.stage_kind.inputs, ("data",)),
+    }
+
+    def resolved(key: str, name: str) -> str | None:
+        if key == "model" and (name == BASE or name in left_out):
+            return recipe.model
+        if key == "eval.against" and name in left_out:
+            return None
+        if name not in recipe.stages:
+            return name
+        fitting = [other for other in earlier if earlier[other].recipe.makes in links[key]]
+        if name not in fitting:
+            kinds = " or ".join(kind for kind in KINDS if kind_named(kind).makes in links[key])
+            raise UserError(
+                f"{origin}: {key} is {name}, which is no earlier stage of kind {kinds}. "
+                + (suggest("", fitting) if fitting else "Add one before it.")
+            )
+        needs.add(name)
+        stage = earlier[name].recipe
+        return str(stage.folder.root if key == "eval.against" else stage.product)
+
+    return Study(_validated(run.with_paths(links, resolved)), needs=frozenset(needs))
+
+
+def _kept_stages(recipe: Recipe) -> list[str]:
+    def is_kept(name: str) -> bool:
+        flag = {key: value for key, value in recipe.stages[name].items() if key == "if_new"}
+        return recipe.model == NEW or not _changed(recipe, flag, f"The stage {name}").if_new
+
+    return list(filter(is_kept, recipe.stages))
+
+
+def _stage(recipe: Recipe, name: str, earlier: Mapping[str, Study]) -> Study:
+    # With one seed, each round would draw the samples of the one before.
+    seed = stable_hash(recipe.seed, name) % 2**31
+    changes = {"seed": seed, **recipe.stages[name], "out": str(Path(recipe.out, name))}
+    return _linked(recipe, changes, earlier, f"The stage {name}")
+
+
+def _points(recipe: Recipe, stages: Mapping[str, Study]) -> Iterator[BudgetPoint]:
+    start = {"model": str(recipe.product)} if recipe.trains and not recipe.stages else {}
+    for line, keys in recipe.budgets.items():
+        origin = f"The budget {line}"
+        swept = [key for key in SWEPT if isinstance(keys.get(key), list)]
+        if len(swept) > 1 or (swept and not keys[swept[0]]):
+            raise UserError(
+                f"{origin}: one key takes a list, which cannot be empty. Fix {swept[-1]}."
+            )
+        for setting in [{key: value} for key in swept for value in keys[key]] or [{}]:
+            point = _linked(recipe, {**start, **keys, **setting, "kind": "eval"}, stages, origin)
+            label = "".join(f"{key.partition('.')[2]} {value}" for key, value in setting.items())
+            yield BudgetPoint(line, label, point.recipe)
+
+
+def _validated(run: Recipe) -> Recipe:
+    run.stage_kind.validate(run)
+    if run.model == NEW and (run.train.lora or not run.stage_kind.new_model):
+        raise UserError(
+            f"{run.out}: model is {NEW}, and random weights have to be trained on examples first. "
+            "Begin with a run or stage of kind sft, with no train.lora."
+        )
+    return run
+
+
+def plan(recipe: Recipe) -> Study:
+    def member(name: str, changes: Mapping[str, Any]) -> Study:
+        place = {"out": str(Path(recipe.out, name))}
+        return plan(_changed(recipe, {**changes, **place}, f"The arm {name}"))
+
+    if recipe.arms:
+        arms = {name: member(name, keys | {"arms": {}}) for name, keys in recipe.arms.items()}
+        return Study(recipe, arms, "arms")
+    if recipe.seeds:
+        seeds = {f"seed-{n}": member(f"seed-{n}", {"seed": n, "seeds": ()}) for n in recipe.seeds}
+        return Study(recipe, seeds, "seeds")
+    stages: dict[str, Study] = {}
+    for name in _kept_stages(recipe):
+        stages[name] = _stage(recipe, name, stages)
+    study = Study(
+        recipe, stages, "stages" if stages else None, points=tuple(_points(recipe, stages))
+    )
+    if stages:
+        return study
+    if recipe.stages:  # all are left out
+        recipe = recipe.model_copy(update={"kind": "eval"})
+    if recipe.makes == "evaluation" and not study.points:
+        raise UserError("kind is eval, which is for a stage. For one model, use `rlvr eval`.")
+    return replace(study, recipe=_validated(recipe))

@@ -1,0 +1,178 @@
+"""Takes a study through its stages, as `run`, `train` and `eval` do. Nothing is done twice."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+
+from rl.backends.choose import check_evaluation
+from rl.config.kinds import is_read, is_within
+from rl.config.recipe import NEW, Recipe
+from rl.console import say
+from rl.core import UserError, stable_hash
+from rl.evaluation.budgets import fitted, measure_budgets
+from rl.evaluation.evaluator import Evaluator
+from rl.evaluation.leaks import warn_of_leaks, warn_of_other_prompt
+from rl.evaluation.sampling import evaluate
+from rl.evaluation.spec import EvalSpec, problems_of
+from rl.pipeline.checks import check_strategy, check_study
+from rl.pipeline.folders import locked, open_folders
+from rl.pipeline.plan import Study
+from rl.pipeline.resume import Progress, input_digests
+from rl.prompts import shot_problems
+from rl.ranks import on_first_rank
+from rl.runs.digests import content_digest, weights_digest
+from rl.runs.files import atomic, discard
+from rl.runs.layout import EvalFolder, RunFolder, read_record
+from rl.runs.records import flattened, note
+from rl.sft.stage import new_language_model
+from rl.tracking import UNTRACKED, Tracker
+
+# Runs that differ only in these make the same product.
+AFTER_THE_WORK = (
+    *("out", "if_new", "budgets", "controls", "serve", "eval.problems", "eval.samples"),
+    *("eval.against", "eval.reach", "eval.probe", "eval.repeats"),
+)
+
+
+@on_first_rank
+def _start_new_model(recipe: Recipe) -> None:
+    if recipe.model == NEW and not recipe.folder.start.exists():
+        with atomic(recipe.folder.start) as draft:
+            # The top of a study, whose base its members share, may be of any kind.
+            (recipe.stage_kind.new_model or new_language_model)(recipe, draft)
+
+
+@on_first_rank
+def _product_key(recipe: Recipe) -> int:
+    """Equal for runs that make the same thing: the keys that they read, with contents for paths."""
+
+    def content(_: str, name: str) -> str:
+        path = Path(name).expanduser()
+        return content_digest([path]) if path.is_file() else weights_digest(name) or name
+
+    named = ("model", "strategy.reward_model", *recipe.stage_kind.inputs)
+    keys = flattened(recipe.with_paths(named, content).model_dump(mode="json"))
+    shaping = (
+        k for k in keys if is_read(k, recipe.stage_kind) and not is_within(k, AFTER_THE_WORK)
+    )
+    return stable_hash(sorted((key, keys[key]) for key in shaping))
+
+
+def _copy_work(source: RunFolder, target: RunFolder) -> None:
+    """In the order in which a run writes it, so that a copy that is cut short resumes."""
+    for path in filter(Path.exists, source.work):
+        with atomic(target.root / path.relative_to(source.root)) as draft:
+            (shutil.copytree if path.is_dir() else shutil.copyfile)(path, draft)
+
+
+@dataclass
+class Pipeline:
+    evaluator: Evaluator
+    made: dict[int, Recipe] = field(default_factory=dict)  # by `_product_key`
+
+    def make(self, recipe: Recipe) -> None:
+        """The run's product: a model or a data set. An equal run of another arm lends its own."""
+        _start_new_model(recipe)
+        if recipe.makes == "evaluation":
+            return
+        run, first = recipe.folder, self.made.setdefault(_product_key(recipe), recipe)
+        if on_first_rank(recipe.product.exists)():
+            doing = "Training" if recipe.makes_model else "Collecting"
+            say(f"{doing} is finished: {recipe.product}")
+            return
+        note(run, {"input_digests": on_first_rank(input_digests)(recipe)})
+        if first is recipe or on_first_rank(Progress.of)(run).has_begun_product:
+            recipe.stage_kind.make(recipe, self.evaluator)
+            return
+        say(f"This is the same work as {first.out}, so its result is copied.")
+        facts = on_first_rank(read_record)(first.folder.record)
+        note(run, {key: facts[key] for key in ("kernels", "ranks", "collected") if key in facts})
+        on_first_rank(_copy_work)(first.folder, run)
+
+    def run_one(self, study: Study) -> None:
+        recipe, kind = study.recipe, study.recipe.stage_kind
+        if kind.base_first:
+            self.evaluator.base(recipe)
+        self.make(recipe)
+        if recipe.makes_model and not kind.base_first:
+            self.evaluator.base(recipe)
+        kind.assess(recipe)
+        if study.compared:
+            self.evaluator.trained(recipe)
+
+    def run(self, study: Study) -> None:
+        run = study.recipe.folder
+        if not study.members:
+            self.run_one(study)
+        elif _shares_a_base(study) or (study.has_report and not study.compared):
+            _start_new_model(study.recipe)
+            self.evaluator.base(study.recipe)
+        else:  # a member with another base may have joined, and the earlier ones have their copies
+            on_first_rank(discard)(run.eval("base").root)
+        for member in study.members.values():
+            say(f"\n{member.recipe.out}", "bold")
+            self.run(member)
+        measure_budgets(study.points, run, self.evaluator)
+
+
+def _shares_a_base(study: Study) -> bool:
+    def settings(recipe: Recipe) -> int:
+        base = EvalSpec.of(recipe, "base").distribution
+        return stable_hash(base, recipe.controls.model_dump(), recipe.eval.against)
+
+    return {settings(part) for part in study.compared} == {settings(study.recipe)}
+
+
+@contextmanager
+def _opened(study: Study, tracker: Tracker) -> Iterator[Pipeline]:
+    check_study(study)
+    with locked(study.recipe.folder.root):
+        open_folders(study)
+        yield Pipeline(Evaluator(tracker))
+
+
+def train_study(study: Study, tracker: Tracker = UNTRACKED) -> RunFolder:
+    with _opened(study, tracker) as pipeline:
+        for run in study.runs:
+            pipeline.make(run)
+    return study.recipe.folder
+
+
+def run_study(study: Study, tracker: Tracker = UNTRACKED) -> RunFolder:
+    made = {str(run.product) for run in study.runs}
+    for run in (*study.runs, *study.budget_runs):
+        if run.makes != "data":
+            check_evaluation(run, after_training=run.trains or run.model in made)
+            problems_of(run.task, run.eval.split)
+    with _opened(study, tracker) as pipeline:
+        pipeline.run(study)
+    return study.recipe.folder
+
+
+def eval_recipe(recipe: Recipe, tracker: Tracker = UNTRACKED) -> EvalFolder:
+    check_evaluation(recipe, after_training=False)
+    out = recipe.folder
+    if out.record.exists():
+        raise UserError(f"{out.root} holds a training run. Set out to a new folder.")
+    if recipe.model == NEW:
+        raise UserError(
+            f"model is {NEW}, which has learned nothing. Set it to a run's model folder."
+        )
+    check_strategy(recipe.strategy)
+    # A plan is fitted on the validation problems, which then cannot be among those reported.
+    split, task = recipe.eval.split, recipe.task
+    is_whole = split == "test" and not recipe.strategy.is_unfitted
+    problems = task.source(split).everything if is_whole else problems_of(task, split)
+    shown = {problem.text for problem in shot_problems(recipe)}
+    if not (problems := [problem for problem in problems if problem.text not in shown]):
+        raise UserError("The task has no problems. Check the recipe's task.")
+    spec = replace(EvalSpec.of(recipe, "eval", problems=problems), folder=EvalFolder(out.root))
+    with locked(out.root), spec.backend.open(spec.model) as sampler:
+        warn_of_leaks(spec)
+        warn_of_other_prompt(spec, sampler.has_chat_template)
+        spec = fitted(spec, recipe, out.root / "tuning", partial(evaluate, sampler=sampler))
+        evaluate(spec, sampler, tracker)
+    return spec.folder

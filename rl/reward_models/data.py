@@ -1,0 +1,152 @@
+"""Files of solutions in steps: responses, or rated steps as PRM800K and TRL have them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Any
+
+from rl.config.recipe import Recipe
+from rl.console import warn
+from rl.core import Problem, UserError
+from rl.sft.data import held_out_identities
+from rl.streams import split_steps
+from rl.tables import Row, read_rows
+from rl.tables.rows import as_text, unflattened
+from rl.tasks.layouts import Unusable, read_gold
+from rl.tasks.table import report
+
+Rated = tuple[str, list[str], list[bool]]  # the problem, its steps, and which of them hold
+# In the flat form 0 is false, and not PRM800K's neutral. An empty label leaves a step unrated.
+FLAT_RATINGS = {"true": 1, "1": 1, "+": 1, "false": -1, "0": -1, "-1": -1, "-": -1, "": None}
+COLUMNS = {
+    "problem": ("problem", "question"),
+    "gold answer": ("gold", "answer"),
+    "response": ("response", "completion", "output"),
+}
+
+
+@dataclass(frozen=True)
+class Solution:
+    problem: Problem
+    steps: tuple[str, ...]
+    labels: tuple[float, ...] = ()  # for the bare problem, and then after each step
+
+    @property
+    def prefixes(self) -> list[str]:
+        """One for each label."""
+        return ["", *accumulate(self.steps)]
+
+
+def _taken(step: dict[str, Any]) -> tuple[Any, Any]:
+    """The text and rating of the completion that the solution went on from, or failed at."""
+    if (chosen := step.get("chosen_completion")) is not None:
+        taken = step["completions"][int(chosen)]
+    elif human := step.get("human_completion"):
+        return human["text"] if isinstance(human, dict) else human, 1
+    else:
+        taken = step["completions"][0]
+    return taken["text"], taken["rating"]
+
+
+def _pairs(row: Row) -> list[tuple[Any, Any]]:
+    if row.find(["label.steps"]):
+        if row.get("label.finish_reason") == "bad_problem":
+            raise Unusable("its labeller called it a bad problem")
+        return [_taken(step) for step in _listed(row.get("label.steps"))]
+    steps, labels = (_listed(row.get(name)) for name in ("completions", "labels"))
+    ratings = [FLAT_RATINGS[as_text(label).lower()] for label in labels]
+    return list(zip(steps, ratings, strict=True))
+
+
+def _listed(cell: Any) -> list[Any]:
+    if not isinstance(values := unflattened(cell), list):
+        raise TypeError
+    return values
+
+
+def _rated(row: Row) -> Rated:
+    """Up to the first wrong step, or the last rated one. A neutral step counts as right."""
+    steps: list[str] = []
+    holds: list[bool] = []
+    try:
+        for text, rating in _pairs(row):
+            if rating is None or not all(holds):
+                break
+            steps.append(text.strip())
+            holds.append(float(rating) >= 0)
+    except (LookupError, TypeError, ValueError, AttributeError):
+        raise Unusable("its steps and their ratings are not in this layout") from None
+    problem = row.text("question.problem") or row.text("prompt")
+    if not (problem and steps and all(steps)):
+        raise Unusable("it has no problem, no rated step, or an empty step")
+    return problem, steps, holds
+
+
+def read_rated_steps(path: str) -> list[Rated]:
+    solutions, unusable = [], []
+    for number, row in enumerate(read_rows(path, expect=("question", "label", "prompt", "labels"))):
+        if not number and not row.find(["label.steps", "labels"]):
+            raise row.lacks("rated steps", "PRM800K has label.steps; its flat form has labels.")
+        try:
+            solutions.append(_rated(row))
+        except Unusable as why:
+            unusable.append(f"{row.place}: {why}")
+    report("rows that are no rated solution", unusable)
+    if not solutions:
+        raise UserError(f"{path} has no rated solution. Give a file in PRM800K's layout.")
+    return solutions
+
+
+def rated_solutions(path: str, end: str) -> list[Solution]:
+    return [
+        Solution(
+            Problem(problem, problem, ""),
+            (*(step + end for step in steps[:-1]), steps[-1]),
+            (1.0, *map(float, ratings)),
+        )
+        for problem, steps, ratings in read_rated_steps(path)
+    ]
+
+
+def _columns(row: Row) -> Iterator[str]:
+    for what, names in COLUMNS.items():
+        if not (name := row.find(names)):
+            fix = f"Name it {names[0]}. For rated steps, set reward_model.labels=file."
+            raise row.lacks(what, fix)
+        yield name
+
+
+def _response(row: Row, end: str) -> Solution:
+    asked, answered, replied = _columns(row)
+    text, response = row.text(asked), row.text(replied)
+    # `gold` is bare already, as `collect` writes it. An `answer` may be a worked one.
+    gold = row.text(answered) if answered == "gold" else read_gold(row, answered)
+    if not (text and gold and response):
+        raise Unusable("its problem, answer or response is empty")
+    problem = Problem(row.text("problem_id") or text, text, gold)
+    return Solution(problem, tuple(split_steps(response, end)))
+
+
+def _responses(path: str, end: str) -> Iterator[Solution]:
+    unusable = []
+    for row in read_rows(path, expect=[name for names in COLUMNS.values() for name in names]):
+        try:
+            yield _response(row, end)
+        except Unusable as why:
+            unusable.append(f"{row.place}: {why}")
+    report("rows that are no solution", unusable)
+
+
+def training_solutions(recipe: Recipe) -> list[Solution]:
+    """With labels only where the file has them."""
+    settings, held_out = recipe.reward_model, held_out_identities(recipe)
+    assert settings.data
+    read = rated_solutions if settings.labels == "file" else _responses
+    given = list(read(settings.data, settings.separator))
+    if settings.test:
+        tested = rated_solutions(settings.test, settings.separator)
+        held_out |= {recipe.task.identity(each.problem.text) for each in tested}
+    fair = [each for each in given if recipe.task.identity(each.problem.text) not in held_out]
+    if leaks := len(given) - len(fair):
+        warn(f"Left out {leaks} solutions whose problems are validation or test ones.")
+    return fair

@@ -1,0 +1,1 @@
+"""Supervised fine-tuning: its data, its trainer, rejection sampling, and new models."""

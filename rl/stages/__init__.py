@@ -1,1 +1,0 @@
-"""A recipe's steps. Each looks in the run folder first, and never repeats finished work."""

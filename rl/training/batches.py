@@ -1,0 +1,47 @@
+"""Which items a step takes, and its gradient over as many passes as their tokens need."""
+
+import random
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from functools import lru_cache
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+
+from rl.core import stable_hash
+from rl.ranks import gather
+
+T = TypeVar("T")
+
+
+@lru_cache(maxsize=2)
+def _epoch_order(size: int, seed: int, epoch: int) -> list[int]:
+    return random.Random(stable_hash(seed, "order", epoch)).sample(range(size), size)
+
+
+def item_at(items: Sequence[T], seed: int, position: int) -> T:
+    """Training cycles through them, shuffled anew each time. It needs no saved state."""
+    epoch, index = divmod(position, len(items))
+    return items[_epoch_order(len(items), seed, epoch)[index]]
+
+
+def as_many_on_each_rank(passes: list[list[int]]) -> list[list[int]]:
+    """Ranks wait for each other in every pass, so those with fewer add empty ones."""
+    most = max(1, *gather(len(passes)))
+    return passes + [[] for _ in range(most - len(passes))]
+
+
+def backward_in_passes(
+    trainer: Any, model: Any, passes: Sequence[list[int]], loss_of: Callable[[list[int]], Tensor]
+) -> Tensor:
+    """The summed loss. Ranks exchange their gradients, and DeepSpeed steps, in the last pass."""
+    accelerator, losses = trainer.accelerator, []
+    for number, rows in enumerate(passes, 1):
+        last = number == len(passes)
+        accelerator.gradient_state._set_sync_gradients(last)
+        with nullcontext() if last or trainer.is_deepspeed_enabled else accelerator.no_sync(model):
+            loss = loss_of(rows)
+            accelerator.backward(loss)
+        losses.append(loss.detach())
+    return torch.stack(losses).sum()

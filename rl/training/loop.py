@@ -1,0 +1,127 @@
+"""Any kind of training: from the starting model, or the last checkpoint, to `model/`."""
+
+import math
+import shutil
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from trl.models import unwrap_model_for_generation
+
+from rl.backends.loading import Loaded, load_model, quiet_transformers
+from rl.config.recipe import Recipe
+from rl.config.train import SUPERVISED_KEYS, Train
+from rl.console import progress, say
+from rl.core import Problem, UserError
+from rl.evaluation.evaluator import set_aside
+from rl.evaluation.leaks import record_training
+from rl.faults import Stopped, signals_deferred
+from rl.ranks import LAUNCHED, RANK, WORLD, gather, on_first_rank
+from rl.runs.checkpoints import rewind
+from rl.runs.files import atomic, discard
+from rl.runs.layout import RunFolder
+from rl.runs.records import note
+from rl.tracking import Tracker
+from rl.training.metrics import MetricsLogger
+from rl.training.muon import Muon
+from rl.training.saving import CheckpointCallback, save_policy
+from rl.training.sharding import checkpoint_layout, finish_deepspeed, uses_deepspeed
+from rl.training.validation import validation_callbacks
+
+
+@dataclass(frozen=True)
+class Training:
+    """All that differs between the kinds of training."""
+
+    recipe: Recipe
+    data: str  # such as "500 problems"
+    trainer: Any
+    seen: Callable[[], Iterable[Problem]]  # so far
+    logger: Callable[..., MetricsLogger] = MetricsLogger
+    callbacks: Sequence[Any] = ()  # they see the step's validation, and may add to its metrics
+    has_spent_budget: Callable[[], bool] = lambda: False
+    describe: Callable[[Path], None] = lambda _: None  # writes more beside the exported weights
+
+
+def supervised(recipe: Recipe, examples: int) -> Recipe:
+    """Without GRPO's keys, which stages share, and with any epochs turned into steps."""
+    keys = recipe.train.model_dump(include={key.partition(".")[2] for key in SUPERVISED_KEYS})
+    if epochs := recipe.sft.epochs:
+        keys["steps"] = math.ceil(epochs * examples / recipe.train.prompts)
+    return recipe.model_copy(update={"train": Train(**keys)})
+
+
+def _export(training: Training, folder: Path) -> None:
+    trainer, seen = training.trainer, training.seen()
+    tokenizer = trainer.processing_class
+
+    @on_first_rank
+    def write(model: Any) -> None:
+        with atomic(folder) as draft:
+            save_policy(model, tokenizer, draft)
+            record_training(draft, training.recipe, bool(tokenizer.chat_template), seen)
+            training.describe(draft)
+
+    with unwrap_model_for_generation(trainer.model_wrapped, trainer.accelerator) as gathered:
+        write(gathered)
+
+
+def _drop_later_results(run: RunFolder, step: int) -> None:
+    """What was measured of weights past this step says nothing of those that are now trained."""
+    later = [f"step-{each}" for each in on_first_rank(run.evaluated_steps)() if each > step]
+    for name in ("trained", *later):
+        set_aside(run.eval(name))
+    on_first_rank(discard)(run.ratings)
+
+
+@quiet_transformers()
+def train_model(
+    recipe: Recipe,
+    prepare: Callable[[Recipe, Loaded], Training],
+    tracker: Tracker,
+    latent: bool = False,
+) -> None:
+    train, run = recipe.train, recipe.folder
+    loaded = load_model(recipe.start, tree=train.engine == "tree", fp32=not uses_deepspeed(train))
+    if loaded.is_latent != latent:
+        raise UserError(
+            f"kind is {recipe.kind}, and {recipe.start} is a "
+            f"{'latent' if loaded.is_latent else 'language'} model. Only kind=latent trains a "
+            "latent one, from model=new or from an earlier latent run."
+        )
+    done = on_first_rank(rewind)(run, checkpoint_layout(train))
+    _drop_later_results(run, done)
+    note(run, loaded.describe() | {"ranks": WORLD})
+    try:
+        training = prepare(recipe, loaded)
+        recipe, trainer, export = training.recipe, training.trainer, partial(_export, training)
+        validation = validation_callbacks(recipe, loaded, trainer)
+        if train.optimizer == "muon":
+            trainer.optimizer = Muon(trainer.model, train.lr)
+        say(f"Training on {training.data}" + f", resuming at step {done}" * bool(done))
+        tracker.start()
+        with (
+            signals_deferred(LAUNCHED) as signals,
+            progress("Training", "steps", done, recipe.train.most_steps) as show,
+        ):
+            # Each reads what those before it have added to the step's row of the trainer's log.
+            for callback in (
+                *validation,
+                *training.callbacks,
+                training.logger(run, show, tracker),
+                CheckpointCallback(recipe, training.has_spent_budget, export, signals),
+            ):
+                trainer.add_callback(callback)
+            trainer.train(resume_from_checkpoint=str(run.checkpoint(done)) if done else None)
+        received = [number for of_rank in gather(signals) for number in of_rank]
+        is_last = trainer.state.global_step >= recipe.train.most_steps
+        if not received or is_last or training.has_spent_budget():
+            export(run.model)
+        if received:
+            raise Stopped(received[0])
+    finally:
+        if not RANK:  # half a checkpoint may be what filled the disk
+            shutil.rmtree(run.staging, ignore_errors=True)
+        finish_deepspeed()

@@ -1,0 +1,81 @@
+"""Where each step's metrics go: the metrics file, the tracker and the progress bar."""
+
+import math
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from statistics import fmean
+from typing import Any
+
+from transformers import TrainerCallback
+
+from rl.core import UserError
+from rl.ranks import gather, on_first_rank
+from rl.runs.files import Json, append_rows, write_rows
+from rl.runs.layout import RunFolder
+from rl.tracking import Tracker
+
+WINDOW = 10  # steps in a running mean
+LOGGED = ("loss", "grad_norm", "learning_rate", "validation")
+
+
+@dataclass
+class MetricsLogger(TrainerCallback):
+    """On its own it records the trainer's metrics, which is all that SFT has."""
+
+    run: RunFolder
+    show: Callable[[int, str], None]
+    tracker: Tracker
+    rows: list[Json] = field(default_factory=list, init=False)
+    headline = "loss"
+
+    def metrics(self, logged: Json) -> Mapping[str, float]:
+        """`logged` is the trainer's own row. What is added to it goes into checkpoints."""
+        return {key: logged[key] for key in LOGGED if logged.get(key) is not None}
+
+    def samples(self) -> Sequence[Json]:
+        """This rank's, behind the step."""
+        return []
+
+    def diagnose(self) -> None:
+        """Warn of what `rows` show. Only on the first rank."""
+
+    def on_step_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self.started = time.perf_counter()
+
+    def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **_: Any) -> None:
+        if "loss" not in logs:  # the summary at the end
+            return
+        row = {
+            "step": state.global_step,
+            **self.metrics(state.log_history[-1]),
+            "seconds": time.perf_counter() - self.started,
+        }
+        broken = [key for key, value in row.items() if not math.isfinite(value)]
+        if broken := max(gather(broken)):
+            self._give_up(row["step"], broken, [s for own in gather(self.samples()) for s in own])
+        self._record(row)
+
+    @on_first_rank
+    def _record(self, row: Json) -> None:
+        append_rows(self.run.metrics, [row])
+        self.tracker.step(self.run, row, self.samples())
+        self.rows.append(row)
+        recent = fmean(row[self.headline] for row in self.rows[-WINDOW:])
+        self.show(row["step"], f"{self.headline} {recent:.3f}")
+        self.diagnose()
+
+    @on_first_rank
+    def _give_up(self, step: int, broken: list[str], samples: list[Json]) -> None:
+        message = f"Training stopped at step {step}, where {', '.join(broken)} is not finite."
+        if samples:
+            write_rows(self.run.failed_batch, samples)
+            message += f" That step's samples are in {self.run.failed_batch}."
+        saved = self.run.checkpoint_steps()
+        fix = (
+            f"The last good checkpoint is {self.run.checkpoint(saved[-1])}. Start a new run from "
+            "it, as `model`, with a lower train.lr."
+            if saved
+            else "Lower train.lr, and run again."
+        )
+        raise UserError(f"{message} {fix}")

@@ -1,0 +1,64 @@
+"""pass@1 on the validation split, every so many steps."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from transformers import TrainerCallback
+from trl.models import unwrap_model_for_generation
+
+from rl.backends.loading import Loaded
+from rl.config.recipe import Recipe
+from rl.config.train import Train
+from rl.core import Problem, UserError, stable_hash
+from rl.harness import Harness, training_harness
+from rl.ranks import RANK, WORLD, gather
+
+
+@contextmanager
+def sampling_mode(trainer: Any) -> Iterator[None]:
+    """The policy's weights, whole. Every rank must enter it."""
+    with unwrap_model_for_generation(trainer.model_wrapped, trainer.accelerator) as model:
+        model.eval()
+        yield
+        model.train()
+
+
+def is_sound_step(logs: Any) -> bool:
+    """The trainer also logs a summary at the end, and steps whose gradient is broken."""
+    return math.isfinite(logs.get("grad_norm", math.nan))
+
+
+@dataclass
+class ValidationCallback(TrainerCallback):
+    trainer: Any
+    train: Train
+    harness: Harness
+    jobs: Sequence[tuple[Problem, int]]  # the same streams each time, so that less is luck
+
+    def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **_: Any) -> None:
+        if is_sound_step(logs) and self.train.is_due(state.global_step, self.train.validate_every):
+            size = -(-len(self.jobs) // WORLD)
+            with sampling_mode(self.trainer):
+                graded = self.harness.attempt(self.jobs[RANK * size : (RANK + 1) * size])
+            correct = sum(gather(sum(each.verdict.correct for each in graded)))
+            state.log_history[-1]["validation"] = correct / len(self.jobs)
+
+
+def validation_callbacks(recipe: Recipe, loaded: Loaded, trainer: Any) -> list[ValidationCallback]:
+    train, task = recipe.train, recipe.task
+    if not (train.validate_every and recipe.trains):
+        return []
+    sampler = loaded.sampler(recipe.sampling.batch_tokens)
+    harness = training_harness(recipe, task.source("validation"), recipe.eval_decoding, sampler)
+    problems = harness.that_fit(task.problems("validation"), train.validate_problems)
+    if not problems:
+        raise UserError(
+            "No problem of the task falls in the validation split. Name a source for it in "
+            "task.validation, or set train.validate_every and train.reset_patience to 0."
+        )
+    samples = range(train.validate_samples)
+    jobs = [(p, stable_hash(recipe.seed, "validate", p.id, n)) for p in problems for n in samples]
+    return [ValidationCallback(trainer, train, harness, jobs)]
