@@ -1,0 +1,33 @@
+"""A recipe means what it meant: each key that it leaves out has the first release's default.
+
+`defaults-1.json` is never edited or made again. Keys may be added to recipes, and none is lost.
+"""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from rl.config.load import load_recipe
+
+CASES = json.loads((Path(__file__).parent / "defaults-1.json").read_text())
+
+
+def flat(value, path=""):
+    if isinstance(value, list) and value and isinstance(value[0], dict):
+        value = dict(enumerate(value))
+    if not (isinstance(value, dict) and value):
+        return {path: value}
+    parts = (flat(each, f"{path}.{key}".lstrip(".")) for key, each in value.items())
+    return {key: each for part in parts for key, each in part.items()}
+
+
+@pytest.mark.parametrize("given", CASES)
+def test_defaults_are_as_they_were(given, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("recipe.yaml").write_text("model: owner/name\ntask: {name: arithmetic}\n")
+    Path("problems.jsonl").write_text('{"problem": "1 + 1", "answer": "2"}\n')
+    Path("own.py").write_text("def problems():\n    return []\n")
+    recipe = load_recipe("recipe.yaml", [] if given == "nothing" else [given])
+    now = flat(recipe.model_dump(mode="json"))
+    assert {key: now.get(key, "absent") for key in CASES[given]} == CASES[given]
