@@ -31,7 +31,7 @@ def task(tmp_path):
     def written(rows, suffix="jsonl", **keys):
         path = tmp_path / f"rows.{suffix}"
         if suffix == "parquet":
-            pyarrow.parquet.write_table(pyarrow.RowTask.from_pylist(rows), path)
+            pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), path)
         elif suffix == "csv":
             with path.open("w", newline="") as file:
                 csv.writer(file).writerows([rows[0], *(row.values() for row in rows)])

@@ -52,7 +52,7 @@ def mirror(tmp_path, monkeypatch):
             path = tmp_path / name / file
             path.parent.mkdir(parents=True, exist_ok=True)
             if path.suffix == ".parquet":
-                pyarrow.parquet.write_table(pyarrow.RowTask.from_pylist(rows), path)
+                pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), path)
             else:
                 path.write_text("".join(json.dumps(row) + "\n" for row in rows))
         if name == "gsm8k":
