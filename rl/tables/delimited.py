@@ -9,14 +9,14 @@ from itertools import chain, islice, pairwise, zip_longest
 
 from rl.console import say
 from rl.core import UserError
-from rl.tables.numbers import decimal_mark, settle
+from rl.tables.files import InputFile
+from rl.tables.numbers import decimal_mark, normalise_number
 from rl.tables.rows import AmbiguousCell, Row, fold
-from rl.tables.source import Source
 
 DELIMITERS = ",\t;|"
 HEADER_WITHIN = 30  # rows
 LONGEST_CELL = 2**31 - 1  # the default, 128 kB, is shorter than some responses
-Record = tuple[int, list[str]]  # its first line, and its cells
+CsvRecord = tuple[int, list[str]]  # its first line, and its cells
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Dialect:
     quoted: bool = True
 
 
-def _records(source: Source, dialect: Dialect, strict: bool = True) -> Iterator[Record]:
+def _records(source: InputFile, dialect: Dialect, strict: bool = True) -> Iterator[CsvRecord]:
     reader = csv.reader(
         islice(source.lines(), dialect.header_line - 1, None),
         delimiter=dialect.delimiter,
@@ -47,7 +47,7 @@ def _records(source: Source, dialect: Dialect, strict: bool = True) -> Iterator[
         ) from None
 
 
-def _dialect(source: Source, expected: Collection[str]) -> Dialect | None:
+def _dialect(source: InputFile, expected: Collection[str]) -> Dialect | None:
     """The header is the first row with the most expected names, or else the first full row."""
     hint = re.fullmatch(r'"?sep=(.)"?[,;\t]*\n', next(source.lines(), ""), re.IGNORECASE)
     candidates = []
@@ -64,7 +64,7 @@ def _dialect(source: Source, expected: Collection[str]) -> Dialect | None:
     return max(candidates, key=lambda pair: pair[0])[1] if candidates else None
 
 
-def _body(source: Source, dialect: Dialect) -> Iterator[Record]:
+def _body(source: InputFile, dialect: Dialect) -> Iterator[CsvRecord]:
     records = _records(source, dialect)
     _, header = next(records)
     for line, cells in records:
@@ -77,7 +77,7 @@ def _body(source: Source, dialect: Dialect) -> Iterator[Record]:
             yield line, cells[: len(header)]
 
 
-def _decimal_marks(source: Source, dialect: Dialect) -> dict[int, set[str]]:
+def _decimal_marks(source: InputFile, dialect: Dialect) -> dict[int, set[str]]:
     marks = defaultdict(set)
     for _, cells in _body(source, dialect):
         for column, cell in enumerate(cells):
@@ -86,7 +86,7 @@ def _decimal_marks(source: Source, dialect: Dialect) -> dict[int, set[str]]:
     return marks
 
 
-def _survey(source: Source, dialect: Dialect) -> tuple[Dialect, dict[int, set[str]]]:
+def _survey(source: InputFile, dialect: Dialect) -> tuple[Dialect, dict[int, set[str]]]:
     try:
         return dialect, _decimal_marks(source, dialect)
     except UserError:
@@ -97,7 +97,7 @@ def _survey(source: Source, dialect: Dialect) -> tuple[Dialect, dict[int, set[st
         return plain, _decimal_marks(source, plain)
 
 
-def delimited_rows(source: Source, expected: Collection[str]) -> Iterator[Row]:
+def delimited_rows(source: InputFile, expected: set[str], verbatim: set[str]) -> Iterator[Row]:
     csv.field_size_limit(LONGEST_CELL)
     if (found := _dialect(source, expected)) is None:
         return
@@ -106,6 +106,7 @@ def delimited_rows(source: Source, expected: Collection[str]) -> Iterator[Row]:
     above = islice(source.lines(), dialect.header_line - 1)
     if any(re.search(r"\w", line) and "sep=" not in line for line in above):
         say(f"{source.place(dialect.header_line)} is taken as the header.")
+    marks = {at: each for at, each in marks.items() if fold(header[at]) not in verbatim}
     if dialect.delimiter == ";" and {","} in marks.values():
         say(f"{source.path} has semicolons and decimal commas, so 3,5 is read as 3.5.")
     anywhere = set(chain.from_iterable(marks.values()))
@@ -119,7 +120,8 @@ def delimited_rows(source: Source, expected: Collection[str]) -> Iterator[Row]:
             if not name:  # such as pandas' index
                 continue
             name = names.setdefault(fold(name) or name, name)
-            cell = settle(cell, marks.get(column, anywhere), dialect.delimiter)
+            if fold(name) not in verbatim:
+                cell = normalise_number(cell, marks.get(column, anywhere), dialect.delimiter)
             if values.setdefault(name, cell) != cell:
                 why = "is the name of two columns that differ. Rename one."
                 values[name] = AmbiguousCell.because(values[name], why)

@@ -1,4 +1,4 @@
-"""Numbers as spreadsheets write them, where the rest of the column has to settle a cell."""
+"""Numbers as spreadsheets write them. The rest of a column decides how a cell is read."""
 
 import re
 
@@ -12,7 +12,7 @@ _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(?:\.\d{3}){2,}")
 _SPACED = re.compile(r"[-+]?[1-9]\d{0,2}(?:[\xa0\u202f]\d{3})+(?:\.\d+)?")
 _ROUNDED = re.compile(r"-?\d[.,]\d{5}E\+(?:1[1-9]|[2-9]\d)")
 _DATE = re.compile(r"\d\d?-(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)")
-_ACCOUNTING = re.compile(r"\((?:\d+|\d{1,3}(?:,\d{3})*\.\d+|\d+\.\d+)\)|\d[\d.,]*-")
+_ACCOUNTING = re.compile(r"\((?:\d{1,3}(?:,\d{3})*|\d+)\.\d+\)|\d[\d.,]*-")  # (3) is a choice
 _KEPT_AS_TEXT = re.compile(r"""="([^"]*)"|'(-?[\d./]+)""")
 LONGEST = 60
 
@@ -24,7 +24,7 @@ def decimal_mark(cell: str) -> str | None:
     return "," if _COMMA.fullmatch(cell) else "." if _POINT.fullmatch(cell) else None
 
 
-def settle(cell: str, marks: set[str], delimiter: str) -> str:
+def normalise_number(cell: str, marks: set[str], delimiter: str) -> str:
     """The cell with a decimal point, given the `marks` that its column shows."""
     if len(cell) > LONGEST:
         return cell
@@ -42,6 +42,8 @@ def settle(cell: str, marks: set[str], delimiter: str) -> str:
     if _ACCOUNTING.fullmatch(text):
         fix = "Write the number alone, or with a minus before it."
         return AmbiguousCell.because(cell, f"is {text}, which may be negative. {fix}")
+    if delimiter == ",":  # then no comma is a decimal mark, and "1,2" is a list
+        return cell
     # Spreadsheets use semicolons just where the comma is the decimal mark.
     continental = delimiter == ";" and marks == {","}
     if _EITHER.fullmatch(text):

@@ -7,8 +7,8 @@ import pyarrow
 import pyarrow.parquet
 
 from rl.core import UserError
+from rl.tables.files import InputFile
 from rl.tables.rows import Row
-from rl.tables.source import Source
 
 BATCH_ROWS = 256
 
@@ -22,7 +22,7 @@ def arrow_rows(batch: Any) -> list[dict[str, Any]]:
     return batch.to_pylist()
 
 
-def parquet_rows(source: Source) -> Iterator[Row]:
+def parquet_rows(source: InputFile) -> Iterator[Row]:
     number = 0
     try:
         with source.open() as file:

@@ -5,9 +5,12 @@ import sys
 import pyarrow
 import pyarrow.parquet
 import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
 
 from rl.core import UserError
-from rl.tables import as_text, read_rows
+from rl.tables import as_text, read_rows, read_text
+from rl.tables.files import BLOCK_BYTES
 
 NAMES = ("id", "problem", "answer")
 CLEAN = [("007", "Zoë has 3, then 4", "18"), ("8", "Halve 7", "3.5")]
@@ -63,7 +66,7 @@ def test_other_spellings_give_the_clean_result(text, read):
         (CSV + '9,"Add,3\n10,More,4\n', "line 4 has a quote"),
         ("id;problem;answer\n1;a;1,200\n", "line 2: answer is 1,200, which may be a decimal or"),
         (SEMICOLONS + "9;a;1.200\n", "line 4: answer is 1.200"),
-        ('id,problem,answer\n1,a,"3,5"\n', "line 2: answer is 3,5, which may be a decimal or a"),
+        ("id\tproblem\tanswer\n1\ta\t3,5\n", "line 2: answer is 3,5, which may be a decimal or a"),
         (CSV + "9,a,1.23457E+17\n", "line 4: answer is 1.23457E+17, as a spreadsheet"),
         (CSV + "9,a,(12.50)\n", "line 4: answer is (12.50), which may be negative"),
         (JSONL + '{"answer": 1,}\n', "Remove the comma"),
@@ -74,8 +77,9 @@ def test_other_spellings_give_the_clean_result(text, read):
         (JSONL + '{"answer": "1\n', "line 3 is not JSON"),
         (JSONL + "5\n", "line 3 is not a row"),
         (json.dumps(DICTS, indent=1)[:-2], "cut short"),
-        (CSV.encode() + "9,é,1".encode("cp1252"), "line 4 is not UTF-8"),
-        ("problem\nСколько".encode("cp1251"), "line 2 is not UTF-8"),  # noqa: RUF001
+        ((CSV * 2000).encode() + "9,é,1".encode("cp1252"), "has broken text"),
+        ("problem\nŁukasz kupił sześć książek.".encode("cp1250"), "is not UTF-8"),
+        ("problem\nСколько".encode("cp1251"), "is not UTF-8"),  # noqa: RUF001
         (b"PK\x03\x04", "Save it as CSV"),
         (b"PAR1 and no more", "broken Parquet"),
     ],
@@ -86,8 +90,35 @@ def test_what_is_broken_or_ambiguous_is_refused_with_its_line(content, expected,
     assert expected in str(refusal.value)
 
 
-def test_a_doubt_in_an_unused_column_does_no_harm(read):
-    assert read('id,problem,answer,note\n1,a,2,"3,5"\n') == [("1", "a", "2")]
+def test_an_ambiguous_cell_in_an_unused_column_does_no_harm(read):
+    assert read("id,problem,answer,note\n1,a,2,2-Jan\n") == [("1", "a", "2")]
+
+
+@pytest.mark.parametrize("gold", ["1,2", "(3)"])
+def test_a_gold_among_commas_is_text(gold, read):
+    assert read(f'id,problem,answer\n1,a,"{gold}"\n') == [("1", "a", gold)]
+
+
+def test_a_verbatim_column_keeps_its_commas(tmp_path):
+    (path := tmp_path / "t.csv").write_text("Response;score\n1,2;0,5\n")
+    (row,) = read_rows(path, verbatim=["response"])
+    assert (row.text("response"), row.text("score")) == ("1,2", "0.5")
+
+
+@given(st.text(st.characters(codec="utf-8", exclude_characters="\0\r\x1a\ufeff")))
+@example("½÷π≤≥∑∫√")
+@example("# coding: cp1252\né")
+def test_utf8_is_never_misread(tmp_path_factory, text):
+    (path := tmp_path_factory.getbasetemp() / "text").write_bytes(text.encode())
+    assert read_text(path) == text
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le", "cp1252"])
+@pytest.mark.parametrize("before", [BLOCK_BYTES - 1, 3 * BLOCK_BYTES])
+def test_a_late_accent_in_a_large_file(encoding, before, tmp_path):
+    text = ("Add it up.\n" * before)[:before] + "é costs £5.\n" * 9000
+    (tmp_path / "text").write_bytes(text.encode(encoding))
+    assert read_text(tmp_path / "text") == text
 
 
 def test_tsv_without_quoting(read):
