@@ -50,7 +50,7 @@ def _power(tokens: deque[str]) -> Fraction:
         value = Fraction(math.factorial(_integer(value, _MAX_FACTORIAL)))
     if tokens[0] == "^":
         tokens.popleft()
-        value **= _integer(_power(tokens), _MAX_BITS // _bits(value))
+        value **= _integer(_power(tokens), _MAX_BITS // bit_length(value))
     return value
 
 
@@ -69,12 +69,12 @@ def _atom(tokens: deque[str]) -> Fraction:
     return Fraction(token)
 
 
-def _bits(value: Fraction) -> int:
+def bit_length(value: Fraction) -> int:
     return max(value.numerator.bit_length(), value.denominator.bit_length())
 
 
 def _small(value: Fraction) -> Fraction:
-    if _bits(value) > _MAX_BITS:
+    if bit_length(value) > _MAX_BITS:
         raise ValueError("too large")
     return value
 

@@ -1,13 +1,18 @@
 """From a response to a verdict: drop the thinking, read the answer, compare it."""
 
 from rewards import pool
-from rewards.compare import compare
 from rewards.extract import Reading, read_answer
+from rewards.literal import compare_literally, compare_text
+from rewards.markup import MAX_ANSWER
+from rewards.numeric import compare_numbers
 from rewards.shortcut import is_plain, plain_answer
+from rewards.symbolic import compare_symbolically
 from rewards.thinking import after_thinking
-from rewards.verdict import Reason, Rules, Verdict
+from rewards.verdict import Reason, Rules, Verdict, binary_verdict
 
 _EXACT = Rules()
+# Cheapest first. Each returns None to leave the pair to the next.
+TIERS = (compare_numbers, compare_literally, compare_text, compare_symbolically)
 
 
 def grade(
@@ -26,23 +31,25 @@ def grade(
     """
     bare = response.strip()
     if is_plain(gold) and (number := plain_answer(bare, first)):
-        return _verdict(number, compare(number, gold, Rules(tolerance) if tolerance else _EXACT))
+        return binary_verdict(
+            number, compare(number, gold, Rules(tolerance) if tolerance else _EXACT)
+        )
     text = after_thinking(bare)
     if text is None:
-        return _verdict(None, "unclosed_thinking")
+        return binary_verdict(None, "unclosed_thinking")
     reading = read_answer(text, first=first)
     if reading is None:
-        return _verdict(None, "no_answer")
+        return binary_verdict(None, "no_answer")
     pool.reset_clock()
     try:
         return _judge(reading, gold, Rules(tolerance, allow_expressions))
     except pool.Capped:
-        return _verdict(reading.answer, "timeout")
+        return binary_verdict(reading.answer, "timeout")
 
 
 def _judge(reading: Reading, gold: str, rules: Rules) -> Verdict:
     if reading.objection:
-        return _verdict(reading.answer, reading.objection)
+        return binary_verdict(reading.answer, reading.objection)
     distinct: list[str] = []
     for offer in reading.offers:
         if not any(compare(offer, seen, _EXACT) == "match" for seen in distinct):
@@ -50,10 +57,19 @@ def _judge(reading: Reading, gold: str, rules: Rules) -> Verdict:
     if len(distinct) > 1:
         # Several answers are a hedge, unless the gold is a list of just these.
         listed = ", ".join(distinct)
-        return _verdict(listed, "match" if compare(listed, gold, rules) == "match" else "hedged")
-    return _verdict(reading.answer, compare(reading.answer, gold, rules))
+        return binary_verdict(
+            listed, "match" if compare(listed, gold, rules) == "match" else "hedged"
+        )
+    return binary_verdict(reading.answer, compare(reading.answer, gold, rules))
 
 
-def _verdict(answer: str | None, reason: Reason) -> Verdict:
-    correct = reason == "match"
-    return Verdict(correct, float(correct), answer, reason)
+def compare(answer: str, gold: str, rules: Rules) -> Reason:
+    """The reason of the first tier that decides. What none accepts is wrong."""
+    if not rules.tolerance and is_plain(answer) and is_plain(gold):
+        return "match" if answer == gold else "mismatch"
+    if max(len(answer), len(gold)) > MAX_ANSWER:
+        return "match" if answer == gold.strip() else "mismatch"
+    for tier in TIERS:
+        if reason := tier(answer, gold, rules):
+            return reason
+    return "mismatch"

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from rewards.quantity import parse_quantity
+from rewards.quantity import AND_A_HALF, parse_quantity
 from rewards.units import MODIFIERS
 from rewards.words import NUMBER_WORDS, wordset
 
@@ -16,7 +16,6 @@ _OPERATORS = wordset("plus minus times over divided multiplied by negative")
 _FUNCTIONS = wordset("pi sqrt sin cos tan log ln exp mod")
 _VALUE = re.compile(r"[\d½⅓⅔¼¾π∞]|\\[a-zA-Z]{2}|\$[^$]+\$|\\\(.+\\\)")
 _FOLLOWER = re.compile(r"[^\S\n]*+[^\s,;]++")
-_HALF = re.compile(r" and (?:a|one)[ -]half\b")
 _BULLET = re.compile(r"(?:[*•>]|#+) +")
 
 
@@ -108,7 +107,7 @@ def with_unit(found: Found, text: str) -> Found:
 
 def completed(found: Found, text: str) -> Found:
     """A formula in prose, with the words after it that belong to it."""
-    if half := _HALF.match(text, found.end):
+    if half := AND_A_HALF.match(text, found.end):
         found = Found(found.text + half[0], found.start, half.end())
     return with_unit(found, text)
 

@@ -30,7 +30,7 @@ _SCIENTIFIC = re.compile(
     r"(?:\{ ?([-+]?\d{1,4}) ?\}|\(([-+]?\d{1,4})\)|([-+]?\d{1,4})))?",
     re.ASCII,
 )
-_HALF = re.compile(r" and (?:a|one)[ -]half\b")
+AND_A_HALF = re.compile(r" and (?:a|one)[ -]half\b")
 _ORDINAL = re.compile(r"^(?:st|nd|rd|th|\^ ?\{? ?(?:st|nd|rd|th) ?\}?)(?![a-z])")
 
 
@@ -57,7 +57,7 @@ def parse_quantity(text: str) -> Quantity | None:
     if number is None or (sign and inner_sign):
         return None
     value, form, rest = number
-    if half := _HALF.match(rest):
+    if half := AND_A_HALF.match(rest):
         value, rest = value + Fraction(1, 2), rest[half.end() :]
     scale, _, after = rest.strip().partition(" ")
     if scale.lower() in SCALES:

@@ -8,10 +8,9 @@ from rewards import pool
 from rewards.arithmetic import evaluate
 from rewards.formula import respell
 from rewards.intervals import infinity
-from rewards.literal import compare_literally
+from rewards.literal import compare_literally, compare_text, phrase
 from rewards.numeric import compare_numbers, slack
 from rewards.quantity import parse_quantity
-from rewards.text import compare_text, phrase
 from rewards.units import Unit, conflict, parse_unit
 from rewards.verdict import Reason, Rules
 

@@ -26,6 +26,11 @@ class Verdict:
     reason: Reason
 
 
+def binary_verdict(answer: str | None, reason: Reason) -> Verdict:
+    correct = reason == "match"
+    return Verdict(correct, float(correct), answer, reason)
+
+
 @dataclass(frozen=True)
 class Rules:
     """How strictly an answer is compared with the gold."""

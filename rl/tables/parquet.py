@@ -1,6 +1,6 @@
 """Parquet, a batch at a time. pyarrow is slow to import, so only this file does."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import pyarrow
@@ -13,7 +13,7 @@ from rl.tables.rows import Row
 BATCH_ROWS = 256
 
 
-def arrow_rows(batch: Any) -> list[dict[str, Any]]:
+def _values(batch: Any) -> list[dict[str, Any]]:
     for index, field in enumerate(batch.schema):
         # By way of its shortest text, or a 32-bit 0.1 would become 0.10000000149.
         if field.type == pyarrow.float32():
@@ -22,14 +22,16 @@ def arrow_rows(batch: Any) -> list[dict[str, Any]]:
     return batch.to_pylist()
 
 
+def arrow_rows(batches: Iterable[Any], name: object) -> Iterator[Row]:
+    rows = (values for batch in batches for values in _values(batch))
+    return (Row(values, f"{name}, row {number}") for number, values in enumerate(rows, 1))
+
+
 def parquet_rows(source: InputFile) -> Iterator[Row]:
-    number = 0
     try:
         with source.open() as file:
-            for batch in pyarrow.parquet.ParquetFile(file).iter_batches(BATCH_ROWS):
-                for values in arrow_rows(batch):
-                    number += 1
-                    yield Row(values, f"{source.path}, row {number}")
+            batches = pyarrow.parquet.ParquetFile(file).iter_batches(BATCH_ROWS)
+            yield from arrow_rows(batches, source.path)
     except (pyarrow.ArrowException, OSError) as error:
         raise UserError(
             f"{source.path} is broken Parquet ({error}). Copy or download it again."

@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, Field, PositiveInt
 
 from rl.core import Problem, Split, stable_hash
 from rl.schema import OneOrMore
-from rl.tasks.base import MISSES_THAT_EXHAUST_A_LEVEL, Generated, in_turn, split_of
+from rl.tasks.base import Generated, in_turn
 
 EXAMPLES = {"3 + 4": 7, "25 - 18": 7, "12 * 3": 36}
 OPERATION_NAMES = {"+": "addition", "-": "subtraction", "*": "multiplication", "/": "division"}
@@ -84,24 +84,17 @@ class Arithmetic(Generated):
         if split != "train":
             digits, operands = self.test_digits or digits, self.test_operands or operands
         shapes = product(sorted(set(digits)), sorted(set(operands)))
-        levels = [self._level(split, *shape) for shape in shapes]
+        levels = [self.distinct(self._draws(split, *shape), split, EXAMPLES) for shape in shapes]
         return in_turn(levels, self.size)
 
-    def _level(self, split: Split, digits: int, operands: int) -> Iterator[Problem]:
+    def _draws(self, split: Split, digits: int, operands: int) -> Iterator[Problem | None]:
         operations = sorted(set(self.operations))
         rng = random.Random(stable_hash(split, operations, digits, operands))
         difficulty = f"{digits} digit{'s' * (digits > 1)}"
         if operands > 2:
             difficulty += f", {operands} operands"
-        seen, misses = set(map(canonical, EXAMPLES)), 0
-        while misses < MISSES_THAT_EXHAUST_A_LEVEL:
+        while True:
             text, value = draw_chain(rng, operations, digits, operands)
-            identity = canonical(text)
-            if value < 0 or identity in seen or split_of(identity) != split:
-                misses += 1
-                continue
-            seen.add(identity)
-            misses = 0
             used = {OPERATION_NAMES[operation] for operation in text.split()[1::2]}
             tags = {"difficulty": difficulty, "source": used.pop() if len(used) == 1 else "mixed"}
-            yield Problem(text.replace(" ", ""), text, str(value), tags)
+            yield Problem(text.replace(" ", ""), text, str(value), tags) if value >= 0 else None

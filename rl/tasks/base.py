@@ -1,17 +1,20 @@
 """What all tasks share: the keys, the splits and the grader."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import chain, islice, zip_longest
 from pkgutil import resolve_name
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, NonNegativeFloat, PositiveFloat, SerializeAsAny
 
 import rewards
+from rewards.thinking import after_thinking
+from rewards.verdict import binary_verdict
 from rl.console import warn
 from rl.core import Problem, Split, stable_hash
 from rl.schema import Config, key_error, suggest
+from rl.tasks.marks import LONGEST_ANSWER, stated
 
 BENCHMARKS = ("gsm8k", "svamp", "math", "math-500", "aime", "amc", "minerva", "olympiadbench")
 NAMED = {
@@ -24,14 +27,13 @@ NAMED = {
     "sudoku": "rl.tasks.sudoku:Sudoku",
     "records": "rl.tasks.records:Records",
     "reasoning-gym": "rl.tasks.gym:ReasoningGym",
-} | dict.fromkeys(BENCHMARKS, "rl.tasks.benchmarks:Benchmark")
+} | dict.fromkeys(BENCHMARKS, "rl.tasks.hub:Benchmark")
 CUSTOM = "rl.tasks.custom:CustomTask"
 # The key that says where the problems come from, and the task that it implies.
 SOURCES = {"path": "rl.tasks.file:File", "hub": "rl.tasks.hub:Hub", "mix": "rl.tasks.mix:Mix"}
 SOURCE_KEYS = ("name", *SOURCES)
 GRADING_KEYS = ("answer", "tolerance", "allow_expressions")
 LATER: dict[Split, list[Split]] = {"train": ["validation", "test"], "validation": ["test"]}
-MISSES_THAT_EXHAUST_A_LEVEL = 1000
 
 WORD_PROBLEM_SHOTS = """\
 Question: Mia has 14 stickers and gets 9 more. How many stickers does she have?
@@ -191,13 +193,43 @@ class BaseTask(Config):
             allow_expressions=self.allow_expressions,
         )
 
+    def grade_with(
+        self, check: Callable[[str], bool], response: str, one_line: bool
+    ) -> rewards.Verdict:
+        """For a task with its own checker, which gets the answer as raw text."""
+        if (text := after_thinking(response)) is None:
+            return binary_verdict(None, "unclosed_thinking")
+        answer = stated(text, self.answer == "first", one_line)
+        if not answer or len(answer) > LONGEST_ANSWER:
+            return binary_verdict(None, "no_answer")
+        return binary_verdict(answer, "match" if check(answer) else "mismatch")
+
 
 class Generated(BaseTask):
     """A task with no end to list. As another's source, it gives the split that is asked for."""
 
+    max_misses: ClassVar[int] = 1000  # rejected draws in a row, after which a level has run out
+
     @cached_property
     def everything(self) -> Sequence[Problem]:
         return self.own_split("test")
+
+    def distinct(
+        self, draws: Iterator[Problem | None], split: Split | None, shots: Iterable[str] = ()
+    ) -> Iterator[Problem]:
+        """The draws that are new, in `split` and not among `shots`, until the level runs out."""
+        seen, misses = {stable_hash(self.identity(text)) for text in shots}, 0
+        while misses < self.max_misses:
+            misses += 1
+            if problem := next(draws):
+                identity = self.identity(problem.text)
+                if (
+                    split in (None, split_of(identity))
+                    and (key := stable_hash(identity)) not in seen
+                ):
+                    seen.add(key)
+                    misses = 0
+                    yield problem
 
 
 AnyTask = Annotated[SerializeAsAny[BaseTask], BeforeValidator(_pick_task)]

@@ -6,15 +6,14 @@ import random
 import re
 from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, PositiveInt
 
 from rewards import Verdict
 from rl.core import Problem, Split, stable_hash
 from rl.schema import OneOrMore
-from rl.tasks.base import MISSES_THAT_EXHAUST_A_LEVEL, Generated, in_turn, split_of
-from rl.tasks.marks import judge
+from rl.tasks.base import Generated, in_turn
 
 OPERATIONS: dict[type, Callable[[Any, Any], Any]] = {
     ast.Add: operator.add,
@@ -99,9 +98,7 @@ class Countdown(Generated):
     size: PositiveInt = 5000
     """Problems in each split. Small levels run out sooner."""
 
-    @property
-    def votes_by_text(self) -> bool:
-        return True
+    votes_by_text: ClassVar[bool] = True
 
     @property
     def few_shot(self) -> str:
@@ -109,29 +106,19 @@ class Countdown(Generated):
         return "\n\n".join([*shots, "{problem}\nAnswer:"])
 
     def own_split(self, split: Split) -> Sequence[Problem]:
-        levels = [self._level(split, operands) for operands in sorted(set(self.operands))]
-        return in_turn(levels, self.size)
+        shots = [wording(*puzzle) for puzzle in EXAMPLES]
+        levels = [self._draws(split, operands) for operands in sorted(set(self.operands))]
+        return in_turn([self.distinct(draws, split, shots) for draws in levels], self.size)
 
-    def _level(self, split: Split, operands: int) -> Iterator[Problem]:
+    def _draws(self, split: Split, operands: int) -> Iterator[Problem | None]:
         rng = random.Random(stable_hash("countdown", split, operands))
-        seen, misses = {wording(*puzzle) for puzzle in EXAMPLES}, 0
         tags = {"difficulty": f"{operands} numbers", "source": "countdown"}
-        while misses < MISSES_THAT_EXHAUST_A_LEVEL:
+        while True:
             numbers = sorted(rng.randint(1, self.max_number) for _ in range(operands))
             target, solution = _combine(rng, numbers)
-            text = wording(numbers, int(target))
-            if target > self.max_target or text in seen or split_of(self.identity(text)) != split:
-                misses += 1
-                continue
-            seen.add(text)
-            misses = 0
-            yield Problem(f"{','.join(map(str, numbers))}={target}", text, solution, tags)
+            id_, text = f"{','.join(map(str, numbers))}={target}", wording(numbers, int(target))
+            yield Problem(id_, text, solution, tags) if target <= self.max_target else None
 
     def grade(self, response: str, problem: Problem) -> Verdict:
         *numbers, target = map(int, re.findall(r"\d+", problem.text))
-        return judge(
-            response,
-            lambda answer: solves(answer, numbers, target),
-            first=self.answer == "first",
-            one_line=True,
-        )
+        return self.grade_with(lambda a: solves(a, numbers, target), response, one_line=True)

@@ -5,15 +5,14 @@ import re
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import count
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from pydantic import Field, JsonValue, PositiveInt, TypeAdapter
 
 from rewards import Verdict
 from rl.core import Problem, Split, UserError, stable_hash
 from rl.schema import suggest
-from rl.tasks.base import MISSES_THAT_EXHAUST_A_LEVEL, Generated, split_of
-from rl.tasks.marks import judge
+from rl.tasks.base import Generated, split_of
 from rl.tasks.table import report
 
 # Several of its checkers hand the model's answer to one of these, which would run it as code.
@@ -38,9 +37,8 @@ class ReasoningGym(Generated):
     size: PositiveInt = 1000
     """Problems in each split. Small generators run out sooner."""
 
-    @property
-    def few_shot(self) -> str:
-        return "Question: {problem}\nAnswer:"
+    votes_by_text: ClassVar[bool] = True
+    few_shot: ClassVar[str] = "Question: {problem}\nAnswer:"
 
     @cached_property
     def _generator(self) -> Any:
@@ -98,7 +96,7 @@ class ReasoningGym(Generated):
         problems: list[Problem] = []
         seen, failures, misses = set(), [], 0
         for index in count():
-            if len(problems) == self.size or misses == MISSES_THAT_EXHAUST_A_LEVEL:
+            if len(problems) == self.size or misses == self.max_misses:
                 break
             entry = self._draw(index)
             identity = self.identity(entry["question"])
@@ -130,15 +128,7 @@ class ReasoningGym(Generated):
         except Exception:  # some checkers raise on an answer of the wrong form
             return False
 
-    @property
-    def votes_by_text(self) -> bool:
-        return True
-
     def grade(self, response: str, problem: Problem) -> Verdict:
         entry = self._entries[problem.id]
-        return judge(
-            response,
-            lambda answer: self._accepts(answer, entry),
-            first=self.answer == "first",
-            one_line=bool(problem.gold) and "\n" not in problem.gold,
-        )
+        one_line = bool(problem.gold) and "\n" not in problem.gold
+        return self.grade_with(lambda answer: self._accepts(answer, entry), response, one_line)

@@ -1,11 +1,12 @@
-"""Problems from a data set on the Hugging Face hub, or from a folder in its layout."""
+"""Problems from a data set on the Hugging Face hub, and the standard benchmarks by name."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from rl.core import Problem, Split, UserError
 from rl.schema import suggest
@@ -65,9 +66,7 @@ class Hub(RowTask):
             advice = suggest(split or "", map(str, self._splits))
             raise UserError(f"{self.hub} has no split {split or 'train'}. Set task.split. {advice}")
         name = f"{self.hub} ({split})"
-        batches = self._splits[split].with_format("arrow").iter(BATCH_ROWS)
-        rows = (values for batch in batches for values in arrow_rows(batch))
-        yield name, (Row(values, f"{name}, row {n}") for n, values in enumerate(rows, 1))
+        yield name, arrow_rows(self._splits[split].with_format("arrow").iter(BATCH_ROWS), name)
 
     @cached_property
     def _held_out(self) -> dict[str, BaseTask]:
@@ -91,3 +90,41 @@ class Hub(RowTask):
                 "to divide it like a file."
             )
         return super().own_split(split)
+
+
+@dataclass(frozen=True)
+class Preset:
+    hub: str
+    splits: Mapping[str, str]
+    subset: str | None = None
+    competition: bool = True  # where 2^{10} is a fair answer
+    tolerance: float | None = None  # where the golds are rounded
+
+
+BOTH = {"train": "train", "test": "test"}
+TEST = {"test": "test"}
+PRESETS = {
+    "gsm8k": Preset("openai/gsm8k", BOTH, "main", competition=False),
+    "svamp": Preset("ChilleD/SVAMP", BOTH, competition=False),
+    "math": Preset("DigitalLearningGmbH/MATH-lighteval", BOTH),
+    "math-500": Preset("HuggingFaceH4/MATH-500", TEST),
+    "aime": Preset("HuggingFaceH4/aime_2024", {"test": "train"}),
+    "amc": Preset("math-ai/amc23", TEST),
+    # Its golds mostly have two or three significant figures.
+    "minerva": Preset("math-ai/minervamath", TEST, tolerance=0.01),
+    "olympiadbench": Preset("math-ai/olympiadbench", TEST),
+}
+
+
+class Benchmark(Hub):
+    name: str
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_in(cls, given: Any) -> Any:
+        preset = PRESETS[given["name"]]
+        keys = {"hub": preset.hub, "subset": preset.subset, "allow_expressions": preset.competition}
+        return keys | ({"tolerance": preset.tolerance} if preset.tolerance else {}) | given
+
+    def official(self) -> Mapping[str, str]:
+        return PRESETS[self.name].splits

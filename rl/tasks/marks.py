@@ -1,11 +1,6 @@
 """Marked answers as raw text, for worked solutions and for tasks that have their own checker."""
 
 import re
-from collections.abc import Callable
-
-from rewards import Verdict
-from rewards.thinking import after_thinking
-from rewards.verdict import Reason
 
 LONGEST_ANSWER = 20_000
 _BRACES = re.compile(r"(\\(?:boxed|fbox)\s*\{)|\\.|[{}]", re.DOTALL)
@@ -35,15 +30,3 @@ def stated(text: str, first: bool, one_line: bool) -> str:
     if one_line and not tagged and text:
         text = text.splitlines()[which]
     return _LEAD_IN.sub("", text)
-
-
-def judge(response: str, check: Callable[[str], bool], *, first: bool, one_line: bool) -> Verdict:
-    """`check` the answer in tags, or in a box, or else the bare text after the thinking."""
-    text = after_thinking(response)
-    answer = None if text is None else stated(text, first, one_line)
-    reason: Reason
-    if not answer or len(answer) > LONGEST_ANSWER:
-        answer, reason = None, "unclosed_thinking" if text is None else "no_answer"
-    else:
-        reason = "match" if check(answer) else "mismatch"
-    return Verdict(reason == "match", float(reason == "match"), answer, reason)

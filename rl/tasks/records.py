@@ -5,8 +5,9 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import combinations, product
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field, PositiveInt
 
@@ -14,8 +15,7 @@ from rewards import Verdict
 from rl.core import Problem, Split, stable_hash
 from rl.schema import OneOrMore
 from rl.streams import split_context, with_context
-from rl.tasks.base import MISSES_THAT_EXHAUST_A_LEVEL, Generated, in_turn, split_of
-from rl.tasks.marks import judge
+from rl.tasks.base import Generated, in_turn
 
 Kind = Literal["count", "commonest", "pairs"]
 Lengths = Annotated[OneOrMore[Annotated[int, Field(ge=1, le=10**6)]], Field(min_length=1)]
@@ -71,24 +71,19 @@ class Records(Generated):
     size: PositiveInt = 1000
     """Problems in each split. Small levels run out sooner."""
 
-    @property
-    def votes_by_text(self) -> bool:
-        return True
-
-    @property
-    def few_shot(self) -> str:
-        return "{problem}\nAnswer:"
+    votes_by_text: ClassVar[bool] = True
+    few_shot: ClassVar[str] = "{problem}\nAnswer:"
 
     def own_split(self, split: Split) -> Sequence[Problem]:
         lengths = self.records if split == "train" else self.test_records or self.records
         shapes = product(sorted(set(lengths)), sorted(set(self.questions)))
-        levels = [self._level(split, *shape) for shape in shapes]
+        levels = [self.distinct(self._draws(split, *shape), split) for shape in shapes]
         return in_turn(levels, self.size)
 
-    def _level(self, split: Split, length: int, kind: Kind) -> Iterator[Problem]:
-        rng, seen, misses = random.Random(stable_hash("records", split, length, kind)), set(), 0
+    def _draws(self, split: Split, length: int, kind: Kind) -> Iterator[Problem | None]:
+        rng = random.Random(stable_hash("records", split, length, kind))
         tags = {"difficulty": f"{length} record{'s' * (length > 1)}", "source": kind}
-        while misses < MISSES_THAT_EXHAUST_A_LEVEL:
+        while True:
             # Each input has its own shares, so that its length says little of a count.
             labels = rng.choices(list(WORDS), [rng.random() for _ in WORDS], k=length)
             records = list(zip(rng.choices(USERS, k=length), labels, strict=True))
@@ -96,20 +91,14 @@ class Records(Generated):
             lines = (f"{user}: {rng.choice(WORDS[label])}" for user, label in records)
             text = with_context("\n".join(lines), question)
             id_ = f"{kind}-{length}-{stable_hash(text) % 16**12:012x}"
-            misses += 1
-            if gold and id_ not in seen and split_of(self.identity(text)) == split:
-                seen.add(id_)
-                misses = 0
-                yield Problem(id_, text, gold, tags)
+            yield Problem(id_, text, gold, tags) if gold else None
 
     def grade(self, response: str, problem: Problem) -> Verdict:
         """Only the exact answer is right. A near one scores as in OOLONG."""
         if split_context(problem.text)[1].startswith(PAIRS):
-            first = self.answer == "first"
-            verdict = judge(
-                response, lambda a: _overlap(a, problem.gold) == 1, first=first, one_line=False
-            )
-            return replace(verdict, score=_overlap(verdict.answer or "", problem.gold))
+            f1 = partial(_overlap, gold=problem.gold)
+            verdict = self.grade_with(lambda answer: f1(answer) == 1, response, one_line=False)
+            return replace(verdict, score=f1(verdict.answer or ""))
         verdict = super().grade(response, problem)
         given = verdict.answer if verdict.reason == "mismatch" else None
         if given and problem.gold.isdecimal() and re.fullmatch(r"[0-9]{1,9}", given):

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import islice
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, PositiveInt, model_validator
 
@@ -13,12 +13,10 @@ from rewards import Verdict
 from rl.core import Problem, Split, stable_hash
 from rl.schema import OneOrMore, key_error
 from rl.tasks.base import Generated, in_turn, split_of
-from rl.tasks.marks import judge
 
 Cells = list[int]  # row after row, with 0 for a blank
 BOX_HEIGHT = {4: 2, 6: 2, 9: 3}
 MOST_BLANKS = {4: 12, 6: 26, 9: 57}  # random digging seldom gets further
-TRIES_THAT_EXHAUST_A_LEVEL = 300
 
 
 @cache
@@ -102,19 +100,17 @@ class Sudoku(Generated):
     size: PositiveInt = 1000
     """Problems in each split, before the shuffles."""
 
+    max_misses: ClassVar[int] = 300
+    votes_by_text: ClassVar[bool] = True
+    few_shot: ClassVar[str] = (
+        "Solve this Sudoku, where a dot is a blank.\n{problem}\nIts rows, on one line:"
+    )
+
     @model_validator(mode="after")
     def _can_be_dug(self) -> Self:
         if max(self.blanks) > (most := MOST_BLANKS[self.side]):
             raise key_error("blanks", f"can be at most {most} at side {self.side}. Lower it.")
         return self
-
-    @property
-    def votes_by_text(self) -> bool:
-        return True
-
-    @property
-    def few_shot(self) -> str:
-        return "Solve this Sudoku, where a dot is a blank.\n{problem}\nIts rows, on one line:"
 
     def own_split(self, split: Split) -> Sequence[Problem]:
         copies = self.shuffles if split == "train" else 1
@@ -123,7 +119,7 @@ class Sudoku(Generated):
 
     def _level(self, split: Split, blanks: int, copies: int) -> Iterator[Problem]:
         rng, seen, misses = random.Random(stable_hash("sudoku", split, blanks)), set(), 0
-        while (misses := misses + 1) < TRIES_THAT_EXHAUST_A_LEVEL:
+        while (misses := misses + 1) < self.max_misses:
             puzzle, made = _dug(self.side, blanks, rng), 0
             for _ in range(50 * copies if puzzle else 0):
                 cells = _shuffled(puzzle or [], self.side, rng)
@@ -145,8 +141,5 @@ class Sudoku(Generated):
 
     def grade(self, response: str, problem: Problem) -> Verdict:
         """There is one solution, so the check is that every digit agrees with it."""
-
-        def check(answer: str) -> bool:
-            return re.findall(r"\d", answer) == re.findall(r"\d", problem.gold)
-
-        return judge(response, check, first=self.answer == "first", one_line=False)
+        digits = re.findall(r"\d", problem.gold)
+        return self.grade_with(lambda a: re.findall(r"\d", a) == digits, response, one_line=False)

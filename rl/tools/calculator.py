@@ -6,19 +6,17 @@ import re
 from collections.abc import Callable
 from fractions import Fraction
 
+from rewards.arithmetic import bit_length
+
 LONGEST_EXPRESSION = 500  # also bounds its depth
 MOST_BITS = 10_000
 SPELLINGS = {r"[x\u00d7]": "*", "\u00f7": "/", "\u2212": "-", r"\^": "**", r"(?<=\d),(?=\d{3})": ""}
 
 
-def _bits(value: Fraction) -> int:
-    return max(value.numerator.bit_length(), value.denominator.bit_length())
-
-
 def _power(base: Fraction, exponent: Fraction) -> Fraction:
     if exponent.denominator != 1:
         raise ValueError("an exponent has to be whole")
-    if abs(exponent) * (_bits(base) - 1) > MOST_BITS:
+    if abs(exponent) * (bit_length(base) - 1) > MOST_BITS:
         raise ValueError("the result is too large")
     return base**exponent.numerator
 
@@ -44,7 +42,7 @@ def _value(node: ast.expr, source: str) -> Fraction:
     if not isinstance(node, ast.BinOp):
         raise SyntaxError
     operands = _value(node.left, source), _value(node.right, source)
-    if _bits(value := Fraction(OPERATIONS[type(node.op)](*operands))) > MOST_BITS:
+    if bit_length(value := Fraction(OPERATIONS[type(node.op)](*operands))) > MOST_BITS:
         raise ValueError("the result is too large")
     return value
 

@@ -3,8 +3,7 @@
 from rl.traces.blocks import reasoning_of
 from rl.traces.edits import Edit, corrupt, cut_short
 from rl.traces.examining import Examined, Step, can_examine, examine
-from rl.traces.loops import has_loop
-from rl.traces.phrases import Moves, count_phrases, doubted_answer
+from rl.traces.phrases import Moves, count_phrases, doubted_answer, has_loop
 from rl.traces.writing import NoTrace, Piece, Traces, write_response
 
 __all__ = [

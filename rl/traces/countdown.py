@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from rl.tasks.countdown import LONGEST_EXPRESSION, solves, wording
-from rl.traces.lines import CHECK, Line, Style, near, squeeze
+from rl.traces.lines import CHECK, Line, Style, Walk, near, squeeze
 
 Move = tuple[int, str, int]
 
@@ -123,7 +123,7 @@ def read_puzzle(text: str) -> Puzzle | None:
     return Puzzle(tuple(numbers), target) if text == wording(numbers, target) else None
 
 
-class PuzzleWalk:
+class PuzzleWalk(Walk):
     def __init__(self, puzzle: Puzzle, style: Style) -> None:
         self._puzzle, self._style = puzzle, style
         self._left = list(puzzle.numbers)
@@ -163,6 +163,3 @@ class PuzzleWalk:
         if _unordered(moves_of(answer)) != _unordered(self._moves):
             return False
         return solves(answer, self._puzzle.numbers, self._puzzle.target)
-
-    def carry_on(self) -> str | None:
-        return None

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from rl.traces.blocks import Block, find_block, tagged_answer
+from rl.traces.columns import read_sum
 from rl.traces.countdown import read_puzzle
 from rl.traces.lines import CHECK, WAIT, Line, Walk, check_line, squeeze
-from rl.traces.sums import read_sum
 
 Kind = Literal["step", "check", "correction", "switch"]
 LONGEST_LINE = 1000

@@ -26,14 +26,17 @@ class Walk(Protocol):
 
     def switch(self, written: str) -> bool | None:
         """If `written` gives up the path: start afresh, and say whether the line is true."""
+        return None
 
     def compares(self, written: str) -> bool | None:
         """If `written` holds the path's result against the target: whether the line is true."""
+        return None
 
     def leads_to(self, answer: str) -> bool: ...
 
     def carry_on(self) -> str | None:
         """The answer that faultless work from here gives, where there is just one."""
+        return None
 
 
 def squeeze(text: str) -> str:

@@ -1,6 +1,7 @@
 """The response that a model is taught to give to a problem."""
 
 import random
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import groupby
@@ -12,14 +13,19 @@ from rl.core import Problem, UserError
 from rl.schema import Config
 from rl.tasks.arithmetic import CHAIN
 from rl.tasks.countdown import solves
+from rl.traces.columns import read_sum
 from rl.traces.countdown import Move, Puzzle, moves_of, read_puzzle
 from rl.traces.lines import WAIT, Line, check_line
-from rl.traces.solutions import equations_of, rationale_of
-from rl.traces.sums import read_sum
 
 Rate = Annotated[float, Field(ge=0, le=1)]
 MOST_DEAD_ENDS = 3
 DRAWS_FOR_A_DEAD_END = 10
+_ANNOTATION = re.compile(r"<<([^<>\n]{1,200})>>")
+_FINAL_LINE = re.compile(r"^####[^\n]*\s*\Z", re.MULTILINE)
+_OUR_TAGS = re.compile(r"</?(?:think|scratch)>|<answer>[^<]*</answer>")
+_NUMBER = r"\$?[0-9](?:[0-9,.]{0,30}[0-9])?%?"
+_SIGN = r"(?:[-+*/x\u00d7\u00f7]|\\times|\\cdot|\\div)"
+_EQUATION = re.compile(rf"(?<![\w.,^]){_NUMBER}(?: ?{_SIGN} ?{_NUMBER}){{1,30}} ?= ?-?{_NUMBER}")
 
 
 class Traces(Config):
@@ -128,3 +134,11 @@ def _searched(
     yield from _controlled(puzzle.lines(solution, traces.style), traces, rng)
     if traces.dead_ends:
         yield _said(puzzle.comparison(puzzle.target))
+
+
+def rationale_of(solution: str) -> str:
+    return _FINAL_LINE.sub("", _OUR_TAGS.sub("", _ANNOTATION.sub("", solution)).strip()).strip()
+
+
+def equations_of(solution: str) -> str:
+    return "\n".join(_ANNOTATION.findall(solution) or _EQUATION.findall(solution))

@@ -11,7 +11,7 @@ from rl.config.load import load_recipe
 from rl.config.recipe import Recipe
 from rl.core import UserError
 from rl.tasks.base import BENCHMARKS
-from rl.tasks.benchmarks import PRESETS
+from rl.tasks.hub import PRESETS
 
 CARD = """---
 configs:

@@ -13,7 +13,7 @@ from rewards.thinking import after_thinking
 from rewards.verdict import Reason
 from rl.core import Problem, Split, stable_hash
 from rl.schema import OneOrMore
-from rl.tasks.base import MISSES_THAT_EXHAUST_A_LEVEL, Generated, in_turn
+from rl.tasks.base import Generated, in_turn
 from rl.tasks.marks import stated
 
 Move = tuple[str, ...]
@@ -75,6 +75,9 @@ class Puzzle(Generated):
 
     unit: ClassVar[str]
     arity: ClassVar[int | None] = 3  # the words in a move
+    max_misses: ClassVar[int] = 250
+    votes_by_text: ClassVar[bool] = True
+    few_shot: ClassVar[str] = "{problem}\nMoves, with ; between them:"
 
     def pose(self, pieces: int, letters: str, rng: random.Random) -> tuple[str, list[Move]]:
         raise NotImplementedError
@@ -82,29 +85,19 @@ class Puzzle(Generated):
     def board(self, text: str) -> Board:
         raise NotImplementedError
 
-    @property
-    def votes_by_text(self) -> bool:
-        return True
-
-    @property
-    def few_shot(self) -> str:
-        return "{problem}\nMoves, with ; between them:"
-
     def own_split(self, split: Split) -> Sequence[Problem]:
         sizes = self.pieces if split == "train" else self.test_pieces or self.pieces
-        levels = [self._level(split, pieces) for pieces in sorted(set(sizes))]
+        # Each split has its own letters, so no draw belongs to another.
+        levels = [self.distinct(self._draws(split, pieces), None) for pieces in sorted(set(sizes))]
         return in_turn(levels, self.size)
 
-    def _level(self, split: Split, pieces: int) -> Iterator[Problem]:
-        rng, seen, misses = random.Random(stable_hash(self.unit, split, pieces)), set(), 0
+    def _draws(self, split: Split, pieces: int) -> Iterator[Problem]:
+        rng = random.Random(stable_hash(self.unit, split, pieces))
         tags = {"difficulty": f"{pieces} {self.unit}{'s' * (pieces > 1)}"}
-        while misses < MISSES_THAT_EXHAUST_A_LEVEL // 4:
+        while True:
             text, moves = self.pose(pieces, LETTERS[split], rng)
-            misses = misses + 1 if text in seen else 0
-            if not misses:
-                seen.add(text)
-                id_ = f"{self.unit}-{pieces}-{stable_hash(text) % 16**10:010x}"
-                yield Problem(id_, text, "\n".join(map(" ".join, moves)), tags)
+            id_ = f"{self.unit}-{pieces}-{stable_hash(text) % 16**10:010x}"
+            yield Problem(id_, text, "\n".join(map(" ".join, moves)), tags)
 
     def grade(self, response: str, problem: Problem) -> Verdict:
         if (text := after_thinking(response)) is None:

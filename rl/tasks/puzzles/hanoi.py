@@ -25,10 +25,8 @@ def read_hanoi(text: str) -> tuple[int, str, str, str] | None:
 def _solution(disks: int, start: str, goal: str, spare: str) -> list[Move]:
     if not disks:
         return []
-    before, after = (
-        _solution(disks - 1, start, spare, goal),
-        _solution(disks - 1, spare, goal, start),
-    )
+    before = _solution(disks - 1, start, spare, goal)
+    after = _solution(disks - 1, spare, goal, start)
     return [*before, (str(disks), start, goal), *after]
 
 
