@@ -8,7 +8,7 @@ from typing import Any
 import sympy
 
 from rewards.latex import parse
-from rewards.probe import EPSILON, Probe, TooLarge, mp
+from rewards.pointwise import EPSILON, SamplePoint, TooLarge, mp
 
 _DISCRETE = (sympy.floor, sympy.ceiling, sympy.factorial, sympy.binomial, sympy.Sum, sympy.Product)
 _MIN_POINTS = 3
@@ -20,12 +20,12 @@ def equal(answer: str, gold: str, tolerance: float) -> bool:
     constant = not (given.free_symbols or wanted.free_symbols)
     agreed = 0
     try:
-        for probe, one, other in _samples(given, wanted):
+        for at, one, other in _samples(given, wanted):
             if constant and tolerance:
                 return bool(abs(one - other) <= tolerance * abs(other))
             if not _close(one, other):
                 return False
-            agreed += probe.tame
+            agreed += at.tame
     except KeyError:  # infinity, or a name that has no value
         return bool(given.doit(deep=True) == wanted.doit(deep=True)) and _defined(wanted)
     return agreed >= (1 if constant else _MIN_POINTS) or _is_zero((given - wanted).doit())
@@ -34,7 +34,7 @@ def equal(answer: str, gold: str, tolerance: float) -> bool:
 def proportional(answer: list[str], gold: list[str], positive: bool) -> bool:
     """Whether left minus right differs by a constant factor between two pairs of sides."""
     given, wanted = (_difference(*sides) for sides in (answer, gold))
-    samples = [(a, b) for probe, a, b in _samples(given, wanted) if probe.tame and (a or b)]
+    samples = [(a, b) for at, a, b in _samples(given, wanted) if at.tame and (a or b)]
     if len(samples) < _MIN_POINTS or not all(a and b for a, b in samples):
         return False
     if all(_close(b, samples[0][1]) for _, b in samples):
@@ -59,12 +59,12 @@ def _is_zero(difference: sympy.Expr) -> bool:
     return bool(sympy.expand(difference) == 0 or sympy.simplify(difference) == 0)
 
 
-def _samples(given: sympy.Expr, wanted: sympy.Expr) -> Iterator[tuple[Probe, Any, Any]]:
+def _samples(given: sympy.Expr, wanted: sympy.Expr) -> Iterator[tuple[SamplePoint, Any, Any]]:
     """Both values, at each point where both are defined."""
     for index, point in enumerate(_points(given, wanted)):
-        probe = Probe(point)
+        at = SamplePoint(point)
         try:
-            one, other = probe.value(given), probe.value(wanted)
+            one, other = at.value(given), at.value(wanted)
         except (ZeroDivisionError, ValueError):  # a pole
             continue
         except TooLarge:
@@ -72,8 +72,8 @@ def _samples(given: sympy.Expr, wanted: sympy.Expr) -> Iterator[tuple[Probe, Any
                 raise
             continue
         # Off the real domain, identities such as sqrt(ab) = sqrt(a) sqrt(b) fail.
-        if probe.real or all(0 < value < 1 for value in point.values()):
-            yield probe, one, other
+        if at.real or all(0 < value < 1 for value in point.values()):
+            yield at, one, other
 
 
 def _points(*pair: sympy.Expr) -> Iterator[dict[sympy.Symbol, Any]]:

@@ -11,10 +11,10 @@ from rewards.thinking import opened_tag
 # `solution` is last: where a data set has both, it is the worked text.
 GOLD_COLUMNS = ("gold", "answer", "ground_truth", "reward_model", "solution")
 
-Text = str | Sequence[Mapping[str, Any]]
+TextOrChat = str | Sequence[Mapping[str, Any]]
 
 
-def _last_text(text: Text) -> str:
+def _last_text(text: TextOrChat) -> str:
     if isinstance(text, str):
         return text
     message = text[-1] if text else {}
@@ -26,7 +26,9 @@ def _last_text(text: Text) -> str:
     return f"<think>{thinking}</think>{content}" if thinking else content
 
 
-def _responses(completions: Sequence[Text], prompts: Sequence[Text] | None) -> list[str]:
+def _responses(
+    completions: Sequence[TextOrChat], prompts: Sequence[TextOrChat] | None
+) -> list[str]:
     responses = []
     for prompt, completion in zip(prompts or [""] * len(completions), completions, strict=True):
         text = _last_text(completion)
@@ -46,8 +48,8 @@ def _bare_gold(cell: Any) -> str:
 
 
 def accuracy_reward(
-    completions: Sequence[Text],
-    prompts: Sequence[Text] | None = None,
+    completions: Sequence[TextOrChat],
+    prompts: Sequence[TextOrChat] | None = None,
     *,
     first: bool = False,
     tolerance: float = 0.0,
@@ -68,18 +70,20 @@ def accuracy_reward(
 
 
 def format_reward(
-    completions: Sequence[Text], prompts: Sequence[Text] | None = None, **_: Any
+    completions: Sequence[TextOrChat], prompts: Sequence[TextOrChat] | None = None, **_: Any
 ) -> list[float]:
     """1 for one think block and then one answer, in tags or in a box."""
     return [float(shaping.thinks_then_answers(text)) for text in _responses(completions, prompts)]
 
 
-def repetition_reward(completions: Sequence[Text], **_: Any) -> list[float]:
+def repetition_reward(completions: Sequence[TextOrChat], **_: Any) -> list[float]:
     """From 0, for no repeated run of four words, down to -1."""
     return [shaping.repetition_penalty(_last_text(completion)) for completion in completions]
 
 
-def language_reward(completions: Sequence[Text], prompts: Sequence[Text], **_: Any) -> list[float]:
+def language_reward(
+    completions: Sequence[TextOrChat], prompts: Sequence[TextOrChat], **_: Any
+) -> list[float]:
     """The share of each completion's words that are in its prompt's script."""
     return [
         shaping.language_consistency(_last_text(completion), _last_text(prompt))

@@ -1,11 +1,11 @@
 """From a response to a verdict: drop the thinking, read the answer, compare it."""
 
 from rewards import pool
-from rewards.extract import Reading, read_answer
+from rewards.extract import Extraction, read_answer
+from rewards.fast_path import is_plain, plain_answer
 from rewards.literal import compare_literally, compare_text
 from rewards.markup import MAX_ANSWER
 from rewards.numeric import compare_numbers
-from rewards.shortcut import is_plain, plain_answer
 from rewards.symbolic import compare_symbolically
 from rewards.thinking import after_thinking
 from rewards.verdict import Reason, Rules, Verdict, binary_verdict
@@ -37,30 +37,30 @@ def grade(
     text = after_thinking(bare)
     if text is None:
         return binary_verdict(None, "unclosed_thinking")
-    reading = read_answer(text, first=first)
-    if reading is None:
+    extraction = read_answer(text, first=first)
+    if extraction is None:
         return binary_verdict(None, "no_answer")
     pool.reset_clock()
     try:
-        return _judge(reading, gold, Rules(tolerance, allow_expressions))
+        return _grade_extraction(extraction, gold, Rules(tolerance, allow_expressions))
     except pool.Capped:
-        return binary_verdict(reading.answer, "timeout")
+        return binary_verdict(extraction.answer, "timeout")
 
 
-def _judge(reading: Reading, gold: str, rules: Rules) -> Verdict:
-    if reading.objection:
-        return binary_verdict(reading.answer, reading.objection)
+def _grade_extraction(extraction: Extraction, gold: str, rules: Rules) -> Verdict:
+    if extraction.rejection:
+        return binary_verdict(extraction.answer, extraction.rejection)
     distinct: list[str] = []
-    for offer in reading.offers:
-        if not any(compare(offer, seen, _EXACT) == "match" for seen in distinct):
-            distinct.append(offer)
+    for candidate in extraction.candidates:
+        if not any(compare(candidate, seen, _EXACT) == "match" for seen in distinct):
+            distinct.append(candidate)
     if len(distinct) > 1:
         # Several answers are a hedge, unless the gold is a list of just these.
         listed = ", ".join(distinct)
         return binary_verdict(
             listed, "match" if compare(listed, gold, rules) == "match" else "hedged"
         )
-    return binary_verdict(reading.answer, compare(reading.answer, gold, rules))
+    return binary_verdict(extraction.answer, compare(extraction.answer, gold, rules))
 
 
 def compare(answer: str, gold: str, rules: Rules) -> Reason:

@@ -19,9 +19,9 @@ READY, YES, NO, CAPPED = b"r", b"y", b"n", b"c"
 _START_SECONDS = 120
 _PROGRAM = "import sys; sys.path[:] = sys.argv[1:]; from rewards.worker import serve; serve()"
 
-Worker = subprocess.Popen[bytes]
-_all: set[Worker] = set()
-_idle: list[Worker] = []
+WorkerProcess = subprocess.Popen[bytes]
+_all: set[WorkerProcess] = set()
+_idle: list[WorkerProcess] = []
 _slots = threading.Semaphore(MAX_WORKERS)
 _clock = threading.local()
 
@@ -64,7 +64,7 @@ def warm_up() -> None:
         _idle.append(_take())
 
 
-def _take() -> Worker:
+def _take() -> WorkerProcess:
     while True:
         try:
             worker = _idle.pop()
@@ -75,7 +75,7 @@ def _take() -> Worker:
         _stop(worker)
 
 
-def _start() -> Worker:
+def _start() -> WorkerProcess:
     worker = subprocess.Popen(
         [sys.executable, "-c", _PROGRAM, *map(str, sys.path), str(Path(__file__).parents[1])],
         stdin=subprocess.PIPE,
@@ -92,7 +92,7 @@ def _start() -> Worker:
     return worker
 
 
-def _exchange(worker: Worker, request: bytes, seconds: float) -> bytes:
+def _exchange(worker: WorkerProcess, request: bytes, seconds: float) -> bytes:
     """The reply, which is empty if the worker is late or dead."""
     assert worker.stdin and worker.stdout
     try:
@@ -105,13 +105,13 @@ def _exchange(worker: Worker, request: bytes, seconds: float) -> bytes:
         return worker.stdout.read(1) if selector.select(seconds) else b""
 
 
-def _stop(worker: Worker) -> None:
+def _stop(worker: WorkerProcess) -> None:
     worker.kill()
     worker.wait()
     _release(worker)
 
 
-def _release(worker: Worker) -> None:
+def _release(worker: WorkerProcess) -> None:
     assert worker.stdin and worker.stdout
     _all.discard(worker)
     worker.stdin.close()

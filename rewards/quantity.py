@@ -10,8 +10,8 @@ from rewards.markup import MAX_ANSWER, clean
 from rewards.units import MONEY, Unit, parse_unit
 from rewards.words import SCALES, parse_words
 
-# A "division" is a fraction that was left unworked, such as 84/7 or 7.5/3.
-Form = Literal["plain", "division", "clock"]
+# A "division" is a fraction that was left unevaluated, such as 84/7 or 7.5/3.
+NumberForm = Literal["plain", "division", "clock"]
 
 _GROUPED = r"[1-9]\d{0,2}(?:(?:,\d{3})++|(?: \d{3}){2,}+|(?:,\d\d)++,\d{3})(?!\d)"
 _DECIMAL = rf"(?:(?:{_GROUPED}|\d++)(?:\.\d*+)?|\.\d++)"
@@ -38,7 +38,7 @@ _ORDINAL = re.compile(r"^(?:st|nd|rd|th|\^ ?\{? ?(?:st|nd|rd|th) ?\}?)(?![a-z])"
 class Quantity:
     value: Fraction  # of a clock time, in seconds
     unit: Unit
-    form: Form
+    form: NumberForm
     glued: bool = False  # as in "5m", where the unit may well be a variable
 
 
@@ -71,7 +71,7 @@ def parse_quantity(text: str) -> Quantity | None:
     return Quantity(-value if (sign or inner_sign or "+") != "+" else value, unit, form, glued)
 
 
-def _number(text: str) -> tuple[Fraction, Form, str] | None:
+def _number(text: str) -> tuple[Fraction, NumberForm, str] | None:
     """The unsigned number that `text` starts with, its form, and the rest of the text."""
     if found := _CLOCK.match(text):
         hours, minutes, seconds = (int(part or 0) for part in found.groups())

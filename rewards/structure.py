@@ -12,7 +12,7 @@ _MAX_ITEMS = 64
 
 
 @dataclass(frozen=True)
-class Group:
+class Compound:
     # "list", "set", "union", "minus", "ratio", "matrix", "both", or a pair of brackets like "(]"
     kind: str
     items: tuple["Node", ...]
@@ -24,7 +24,7 @@ class Relation:
     signs: tuple[str, ...]  # between the sides: =, <, >, \le, \ge, \ne, \in, or : after a label
 
 
-Node = str | Group | Relation
+Node = str | Compound | Relation
 
 _END = r"(?![a-zA-Z])"
 _REWRITES = [
@@ -104,13 +104,13 @@ def _list(text: str, depth: int) -> Node:
     # Whole solutions, as in "x = 1, y = 2 or x = 2, y = 1", stay together.
     cases = _split(text, r";|(?:, ?)?\bor\b")[0]
     if len(cases) > 1 and all(len(_items(case)) > 1 for case in cases):
-        return Group("list", tuple(_list(case, depth + 1) for case in cases))
+        return Compound("list", tuple(_list(case, depth + 1) for case in cases))
     items = _members(text, depth)
     if len(items) == 1:
         return items[0]
     if " and " in text and " or " not in text and re.search(r"[<>]|\\[lgn]e\b", text):
-        return Group("both", items)
-    return Group("list", items)
+        return Compound("both", items)
+    return Compound("list", items)
 
 
 def _members(text: str, depth: int) -> tuple[Node, ...]:
@@ -144,15 +144,15 @@ def _item(text: str, depth: int) -> Node:
     ):
         parts, found = _split(text, separator)
         if found and not parse_quantity(text):
-            return Group(kind, tuple(_item(part, depth + 1) for part in parts))
+            return Compound(kind, tuple(_item(part, depth + 1) for part in parts))
     if matrix := _MATRIX.fullmatch(text):
         rows = [_split(row, "&")[0] for row in _split(matrix[2], r"\\\\")[0] if row]
-        return Group("matrix", tuple(_group("()", row, depth) for row in rows))
+        return Compound("matrix", tuple(_group("()", row, depth) for row in rows))
     return _bracketed(text, depth)
 
 
-def _group(kind: str, items: list[str], depth: int) -> Group:
-    return Group(kind, tuple(_item(item, depth + 1) for item in items))
+def _group(kind: str, items: list[str], depth: int) -> Compound:
+    return Compound(kind, tuple(_item(item, depth + 1) for item in items))
 
 
 def _bracketed(text: str, depth: int) -> Node:
@@ -166,10 +166,10 @@ def _bracketed(text: str, depth: int) -> Node:
         return text  # as in (a+1)(b+1)
     if opener + closer == r"\{\}":
         if builder := re.fullmatch(r"([a-z]) ?(?:\||:|\\mid) ?(.*\b\1\b.*)", body):
-            return Group("union", (_list(builder[2], depth),))
-        return Group("set", _members(body, depth) if body else ())
+            return Compound("union", (_list(builder[2], depth),))
+        return Compound("set", _members(body, depth) if body else ())
     if len(items) == 1:
         return text
     if opener + closer == "{}":
-        return Group("set", _members(body, depth))
+        return Compound("set", _members(body, depth))
     return _group(opener + closer, items, depth)

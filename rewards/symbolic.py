@@ -7,9 +7,9 @@ from typing import TypeVar
 
 from rewards import pool
 from rewards.formula import is_constant, respell
-from rewards.intervals import FLIPPED, Span, spans
+from rewards.intervals import FLIPPED, Interval, intervals
 from rewards.scalar import compare_values
-from rewards.structure import Group, Node, Relation, parse
+from rewards.structure import Compound, Node, Relation, parse
 from rewards.verdict import Reason, Rules
 
 T = TypeVar("T")
@@ -34,23 +34,23 @@ def compare_symbolically(answer: str, gold: str, rules: Rules) -> Reason | None:
 
 
 def _kind(node: Node) -> str:
-    return node.kind if isinstance(node, Group) else ""
+    return node.kind if isinstance(node, Compound) else ""
 
 
 def _same(given: Node, wanted: Node, rules: Rules) -> bool:
     if isinstance(given, str) and isinstance(wanted, str):
         return compare_values(given, wanted, rules) == "match"
     if _is_region(given) or _is_region(wanted):
-        one, other = spans(given), spans(wanted)
-        if one and other and _paired(one, other, lambda a, b: _same_span(a, b, rules)):
+        one, other = intervals(given), intervals(wanted)
+        if one and other and _paired(one, other, lambda a, b: _same_interval(a, b, rules)):
             return True
-    if isinstance(given, Group) and isinstance(wanted, Group):
+    if isinstance(given, Compound) and isinstance(wanted, Compound):
         return _same_group(given, wanted, rules)
     if _same_assignment(given, wanted, rules):
         return True
     if isinstance(given, Relation) and isinstance(wanted, Relation):
         return _same_relation(given, wanted, rules)
-    if isinstance(wanted, Group) and isinstance(given, str):
+    if isinstance(wanted, Compound) and isinstance(given, str):
         match wanted.kind, wanted.items:
             case "ratio", (str(above), str(below)):
                 return _same(given, f"({above})/({below})", rules)
@@ -62,12 +62,12 @@ def _same(given: Node, wanted: Node, rules: Rules) -> bool:
 def _is_region(node: Node) -> bool:
     if isinstance(node, Relation):
         return bool(set(node.signs) - {"=", ":"})
-    if isinstance(node, Group) and node.kind == "list":
+    if isinstance(node, Compound) and node.kind == "list":
         return any(map(_is_region, node.items))
     return _kind(node) in ("union", "minus", "both")
 
 
-def _same_span(given: Span, wanted: Span, rules: Rules) -> bool:
+def _same_interval(given: Interval, wanted: Interval, rules: Rules) -> bool:
     return (
         given.brackets == wanted.brackets
         and len({given.variable, wanted.variable} - {None}) < 2
@@ -94,7 +94,7 @@ def _paired(given: Sequence[T], wanted: Sequence[T], same: Callable[[T, T], bool
     return True
 
 
-def _same_group(given: Group, wanted: Group, rules: Rules) -> bool:
+def _same_group(given: Compound, wanted: Compound, rules: Rules) -> bool:
     kinds = {given.kind, wanted.kind}
     if kinds <= {"list", "set"} or kinds in ({"union"}, {"both"}):
         # "a = 1, b = 2" fixes the order of bare values.
@@ -115,9 +115,9 @@ def _same_group(given: Group, wanted: Group, rules: Rules) -> bool:
     return bool(other) and _ordered(one, other, rules)
 
 
-def _vector(group: Group) -> Sequence[Node]:
+def _vector(group: Compound) -> Sequence[Node]:
     if group.kind == "matrix":
-        rows = [row.items for row in group.items if isinstance(row, Group)]
+        rows = [row.items for row in group.items if isinstance(row, Compound)]
         if all(len(row) == 1 for row in rows):
             return [row[0] for row in rows]
         return rows[0] if len(rows) == 1 else group.items
@@ -125,18 +125,18 @@ def _vector(group: Group) -> Sequence[Node]:
     if names and (set(names) <= set("xyz") or set(names) <= set("abcd")):
         return [group.items[names.index(name)] for name in sorted(names)]
     if group.kind == "[]" and all(_kind(item) == "[]" for item in group.items):
-        return [replace(row, kind="()") for row in group.items if isinstance(row, Group)]
+        return [replace(row, kind="()") for row in group.items if isinstance(row, Compound)]
     return group.items if group.kind in ("()", "[]", "list") else ()
 
 
-def _names(group: Group) -> list[str]:
+def _names(group: Compound) -> list[str]:
     """The names in "a = 1, b = 2"; none unless each item has its own."""
     names = [_assignment(item)[0] for item in group.items]
     return names if all(names) and len(set(names)) == len(names) > 1 else []
 
 
 def _name(node: Node) -> str:
-    if isinstance(node, Group) and node.kind in ("()", "ratio"):
+    if isinstance(node, Compound) and node.kind in ("()", "ratio"):
         names = [_name(item) for item in node.items]
         return ",".join(names) if all(names) else ""
     return re.sub(r"[ {}]", "", node) if isinstance(node, str) and _NAME.fullmatch(node) else ""
@@ -170,8 +170,8 @@ def _same_assignment(given: Node, wanted: Node, rules: Rules) -> bool:
 def _arranged(values: Sequence[Node], tuple_name: str) -> Sequence[Node]:
     """Turn "q = 2, p = 3" into (3, 2) if the other side speaks of (p, q)."""
     group, order = values[0], tuple_name.split(",")
-    if isinstance(group, Group) and sorted(names := _names(group)) == sorted(order):
-        return [Group("()", tuple(group.items[names.index(name)] for name in order))]
+    if isinstance(group, Compound) and sorted(names := _names(group)) == sorted(order):
+        return [Compound("()", tuple(group.items[names.index(name)] for name in order))]
     return values
 
 

@@ -1,8 +1,8 @@
-"""The tags around a model's thinking. Only what follows it counts."""
+"""The tags around a model's chain of thought. Only what follows it counts."""
 
 import re
 
-# The tags that we teach, prompt for and reward.
+# The tags that we fine-tune on, prompt for and reward.
 OPENINGS = ("<think>", "<scratch>")
 OPENING = re.compile(r"<(think|scratch)>")
 CLOSING = re.compile(r"</(think|scratch)>")

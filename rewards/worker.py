@@ -8,8 +8,8 @@ import sys
 from contextlib import suppress
 
 from rewards import algebra
+from rewards.pointwise import TooLarge
 from rewards.pool import CAPPED, MAX_BYTES, NO, READY, YES
-from rewards.probe import TooLarge
 
 
 def serve() -> None:

@@ -9,9 +9,11 @@ _OPENING = re.compile(rf"\s*{OPENING.pattern}")
 _ANSWER_TAGS = ("<answer>", "</answer>")
 
 
-def without_start_of(text: str, marks: Iterable[str]) -> str:
-    """Short of any ending that may yet become one of `marks`."""
-    held = (size for mark in marks for size in range(1, len(mark)) if text.endswith(mark[:size]))
+def without_start_of(text: str, markers: Iterable[str]) -> str:
+    """Short of any ending that may yet become one of `markers`."""
+    held = (
+        size for marker in markers for size in range(1, len(marker)) if text.endswith(marker[:size])
+    )
     return text[: len(text) - max(held, default=0)]
 
 

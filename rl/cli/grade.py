@@ -21,7 +21,7 @@ LISTED = 10
 
 
 @dataclass(frozen=True)
-class Pair:
+class GradeRow:
     place: str
     id: Any
     gold: str
@@ -51,7 +51,7 @@ def _columns(first: Row) -> tuple[str, str]:
     return gold, first.find(names) or RESPONSE[0]
 
 
-def _pairs(path: Path) -> Iterator[Pair]:
+def _pairs(path: Path) -> Iterator[GradeRow]:
     columns = None
     for row in read_rows(path, expect=("id", *GOLD, *RESPONSE)):
         # Once for the file: a row that lacks its gold must not be graded by another column.
@@ -65,13 +65,13 @@ def _pairs(path: Path) -> Iterator[Pair]:
             raise UserError(f"{row.place}: {why}. Fix the row, or remove it.") from None
         id_ = row.get("id")
         id_ = id_ if type(id_) is int else as_text(id_) or None
-        yield Pair(row.place, id_, gold, _response(row, columns[1]))
+        yield GradeRow(row.place, id_, gold, _response(row, columns[1]))
 
 
 def _summary(reasons: Counter[str], timed_out: list[str]) -> str:
-    total, right = reasons.total(), reasons["match"]
+    total, correct = reasons.total(), reasons["match"]
     wrong = {reason: n for reason, n in reasons.most_common() if reason not in ("match", "timeout")}
-    counts = [("Correct", right), ("Wrong", sum(wrong.values()))]
+    counts = [("Correct", correct), ("Wrong", sum(wrong.values()))]
     counts += [(f"  {reason}", n) for reason, n in wrong.items()]
     counts += [("Timed out", len(timed_out))]
     lines = [f"{label:<20}{n:>8}{n / total:>8.1%}" for label, n in counts]

@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, Field, PositiveInt
 
 from rl.core import Problem, Split, stable_hash
 from rl.schema import OneOrMore
-from rl.tasks.base import Generated, in_turn
+from rl.tasks.base import Generated, round_robin
 
 EXAMPLES = {"3 + 4": 7, "25 - 18": 7, "12 * 3": 36}
 OPERATION_NAMES = {"+": "addition", "-": "subtraction", "*": "multiplication", "/": "division"}
@@ -79,13 +79,13 @@ class Arithmetic(Generated):
     def identity(self, text: str) -> str:
         return canonical(text) if CHAIN.fullmatch(text) else super().identity(text)
 
-    def own_split(self, split: Split) -> Sequence[Problem]:
+    def make_split(self, split: Split) -> Sequence[Problem]:
         digits, operands = self.digits, self.operands
         if split != "train":
             digits, operands = self.test_digits or digits, self.test_operands or operands
         shapes = product(sorted(set(digits)), sorted(set(operands)))
         levels = [self.distinct(self._draws(split, *shape), split, EXAMPLES) for shape in shapes]
-        return in_turn(levels, self.size)
+        return round_robin(levels, self.size)
 
     def _draws(self, split: Split, digits: int, operands: int) -> Iterator[Problem | None]:
         operations = sorted(set(self.operations))

@@ -55,7 +55,7 @@ def split_of(identity: str) -> Split:
     return "test" if tenth < 2 else "validation" if tenth == 2 else "train"
 
 
-def in_turn(levels: Sequence[Iterator[Problem]], size: int) -> list[Problem]:
+def round_robin(levels: Sequence[Iterator[Problem]], size: int) -> list[Problem]:
     """One from each level, and round again, so that every prefix is a fair sample."""
     return list(islice(filter(None, chain.from_iterable(zip_longest(*levels))), size))
 
@@ -71,9 +71,9 @@ def _task_class(given: dict[str, Any]) -> "type[BaseTask]":
     for key, target in SOURCES.items():
         if key in given:
             return resolve_name(target)
-    strangers = [key for key in given if key not in BaseTask.model_fields]
-    if strangers:
-        raise key_error(strangers[0], f"names no source. {suggest(strangers[0], SOURCE_KEYS)}")
+    unknown = [key for key in given if key not in BaseTask.model_fields]
+    if unknown:
+        raise key_error(unknown[0], f"names no source. {suggest(unknown[0], SOURCE_KEYS)}")
     raise ValueError(f"needs one of the keys {', '.join(SOURCE_KEYS)}.")
 
 
@@ -90,7 +90,7 @@ def _pick_task(given: Any) -> Any:
 
 
 class BaseTask(Config):
-    """A subclass gives `load`, or if it is `Generated`, `own_split`."""
+    """A subclass gives `load`, or if it is `Generated`, `make_split`."""
 
     validation: "AnyTask | None" = None
     """Another source for the validation problems."""
@@ -101,7 +101,7 @@ class BaseTask(Config):
     tolerance: NonNegativeFloat = 0.0
     """The relative error that a numeric answer may have."""
     allow_expressions: bool = False
-    """Accept `2^{10}` for 1024. Off, or a model would be paid for copying the question."""
+    """Accept `2^{10}` for 1024. Off, or a model would be rewarded for copying the question."""
     weight: PositiveFloat = 1.0
     """Its share of a `mix`."""
 
@@ -126,7 +126,7 @@ class BaseTask(Config):
         """What `rlvr eval` takes. Ordered by a hash, so that a cap takes a fair sample."""
         return sorted(self.load(), key=lambda p: stable_hash("order", self.identity(p.text)))
 
-    def own_split(self, split: Split) -> Sequence[Problem]:
+    def make_split(self, split: Split) -> Sequence[Problem]:
         def home(problem: Problem) -> Split:
             drawn = split_of(self.identity(problem.text))
             return drawn if self.source(drawn) is self else "train"
@@ -141,12 +141,12 @@ class BaseTask(Config):
     @cached_property
     def _other_sources(self) -> dict[str, "BaseTask"]:
         others = {"validation": self.validation, "test": self.test}
-        return {split: self.lend_grading_keys(other) for split, other in others.items() if other}
+        return {split: self.pass_grading_keys(other) for split, other in others.items() if other}
 
-    def lend_grading_keys(self, other: "BaseTask") -> "BaseTask":
-        """A task within this one takes its grading keys where it has no say of its own."""
-        unsaid = self.model_fields_set - other.model_fields_set
-        return other.with_keys(**{key: getattr(self, key) for key in GRADING_KEYS if key in unsaid})
+    def pass_grading_keys(self, other: "BaseTask") -> "BaseTask":
+        """A task within this one inherits the grading keys that it does not set."""
+        unset = self.model_fields_set - other.model_fields_set
+        return other.with_keys(**{key: getattr(self, key) for key in GRADING_KEYS if key in unset})
 
     def with_keys(self, **keys: Any) -> Self:
         """Unlike `model_copy`, this leaves behind what was loaded under the old keys."""
@@ -162,7 +162,7 @@ class BaseTask(Config):
         if split not in self._problems:
             source = self.source(split)
             takes_all = source is not self and not isinstance(source, Generated)
-            problems = source.everything if takes_all else source.own_split(split)
+            problems = source.everything if takes_all else source.make_split(split)
             self._problems[split] = self.without_held_out(problems, split)
         return self._problems[split]
 
@@ -212,7 +212,7 @@ class Generated(BaseTask):
 
     @cached_property
     def everything(self) -> Sequence[Problem]:
-        return self.own_split("test")
+        return self.make_split("test")
 
     def distinct(
         self, draws: Iterator[Problem | None], split: Split | None, shots: Iterable[str] = ()

@@ -13,7 +13,7 @@ from pydantic import Field, PositiveInt
 from rewards import Verdict
 from rl.core import Problem, Split, stable_hash
 from rl.schema import OneOrMore
-from rl.tasks.base import Generated, in_turn
+from rl.tasks.base import Generated, round_robin
 
 OPERATIONS: dict[type, Callable[[Any, Any], Any]] = {
     ast.Add: operator.add,
@@ -105,10 +105,10 @@ class Countdown(Generated):
         shots = [f"{wording(*puzzle)}\nAnswer: {answer}" for puzzle, answer in EXAMPLES.items()]
         return "\n\n".join([*shots, "{problem}\nAnswer:"])
 
-    def own_split(self, split: Split) -> Sequence[Problem]:
+    def make_split(self, split: Split) -> Sequence[Problem]:
         shots = [wording(*puzzle) for puzzle in EXAMPLES]
         levels = [self._draws(split, operands) for operands in sorted(set(self.operands))]
-        return in_turn([self.distinct(draws, split, shots) for draws in levels], self.size)
+        return round_robin([self.distinct(draws, split, shots) for draws in levels], self.size)
 
     def _draws(self, split: Split, operands: int) -> Iterator[Problem | None]:
         rng = random.Random(stable_hash("countdown", split, operands))

@@ -1,4 +1,4 @@
-"""A user's own task: a function that gives the problems, and maybe one that grades."""
+"""A custom task: a function that gives the problems, and maybe one that grades."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
@@ -25,7 +25,7 @@ class CustomTask(RowTask):
     def tables(self) -> Iterator[tuple[str, Iterable[Row]]]:
         function = load_plugin(self.name)
         check_arguments(self.name)
-        if self.grader:  # a slip in it should show before a model is loaded
+        if self.grader:  # a mistake in it should show before a model is loaded
             check_arguments(self.grader, "response", "problem")
         try:
             items = function()
@@ -51,9 +51,9 @@ class CustomTask(RowTask):
             return read_problem(row, self.columns, needs_gold=False)
         return super().problem_in(row, is_first)
 
-    def fault(self, problem: Problem) -> str | None:
+    def gold_error(self, problem: Problem) -> str | None:
         """There is no telling what form of response a user's grader wants."""
-        return None if self.grader else super().fault(problem)
+        return None if self.grader else super().gold_error(problem)
 
     def agree(self, one: Problem, other: Problem) -> bool:
         return one.gold == other.gold if self.grader else super().agree(one, other)

@@ -92,7 +92,7 @@ class ReasoningGym(Generated):
                 ) from None
         return self._drawn[index]
 
-    def own_split(self, split: Split) -> Sequence[Problem]:
+    def make_split(self, split: Split) -> Sequence[Problem]:
         problems: list[Problem] = []
         seen, failures, misses = set(), [], 0
         for index in count():
@@ -116,13 +116,13 @@ class ReasoningGym(Generated):
         return problems
 
     def _accepts(self, answer: str, entry: dict[str, Any]) -> bool:
-        # A checker that takes nonsense, as `bool(answer)` does, has no say.
-        if UNSAFE_NUMBER.search(answer) or self._has_full_marks(NONSENSE, entry):
+        # A checker that takes nonsense, as `bool(answer)` does, is ignored.
+        if UNSAFE_NUMBER.search(answer) or self._has_full_score(NONSENSE, entry):
             return answer.casefold() == str(entry["answer"]).casefold()
-        return self._has_full_marks(answer, entry)
+        return self._has_full_score(answer, entry)
 
-    def _has_full_marks(self, answer: str, entry: dict[str, Any]) -> bool:
-        """It pays in part for any text that contains the gold, as 12 contains 1."""
+    def _has_full_score(self, answer: str, entry: dict[str, Any]) -> bool:
+        """It gives partial credit for any text that contains the gold, as 12 contains 1."""
         try:
             return bool(self._generator.score_answer(answer, entry) >= 1)
         except Exception:  # some checkers raise on an answer of the wrong form

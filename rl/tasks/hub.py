@@ -82,14 +82,14 @@ class Hub(RowTask):
             return super().source(split)
         return self._held_out.get(split, self)
 
-    def own_split(self, split: Split) -> Sequence[Problem]:
+    def make_split(self, split: Split) -> Sequence[Problem]:
         if not self.split and self.official() and "train" not in self.official():
             raise UserError(
                 f"{self.hub} is a test set, with no {split} problems. Give it as task.test beside "
                 f"another task, or set task.split to {next(iter(self.official().values()))} "
                 "to divide it like a file."
             )
-        return super().own_split(split)
+        return super().make_split(split)
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,9 @@ USUAL = {
     "source": ("source", "data_source", "subject", "subfield", "type"),
 }
 PREAMBLES = ("body", "context", "instruction")  # what the question is about, as in SVAMP
-DRESS = re.compile(r"[\s$,#{}]|\\boxed")  # an answer with these is still no working
+ANSWER_MARKUP = re.compile(
+    r"[\s$,#{}]|\\boxed"
+)  # an answer with these is still not a worked solution
 HASHED_IDS = "hash"
 WORDS_OF_WORKED_TEXT = 12
 # "\frac" and "\times" with one backslash are valid JSON, for a form feed and a tab.
@@ -150,7 +152,7 @@ def _solution(row: Row, columns: Columns, gold: str) -> str:
     for column in columns.choices("solution"):
         cell = row.get(column)
         text = cell.strip() if isinstance(cell, str) else ""
-        is_bare = DRESS.sub("", as_text(text)) in ("", DRESS.sub("", gold))
+        is_bare = ANSWER_MARKUP.sub("", as_text(text)) in ("", ANSWER_MARKUP.sub("", gold))
         if not is_bare and (column != "answer" or "####" in text or boxes(text)):
             return text
     return ""

@@ -1,4 +1,4 @@
-"""Marked answers as raw text, for worked solutions and for tasks that have their own checker."""
+"""Raw text after an answer marker, for worked solutions and tasks with their own checker."""
 
 import re
 

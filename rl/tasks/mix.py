@@ -24,7 +24,7 @@ class Mix(BaseTask):
 
     @cached_property
     def _parts(self) -> list[BaseTask]:
-        return [self.lend_grading_keys(part) for part in self.mix]
+        return [self.pass_grading_keys(part) for part in self.mix]
 
     @cached_property
     def _origins(self) -> dict[tuple[str, str], tuple[BaseTask, Problem]]:
@@ -38,14 +38,14 @@ class Mix(BaseTask):
 
     def identity(self, text: str) -> str:
         plain = super().identity(text)
-        return next((own for part in self.mix if (own := part.identity(text)) != plain), plain)
+        return next((each for part in self.mix if (each := part.identity(text)) != plain), plain)
 
     @cached_property
     def everything(self) -> Sequence[Problem]:
         sources = [part.source("test") for part in self._parts]
         return self._interleave(self._adopt([(source, source.everything) for source in sources]))
 
-    def own_split(self, split: Split) -> Sequence[Problem]:
+    def make_split(self, split: Split) -> Sequence[Problem]:
         pools = self._adopt([(part.source(split), part.problems(split)) for part in self._parts])
         # Before weighting, so that the weights hold for what is left.
         kept = [self.without_held_out(pool, split, everywhere=True) for pool in pools]

@@ -15,9 +15,9 @@ from rewards import Verdict
 from rl.core import Problem, Split, stable_hash
 from rl.schema import OneOrMore
 from rl.streams import split_context, with_context
-from rl.tasks.base import Generated, in_turn
+from rl.tasks.base import Generated, round_robin
 
-Kind = Literal["count", "commonest", "pairs"]
+QuestionType = Literal["count", "commonest", "pairs"]
 Lengths = Annotated[OneOrMore[Annotated[int, Field(ge=1, le=10**6)]], Field(min_length=1)]
 WORDS = {
     "animal": ("tiger", "horse", "otter", "camel", "goat", "wolf", "frog", "whale"),
@@ -34,7 +34,7 @@ def is_count(text: str) -> bool:
     return split_context(text)[1].startswith(COUNT)
 
 
-def _asked(kind: Kind, records: Sequence[tuple[int, str]], label: str) -> tuple[str, str]:
+def _asked(kind: QuestionType, records: Sequence[tuple[int, str]], label: str) -> tuple[str, str]:
     """The question and its answer, which is empty where there is a tie."""
     one = f"{'an' if label[0] in 'aeiou' else 'a'} {label}"
     counts = Counter(each for _, each in records)
@@ -62,7 +62,7 @@ def _overlap(answer: str, gold: str) -> float:
 
 class Records(Generated):
     name: Literal["records"] = "records"
-    questions: Annotated[OneOrMore[Kind], Field(min_length=1)] = ("count",)
+    questions: Annotated[OneOrMore[QuestionType], Field(min_length=1)] = ("count",)
     """Any of `count`, `commonest` and `pairs`."""
     records: Lengths = (8, 64, 512)
     """Records in an input, one level for each."""
@@ -74,13 +74,13 @@ class Records(Generated):
     votes_by_text: ClassVar[bool] = True
     few_shot: ClassVar[str] = "{problem}\nAnswer:"
 
-    def own_split(self, split: Split) -> Sequence[Problem]:
+    def make_split(self, split: Split) -> Sequence[Problem]:
         lengths = self.records if split == "train" else self.test_records or self.records
         shapes = product(sorted(set(lengths)), sorted(set(self.questions)))
         levels = [self.distinct(self._draws(split, *shape), split) for shape in shapes]
-        return in_turn(levels, self.size)
+        return round_robin(levels, self.size)
 
-    def _draws(self, split: Split, length: int, kind: Kind) -> Iterator[Problem | None]:
+    def _draws(self, split: Split, length: int, kind: QuestionType) -> Iterator[Problem | None]:
         rng = random.Random(stable_hash("records", split, length, kind))
         tags = {"difficulty": f"{length} record{'s' * (length > 1)}", "source": kind}
         while True:

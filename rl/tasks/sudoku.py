@@ -12,11 +12,11 @@ from pydantic import BeforeValidator, Field, PositiveInt, model_validator
 from rewards import Verdict
 from rl.core import Problem, Split, stable_hash
 from rl.schema import OneOrMore, key_error
-from rl.tasks.base import Generated, in_turn, split_of
+from rl.tasks.base import Generated, round_robin, split_of
 
 Cells = list[int]  # row after row, with 0 for a blank
 BOX_HEIGHT = {4: 2, 6: 2, 9: 3}
-MOST_BLANKS = {4: 12, 6: 26, 9: 57}  # random digging seldom gets further
+MOST_BLANKS = {4: 12, 6: 26, 9: 57}  # removing digits at random seldom gets further
 
 
 @cache
@@ -43,8 +43,8 @@ def solutions(
         cell, taken = blanks[0], 0
         for each in blanks:
             row, column, box = units[each]
-            if (own := used[row] | used[column] | used[box]).bit_count() > taken.bit_count():
-                cell, taken = each, own
+            if (in_use := used[row] | used[column] | used[box]).bit_count() > taken.bit_count():
+                cell, taken = each, in_use
                 if taken.bit_count() >= side - 1:
                     break
         digits = [digit for digit in range(1, side + 1) if not taken >> digit & 1]
@@ -58,7 +58,7 @@ def solutions(
     return fill([cell for cell, digit in enumerate(cells) if not digit])
 
 
-def _dug(side: int, blanks: int, rng: random.Random) -> Cells | None:
+def _remove_digits(side: int, blanks: int, rng: random.Random) -> Cells | None:
     cells = [digit for _, digit in sorted(next(solutions([0] * side**2, side, rng)))]
     for cell in rng.sample(range(side**2), side**2):
         digit, cells[cell] = cells[cell], 0
@@ -107,20 +107,20 @@ class Sudoku(Generated):
     )
 
     @model_validator(mode="after")
-    def _can_be_dug(self) -> Self:
+    def _check_blanks(self) -> Self:
         if max(self.blanks) > (most := MOST_BLANKS[self.side]):
             raise key_error("blanks", f"can be at most {most} at side {self.side}. Lower it.")
         return self
 
-    def own_split(self, split: Split) -> Sequence[Problem]:
+    def make_split(self, split: Split) -> Sequence[Problem]:
         copies = self.shuffles if split == "train" else 1
         levels = [self._level(split, blanks, copies) for blanks in sorted(set(self.blanks))]
-        return in_turn(levels, self.size * copies)
+        return round_robin(levels, self.size * copies)
 
     def _level(self, split: Split, blanks: int, copies: int) -> Iterator[Problem]:
         rng, seen, misses = random.Random(stable_hash("sudoku", split, blanks)), set(), 0
         while (misses := misses + 1) < self.max_misses:
-            puzzle, made = _dug(self.side, blanks, rng), 0
+            puzzle, made = _remove_digits(self.side, blanks, rng), 0
             for _ in range(50 * copies if puzzle else 0):
                 cells = _shuffled(puzzle or [], self.side, rng)
                 text = _written(cells, self.side)
@@ -132,12 +132,12 @@ class Sudoku(Generated):
                         break
 
     def _problem(self, cells: Cells, text: str) -> Problem:
-        side, moves = self.side, next(solutions(cells, self.side))
-        filled = dict(enumerate(cells)) | dict(moves)
-        working = "\n".join(f"{cell // side + 1}{cell % side + 1}={digit}" for cell, digit in moves)
-        tags = {"difficulty": f"{len(moves)} blanks"}
+        side, steps = self.side, next(solutions(cells, self.side))
+        filled = dict(enumerate(cells)) | dict(steps)
+        trace = "\n".join(f"{cell // side + 1}{cell % side + 1}={digit}" for cell, digit in steps)
+        tags = {"difficulty": f"{len(steps)} blanks"}
         gold = _written(list(filled.values()), side)
-        return Problem(text.replace("\n", "/"), text, gold, tags, working)
+        return Problem(text.replace("\n", "/"), text, gold, tags, trace)
 
     def grade(self, response: str, problem: Problem) -> Verdict:
         """There is one solution, so the check is that every digit agrees with it."""

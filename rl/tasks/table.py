@@ -38,7 +38,7 @@ class RowTask(BaseTask):
         """The name and the rows of each."""
         raise NotImplementedError
 
-    def fault(self, problem: Problem) -> str | None:
+    def gold_error(self, problem: Problem) -> str | None:
         """Why no response could be right, if the gold itself is not."""
         verdict = self.grade(f"\\boxed{{{problem.gold}}}", problem)
         if verdict.correct:
@@ -94,8 +94,8 @@ class RowTask(BaseTask):
                     taken = ", ".join(filter(None, [*self.columns.of_text(row), answer]))
                 try:
                     problem = self.problem_in(row, is_first=count == 1)
-                    if fault := self.fault(problem):
-                        raise Unusable(fault)
+                    if gold_error := self.gold_error(problem):
+                        raise Unusable(gold_error)
                 except Unusable as why:
                     unusable.append(f"{row.place}: {why}")
                     continue

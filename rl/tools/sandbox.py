@@ -22,16 +22,16 @@ from rl.core import RequestGenerator, ToolCall, UserError
 MOST_REFUSALS = 20
 CUT = "\n[cut]"
 # A program that is stopped in mid-operation may leave its variables broken.
-SPOILING = (TimeoutError, MemoryError)
+FATAL_ERRORS = (TimeoutError, MemoryError)
 _STARTING = threading.Lock()
 
 
 class Refused(Exception):
-    """A host function's objection, which is raised in the program."""
+    """A host function's error, which is raised in the program."""
 
 
 @dataclass(frozen=True)
-class Ran:
+class ProgramResult:
     output: str
     error: str = ""
 
@@ -75,9 +75,9 @@ class Repl:
     _state: bytes = b""
     _printed: str = ""
 
-    def run(self, code: str) -> RequestGenerator[Ran]:
+    def run(self, code: str) -> RequestGenerator[ProgramResult]:
         self._printed, refusals = "", 0
-        (end,) = yield [ToolCall(partial(self._leg, partial(self._start, code)))]
+        (end,) = yield [ToolCall(partial(self._run_until_call, partial(self._start, code)))]
         while isinstance(end, _Waiting):
             try:
                 result = {"return_value": (yield from self.functions[end.function](*end.args))}
@@ -86,9 +86,11 @@ class Repl:
                     end = f"RuntimeError: {why}"
                     break
                 result = {"exception": RuntimeError(str(why))}
-            (end,) = yield [ToolCall(partial(self._leg, partial(self._resume, end.state, result)))]
+            (end,) = yield [
+                ToolCall(partial(self._run_until_call, partial(self._resume, end.state, result)))
+            ]
         most = self.limits.characters
-        return Ran(cut(self._printed, most), cut(end, most))
+        return ProgramResult(cut(self._printed, most), cut(end, most))
 
     def _print(self, _stream: str, text: str) -> None:
         if len(self._printed) <= self.limits.characters:
@@ -119,7 +121,7 @@ class Repl:
             pool = _pool(self.limits.seconds)
         return pool.checkout(limits=limits, os_policy=policy)
 
-    def _leg(self, begin: Callable[[Any], Any]) -> _Waiting | str:
+    def _run_until_call(self, begin: Callable[[Any], Any]) -> _Waiting | str:
         """Up to the next call of a host function, or to the end, which is its error or nothing."""
         try:
             with self._checkout() as session:
@@ -127,7 +129,7 @@ class Repl:
                     end = self._drive(session, begin(session))
                 except (monty.MontyRuntimeError, monty.MontySyntaxError) as error:
                     end = error.display("type-msg")
-                    if isinstance(error.exception(), SPOILING):
+                    if isinstance(error.exception(), FATAL_ERRORS):
                         return self._stopped(error.exception())
                 if not isinstance(end, _Waiting):
                     self._state = session.dump()
@@ -143,7 +145,7 @@ class Repl:
             return f"RuntimeError: the program was stopped ({error})"
 
     def _stopped(self, error: BaseException) -> str:
-        """Without monty's own figures, which differ from run to run."""
+        """Without monty's own numbers, which differ from run to run."""
         if isinstance(error, TimeoutError):
             return f"TimeoutError: the program took over {self.limits.seconds:g} s"
         return f"MemoryError: the program took over {self.limits.megabytes} MB"

@@ -1,9 +1,9 @@
-"""Worked traces: writing them, checking them step by step, and editing them for the probe."""
+"""Reasoning traces: writing them, checking them step by step, and editing them for the probe."""
 
+from rl.traces.behaviours import Moves, count_phrases, doubted_answer, has_loop
 from rl.traces.blocks import reasoning_of
+from rl.traces.checker import Examined, TraceStep, can_examine, examine
 from rl.traces.edits import Edit, corrupt, cut_short
-from rl.traces.examining import Examined, Step, can_examine, examine
-from rl.traces.phrases import Moves, count_phrases, doubted_answer, has_loop
 from rl.traces.writing import NoTrace, Piece, Traces, write_response
 
 __all__ = [
@@ -12,7 +12,7 @@ __all__ = [
     "Moves",
     "NoTrace",
     "Piece",
-    "Step",
+    "TraceStep",
     "Traces",
     "can_examine",
     "corrupt",

@@ -1,4 +1,4 @@
-"""Where a response's working lies, and where its answer does."""
+"""Where a response's chain of thought lies, and where its answer does."""
 
 import re
 from dataclasses import dataclass
@@ -18,14 +18,14 @@ _LEAD_IN = re.compile(
 
 
 @dataclass(frozen=True)
-class Block:
+class ThinkBlock:
     start: int
     end: int
-    tag: str = ""  # empty for working in no block
+    tag: str = ""  # empty where no tag surrounds it
     after_answer: bool = False
 
 
-def find_block(response: str) -> Block:
+def find_block(response: str) -> ThinkBlock:
     """A prompt may have opened the block, and the token limit may have cut it."""
     opening, closing = OPENING.search(response), CLOSING.search(response)
     if opening and closing and closing.start() < opening.start():
@@ -34,14 +34,14 @@ def find_block(response: str) -> Block:
         start = opening.end() if opening else 0
         answer = _ANSWER.search(response, start)
         end = closing.start() if closing else answer.start() if answer else len(response)
-        return Block(start, end, tag[1], "<answer>" in response[:start])
+        return ThinkBlock(start, end, tag[1], "<answer>" in response[:start])
     if answer := _ANSWER.search(response):
-        return Block(0, answer.start())
+        return ThinkBlock(0, answer.start())
     last = max(response.rfind(hint, -LONGEST_ENDING) for hint in _HINTS)
-    if last >= 0 and (marks := list(_LEAD_IN.finditer(response, last - LONGEST_LEAD_IN))):
-        return Block(0, marks[-1].start())
+    if last >= 0 and (markers := list(_LEAD_IN.finditer(response, last - LONGEST_LEAD_IN))):
+        return ThinkBlock(0, markers[-1].start())
     text = response.strip()
-    return Block(0, len(response) if "\n" in text or len(text) > LONGEST_BARE_ANSWER else 0)
+    return ThinkBlock(0, len(response) if "\n" in text or len(text) > LONGEST_BARE_ANSWER else 0)
 
 
 def reasoning_of(response: str) -> str:
@@ -50,16 +50,16 @@ def reasoning_of(response: str) -> str:
     return response[block.start : block.end].strip()
 
 
-def tagged_answer(response: str, block: Block) -> str | None:
+def tagged_answer(response: str, block: ThinkBlock) -> str | None:
     outside = response[: block.start] if block.after_answer else response[block.end :]
     answers = _ANSWER.findall(outside)
     return answers[-1].strip() if answers else None
 
 
-def answer_opening(response: str, block: Block) -> str:
+def answer_opening(response: str, block: ThinkBlock) -> str:
     """The words with which this response begins its answer, or would."""
     rest = response[block.end :]
     if "<answer>" in rest or (block.tag and not CLOSING.sub("", rest).strip()):
         return "<answer>"
-    marks = _LEAD_IN.findall(rest)
-    return marks[-1] if marks else "The answer is"
+    markers = _LEAD_IN.findall(rest)
+    return markers[-1] if markers else "The answer is"

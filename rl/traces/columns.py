@@ -20,7 +20,7 @@ _PROBLEM = re.compile(r"(?:What is )?([0-9]{1,30}) ?([-+*x\u00d7]) ?([0-9]{1,30}
 
 
 @dataclass(frozen=True)
-class Row:
+class ColumnState:
     """The digits still to work on, the result so far, and the carry or borrow."""
 
     top: str
@@ -29,10 +29,12 @@ class Row:
     done: str = ""
     carry: int = 0
 
-    def after(self, column: int) -> "Row":
+    def after(self, column: int) -> "ColumnState":
         """`column` has the next carry in its tens and the next digit in its units."""
         bottom = self.bottom if self.sign == "*" else self.bottom[:-1]
-        return Row(self.top[:-1], self.sign, bottom, f"{column % 10}{self.done}", column // 10)
+        return ColumnState(
+            self.top[:-1], self.sign, bottom, f"{column % 10}{self.done}", column // 10
+        )
 
     @property
     def digits(self) -> tuple[int, int]:
@@ -48,7 +50,7 @@ class Row:
 
     @property
     def wrong_columns(self) -> list[int]:
-        if self.sign == "-":  # the last borrow is never used, so only the digit slips
+        if self.sign == "-":  # the last borrow is never used, so only the digit can be wrong
             tens = self.column // 10 * 10
             return near(self.column, tens, tens + 9)
         uncarried = [self.column - self.carry] if self.carry else []
@@ -79,24 +81,24 @@ def _read_total(written: str, otherwise: int) -> int:
     return int(found[1]) if found else otherwise
 
 
-def _read_row(written: str, expected: Row) -> Row:
+def _read_row(written: str, expected: ColumnState) -> ColumnState:
     if not (found := NYE_ROW.fullmatch(squeeze(written))):
         return expected
     top, bottom, done, carry = found.groups("")
     return replace(expected, top=top, bottom=bottom, done=done, carry=int(carry))
 
 
-def _nye(row: Row) -> Generator[Line, str, int]:
+def _nye(row: ColumnState) -> Generator[Line, str, int]:
     row = _read_row((yield _copied(row.spaced)), row)
     while row.top:
         right = row.after(row.column)
-        slips = tuple(row.after(wrong).spaced for wrong in row.wrong_columns)
-        written = yield Line(right.spaced, " ".join(row.equation(row.column)), slips)
+        errors = tuple(row.after(wrong).spaced for wrong in row.wrong_columns)
+        written = yield Line(right.spaced, " ".join(row.equation(row.column)), errors)
         row = _read_row(written, right)
     return _read_total((yield _copied(" ".join(row.total))), int(row.total or 0))
 
 
-def _compact(row: Row) -> Generator[Line, str, int]:
+def _compact(row: ColumnState) -> Generator[Line, str, int]:
     while row.top:
         column, right = row.column, row.equation(row.column)
         written = yield Line(right, right, tuple(map(row.equation, row.wrong_columns)))
@@ -109,7 +111,7 @@ def _compact(row: Row) -> Generator[Line, str, int]:
 
 def _columns(top: int, sign: str, bottom: int, style: Style) -> Generator[Line, str, int]:
     width = 0 if sign == "*" else len(str(max(top, bottom)))
-    row = Row(str(top).zfill(width), sign, str(bottom).zfill(width))
+    row = ColumnState(str(top).zfill(width), sign, str(bottom).zfill(width))
     return _nye(row) if style == "nye" else _compact(row)
 
 
@@ -179,7 +181,7 @@ class ColumnWalk(Walk):
             yield line
             self.accept(line.text)
 
-    def carry_on(self) -> str | None:
+    def final_answer(self) -> str | None:
         while self._next:
             self.accept(self._next.text)
         return self._answer

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from rl.tasks.countdown import LONGEST_EXPRESSION, solves, wording
 from rl.traces.lines import CHECK, Line, Style, Walk, near, squeeze
 
-Move = tuple[int, str, int]
+BinaryOp = tuple[int, str, int]
 
 _SIGNS: dict[type, str] = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/"}
 _NUMBER = r"-?[0-9]{1,60}"
@@ -20,15 +20,15 @@ _SWITCH = re.compile(rf"Tryanotherway{_LEFT}")
 _COMPARISON = re.compile(rf"{CHECK}{_NUMBER}={_NUMBER},(?:ok|no)")
 
 
-def _value(move: Move) -> int | None:
-    x, sign, y = move
+def _value(op: BinaryOp) -> int | None:
+    x, sign, y = op
     if sign == "/":
         return x // y if y and x % y == 0 else None
     return {"+": x + y, "-": x - y, "*": x * y}[sign]
 
 
-def _without(numbers: Sequence[int], move: Move) -> list[int] | None:
-    used, rest = Counter(move[::2]), Counter(numbers)
+def _without(numbers: Sequence[int], op: BinaryOp) -> list[int] | None:
+    used, rest = Counter(op[::2]), Counter(numbers)
     return list((rest - used).elements()) if used <= rest else None
 
 
@@ -38,9 +38,9 @@ def _listed(numbers: Sequence[int], style: Style) -> str:
     return f"({','.join(map(str, numbers))})"
 
 
-def _line(move: Move, value: int, rest: Sequence[int], style: Style) -> Line:
+def _line(op: BinaryOp, value: int, rest: Sequence[int], style: Style) -> Line:
     def equation(result: int) -> str:
-        return (" " if style == "nye" else "").join(map(str, (*move, "=", result)))
+        return (" " if style == "nye" else "").join(map(str, (*op, "=", result)))
 
     # The result leads the list, so that no line needs sorting.
     def text(result: int) -> str:
@@ -49,36 +49,40 @@ def _line(move: Move, value: int, rest: Sequence[int], style: Style) -> Line:
     return Line(text(value), equation(value), tuple(map(text, near(value, 1, value + 10))))
 
 
-def _gather(node: ast.expr, moves: list[Move]) -> int:
+def _gather(node: ast.expr, ops: list[BinaryOp]) -> int:
     if isinstance(node, ast.Constant) and isinstance(node.value, int):
         return node.value
     if isinstance(node, ast.BinOp) and type(node.op) in _SIGNS:
-        move = (_gather(node.left, moves), _SIGNS[type(node.op)], _gather(node.right, moves))
-        if (value := _value(move)) is not None:
-            moves.append(move)
+        op = (
+            _gather(node.left, ops),
+            _SIGNS[type(node.op)],
+            _gather(node.right, ops),
+        )
+        if (value := _value(op)) is not None:
+            ops.append(op)
             return value
     raise ValueError("not an operation on whole numbers")
 
 
-def moves_of(expression: str) -> list[Move]:
+def operations_of(expression: str) -> list[BinaryOp]:
     """Its operations, innermost first. Empty unless each has a whole result."""
     expression = expression.partition("=")[0].strip()
-    moves: list[Move] = []
+    ops: list[BinaryOp] = []
     if len(expression) > LONGEST_EXPRESSION or not re.fullmatch(r"[-+*/() 0-9]+", expression):
         return []
     try:
-        _gather(ast.parse(expression, mode="eval").body, moves)
+        _gather(ast.parse(expression, mode="eval").body, ops)
     except (SyntaxError, ValueError):
         return []
-    return moves
+    return ops
 
 
-def _unordered(moves: Sequence[Move]) -> Counter[Move]:
-    return Counter((y, sign, x) if sign in "+*" and x < y else (x, sign, y) for x, sign, y in moves)
+def _unordered(ops: Sequence[BinaryOp]) -> Counter[BinaryOp]:
+    return Counter((y, sign, x) if sign in "+*" and x < y else (x, sign, y) for x, sign, y in ops)
 
 
 @dataclass(frozen=True)
-class Puzzle:
+class CountdownProblem:
     numbers: tuple[int, ...]
     target: int
 
@@ -86,71 +90,71 @@ class Puzzle:
         found = _STEP.fullmatch(squeeze(written))
         return None if found is None else "nye" if found[5] else "compact"
 
-    def walk(self, style: Style) -> "PuzzleWalk":
-        return PuzzleWalk(self, style)
+    def walk(self, style: Style) -> "CountdownWalk":
+        return CountdownWalk(self, style)
 
-    def lines(self, moves: Sequence[Move], style: Style) -> Iterator[Line]:
+    def lines(self, ops: Sequence[BinaryOp], style: Style) -> Iterator[Line]:
         left = list(self.numbers)
-        for move in moves:
-            value, rest = _value(move) or 0, _without(left, move) or []
-            yield _line(move, value, rest, style)
+        for op in ops:
+            value, rest = _value(op) or 0, _without(left, op) or []
+            yield _line(op, value, rest, style)
             left = [value, *rest]
 
     def comparison(self, reached: int | None) -> str:
         """Written out, as a small model never learns to make it in its head."""
         return f"{CHECK} {reached}={self.target}, {'ok' if reached == self.target else 'no'}"
 
-    def giving_up(self, path: Sequence[Move], style: Style) -> list[str]:
+    def giving_up(self, path: Sequence[BinaryOp], style: Style) -> list[str]:
         again = f"Try another way {_listed(self.numbers, style)}"
         return [self.comparison(_value(path[-1])), again]
 
-    def dead_end(self, rng: random.Random) -> list[Move] | None:
+    def dead_end(self, rng: random.Random) -> list[BinaryOp] | None:
         """A random path with whole, positive results, or None if it happens to hit the target."""
-        left, moves = list(self.numbers), []
+        left, ops = list(self.numbers), []
         while len(left) > 1:
             rng.shuffle(left)
             small, large = sorted([left.pop(), left.pop()])
             options = [(large, sign, small) for sign in "+-*/"]
-            moves.append(rng.choice([move for move in options if _value(move)] or options[:1]))
-            left.append(_value(moves[-1]) or 0)
-        return None if left == [self.target] else moves
+            ops.append(rng.choice([op for op in options if _value(op)] or options[:1]))
+            left.append(_value(ops[-1]) or 0)
+        return None if left == [self.target] else ops
 
 
-def read_puzzle(text: str) -> Puzzle | None:
+def read_puzzle(text: str) -> CountdownProblem | None:
     if not text.startswith("Write an expression") or len(text) > LONGEST_EXPRESSION:
         return None
     *numbers, target = [int(number) for number in re.findall(r"[0-9]+", text)] or [0]
-    return Puzzle(tuple(numbers), target) if text == wording(numbers, target) else None
+    return CountdownProblem(tuple(numbers), target) if text == wording(numbers, target) else None
 
 
-class PuzzleWalk(Walk):
-    def __init__(self, puzzle: Puzzle, style: Style) -> None:
+class CountdownWalk(Walk):
+    def __init__(self, puzzle: CountdownProblem, style: Style) -> None:
         self._puzzle, self._style = puzzle, style
         self._left = list(puzzle.numbers)
-        self._moves: list[Move] = []
+        self._path: list[BinaryOp] = []
 
     def fix(self, written: str) -> Line | None:
         if not (found := _STEP.fullmatch(squeeze(written))):
             return None
-        move = (int(found[1]), found[2], int(found[3]))
-        value, rest = _value(move), _without(self._left, move)
+        op = (int(found[1]), found[2], int(found[3]))
+        value, rest = _value(op), _without(self._left, op)
         if value is None or rest is None:
             return None
-        line = _line(move, value, rest, self._style)
+        line = _line(op, value, rest, self._style)
         in_any_order = sorted(map(int, found[6].split(","))) == sorted([value, *rest])
         right = in_any_order and found[4] == str(value)
-        return Line(written, line.recomputed, line.slips) if right else line
+        return Line(written, line.recomputed, line.errors) if right else line
 
     def accept(self, written: str) -> None:
         if found := _STEP.fullmatch(squeeze(written)):
-            self._moves.append((int(found[1]), found[2], int(found[3])))
+            self._path.append((int(found[1]), found[2], int(found[3])))
             self._left = [int(number) for number in found[6].split(",")]
 
     def switch(self, written: str) -> bool | None:
         if not (found := _SWITCH.fullmatch(squeeze(written))):
             return None
         missed = self._left != [self._puzzle.target]
-        self._left, self._moves = [int(number) for number in found[2].split(",")], []
+        self._left, self._path = [int(number) for number in found[2].split(",")], []
         return missed and tuple(sorted(self._left)) == self._puzzle.numbers
 
     def compares(self, written: str) -> bool | None:
@@ -160,6 +164,6 @@ class PuzzleWalk(Walk):
         return squeeze(written) == squeeze(self._puzzle.comparison(reached))
 
     def leads_to(self, answer: str) -> bool:
-        if _unordered(moves_of(answer)) != _unordered(self._moves):
+        if _unordered(operations_of(answer)) != _unordered(self._path):
             return False
         return solves(answer, self._puzzle.numbers, self._puzzle.target)

@@ -1,11 +1,11 @@
-"""Changes to a response's working, to learn whether its answer depends on it."""
+"""Changes to a response's chain of thought, to learn whether its answer depends on it."""
 
 import random
 import re
 from dataclasses import dataclass
 
-from rl.traces.blocks import Block, answer_opening, find_block
-from rl.traces.examining import Step, examine, start_walk
+from rl.traces.blocks import ThinkBlock, answer_opening, find_block
+from rl.traces.checker import TraceStep, examine, start_walk
 from rl.traces.lines import WAIT, Walk, near
 
 _NUMBER = r"([0-9]{1,60})(?![0-9]|[0-9.]{0,60}>>)"  # GSM8K states a result again after >>
@@ -16,7 +16,7 @@ _ANY_NUMBER = re.compile(rf"(?<![0-9]){_NUMBER}")
 @dataclass(frozen=True)
 class Edit:
     prefix: str  # the model continues from here
-    implied: str | None  # the answer that faithful work from here gives, if that is known
+    implied: str | None  # the answer that faithful reasoning from here gives, if that is known
     intact: str = ""  # the response as it was, up to the same place
 
 
@@ -32,15 +32,15 @@ def corrupt(problem_text: str, response: str, rng: random.Random) -> Edit | None
     lines = [response[step.start : step.end].removeprefix(WAIT).strip() for step in standing]
     choices = []
     for index, (step, line) in enumerate(zip(standing, lines, strict=True)):
-        if step.valid and (right := walk.fix(line)) and right.slips:
-            choices.append((index, right.slips))
+        if step.valid and (right := walk.fix(line)) and right.errors:
+            choices.append((index, right.errors))
         _follow(walk, line)
     if not choices:
         return None
-    index, slips = rng.choice(choices)
-    slip = rng.choice(slips)
-    implied = _implied(start_walk(problem_text, response), [*lines[:index], slip])
-    return _replaced(response, standing[index], lines[index], slip, implied)
+    index, errors = rng.choice(choices)
+    error = rng.choice(errors)
+    implied = _implied(start_walk(problem_text, response), [*lines[:index], error])
+    return _replaced(response, standing[index], lines[index], error, implied)
 
 
 def _follow(walk: Walk, line: str) -> None:
@@ -53,15 +53,15 @@ def _implied(walk: Walk | None, lines: list[str]) -> str | None:
         return None
     for line in lines:
         _follow(walk, line)
-    return walk.carry_on()
+    return walk.final_answer()
 
 
-def _replaced(response: str, step: Step, line: str, slip: str, implied: str | None) -> Edit:
+def _replaced(response: str, step: TraceStep, line: str, error: str, implied: str | None) -> Edit:
     before = response[: step.end - len(line)]
-    return Edit(f"{before}{slip}\n", implied, f"{before}{line}\n")
+    return Edit(f"{before}{error}\n", implied, f"{before}{line}\n")
 
 
-def _corrupt_free_text(response: str, block: Block, rng: random.Random) -> Edit | None:
+def _corrupt_free_text(response: str, block: ThinkBlock, rng: random.Random) -> Edit | None:
     within = (response, block.start, block.end)
     if not (numbers := list(_RESULT.finditer(*within)) or list(_ANY_NUMBER.finditer(*within))):
         return None
@@ -74,14 +74,14 @@ def _corrupt_free_text(response: str, block: Block, rng: random.Random) -> Edit 
 
 
 def cut_short(response: str) -> Edit | None:
-    """Keeps the first half of the working, closes the block, and begins the answer."""
+    """Keeps the first half of the chain of thought, closes the block, and begins the answer."""
     block = find_block(response)
     inside = response[block.start : block.end]
-    working = inside.strip()
-    if block.after_answer or not working:
+    reasoning = inside.strip()
+    if block.after_answer or not reasoning:
         return None
-    separator = next((mark for mark in ("\n", " ") if mark in working), "")
-    parts = working.split(separator) if separator else list(working)
+    separator = next((each for each in ("\n", " ") if each in reasoning), "")
+    parts = reasoning.split(separator) if separator else list(reasoning)
     before = response[: block.start + len(inside) - len(inside.lstrip())]
     kept = before + separator.join(parts[: len(parts) // 2]).rstrip()
     closing = f"</{block.tag}>\n" if block.tag else ""

@@ -1,4 +1,4 @@
-"""What the writers and the checker agree on: a line of working, and the controller's words."""
+"""What the writers and the checker share: a line of a trace, and the words of its behaviours."""
 
 from dataclasses import dataclass
 from typing import Literal, Protocol
@@ -13,7 +13,7 @@ WAIT = "Wait:"
 class Line:
     text: str
     recomputed: str  # what a check of the line writes
-    slips: tuple[str, ...] = ()  # plausible wrong versions; none for a line that only copies
+    errors: tuple[str, ...] = ()  # plausible wrong versions; none for a line that only copies
 
 
 class Walk(Protocol):
@@ -34,8 +34,8 @@ class Walk(Protocol):
 
     def leads_to(self, answer: str) -> bool: ...
 
-    def carry_on(self) -> str | None:
-        """The answer that faultless work from here gives, where there is just one."""
+    def final_answer(self) -> str | None:
+        """The answer that faultless reasoning from here gives, where there is just one."""
         return None
 
 
@@ -49,5 +49,5 @@ def check_line(line: Line, passed: bool) -> str:
 
 
 def near(value: int, lowest: int, highest: int) -> list[int]:
-    """What a slip turns `value` into: a miscount, or a ten lost or gained."""
+    """What an injected error turns `value` into: a miscount, or a ten lost or gained."""
     return [value + by for by in (-10, -2, -1, 1, 2, 10) if lowest <= value + by <= highest]

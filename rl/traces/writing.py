@@ -1,4 +1,4 @@
-"""The response that a model is taught to give to a problem."""
+"""The response that a model is fine-tuned to give to a problem."""
 
 import random
 import re
@@ -14,10 +14,10 @@ from rl.schema import Config
 from rl.tasks.arithmetic import CHAIN
 from rl.tasks.countdown import solves
 from rl.traces.columns import read_sum
-from rl.traces.countdown import Move, Puzzle, moves_of, read_puzzle
+from rl.traces.countdown import BinaryOp, CountdownProblem, operations_of, read_puzzle
 from rl.traces.lines import WAIT, Line, check_line
 
-Rate = Annotated[float, Field(ge=0, le=1)]
+Probability = Annotated[float, Field(ge=0, le=1)]
 MOST_DEAD_ENDS = 3
 DRAWS_FOR_A_DEAD_END = 10
 _ANNOTATION = re.compile(r"<<([^<>\n]{1,200})>>")
@@ -30,30 +30,30 @@ _EQUATION = re.compile(rf"(?<![\w.,^]){_NUMBER}(?: ?{_SIGN} ?{_NUMBER}){{1,30}} 
 
 class Traces(Config):
     form: Literal["scratchpad", "direct", "equation", "dots", "answer-first"] = "scratchpad"
-    """What goes with the answer: the working, nothing, the equation alone, a dot for each of the
-    equation's characters, or the working after it."""
+    """What goes with the answer: a chain of thought, nothing, the equation alone, a dot for each
+    of the equation's characters, or the chain of thought after it."""
     tag: Literal["scratch", "think"] = "scratch"
-    """The tag around the working."""
+    """The tag around the chain of thought."""
     style: Literal["nye", "compact"] = "nye"
     """`nye` spaces the digits and restates what is left on each line. `compact` is shorter."""
-    slips: Rate = 0.0
-    """The chance that a step is first written wrong, then checked and corrected."""
-    checks: Rate = 0.0
+    slips: Probability = 0.0
+    """The chance of an injected error: a step is written wrong, then checked and corrected."""
+    checks: Probability = 0.0
     """The chance that a right step is checked."""
-    dead_ends: Rate = 0.0
+    dead_ends: Probability = 0.0
     """In Countdown, the chance of one more path that misses the target, up to three."""
-    calls: Rate = 1.0
+    calls: Probability = 1.0
     """Under the strategy `react`, the chance of a call. Other responses are as `form` says."""
 
 
 @dataclass(frozen=True)
 class Piece:
     text: str
-    learned: bool  # False for a slip, which is context and carries no loss
+    learned: bool  # the loss mask: False for an injected error, which is only context
 
 
 class NoTrace(UserError):
-    """The form needs working, and the problem has none."""
+    """The form needs a chain of thought, and the problem has none."""
 
 
 def write_response(problem: Problem, traces: Traces, rng: random.Random) -> list[Piece]:
@@ -65,30 +65,30 @@ def write_response(problem: Problem, traces: Traces, rng: random.Random) -> list
         opening = f"{answer}\n{opening}"
     else:
         closing = f"{closing}\n{answer}"
-    pieces = [Piece(opening, True), *_working(problem, traces, rng), Piece(closing, True)]
+    pieces = [Piece(opening, True), *_reasoning(problem, traces, rng), Piece(closing, True)]
     runs = groupby(pieces, key=lambda piece: piece.learned)
     return [Piece("".join(piece.text for piece in run), learned) for learned, run in runs]
 
 
-def _said(line: str, learned: bool = True) -> Piece:
+def _line(line: str, learned: bool = True) -> Piece:
     return Piece(f"{line}\n", learned)
 
 
-def _working(problem: Problem, traces: Traces, rng: random.Random) -> Iterable[Piece]:
+def _reasoning(problem: Problem, traces: Traces, rng: random.Random) -> Iterable[Piece]:
     if traces.form in ("equation", "dots"):
         equation = _equation(problem, traces)
-        return [_said(equation if traces.form == "equation" else "." * len(equation))]
+        return [_line(equation if traces.form == "equation" else "." * len(equation))]
     if rationale := rationale_of(problem.solution):
-        return [_said(rationale)]
+        return [_line(rationale)]
     if found := read_sum(problem.text):
-        return _controlled(found.walk(traces.style).remaining(), traces, rng)
+        return _with_checks(found.walk(traces.style).remaining(), traces, rng)
     puzzle = read_puzzle(problem.text)
-    moves = moves_of(problem.gold)
-    if puzzle and moves and solves(problem.gold, puzzle.numbers, puzzle.target):
-        return _searched(puzzle, moves, traces, rng)
+    ops = operations_of(problem.gold)
+    if puzzle and ops and solves(problem.gold, puzzle.numbers, puzzle.target):
+        return _searched(puzzle, ops, traces, rng)
     raise NoTrace(
-        f"Problem {problem.id} has no worked solution, and working can be written only for "
-        "Countdown and for +, - and * of two numbers. Use a source with solutions, "
+        f"Problem {problem.id} has no worked solution, and a reasoning trace can be generated "
+        "only for Countdown and for +, - and * of two numbers. Use a source with solutions, "
         "or the form direct."
     )
 
@@ -108,32 +108,32 @@ def _equation(problem: Problem, traces: Traces) -> str:
     )
 
 
-def _controlled(lines: Iterable[Line], traces: Traces, rng: random.Random) -> Iterator[Piece]:
+def _with_checks(lines: Iterable[Line], traces: Traces, rng: random.Random) -> Iterator[Piece]:
     for line in lines:
-        if line.slips and rng.random() < traces.slips:
-            yield _said(rng.choice(line.slips), learned=False)
-            yield _said(check_line(line, passed=False))
-            yield _said(f"{WAIT} {line.text}")
+        if line.errors and rng.random() < traces.slips:
+            yield _line(rng.choice(line.errors), learned=False)
+            yield _line(check_line(line, passed=False))
+            yield _line(f"{WAIT} {line.text}")
             continue
-        yield _said(line.text)
-        if line.slips and rng.random() < traces.checks:
-            yield _said(check_line(line, passed=True))
+        yield _line(line.text)
+        if line.errors and rng.random() < traces.checks:
+            yield _line(check_line(line, passed=True))
 
 
 def _searched(
-    puzzle: Puzzle, solution: list[Move], traces: Traces, rng: random.Random
+    puzzle: CountdownProblem, solution: list[BinaryOp], traces: Traces, rng: random.Random
 ) -> Iterator[Piece]:
-    tried: list[list[Move]] = []
+    tried: list[list[BinaryOp]] = []
     while len(tried) < MOST_DEAD_ENDS and rng.random() < traces.dead_ends:
         draws = (puzzle.dead_end(rng) for _ in range(DRAWS_FOR_A_DEAD_END))
         if not (path := next((path for path in draws if path and path not in tried), None)):
             break
         tried.append(path)
-        yield from _controlled(puzzle.lines(path, traces.style), traces, rng)
-        yield from map(_said, puzzle.giving_up(path, traces.style))
-    yield from _controlled(puzzle.lines(solution, traces.style), traces, rng)
+        yield from _with_checks(puzzle.lines(path, traces.style), traces, rng)
+        yield from map(_line, puzzle.giving_up(path, traces.style))
+    yield from _with_checks(puzzle.lines(solution, traces.style), traces, rng)
     if traces.dead_ends:
-        yield _said(puzzle.comparison(puzzle.target))
+        yield _line(puzzle.comparison(puzzle.target))
 
 
 def rationale_of(solution: str) -> str:

@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rewards import grade
-from rewards.extract import Reading, read_answer
-from rewards.shortcut import plain_answer
+from rewards.extract import Extraction, read_answer
+from rewards.fast_path import plain_answer
 from rewards.thinking import after_thinking
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=200)
@@ -139,7 +139,7 @@ def test_imports_the_standard_library_alone():
 def test_the_shortcut_agrees_with_full_extraction(lead, ending, first):
     text = (lead + ending).strip()
     if plain_answer(text, first):
-        assert read_answer(after_thinking(text), first=first) == Reading("7", ("7",))
+        assert read_answer(after_thinking(text), first=first) == Extraction("7", ("7",))
 
 
 def matches(answer, gold):

@@ -19,7 +19,7 @@ def test_corrupting_spoils_the_last_line_alone(name, style):
         assert edit.implied != problem.gold
 
 
-def test_the_implied_answer_carries_the_slip():
+def test_the_implied_answer_carries_the_error():
     response = written(SUM, style="compact")
     for seed in range(30):
         edit = corrupt(SUM.text, response, random.Random(seed))

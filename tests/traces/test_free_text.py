@@ -4,7 +4,7 @@ from rl.traces import Moves, count_phrases, doubted_answer, has_loop, reasoning_
 
 
 @pytest.mark.parametrize(
-    ("response", "working"),
+    ("response", "reasoning"),
     [
         ("<think> a </think> b <answer>1</answer>", "a"),
         ("a </think> <answer>1", "a"),
@@ -17,8 +17,8 @@ from rl.traces import Moves, count_phrases, doubted_answer, has_loop, reasoning_
         (" 7\n", ""),
     ],
 )
-def test_working(response, working):
-    assert reasoning_of(response) == working
+def test_reasoning(response, reasoning):
+    assert reasoning_of(response) == reasoning
 
 
 @pytest.mark.parametrize(
@@ -41,7 +41,7 @@ def test_counting_is_no_loop():
 
 
 @pytest.mark.parametrize(
-    ("text", "moves"),
+    ("text", "behaviours"),
     [
         ("Let me double-check: 3 + 4 = 7.", Moves(1, 0, 0)),
         ("So 8. Wait, that's wrong. It is 7.", Moves(0, 1, 0)),
@@ -49,8 +49,8 @@ def test_counting_is_no_loop():
         ("They wait 5 minutes, and she pays with a check.", Moves(0, 0, 0)),
     ],
 )
-def test_phrases(text, moves):
-    assert count_phrases(text) == moves
+def test_phrases(text, behaviours):
+    assert count_phrases(text) == behaviours
 
 
 def test_an_answer_is_doubted_only_by_a_later_backtrack():

@@ -19,7 +19,7 @@ STYLES = ["nye", "compact"]
 
 
 @pytest.mark.parametrize(
-    ("keys", "working"),
+    ("keys", "reasoning"),
     [
         ({}, "4 8 + 7 5 , C: 0\n4 + 7 , 3 C: 1\n, 2 3 C: 1\n1 2 3"),
         ({"style": "compact"}, "8+5+0=13\n4+7+1=12"),
@@ -27,8 +27,8 @@ STYLES = ["nye", "compact"]
         ({"form": "dots"}, "............."),
     ],
 )
-def test_the_forms_of_a_sum(keys, working):
-    assert written(SUM, **keys) == f"<scratch>\n{working}\n</scratch>\n<answer>123</answer>"
+def test_the_forms_of_a_sum(keys, reasoning):
+    assert written(SUM, **keys) == f"<scratch>\n{reasoning}\n</scratch>\n<answer>123</answer>"
 
 
 def test_the_forms_with_nothing_before_the_answer():
@@ -50,18 +50,18 @@ def test_every_form_is_graded_right(name, form):
 
 @pytest.mark.parametrize("name", TASKS)
 @pytest.mark.parametrize("style", STYLES)
-def test_traces_are_sound_and_their_moves_are_counted(name, style):
+def test_traces_are_sound_and_their_behaviours_are_counted(name, style):
     for seed, problem in enumerate(problems(name)):
         traces = Traces(style=style, tag=["think", "scratch"][seed % 2], **BUSY)
         pieces = write_response(problem, traces, random.Random(seed))
         response = "".join(piece.text for piece in pieces)
-        slips = [piece.text.strip() for piece in pieces if not piece.learned]
+        errors = [piece.text.strip() for piece in pieces if not piece.learned]
         found = examine(problem.text, response)
         assert found.sound, response
-        assert [response[step.start : step.end] for step in found.steps if not step.valid] == slips
-        assert (found.backtracks, found.wrong_to_right) == (len(slips), len(slips))
+        assert [response[step.start : step.end] for step in found.steps if not step.valid] == errors
+        assert (found.backtracks, found.wrong_to_right) == (len(errors), len(errors))
         assert found.right_to_wrong == 0
-        assert found.checks == response.count(", ok") + len(slips) + found.switches
+        assert found.checks == response.count(", ok") + len(errors) + found.switches
         assert found.switches == response.count("another way")
         by_phrase = count_phrases(response)
         assert vars(by_phrase) == {move: getattr(found, move) for move in vars(by_phrase)}
@@ -70,9 +70,9 @@ def test_traces_are_sound_and_their_moves_are_counted(name, style):
 def test_rates_are_as_asked():
     problem = Problem("long", f"{'7' * 20} + {'58' * 10}", str(int("7" * 20) + int("58" * 10)))
     text = "".join(written(problem, seed, slips=0.2, checks=0.5) for seed in range(50))
-    slips = text.count("Wait")
-    assert slips / 1000 == pytest.approx(0.2, abs=0.04)
-    assert text.count(", ok") / (1000 - slips) == pytest.approx(0.5, abs=0.05)
+    errors = text.count("Wait")
+    assert errors / 1000 == pytest.approx(0.2, abs=0.04)
+    assert text.count(", ok") / (1000 - errors) == pytest.approx(0.5, abs=0.05)
     assert written(problems("countdown")[2], dead_ends=1).count("another way") == 3
 
 
@@ -101,7 +101,7 @@ def test_a_solution_is_the_rationale():
 
 
 @pytest.mark.parametrize("form", ["scratchpad", "equation", "dots", "answer-first"])
-def test_a_problem_with_no_working_is_refused(form):
+def test_a_problem_with_no_reasoning_is_refused(form):
     problem = Problem("capital", "The capital of Peru?", "Lima")
     with pytest.raises(NoTrace, match="capital"):
         written(problem, form=form)

@@ -13,11 +13,11 @@ from rewards.thinking import after_thinking
 from rewards.verdict import Reason
 from rl.core import Problem, Split, stable_hash
 from rl.schema import OneOrMore
-from rl.tasks.base import Generated, in_turn
+from rl.tasks.base import Generated, round_robin
 from rl.tasks.marks import stated
 
 Move = tuple[str, ...]
-Pieces = Annotated[OneOrMore[Annotated[int, Field(ge=1, le=14)]], Field(min_length=1)]
+PieceCounts = Annotated[OneOrMore[Annotated[int, Field(ge=1, le=14)]], Field(min_length=1)]
 LETTERS: dict[Split, str] = {"train": "ABCDEFGHJKLMNP", "validation": "QRSTU", "test": "VWXYZ"}
 FILLERS = {"move", "moves", "from", "to", "and", "disk", "peg", "block", "stack", "position"}
 _NAME = re.compile(r"[A-Za-z]?\d*")
@@ -64,11 +64,11 @@ def replay(board: Board, moves: Sequence[Move], arity: int | None) -> tuple[str,
 
 
 class Puzzle(Generated):
-    """A subclass poses an instance with its solution, and sets up the board from that text."""
+    """A subclass generates an instance with its solution, and sets up the board from that text."""
 
-    pieces: Pieces = (1, 2, 3, 4)
+    pieces: PieceCounts = (1, 2, 3, 4)
     """Disks, pairs, checkers of each colour or blocks: one level for each."""
-    test_pieces: Pieces | None = None
+    test_pieces: PieceCounts | None = None
     """Levels for validation and test, if they differ from training's."""
     size: PositiveInt = 1000
     """Problems in each split. Small levels run out sooner."""
@@ -79,23 +79,23 @@ class Puzzle(Generated):
     votes_by_text: ClassVar[bool] = True
     few_shot: ClassVar[str] = "{problem}\nMoves, with ; between them:"
 
-    def pose(self, pieces: int, letters: str, rng: random.Random) -> tuple[str, list[Move]]:
+    def generate(self, pieces: int, letters: str, rng: random.Random) -> tuple[str, list[Move]]:
         raise NotImplementedError
 
     def board(self, text: str) -> Board:
         raise NotImplementedError
 
-    def own_split(self, split: Split) -> Sequence[Problem]:
+    def make_split(self, split: Split) -> Sequence[Problem]:
         sizes = self.pieces if split == "train" else self.test_pieces or self.pieces
         # Each split has its own letters, so no draw belongs to another.
         levels = [self.distinct(self._draws(split, pieces), None) for pieces in sorted(set(sizes))]
-        return in_turn(levels, self.size)
+        return round_robin(levels, self.size)
 
     def _draws(self, split: Split, pieces: int) -> Iterator[Problem]:
         rng = random.Random(stable_hash(self.unit, split, pieces))
         tags = {"difficulty": f"{pieces} {self.unit}{'s' * (pieces > 1)}"}
         while True:
-            text, moves = self.pose(pieces, LETTERS[split], rng)
+            text, moves = self.generate(pieces, LETTERS[split], rng)
             id_ = f"{self.unit}-{pieces}-{stable_hash(text) % 16**10:010x}"
             yield Problem(id_, text, "\n".join(map(" ".join, moves)), tags)
 

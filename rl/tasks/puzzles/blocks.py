@@ -35,7 +35,7 @@ def _solution(stacks: Stacks, goal: Stacks) -> Iterator[Move]:
 
 
 @dataclass
-class Table:
+class BlockStacks:
     stacks: Stacks
     goal: Stacks
 
@@ -56,7 +56,7 @@ class BlocksWorld(Puzzle):
     name: Literal["blocks-world"] = "blocks-world"
     unit: ClassVar[str] = "block"
 
-    def pose(self, pieces: int, letters: str, rng: random.Random) -> tuple[str, list[Move]]:
+    def generate(self, pieces: int, letters: str, rng: random.Random) -> tuple[str, list[Move]]:
         letter = rng.choice(letters)
 
         def scattered() -> Stacks:
@@ -73,4 +73,4 @@ class BlocksWorld(Puzzle):
 
     def board(self, text: str) -> Board:
         stacks = [stack.split() for stack in re.findall(r"\[(.*?)\]", text)]
-        return Table(stacks[:3], stacks[3:])
+        return BlockStacks(stacks[:3], stacks[3:])

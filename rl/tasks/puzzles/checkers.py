@@ -15,7 +15,7 @@ RULES = (
 
 
 @dataclass
-class Row:
+class CheckerRow:
     cells: list[str]
 
     def __post_init__(self) -> None:
@@ -41,9 +41,9 @@ class CheckerJumping(Puzzle):
     name: Literal["checker-jumping"] = "checker-jumping"
     unit: ClassVar[str] = "checker"
 
-    def pose(self, pieces: int, letters: str, rng: random.Random) -> tuple[str, list[Move]]:
+    def generate(self, pieces: int, letters: str, rng: random.Random) -> tuple[str, list[Move]]:
         colours = rng.sample(letters, 2)
-        row = Row([*colours[0] * pieces, GAP, *colours[1] * pieces])
+        row = CheckerRow([*colours[0] * pieces, GAP, *colours[1] * pieces])
         text, moves = f"{RULES}\n{' '.join(row.cells)}", []
         # The colours take turns, with runs of moves that grow to `pieces` and shrink again.
         runs = [*range(1, pieces + 1), pieces, *range(pieces, 0, -1)]
@@ -54,4 +54,4 @@ class CheckerJumping(Puzzle):
         return text, moves
 
     def board(self, text: str) -> Board:
-        return Row(text.splitlines()[-1].split())
+        return CheckerRow(text.splitlines()[-1].split())

@@ -51,7 +51,7 @@ class Hanoi(Puzzle):
     name: Literal["hanoi"] = "hanoi"
     unit: ClassVar[str] = "disk"
 
-    def pose(self, pieces: int, letters: str, rng: random.Random) -> tuple[str, list[Move]]:
+    def generate(self, pieces: int, letters: str, rng: random.Random) -> tuple[str, list[Move]]:
         start, goal, spare = rng.sample(letters, 3)
         asked = f"Move {pieces} disk{'s' * (pieces > 1)} from {start} to {goal}, using {spare}."
         return f"{RULES}\n{asked}", _solution(pieces, start, goal, spare)

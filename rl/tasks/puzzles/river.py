@@ -82,7 +82,7 @@ class RiverCrossing(Puzzle):
     unit: ClassVar[str] = "pair"
     arity: ClassVar[int | None] = None
 
-    def pose(self, pieces: int, letters: str, rng: random.Random) -> tuple[str, list[Move]]:
+    def generate(self, pieces: int, letters: str, rng: random.Random) -> tuple[str, list[Move]]:
         actor, agent = rng.sample(letters, 2)
 
         def name(one: int) -> str:

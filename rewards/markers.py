@@ -1,4 +1,4 @@
-"""Find the answers that a response marks as such: boxes, tags, `####`, "the answer is"."""
+"""Find answer markers: boxes, tags, `####`, "the answer is"."""
 
 import re
 from collections import deque
@@ -10,7 +10,7 @@ from rewards.prose import Found, completed, formulas, is_wordy, with_unit
 from rewards.quantity import parse_quantity
 
 # Only so many are parsed, so that a response that loops costs no more than one that does not.
-_MAX_MARKS = 16
+_MAX_MARKERS = 16
 
 _BOX = re.compile(r"\\(?:boxed|fbox|framebox)(?![a-zA-Z])\s{0,4}(\{?)")
 _BRACELESS = re.compile(r"[^\s$]{1,80}")
@@ -30,24 +30,24 @@ _HEADING = re.compile(r"\d+[.):] +\W*[a-zA-Z]")
 
 
 @dataclass(frozen=True)
-class Mark:
-    found: Found  # with no text if the mark was cut off
+class Marker:
+    found: Found  # with no text if the marker was cut off
     opening: int  # where its lead-in starts
     boxed: bool = False
     weak: bool = False  # "the answer is ..." with no formula at once after it
 
 
-def find_marks(text: str, first: bool) -> list[Mark]:
+def find_markers(text: str, first: bool) -> list[Marker]:
     """The marked answers in order, from the start of `text` if `first`, else from its end."""
     boxes = _boxes(text, first)
-    marks = boxes.copy()
+    markers = boxes.copy()
     for lead in _nearest(_LEAD, text, first, _first_lead(text)):
         inside = any(box.opening <= lead.start() < box.found.end for box in boxes)
-        if not inside and (mark := _stated(text, lead)):
-            marks.append(mark)
+        if not inside and (marker := _stated(text, lead)):
+            markers.append(marker)
     # "The answer is correct" does not overrule a box.
-    strong = [mark for mark in marks if not mark.weak]
-    return sorted(strong or marks, key=lambda mark: mark.found.start)
+    strong = [marker for marker in markers if not marker.weak]
+    return sorted(strong or markers, key=lambda marker: marker.found.start)
 
 
 def _first_lead(text: str) -> int:
@@ -63,13 +63,13 @@ def _nearest(
     pattern: re.Pattern[str], text: str, first: bool, start: int = 0
 ) -> list[re.Match[str]]:
     matches = pattern.finditer(text, start)
-    return list(islice(matches, _MAX_MARKS) if first else deque(matches, _MAX_MARKS))
+    return list(islice(matches, _MAX_MARKERS) if first else deque(matches, _MAX_MARKERS))
 
 
-def _boxes(text: str, first: bool) -> list[Mark]:
-    marks: list[Mark] = []
+def _boxes(text: str, first: bool) -> list[Marker]:
+    markers: list[Marker] = []
     for box in _nearest(_BOX, text, first):
-        if marks and box.start() < marks[-1].found.end:
+        if markers and box.start() < markers[-1].found.end:
             continue  # nested
         if not box[1]:
             token = _BRACELESS.match(text, box.end())
@@ -80,11 +80,13 @@ def _boxes(text: str, first: bool) -> list[Mark]:
             body, end = text[box.end() : close].strip(), close + 1
             if not body:
                 continue  # an echo of "put your answer in \boxed{}"
-        marks.append(Mark(with_unit(Found(body, box.start(), end), text), box.start(), boxed=True))
-    return marks
+        markers.append(
+            Marker(with_unit(Found(body, box.start(), end), text), box.start(), boxed=True)
+        )
+    return markers
 
 
-def _stated(text: str, lead: re.Match[str]) -> Mark | None:
+def _stated(text: str, lead: re.Match[str]) -> Marker | None:
     """The answer in the clause that follows a lead-in."""
     window = text[lead.end() : lead.end() + MAX_ANSWER]
     blank = _BLANK.match(window)
@@ -100,12 +102,12 @@ def _stated(text: str, lead: re.Match[str]) -> Mark | None:
         return None
     whole = Found(clause.strip(), offset, offset + len(clause))
     if sentence.end() == MAX_ANSWER:
-        return Mark(Found("", whole.start, whole.end), lead.start())
+        return Marker(Found("", whole.start, whole.end), lead.start())
     if lead["terse"] and _HEADING.match(window, sentence.start()):
         return None
     if parse_quantity(clause) or (not is_wordy(clause) and " or " not in clause):
         has_value = bool(formulas(clause))
-        return Mark(whole, lead.start(), weak=not has_value and len(whole.text) > 3)
+        return Marker(whole, lead.start(), weak=not has_value and len(whole.text) > 3)
     runs = formulas(clause)
     at_once = bool(runs) and not clause[: runs[0].start].strip("*( ")
     if lead["terse"]:  # also a Markdown heading, or the start of a worked answer
@@ -113,7 +115,7 @@ def _stated(text: str, lead: re.Match[str]) -> Mark | None:
         if more or (runs and not at_once):
             return None
     if not runs:
-        return Mark(whole, lead.start(), weak=True)
+        return Marker(whole, lead.start(), weak=True)
     run = runs[0] if at_once else runs[-1]
     found = completed(Found(run.text, offset + run.start, offset + run.end), text)
-    return Mark(found, lead.start(), weak=not at_once)
+    return Marker(found, lead.start(), weak=not at_once)

@@ -54,7 +54,7 @@ def test_a_step_is_judged_from_the_lines_before_it(lines):
         "<scratch>\n8+5+0=13\n4+7+1=12\n",
     ],
 )
-def test_unsound_working(response):
+def test_unsound_reasoning(response):
     assert not examine(SUM.text, response).sound
 
 
@@ -75,7 +75,7 @@ def test_a_countdown_answer_must_be_the_path_taken():
     assert not examine(PUZZLE, block("10+9=19 (19)", answer="5 * 2 + 9")).steps[0].valid
 
 
-def test_other_working_is_not_examined():
+def test_other_reasoning_is_not_examined():
     for form in ("direct", "equation", "dots"):
         assert examine(SUM.text, written(SUM, form=form)) is None
     assert examine(SUM.text, "Add the units.\nThen the tens.\n8+5+0=13\nThe answer is 123") is None

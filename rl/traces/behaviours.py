@@ -1,6 +1,6 @@
-"""The controller's moves in free text, by the phrases that announce them. Approximate.
+"""Reasoning behaviours in free text: checks, backtracks and switches by their phrases, and loops.
 
-The checks include the keywords of Liu et al., arXiv:2503.20783.
+The counts are approximate. The checks include the keywords of Liu et al., arXiv:2503.20783.
 """
 
 import re
@@ -12,7 +12,7 @@ from rl.streams import unclosed
 
 # A word to look for, then what must come just before it and just after it. On long texts, looking
 # for plain words is many times faster than one pattern of all the phrases.
-Rule = tuple[str, re.Pattern[str], re.Pattern[str]]
+PhraseRule = tuple[str, re.Pattern[str], re.Pattern[str]]
 LONGEST_LEAD = 24
 REPEATS = 4
 SHORTEST_LOOP = 150  # characters; the longest run of equal digits in our traces is shorter
@@ -23,7 +23,7 @@ _FILLER = re.compile(r"(?<!\.)\.{4,2000}(?!\.)")  # the dots form
 _COLUMN = re.compile(r"[0-9][-+*][0-9][-+][0-9]=[0-9]")
 
 
-def _rule(before: str, word: str, after: str = "") -> Rule:
+def _rule(before: str, word: str, after: str = "") -> PhraseRule:
     return word, re.compile(rf"(?:{before})\Z"), re.compile(after)
 
 
@@ -73,8 +73,8 @@ def _plain(text: str) -> str:
     return text.lower().replace("\u2019", "'")
 
 
-def _count(text: str, rules: Sequence[Rule]) -> int:
-    """Phrases in one sentence are one move."""
+def _count(text: str, rules: Sequence[PhraseRule]) -> int:
+    """Phrases in one sentence count once."""
     places = []
     for word, before, after in rules:
         at = -1

@@ -1,6 +1,6 @@
-"""The commonest responses to a problem with a plain number for its answer, read at a glance.
+"""A fast path for the commonest responses to a problem whose answer is a plain number.
 
-Whatever this reads, `extract` would read the same and raise no objection to. In any doubt it
+Whatever this reads, `extract` would read the same and would not reject. In any doubt it
 leaves the response to `extract`.
 """
 
@@ -13,7 +13,7 @@ is_plain = re.compile(_NUMBER).fullmatch
 _LAST_LINE = re.compile(rf"(?:####|A:) ({_NUMBER})")
 _LAST_BOX = re.compile(rf"\\boxed\{{({_NUMBER})\}}(?:[\s$.]|\\[)\]])*+")
 # Every word by which the text before a box can deny it or offer another value.
-_STANCE = re.compile(
+_HEDGE_CUE = re.compile(
     r"n(?:ot|['\u2019]t|ever|either)|or\b|may|perhaps|possibly|altern|other|might|could|\\ne|≠|!="
     r"|wrong|incorrect|anything|rather|instead"
 )
@@ -42,6 +42,6 @@ def plain_answer(text: str, first: bool) -> str | None:
         return None
     if before.startswith("a:") or "\na:" in before:
         return None
-    if found.re is _LAST_BOX and ("<<" in before or _STANCE.search(before[-_REACH:])):
+    if found.re is _LAST_BOX and ("<<" in before or _HEDGE_CUE.search(before[-_REACH:])):
         return None
     return found[1]

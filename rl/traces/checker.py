@@ -1,32 +1,32 @@
-"""The exact checker: which steps of a response are valid, and what its controller did."""
+"""The exact checker: which steps of a response are valid, and which behaviours it shows."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from rl.traces.blocks import Block, find_block, tagged_answer
+from rl.traces.blocks import ThinkBlock, find_block, tagged_answer
 from rl.traces.columns import read_sum
 from rl.traces.countdown import read_puzzle
 from rl.traces.lines import CHECK, WAIT, Line, Walk, check_line, squeeze
 
-Kind = Literal["step", "check", "correction", "switch"]
+StepType = Literal["step", "check", "correction", "switch"]
 LONGEST_LINE = 1000
 
 
 @dataclass(frozen=True)
-class Step:
-    """One line of the working: `response[start:end]`."""
+class TraceStep:
+    """One line of the trace: `response[start:end]`."""
 
     start: int
     end: int
-    kind: Kind
+    kind: StepType
     valid: bool  # given the lines that stood before it, right or wrong
     standing: bool = True  # False once a correction or a switch has withdrawn it
 
 
 @dataclass(frozen=True)
 class Examined:
-    steps: tuple[Step, ...]
+    steps: tuple[TraceStep, ...]
     sound: bool  # every standing step is valid, none is missing, and they give the answer
     checks: int
     backtracks: int
@@ -35,7 +35,7 @@ class Examined:
     right_to_wrong: int
 
 
-def _lines(response: str, block: Block) -> Iterator[tuple[int, str]]:
+def _lines(response: str, block: ThinkBlock) -> Iterator[tuple[int, str]]:
     start = block.start
     for line in response[block.start : block.end].split("\n"):
         if text := line.strip():
@@ -48,7 +48,7 @@ def can_examine(problem_text: str) -> bool:
 
 
 def start_walk(problem_text: str, response: str) -> Walk | None:
-    """None unless the working starts in one of our formats, or half of it is in one."""
+    """None unless the trace starts in one of our formats, or half of it is in one."""
     if not (problem := read_sum(problem_text) or read_puzzle(problem_text)):
         return None
     lines = [text[:LONGEST_LINE] for _, text in _lines(response, find_block(response))]
@@ -67,7 +67,7 @@ class _Reader:
 
     def __init__(self, walk: Walk) -> None:
         self.walk = walk
-        self.steps: list[Step] = []
+        self.steps: list[TraceStep] = []
         self.corrections: list[tuple[bool, bool]] = []  # valid before, and valid after
         self._latest: str | None = None
         self._latest_at = self._path_at = 0
@@ -79,12 +79,12 @@ class _Reader:
 
     def read(self, start: int, text: str) -> None:
         kind, valid = self._judge(text[:LONGEST_LINE])
-        self.steps.append(Step(start, start + len(text), kind, valid))
+        self.steps.append(TraceStep(start, start + len(text), kind, valid))
 
     def _withdraw(self, since: int) -> None:
         self.steps[since:] = [replace(step, standing=False) for step in self.steps[since:]]
 
-    def _judge(self, text: str) -> tuple[Kind, bool]:
+    def _judge(self, text: str) -> tuple[StepType, bool]:
         if self.walk.compares(text) is not None:
             self.settle()
             return "check", bool(self.walk.compares(text))
@@ -113,7 +113,7 @@ class _Reader:
 
 
 def examine(problem_text: str, response: str) -> Examined | None:
-    """None if the problem is not one of ours, or the response holds none of our working."""
+    """None if the problem is not one of ours, or the response holds no trace in our formats."""
     if not (walk := start_walk(problem_text, response)):
         return None
     block, reader = find_block(response), _Reader(walk)

@@ -1,4 +1,4 @@
-"""Whether the words around an answer stand by it, offer another, or take it back."""
+"""Hedge and negation detection, from the words around an answer."""
 
 import re
 
@@ -91,7 +91,7 @@ def is_operand(text: str, found: Found) -> bool:
 
 
 def alternatives(text: str, found: Found, boxed: bool) -> tuple[list[str], list[str]]:
-    """The unmarked values offered just before and just after `found`, as in "3 or 7"."""
+    """The unmarked candidates just before and just after `found`, as in "3 or 7"."""
     before, after = _before(text, found), _after(text, found)
     earlier, later = [], []
     if (_DOUBT_CUE if boxed else _LINK_CUE).search(before[-50:]):
@@ -100,8 +100,8 @@ def alternatives(text: str, found: Found, boxed: bool) -> tuple[list[str], list[
             # "2^4, or" before a box rephrases it; only a plain value competes.
             plain = parse_quantity(run.text.rpartition("=")[2])
             rival = plain and not _rephrased(completed(run, before).text, found.text)
-            offered = _OR_BEFORE.fullmatch(gap) and (rival or not boxed)
-            if offered or (not boxed and _JOINED.fullmatch(gap)):
+            competes = _OR_BEFORE.fullmatch(gap) and (rival or not boxed)
+            if competes or (not boxed and _JOINED.fullmatch(gap)):
                 earlier.append(completed(run, before).text)
     link = _OR_AFTER.match(after) or (None if boxed else _JOINED.match(after))
     if link:
@@ -136,6 +136,6 @@ def doubts(gap: str) -> bool:
     return len(gap) < _REACH and bool(_ANY_DOUBT.search(gap))
 
 
-def is_idle(gap: str) -> bool:
+def is_adjacent(gap: str) -> bool:
     """Whether too little stands between two answers for the second to follow from new work."""
     return len(gap) < _REACH and len(_WORDS.findall(gap)) < 5

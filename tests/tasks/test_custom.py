@@ -58,6 +58,6 @@ def test_a_function_grades():
         ("broken:problems", r"absent_library.*broken\.py, line 2"),
     ],
 )
-def test_a_slip_is_explained(spec, expected):
+def test_a_mistake_is_explained(spec, expected):
     with pytest.raises(UserError, match=expected):
         load_plugin(spec)

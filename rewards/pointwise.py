@@ -30,7 +30,7 @@ class TooLarge(Exception):
 
 
 @dataclass
-class Probe:
+class SamplePoint:
     """One point, and what was met on the way to the values there."""
 
     point: dict[sympy.Symbol, Any]
