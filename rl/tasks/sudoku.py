@@ -5,20 +5,18 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import islice
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, PositiveInt, model_validator
 
 from rewards import Verdict
 from rl.core import Problem, Split, stable_hash
 from rl.schema import OneOrMore, key_error
-from rl.tasks.base import Generated, in_turn, split_of
-from rl.tasks.marks import judge
+from rl.tasks.base import Generated, round_robin, split_of
 
 Cells = list[int]  # row after row, with 0 for a blank
 BOX_HEIGHT = {4: 2, 6: 2, 9: 3}
-MOST_BLANKS = {4: 12, 6: 26, 9: 57}  # random digging seldom gets further
-TRIES_THAT_EXHAUST_A_LEVEL = 300
+MOST_BLANKS = {4: 12, 6: 26, 9: 57}  # removing digits at random seldom gets further
 
 
 @cache
@@ -45,8 +43,8 @@ def solutions(
         cell, taken = blanks[0], 0
         for each in blanks:
             row, column, box = units[each]
-            if (own := used[row] | used[column] | used[box]).bit_count() > taken.bit_count():
-                cell, taken = each, own
+            if (in_use := used[row] | used[column] | used[box]).bit_count() > taken.bit_count():
+                cell, taken = each, in_use
                 if taken.bit_count() >= side - 1:
                     break
         digits = [digit for digit in range(1, side + 1) if not taken >> digit & 1]
@@ -60,7 +58,7 @@ def solutions(
     return fill([cell for cell, digit in enumerate(cells) if not digit])
 
 
-def _dug(side: int, blanks: int, rng: random.Random) -> Cells | None:
+def _remove_digits(side: int, blanks: int, rng: random.Random) -> Cells | None:
     cells = [digit for _, digit in sorted(next(solutions([0] * side**2, side, rng)))]
     for cell in rng.sample(range(side**2), side**2):
         digit, cells[cell] = cells[cell], 0
@@ -102,29 +100,27 @@ class Sudoku(Generated):
     size: PositiveInt = 1000
     """Problems in each split, before the shuffles."""
 
+    max_misses: ClassVar[int] = 300
+    votes_by_text: ClassVar[bool] = True
+    few_shot: ClassVar[str] = (
+        "Solve this Sudoku, where a dot is a blank.\n{problem}\nIts rows, on one line:"
+    )
+
     @model_validator(mode="after")
-    def _can_be_dug(self) -> Self:
+    def _check_blanks(self) -> Self:
         if max(self.blanks) > (most := MOST_BLANKS[self.side]):
             raise key_error("blanks", f"can be at most {most} at side {self.side}. Lower it.")
         return self
 
-    @property
-    def votes_by_text(self) -> bool:
-        return True
-
-    @property
-    def few_shot(self) -> str:
-        return "Solve this Sudoku, where a dot is a blank.\n{problem}\nIts rows, on one line:"
-
-    def own_split(self, split: Split) -> Sequence[Problem]:
+    def make_split(self, split: Split) -> Sequence[Problem]:
         copies = self.shuffles if split == "train" else 1
         levels = [self._level(split, blanks, copies) for blanks in sorted(set(self.blanks))]
-        return in_turn(levels, self.size * copies)
+        return round_robin(levels, self.size * copies)
 
     def _level(self, split: Split, blanks: int, copies: int) -> Iterator[Problem]:
         rng, seen, misses = random.Random(stable_hash("sudoku", split, blanks)), set(), 0
-        while (misses := misses + 1) < TRIES_THAT_EXHAUST_A_LEVEL:
-            puzzle, made = _dug(self.side, blanks, rng), 0
+        while (misses := misses + 1) < self.max_misses:
+            puzzle, made = _remove_digits(self.side, blanks, rng), 0
             for _ in range(50 * copies if puzzle else 0):
                 cells = _shuffled(puzzle or [], self.side, rng)
                 text = _written(cells, self.side)
@@ -136,17 +132,14 @@ class Sudoku(Generated):
                         break
 
     def _problem(self, cells: Cells, text: str) -> Problem:
-        side, moves = self.side, next(solutions(cells, self.side))
-        filled = dict(enumerate(cells)) | dict(moves)
-        working = "\n".join(f"{cell // side + 1}{cell % side + 1}={digit}" for cell, digit in moves)
-        tags = {"difficulty": f"{len(moves)} blanks"}
+        side, steps = self.side, next(solutions(cells, self.side))
+        filled = dict(enumerate(cells)) | dict(steps)
+        trace = "\n".join(f"{cell // side + 1}{cell % side + 1}={digit}" for cell, digit in steps)
+        tags = {"difficulty": f"{len(steps)} blanks"}
         gold = _written(list(filled.values()), side)
-        return Problem(text.replace("\n", "/"), text, gold, tags, working)
+        return Problem(text.replace("\n", "/"), text, gold, tags, trace)
 
     def grade(self, response: str, problem: Problem) -> Verdict:
         """There is one solution, so the check is that every digit agrees with it."""
-
-        def check(answer: str) -> bool:
-            return re.findall(r"\d", answer) == re.findall(r"\d", problem.gold)
-
-        return judge(response, check, first=self.answer == "first", one_line=False)
+        digits = re.findall(r"\d", problem.gold)
+        return self.grade_with(lambda a: re.findall(r"\d", a) == digits, response, one_line=False)

@@ -13,11 +13,11 @@ from rewards.thinking import after_thinking
 from rewards.verdict import Reason
 from rl.core import Problem, Split, stable_hash
 from rl.schema import OneOrMore
-from rl.tasks.base import MISSES_THAT_EXHAUST_A_LEVEL, Generated, in_turn
+from rl.tasks.base import Generated, round_robin
 from rl.tasks.marks import stated
 
 Move = tuple[str, ...]
-Pieces = Annotated[OneOrMore[Annotated[int, Field(ge=1, le=14)]], Field(min_length=1)]
+PieceCounts = Annotated[OneOrMore[Annotated[int, Field(ge=1, le=14)]], Field(min_length=1)]
 LETTERS: dict[Split, str] = {"train": "ABCDEFGHJKLMNP", "validation": "QRSTU", "test": "VWXYZ"}
 FILLERS = {"move", "moves", "from", "to", "and", "disk", "peg", "block", "stack", "position"}
 _NAME = re.compile(r"[A-Za-z]?\d*")
@@ -64,47 +64,40 @@ def replay(board: Board, moves: Sequence[Move], arity: int | None) -> tuple[str,
 
 
 class Puzzle(Generated):
-    """A subclass poses an instance with its solution, and sets up the board from that text."""
+    """A subclass generates an instance with its solution, and sets up the board from that text."""
 
-    pieces: Pieces = (1, 2, 3, 4)
+    pieces: PieceCounts = (1, 2, 3, 4)
     """Disks, pairs, checkers of each colour or blocks: one level for each."""
-    test_pieces: Pieces | None = None
+    test_pieces: PieceCounts | None = None
     """Levels for validation and test, if they differ from training's."""
     size: PositiveInt = 1000
     """Problems in each split. Small levels run out sooner."""
 
     unit: ClassVar[str]
     arity: ClassVar[int | None] = 3  # the words in a move
+    max_misses: ClassVar[int] = 250
+    votes_by_text: ClassVar[bool] = True
+    few_shot: ClassVar[str] = "{problem}\nMoves, with ; between them:"
 
-    def pose(self, pieces: int, letters: str, rng: random.Random) -> tuple[str, list[Move]]:
+    def generate(self, pieces: int, letters: str, rng: random.Random) -> tuple[str, list[Move]]:
         raise NotImplementedError
 
     def board(self, text: str) -> Board:
         raise NotImplementedError
 
-    @property
-    def votes_by_text(self) -> bool:
-        return True
-
-    @property
-    def few_shot(self) -> str:
-        return "{problem}\nMoves, with ; between them:"
-
-    def own_split(self, split: Split) -> Sequence[Problem]:
+    def make_split(self, split: Split) -> Sequence[Problem]:
         sizes = self.pieces if split == "train" else self.test_pieces or self.pieces
-        levels = [self._level(split, pieces) for pieces in sorted(set(sizes))]
-        return in_turn(levels, self.size)
+        # Each split has its own letters, so no draw belongs to another.
+        levels = [self.distinct(self._draws(split, pieces), None) for pieces in sorted(set(sizes))]
+        return round_robin(levels, self.size)
 
-    def _level(self, split: Split, pieces: int) -> Iterator[Problem]:
-        rng, seen, misses = random.Random(stable_hash(self.unit, split, pieces)), set(), 0
+    def _draws(self, split: Split, pieces: int) -> Iterator[Problem]:
+        rng = random.Random(stable_hash(self.unit, split, pieces))
         tags = {"difficulty": f"{pieces} {self.unit}{'s' * (pieces > 1)}"}
-        while misses < MISSES_THAT_EXHAUST_A_LEVEL // 4:
-            text, moves = self.pose(pieces, LETTERS[split], rng)
-            misses = misses + 1 if text in seen else 0
-            if not misses:
-                seen.add(text)
-                id_ = f"{self.unit}-{pieces}-{stable_hash(text) % 16**10:010x}"
-                yield Problem(id_, text, "\n".join(map(" ".join, moves)), tags)
+        while True:
+            text, moves = self.generate(pieces, LETTERS[split], rng)
+            id_ = f"{self.unit}-{pieces}-{stable_hash(text) % 16**10:010x}"
+            yield Problem(id_, text, "\n".join(map(" ".join, moves)), tags)
 
     def grade(self, response: str, problem: Problem) -> Verdict:
         if (text := after_thinking(response)) is None:

@@ -25,10 +25,8 @@ def read_hanoi(text: str) -> tuple[int, str, str, str] | None:
 def _solution(disks: int, start: str, goal: str, spare: str) -> list[Move]:
     if not disks:
         return []
-    before, after = (
-        _solution(disks - 1, start, spare, goal),
-        _solution(disks - 1, spare, goal, start),
-    )
+    before = _solution(disks - 1, start, spare, goal)
+    after = _solution(disks - 1, spare, goal, start)
     return [*before, (str(disks), start, goal), *after]
 
 
@@ -53,7 +51,7 @@ class Hanoi(Puzzle):
     name: Literal["hanoi"] = "hanoi"
     unit: ClassVar[str] = "disk"
 
-    def pose(self, pieces: int, letters: str, rng: random.Random) -> tuple[str, list[Move]]:
+    def generate(self, pieces: int, letters: str, rng: random.Random) -> tuple[str, list[Move]]:
         start, goal, spare = rng.sample(letters, 3)
         asked = f"Move {pieces} disk{'s' * (pieces > 1)} from {start} to {goal}, using {spare}."
         return f"{RULES}\n{asked}", _solution(pieces, start, goal, spare)
