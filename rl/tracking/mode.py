@@ -1,41 +1,39 @@
-"""Online, offline or not at all. Decided without wandb, which would prompt for a missing key."""
+"""Online, offline or not at all. Decided before `wandb.init`, which would prompt for a key."""
 
-import configparser
-import netrc
 import os
 from contextlib import suppress
 from pathlib import Path
-from urllib.parse import urlsplit
+from typing import Any
 
 from rl.config.recipe import Wandb
 
-ALIASES = {"dryrun": "offline", "run": "online", "shared": "online"}
+
+def user_settings() -> Any:
+    """Read afresh. `wandb.setup` would freeze them for the user's own later runs."""
+    import wandb
+
+    path = Path(os.environ.get("WANDB_CONFIG_DIR", "~/.config/wandb"), "settings").expanduser()
+    settings = wandb.Settings(settings_system=str(path), silent=True)
+    settings.update_from_system_settings()
+    settings.update_from_env_vars(os.environ)
+    return settings
 
 
-def _setting(name: str) -> str | None:
-    """From the environment, or the files that `wandb offline` and `wandb login --host` write."""
-    home = Path(os.environ.get("WANDB_CONFIG_DIR", "~/.config/wandb")).expanduser()
-    files = configparser.ConfigParser(interpolation=None)
-    with suppress(configparser.Error, ValueError):
-        files.read([home / "settings", "wandb/settings", ".wandb/settings"])
-    return os.environ.get(f"WANDB_{name.upper()}") or files.get("default", name, fallback=None)
+def _has_key() -> bool:
+    with suppress(Exception):  # a wandb that is missing or misconfigured says so when it starts
+        from wandb.sdk.lib.wbauth import read_netrc_auth
 
-
-def has_key() -> bool:
-    if os.environ.get("WANDB_API_KEY") or os.environ.get("WANDB_IDENTITY_TOKEN_FILE"):
-        return True
-    with suppress(OSError, ValueError, netrc.NetrcParseError):
-        host = urlsplit(_setting("base_url") or "https://api.wandb.ai").netloc
-        logins = netrc.netrc(Path(os.environ.get("NETRC", "~/.netrc")).expanduser())
-        return bool(logins.hosts.get(host, ("", "", ""))[2])
+        user = user_settings()
+        return bool(user.api_key or user.identity_token_file or read_netrc_auth(host=user.base_url))
     return False
 
 
 def asked_mode(settings: Wandb) -> str:
-    if settings.mode != "auto":
-        return settings.mode
-    mode = (_setting("mode") or "auto").lower()
-    return ALIASES.get(mode, mode)
+    mode = settings.mode if settings.mode != "auto" else os.environ.get("WANDB_MODE", "").lower()
+    with suppress(Exception):
+        if not mode and "mode" in (user := user_settings()).model_fields_set:
+            mode = user.mode
+    return {"": "auto", "dryrun": "offline", "run": "online", "shared": "online"}.get(mode, mode)
 
 
 def choose_mode(settings: Wandb) -> str:
@@ -43,4 +41,4 @@ def choose_mode(settings: Wandb) -> str:
     asked = asked_mode(settings)
     if asked == "disabled":
         return asked
-    return "online" if asked in ("auto", "online") and has_key() else "offline"
+    return "online" if asked in ("auto", "online") and _has_key() else "offline"

@@ -29,8 +29,8 @@ def _values(items):
 
 
 @dataclass
-class Session:
-    """One process's part of a run."""
+class Segment:
+    """One command's part of a run."""
 
     folder: object
     records: list
@@ -54,6 +54,6 @@ class Session:
         return [dict(zip(table["columns"], row, strict=True)) for row in table["data"]]
 
 
-def sessions(out):
+def segments(out):
     files = sorted(out.glob("wandb/offline-run-*/run-*.wandb"))
-    return [Session(path.parent, list(_records(path.read_bytes()))) for path in files]
+    return [Segment(path.parent, list(_records(path.read_bytes()))) for path in files]

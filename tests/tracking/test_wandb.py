@@ -1,12 +1,16 @@
-import json
+import logging
 import os
+import random
 import signal
 import subprocess
 import sys
 import time
 from pathlib import Path
+from unittest.mock import MagicMock
 
+import numpy as np
 import pytest
+import wandb
 from typer.testing import CliRunner
 
 from rl.cli.main import app
@@ -14,23 +18,31 @@ from rl.config.load import load_recipe
 from rl.config.recipe import Wandb
 from rl.core import UserError
 from rl.runs.files import read_json, read_rows
+from rl.runs.layout import RunFolder
 from rl.stages.lock import locked
 from rl.tracking import tracking
 from rl.tracking.mode import choose_mode
-from tests.tracking.offline import sessions
+from tests.tracking.offline import segments
 
-STAND_IN = """
-import json, os, pathlib, time
-from unittest.mock import MagicMock
-Settings, Table, Artifact, plot = dict, MagicMock(), MagicMock(), MagicMock()
-def fails(*_, **__): raise OSError("refused " + os.environ.get("WANDB_API_KEY", ""))
-def hangs(*_, **__): time.sleep(600)
-def dies(*_, **__): os._exit(9)
-def prompts(*_, **__): input("Key: ")
-run = MagicMock(url="the run's page")
-def init(**options):
-    pathlib.Path(__file__).with_name("init.json").write_text(json.dumps(options))
-    return run
+KEY = "hush" * 10
+
+# A user's script, which is left to exit by itself. It is given a recipe and a signal.
+SERVICE_FAULT = """
+import sys, time, psutil, rl.tracking
+from pathlib import Path
+from rl.config.load import load_recipe
+from rl.runs.layout import RunFolder
+rl.tracking.FINISH_SECONDS = 1
+recipe = load_recipe(sys.argv[1], ["wandb.mode=offline"])
+with rl.tracking.tracking(recipe) as tracker:
+    tracker.start()
+    while not list(Path(recipe.out).glob("wandb/offline-run-*/*.wandb")):
+        time.sleep(0.05)
+    (service,) = psutil.Process().children()
+    print(service.pid, flush=True)
+    service.send_signal(int(sys.argv[2]))
+    for step in range(2000):
+        tracker.step(RunFolder.at(recipe.out), {"step": step, "text": "x" * 1000}, [])
 """
 
 
@@ -43,15 +55,11 @@ def no_key(monkeypatch, tmp_path):
 
 
 @pytest.fixture
-def stand_in(monkeypatch, tmp_path):
-    """Puts a wandb that connects nowhere in the worker's way."""
-
-    def install(fault=""):
-        (tmp_path / "stand-in").mkdir()
-        (tmp_path / "stand-in/wandb.py").write_text(STAND_IN + fault)
-        monkeypatch.setenv("PYTHONPATH", str(tmp_path / "stand-in"))
-
-    return install
+def stand_in(monkeypatch):
+    """A `wandb.init` that connects nowhere."""
+    monkeypatch.setattr(wandb, "init", init := MagicMock())
+    init.return_value.url = "the run's page"
+    return init
 
 
 def command(*words):
@@ -66,9 +74,9 @@ def test_a_run_is_logged_offline_and_resumes_under_its_id(tiny_recipe, tmp_path)
     assert f"wandb sync {out}/wandb/offline-run-*" in result.stderr
     assert "wandb failed" not in result.stderr and "wandb" not in result.stdout
     command("run", tiny_recipe, "wandb.project=sums")
-    command("run", tiny_recipe, "wandb.project=sums")  # nothing to do, so no third session
+    command("run", tiny_recipe, "wandb.project=sums")  # nothing to do, so no third segment
 
-    first, second = sessions(out)
+    first, second = segments(out)
     runs = {(each.of("run")[0].run_id, each.of("run")[0].project) for each in (first, second)}
     assert runs == {(read_json(out / "wandb.json")["id"], "sums")}
     assert second.config["train"]["steps"] == 4
@@ -99,23 +107,23 @@ def test_a_run_is_logged_offline_and_resumes_under_its_id(tiny_recipe, tmp_path)
 def test_seeds_share_a_run_and_earlier_steps_are_filled_in(tiny_recipe, tmp_path):
     command("train", tiny_recipe, "seeds=[1]", "train.steps=2", "wandb.mode=disabled")
     command("run", tiny_recipe, "seeds=[1, 2]", "train.steps=2")
-    (session,) = sessions(tmp_path / "run")
+    (segment,) = segments(tmp_path / "run")
     assert not list(tmp_path.glob("run/seed-*/wandb*"))
     for seed in ("seed-1", "seed-2"):
-        assert len(session.column(f"{seed}/train/reward")) == 2
-        assert session.summary[f"{seed}/verdict"]
-        assert session.table(f"{seed}/samples/trained")
+        assert len(segment.column(f"{seed}/train/reward")) == 2
+        assert segment.summary[f"{seed}/verdict"]
+        assert segment.table(f"{seed}/samples/trained")
 
 
 def test_an_evaluation_is_logged(tiny_recipe, tmp_path):
     for _ in range(2):
         command("eval", tiny_recipe)
-    (session,) = sessions(tmp_path / "run")
-    assert "base/pass@16" in session.summary
-    assert len(session.table("samples/base")) == 6
+    (segment,) = segments(tmp_path / "run")
+    assert "base/pass@16" in segment.summary
+    assert len(segment.table("samples/base")) == 6
 
 
-def test_a_refusal_starts_nothing(tiny_recipe, tmp_path):
+def test_a_refused_command_starts_nothing(tiny_recipe, tmp_path):
     with pytest.raises(UserError, match="Cannot load"):
         command("run", tiny_recipe, f"model={tmp_path}")
     command("train", tiny_recipe, "wandb.mode=disabled")
@@ -137,54 +145,104 @@ def test_two_ranks_log_once_and_a_signal_finishes_the_run(tiny_recipe, tmp_path)
             time.sleep(0.1)
         os.killpg(process.pid, signal.SIGTERM)
         assert process.communicate(timeout=120)[0] == b""
-    (session,) = sessions(out)
+    (segment,) = segments(out)
     steps = len(list(read_rows(out / "metrics.jsonl")))
-    assert len(session.column("train/reward")) == steps
+    assert len(segment.column("train/reward")) == steps
     assert (out / f"checkpoints/step-{steps}").exists()
-    assert session.of("exit")[0].exit_code == 1
+    assert segment.of("exit")[0].exit_code == 1
 
 
-@pytest.mark.parametrize(
-    "fault",
-    [
-        "import absent_module",
-        "init = fails",
-        "init = prompts",
-        "init = hangs",
-        "run.log = fails",
-        "run.log = dies",
-        "run.finish = fails",
-        "run.finish = hangs",
-    ],
-)
-def test_a_failure_warns_once_and_training_ends(fault, stand_in, tiny_recipe, monkeypatch):
-    stand_in(fault)
-    monkeypatch.setenv("WANDB_API_KEY", "hush")
-    if "hangs" in fault:
-        monkeypatch.setattr("rl.tracking.tracker.PATIENCE", 1)
+@pytest.mark.parametrize("call", ["init", "log", "finish"])
+@pytest.mark.parametrize("hangs", [False, True])
+def test_a_failure_warns_once_and_training_ends(call, hangs, stand_in, tiny_recipe, monkeypatch):
+    def fault(*_, **__):
+        if hangs:
+            time.sleep(600)
+        raise OSError(f"refused {KEY}")
+
+    (stand_in if call == "init" else getattr(stand_in.return_value, call)).side_effect = fault
+    monkeypatch.setenv("WANDB_API_KEY", KEY)
+    monkeypatch.setattr("rl.tracking.FINISH_SECONDS", 1)
     result = command("train", tiny_recipe, "wandb.mode=offline")
     assert result.stderr.count("wandb failed") == 1
     assert "hush" not in result.stderr
     assert Path(result.stdout.strip(), "model.safetensors").exists()
 
 
-def test_with_a_key_it_asks_to_resume_online(stand_in, tiny_recipe, tmp_path, monkeypatch, capsys):
-    stand_in()
-    monkeypatch.setenv("WANDB_API_KEY", "hush")
+def test_a_missing_wandb_only_warns(tiny_recipe, monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "wandb", None)
+    with tracking(load_recipe(tiny_recipe)) as tracker:
+        tracker.start()
+    assert capsys.readouterr().err.count("wandb failed") == 1
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP], ids=["dead", "hung"])
+def test_the_process_exits_whatever_became_of_the_service(number, tiny_recipe, tmp_path):
+    script = [sys.executable, "-c", SERVICE_FAULT, tiny_recipe, str(int(number))]
+    out, err = tmp_path / "out", tmp_path / "err"
+    try:
+        with out.open("w") as stdout, err.open("w") as stderr:
+            subprocess.run(script, stdout=stdout, stderr=stderr, timeout=60, check=True)
+    finally:
+        if number == signal.SIGSTOP:
+            os.kill(int(out.read_text()), signal.SIGKILL)
+    assert err.read_text().count("wandb failed") == 1
+    assert "Traceback" not in err.read_text()
+
+
+def process_state():
+    return (
+        (sys.stdout, sys.stdout.write, sys.stderr, sys.exit, sys.excepthook, wandb.run),
+        [signal.getsignal(number) for number in signal.valid_signals()],
+        (logging.root.level, list(logging.root.handlers), dict(os.environ)),
+        (random.getstate(), np.random.get_state()[1].tolist(), np.random.get_state()[2]),
+    )
+
+
+def track_a_step(recipe):
+    before = process_state()
+    with tracking(recipe) as tracker:
+        tracker.start()
+        tracker.step(RunFolder.at(recipe.out), {"step": 1, "reward": 0.5}, [{"text": "7"}])
+    assert process_state() == before
+
+
+def test_the_host_and_its_own_wandb_run_are_left_alone(tiny_recipe, tmp_path, monkeypatch, capfd):
+    recipe = load_recipe(tiny_recipe, ["wandb.mode=offline"])
+    track_a_step(recipe)
+    monkeypatch.setenv("WANDB_PROJECT", "set-afterwards")
+    monkeypatch.setenv("WANDB_DATA_DIR", str(tmp_path / "data"))
+    for name in ("exit", "excepthook"):  # the user's run replaces them for good
+        monkeypatch.setattr(sys, name, getattr(sys, name))
+    try:
+        with wandb.init(mode="offline", dir=tmp_path) as users_run:
+            track_a_step(recipe)
+            wandb.log({"loss": 3})
+            assert (wandb.run, users_run.project) == (users_run, "set-afterwards")
+    finally:
+        wandb.teardown()
+    (users,) = segments(tmp_path)
+    assert (users.column("loss"), users.column("train/reward")) == ([3], [])
+    assert [each.column("train/reward") for each in segments(tmp_path / "run")] == [[0.5], [0.5]]
+    out, err = capfd.readouterr()
+    assert not out and "wandb failed" not in err
+
+
+def test_with_a_key_it_asks_to_resume_online(stand_in, tiny_recipe, monkeypatch, capsys):
+    monkeypatch.setenv("WANDB_API_KEY", KEY)
     with tracking(load_recipe(tiny_recipe, ["wandb.entity=team"])) as tracker:
         tracker.start()
-    asked = (tmp_path / "stand-in/init.json").read_text()
-    expected = {"mode": "online", "resume": "allow", "entity": "team", "name": "run"}
-    assert json.loads(asked).items() >= expected.items()
-    assert "hush" not in asked
+    expected = {"mode": "online", "resume": "allow", "entity": "team", "run_name": "run"}
+    assert stand_in.call_args.kwargs["settings"].items() >= expected.items()
+    assert "hush" not in str(stand_in.call_args)
     assert "the run's page" in capsys.readouterr().err
 
 
 def test_the_choice_of_mode(monkeypatch, tmp_path):
     assert choose_mode(Wandb()) == choose_mode(Wandb(mode="online")) == "offline"
-    (tmp_path / "netrc").write_text("machine elsewhere login user password hush")
+    (tmp_path / "netrc").write_text(f"machine elsewhere login user password {KEY}")
     assert choose_mode(Wandb()) == "offline"
-    (tmp_path / "netrc").write_text("machine api.wandb.ai login user password hush")
+    (tmp_path / "netrc").write_text(f"machine api.wandb.ai login user password {KEY}")
     assert choose_mode(Wandb()) == "online"
     (tmp_path / "settings").write_text("[default]\nmode = offline\n")
     assert choose_mode(Wandb()) == "offline"
