@@ -9,24 +9,17 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from rl.backends.openai_http import SECRET_LENGTH, Connection, Rejected, Unusable
+from rl.backends.openai_http import SECRET_LENGTH, BadRequest, Connection, TransientError
 from rl.backends.stops import complete, is_closing_tag
 from rl.config.backends import Server
 from rl.console import warn
-from rl.core import (
-    Chat,
-    Completion,
-    Decoding,
-    Sampler,
-    SampleRequest,
-    Span,
-    stable_hash,
-)
+from rl.core import Chat, Completion, Decoding, Sampler, SampleRequest, Span, stable_hash
+from rl.runs.files import Json
 
 # Sent even when off, as servers have defaults of their own: llama.cpp's are 40 and 0.05.
 OFF = {"temperature": 1, "top_p": 1, "top_k": 0, "min_p": 0, "repetition_penalty": 1}
 SEEDS = 2**31  # the widest that every server takes
-MOST_STOPS = 4
+MAX_STOPS = 4
 
 
 def _text(content: Any) -> str:
@@ -37,20 +30,20 @@ def _text(content: Any) -> str:
     return content or ""
 
 
-def _written(choice: dict[str, Any]) -> str:
-    """Reasoning goes back between its tags, as the model wrote it, so it is graded as thought."""
+def _response_text(choice: Json) -> str:
+    """Reasoning goes back between its tags, as the model wrote it, so it is graded as such."""
     if "message" not in choice:
         return _text(choice["text"])
     message = choice["message"]
     answer = _text(message.get("content"))
-    thought = _text(message.get("reasoning_content") or message.get("reasoning"))
-    if not thought:
+    reasoning = _text(message.get("reasoning_content") or message.get("reasoning"))
+    if not reasoning:
         return answer
     cut_short = not answer and choice.get("finish_reason") == "length"
-    return f"<think>{thought}" + ("" if cut_short else f"</think>{answer}")
+    return f"<think>{reasoning}" + ("" if cut_short else f"</think>{answer}")
 
 
-def _billed(usage: dict[str, Any]) -> int | None:
+def _completion_tokens(usage: Json) -> int | None:
     """Reasoning is part of `completion_tokens`, but some servers count it only in the total."""
     counts = [usage.get("completion_tokens")]
     if usage.get("total_tokens") and usage.get("prompt_tokens"):
@@ -82,25 +75,25 @@ class ServerSampler(Sampler):
         return Span("forced", text)
 
     def sample(self, requests: Sequence[SampleRequest]) -> list[Completion]:
-        flying = [self.connection.start(self._ask(request)) for request in requests]
+        futures = [self.connection.start(self._complete(request)) for request in requests]
         try:
-            return [future.result() for future in flying]
+            return [future.result() for future in futures]
         finally:
-            for future in flying:
+            for future in futures:
                 future.cancel()
 
-    async def _ask(self, request: SampleRequest) -> Completion:
+    async def _complete(self, request: SampleRequest) -> Completion:
         path = "chat/completions" if request.context[0].chat else "completions"
         read = partial(self._read, decoding=request.decoding)
         while True:
             body = self._body(request)
             try:
                 return await self.connection.post(path, body, read)
-            except Rejected as rejected:
-                if not self._adapt(body, rejected.complaint):
+            except BadRequest as error:
+                if not self._adapt(body, error.body):
                     raise
 
-    def _body(self, request: SampleRequest) -> dict[str, Any]:
+    def _body(self, request: SampleRequest) -> Json:
         decoding, chat = request.decoding, request.context[0].chat
         body = OFF | {
             "model": self.model,
@@ -117,7 +110,7 @@ class ServerSampler(Sampler):
         # A server drops the stop that it met and does not say which, or whether the model just
         # ended. A closing tag or a pause could not be put back, so it is looked for here instead.
         if stops := [stop for stop in decoding.stop if not is_closing_tag(stop)]:
-            body["stop"] = stops[:MOST_STOPS]
+            body["stop"] = stops[:MAX_STOPS]
         return {
             name: value
             for name, value in body.items()
@@ -131,9 +124,9 @@ class ServerSampler(Sampler):
             seed = stable_hash(stream, seed) % SEEDS
         return seed
 
-    def _adapt(self, body: dict[str, Any], complaint: str) -> bool:
-        """Learn from a refusal what this server does not take. False if nothing can give way."""
-        words = set(re.findall(r"\w+", complaint))
+    def _adapt(self, body: Json, message: str) -> bool:
+        """Learn from a 400 what this server does not take. False if nothing can give way."""
+        words = set(re.findall(r"\w+", message))
         if "max_completion_tokens" in words and {"max_tokens", "messages"} <= body.keys():
             self._limit_name = "max_completion_tokens"
             return True
@@ -146,19 +139,19 @@ class ServerSampler(Sampler):
     def _read(self, reply: Any, decoding: Decoding) -> Completion:
         try:
             choice = reply["choices"][0]
-            text, reason = _written(choice), choice.get("finish_reason")
-            billed = _billed(reply.get("usage") or {})
+            text, reason = _response_text(choice), choice.get("finish_reason")
+            tokens = _completion_tokens(reply.get("usage") or {})
         except (LookupError, TypeError, AttributeError, ValueError, OverflowError):
-            raise Unusable(f"answered with no completion ({reply})") from None
+            raise TransientError(f"answered with no completion ({reply})") from None
         if reason in ("error", "abort"):
-            raise Unusable(f"broke off a completion ({reason})")
-        if billed is None and not self._warned_of_usage:
+            raise TransientError(f"broke off a completion ({reason})")
+        if tokens is None and not self._warned_of_usage:
             self._warned_of_usage = True
             warn("The server does not count tokens, so they are recorded as 0.")
         if len(self.connection.key) >= SECRET_LENGTH:
             text = text.replace(self.connection.key, "[key]")
         # A cut through an emoji leaves half of it, which no file can hold.
-        span = Span("model", text.encode(errors="replace").decode(), hidden_tokens=billed or 0)
+        span = Span("model", text.encode(errors="replace").decode(), hidden_tokens=tokens or 0)
         return complete(span, decoding, ended=reason != "length")
 
 

@@ -1,4 +1,4 @@
-"""Requests to a server: a bound on how many fly, a deadline on each, retries, and no key let out.
+"""Requests to a server: bounded concurrency, a deadline on each, retries, and key redaction.
 
 They run on an event loop in a thread of its own. Only there can a request be cut off at any point,
 and the main thread stays free to grade, to write and to take Ctrl-C.
@@ -6,40 +6,40 @@ and the main thread stays free to grade, to write and to take Ctrl-C.
 
 import asyncio
 import os
-import random
 import re
 import threading
 import time
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
 from contextlib import suppress
-from datetime import UTC
-from email.utils import parsedate_to_datetime
 from typing import Any, TypeVar
 
 import httpx
+import tenacity
+import urllib3
 
 from rl.config.backends import Server
 from rl.console import warn
 from rl.core import UserError
 from rl.faults import RESUME
+from rl.runs.files import Json
 
 T = TypeVar("T")
 
 FIRST_BACKOFF, LONGEST_BACKOFF = 1.0, 60.0
 LONGEST_RETRY_AFTER = 3600
 SECRET_LENGTH = 8  # anything shorter, such as EMPTY, is a placeholder
-PASSING = (408, 409, 425, 429)
+RETRIED_STATUSES = (408, 409, 425, 429)
 
 
-class Unusable(Exception):
-    """A try that failed in a way that another try may not."""
+class TransientError(Exception):
+    """A failure that a retry may not meet again."""
 
 
-class Rejected(UserError):
-    """The server will not take the request as it is written. `complaint` is what it said."""
+class BadRequest(UserError):
+    """The server will not take the request as it is written. `body` is what it said."""
 
-    complaint = ""
+    body = ""
 
 
 def read_key(server: Server) -> str:
@@ -60,7 +60,7 @@ def read_key(server: Server) -> str:
     return key
 
 
-def without_key(text: str, key: str) -> str:
+def redact(text: str, key: str) -> str:
     """Servers echo keys: whole, cut short or escaped. So any longer piece of one goes too."""
     if not key:
         return text
@@ -79,12 +79,9 @@ def without_key(text: str, key: str) -> str:
 
 
 def retry_after(header: str) -> float:
-    """Seconds to wait, from a number of seconds or a date. 0 if it is neither."""
-    if re.fullmatch(r"\d+(\.\d+)?", header.strip()):
-        return float(header)
-    with suppress(ValueError, OverflowError):
-        date = parsedate_to_datetime(header)
-        return max(date.replace(tzinfo=date.tzinfo or UTC).timestamp() - time.time(), 0)
+    """Whole seconds to wait, from a number of seconds or a date. 0 if it is neither."""
+    with suppress(urllib3.exceptions.InvalidHeader, ValueError, OverflowError):
+        return urllib3.Retry(retry_after_max=10**9).parse_retry_after(header.partition(".")[0])
     return 0
 
 
@@ -127,46 +124,53 @@ class Connection:
             _, tasks = await asyncio.wait(tasks, timeout=0.1)
         await self._client.aclose()
 
-    async def post(self, path: str, body: dict[str, Any], read: Callable[[Any], T]) -> T:
-        """`read` takes the reply's JSON, and raises `Unusable` to have the request sent again."""
-        url, retries = f"{self.server.url}/{path}", self.server.retries
-        async with self._slots:
-            for tried in range(retries + 1):
-                while (quiet := self._quiet_until - time.monotonic()) > 0:
-                    await asyncio.sleep(quiet)
-                try:
-                    return read(await self._try(url, body))
-                except Unusable as failure:
-                    cause = self._quotable(str(failure))
-                if tried < retries:
-                    if not self._warned:
-                        self._warned = True
-                        warn(f"{url} {cause}. Such requests get up to {retries} more tries.")
-                    backoff = min(FIRST_BACKOFF * 2 ** min(tried, 16), LONGEST_BACKOFF)
-                    await asyncio.sleep(backoff * random.uniform(0.5, 1))
-        raise UserError(
-            f"{url} {cause}, on try {retries + 1} of {retries + 1}. Check the server and "
-            f"openai.url; if it is slow or busy, raise openai.timeout or lower "
-            f"openai.concurrency. {RESUME}"
+    async def post(self, path: str, body: Json, read: Callable[[Any], T]) -> T:
+        """`read` takes the reply's JSON, and raises `TransientError` to retry the request."""
+        url, tries = f"{self.server.url}/{path}", self.server.retries + 1
+        half = {"multiplier": FIRST_BACKOFF / 2, "max": LONGEST_BACKOFF / 2}
+        retrying = tenacity.AsyncRetrying(
+            retry=tenacity.retry_if_exception_type(TransientError),
+            stop=tenacity.stop_after_attempt(tries),
+            wait=tenacity.wait_exponential(**half) + tenacity.wait_random_exponential(**half),
+            before_sleep=lambda state: self._warn_once(url, state),
+            reraise=True,
         )
+        try:
+            async with self._slots:
+                return await retrying(self._try, url, body, read)
+        except TransientError as error:
+            raise UserError(
+                f"{url} {self._redacted(str(error))}, on try {tries} of {tries}. Check the server "
+                f"and openai.url; if it is slow or busy, raise openai.timeout or lower "
+                f"openai.concurrency. {RESUME}"
+            ) from None
 
-    async def _try(self, url: str, body: dict[str, Any]) -> Any:
+    def _warn_once(self, url: str, state: tenacity.RetryCallState) -> None:
+        if state.outcome and not self._warned:
+            self._warned, cause = True, self._redacted(str(state.outcome.exception()))
+            warn(f"{url} {cause}. Such requests get up to {self.server.retries} more tries.")
+
+    async def _try(self, url: str, body: Json, read: Callable[[Any], T]) -> T:
+        while (quiet := self._quiet_until - time.monotonic()) > 0:
+            await asyncio.sleep(quiet)
         try:
             async with asyncio.timeout(self.server.timeout):
                 reply = await self._client.post(url, json=body)
         except TimeoutError:
-            raise Unusable(f"gave no whole reply in {self.server.timeout:g} s") from None
+            raise TransientError(f"gave no whole reply in {self.server.timeout:g} s") from None
         except httpx.HTTPError as error:
-            raise Unusable(f"could not be reached ({type(error).__name__}: {error})") from None
-        if reply.status_code in PASSING or reply.is_server_error:
+            raise TransientError(
+                f"could not be reached ({type(error).__name__}: {error})"
+            ) from None
+        if reply.status_code in RETRIED_STATUSES or reply.is_server_error:
             self._hold_back(url, retry_after(reply.headers.get("Retry-After", "")))
-            raise Unusable(f"answered {reply.status_code} ({reply.text})")
+            raise TransientError(f"answered {reply.status_code} ({reply.text})")
         if not reply.is_success:
-            raise self._refusal(url, reply)
+            raise self._api_error(url, reply)
         try:
-            return reply.json()
+            return read(reply.json())
         except ValueError:
-            raise Unusable(f"answered with no JSON ({reply.text})") from None
+            raise TransientError(f"answered with no JSON ({reply.text})") from None
 
     def _hold_back(self, url: str, seconds: float) -> None:
         if seconds > LONGEST_RETRY_AFTER:
@@ -175,22 +179,22 @@ class Connection:
             )
         self._quiet_until = max(self._quiet_until, time.monotonic() + seconds)
 
-    def _refusal(self, url: str, reply: httpx.Response) -> UserError:
+    def _api_error(self, url: str, reply: httpx.Response) -> UserError:
         status = reply.status_code
         if status in (401, 403):  # their text quotes the key, often masked in some way of its own
             fix = "Check the key in" if self.key else "Export an API key, and name its variable in"
             return UserError(f"{url} refused access ({status}). {fix} openai.key_env.")
-        said = f"{url} answered {status} ({self._quotable(reply.text)})."
+        message = f"{url} answered {status} ({self._redacted(reply.text)})."
         if status not in (400, 422):
             return UserError(
-                f"{said} Check model, and openai.url, which often ends in /v1. A server with chat "
-                f"alone needs prompt.style=chat. {RESUME}"
+                f"{message} Check model, and openai.url, which often ends in /v1. A server with "
+                f"chat alone needs prompt.style=chat. {RESUME}"
             )
-        rejected = Rejected(f"{said} Change the setting that it names. {RESUME}")
-        rejected.complaint = reply.text
-        return rejected
+        error = BadRequest(f"{message} Change the setting that it names. {RESUME}")
+        error.body = reply.text
+        return error
 
-    def _quotable(self, text: str) -> str:
+    def _redacted(self, text: str) -> str:
         """The key goes before the cut, which could leave a piece too short to know."""
-        line = " ".join(without_key(text[:10_000], self.key).split())
+        line = " ".join(redact(text[:10_000], self.key).split())
         return line if len(line) <= 400 else f"{line[:400]}..."

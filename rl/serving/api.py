@@ -17,7 +17,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from rewards.thinking import opened_tag
-from rl.backends.openai_http import Rejected
+from rl.backends.openai_http import BadRequest
 from rl.config.recipe import Serve
 from rl.console import warn
 from rl.core import Rollout, StreamCallback, UserError
@@ -71,8 +71,8 @@ class Ticket:
                     raise ClientDisconnect
                 news, self.news = self.news, {}
                 for index, each in news.items():
-                    if isinstance(each, Rejected):  # by the server behind this one
-                        raise Refusal(each.complaint)
+                    if isinstance(each, BadRequest):  # by the server behind this one
+                        raise Refusal(each.body)
                     if isinstance(each, Exception):
                         warn(f"A request failed: {type(each).__name__}: {each}")
                         raise Refusal("The model failed. The server's log says why.", 500)

@@ -70,7 +70,7 @@ def serve(monkeypatch):
     server.server_close()
 
 
-def ask(server, prompt="1 + 1 =", seeds=(0,), decoding=None, **settings):
+def sample(server, prompt="1 + 1 =", seeds=(0,), decoding=None, **settings):
     with closing(ServerSampler("m", Server(url=server.url, **settings))) as sampler:
         context = (sampler.prompt(prompt),)
         return sampler.sample(
@@ -86,17 +86,17 @@ def words(server, out, *more):
 
 
 def test_samples_have_their_own_requests_and_seeds_within_the_bound(serve):
-    flying, most = [], []
+    in_flight, most = [], []
 
     def answer(body, request):
-        flying.append(1)
-        most.append(len(flying))
+        in_flight.append(1)
+        most.append(len(in_flight))
         time.sleep(0.05)
-        flying.pop()
+        in_flight.pop()
         return completion(str(body["seed"]))
 
     server = serve(answer)
-    replies = ask(server, seeds=[7 + 2**31 * i for i in range(12)], concurrency=3)
+    replies = sample(server, seeds=[7 + 2**31 * i for i in range(12)], concurrency=3)
     assert len({reply.span.text for reply in replies}) == 12
     assert max(most) == 3
     assert all("n" not in body and body["top_k"] == body["min_p"] == 0 for body in server.seen)
@@ -111,7 +111,7 @@ def test_a_trickle_of_bytes_meets_the_deadline(serve):
 
     server = serve(trickle)
     with pytest.raises(UserError, match=r"no whole reply in 0\.3 s, on try 2 of 2"):
-        ask(server, timeout=0.3, retries=1)
+        sample(server, timeout=0.3, retries=1)
 
 
 @pytest.mark.parametrize("header", [lambda: "1", lambda: formatdate(time.time() + 2, usegmt=True)])
@@ -121,16 +121,16 @@ def test_retry_after_holds_back_every_request(serve, header):
             (429, "", ("Retry-After", header())) if request.number == 1 else completion()
         )
     )
-    assert len(ask(server, seeds=[0, 1], concurrency=1)) == 2
+    assert len(sample(server, seeds=[0, 1], concurrency=1)) == 2
     assert server.seen[1]["at"] - server.seen[0]["at"] >= 0.95
 
 
 def test_a_wait_of_hours_stops_the_run(serve):
     with pytest.raises(UserError, match=r"24\.0 hours"):
-        ask(serve(lambda *_: (429, "", ("Retry-After", "86400"))))
+        sample(serve(lambda *_: (429, "", ("Retry-After", "86400"))))
 
 
-def test_broken_replies_are_asked_for_again_and_an_empty_one_is_a_sample(serve):
+def test_broken_replies_are_retried_and_an_empty_one_is_a_sample(serve):
     replies = [
         None,
         (503, "busy", ("Retry-After", "soon")),
@@ -140,7 +140,7 @@ def test_broken_replies_are_asked_for_again_and_an_empty_one_is_a_sample(serve):
         completion("1", "abort"),
         completion(None),
     ]
-    (reply,) = ask(serve(lambda _, request: replies[request.number - 1]))
+    (reply,) = sample(serve(lambda _, request: replies[request.number - 1]))
     assert (reply.span.text, reply.finish, reply.span.length) == ("", "stop", 3)
 
 
@@ -159,16 +159,16 @@ def test_broken_replies_are_asked_for_again_and_an_empty_one_is_a_sample(serve):
         ),
     ],
 )
-def test_reasoning_is_kept_apart_and_billed(serve, reply, text, finish, tokens):
+def test_reasoning_is_kept_apart_and_counted(serve, reply, text, finish, tokens):
     server = serve(lambda *_: reply)
-    (got,) = ask(server, CHAT)
+    (got,) = sample(server, CHAT)
     assert (got.span.text, got.finish, got.span.length) == (text, finish, tokens)
     assert server.seen[0]["path"] == "/v1/chat/completions"
 
 
 def test_a_closing_tag_stays_in_the_text(serve):
     server = serve(lambda *_: completion("<answer>2</answer> and so on", "length"))
-    (reply,) = ask(server, decoding=Decoding(8, stop=("</answer>", "User:")))
+    (reply,) = sample(server, decoding=Decoding(8, stop=("</answer>", "User:")))
     assert (reply.span.text, reply.finish) == ("<answer>2</answer>", "stop")
     assert server.seen[0]["stop"] == ["User:"]
 
@@ -181,10 +181,10 @@ def test_only_what_leaves_the_samples_alone_gives_way_to_a_strict_server(serve):
         return (400, f"Unknown parameter: '{min(unknown)}'.") if unknown else completion()
 
     server = serve(strict)
-    assert len(ask(server, CHAT, seeds=range(4))) == 4
+    assert len(sample(server, CHAT, seeds=range(4))) == 4
     assert server.seen[-1]["max_completion_tokens"] == 8
     with pytest.raises(UserError, match="Unknown parameter: 'top_k'"):
-        ask(server, CHAT, decoding=Decoding(8, top_k=5))
+        sample(server, CHAT, decoding=Decoding(8, top_k=5))
 
 
 @pytest.mark.parametrize("status", [200, 400, 401, 404, 500])
@@ -208,7 +208,7 @@ def test_an_echoed_key_reaches_no_file_or_message(serve, tmp_path, capfd, status
 
 
 @pytest.mark.parametrize(
-    ("word", "complaint"),
+    ("word", "message"),
     [
         ("openai.url=http://me:hunter22@127.0.0.1/v1", "has a user, a password or a query"),
         ("openai.url=http://127.0.0.1/v1?key=hunter22", "has a user, a password or a query"),
@@ -218,10 +218,10 @@ def test_an_echoed_key_reaches_no_file_or_message(serve, tmp_path, capfd, status
         ("openai.key_env=HUNTER22", "empty or not set"),
     ],
 )
-def test_bad_settings_are_refused_without_echo(serve, tmp_path, word, complaint):
-    with pytest.raises(UserError, match=complaint) as refusal:
+def test_bad_settings_are_refused_without_echo(serve, tmp_path, word, message):
+    with pytest.raises(UserError, match=message) as error:
         eval_recipe(load_recipe(None, words(serve(None), tmp_path, word)))
-    assert "hunter22" not in str(refusal.value).lower()
+    assert "hunter22" not in str(error.value).lower()
 
 
 def test_a_run_cannot_use_a_server(serve, tmp_path):
