@@ -58,9 +58,9 @@ def attend_to_ancestors(trie: Trie, device: torch.device) -> Attend:
     end = torch.as_tensor(trie.end, device=device)
     blocks = []
     for start in range(0, len(trie), size):
-        own = np.arange(start, min(start + size, len(trie)))
+        block = np.arange(start, min(start + size, len(trie)))
         ancestors = np.flatnonzero(trie.end[:start] > start)
-        keys = torch.as_tensor(np.concatenate([ancestors, own]), device=device)
+        keys = torch.as_tensor(np.concatenate([ancestors, block]), device=device)
         queries = keys[len(ancestors) :, None]
         blocks.append((keys, (keys <= queries) & (queries < end[keys])))
 

@@ -1,4 +1,4 @@
-"""The keys and values of one wave of sampling: each prompt once, and a row for each live branch."""
+"""The KV cache of one batch of sampling: each prompt once, and a row for each live branch."""
 
 import numpy as np
 import torch
@@ -9,17 +9,17 @@ from rl.engine.kernels import partial_attention
 from rl.engine.trie import Trie
 
 
-def _seating(prompt: np.ndarray, prompts: int, heads: int) -> tuple[np.ndarray, np.ndarray]:
-    """Seats the rows in a grid by prompt, so that a prompt's keys are read once for all its rows.
+def _grid_indices(prompt: np.ndarray, prompts: int, heads: int) -> tuple[np.ndarray, np.ndarray]:
+    """Puts the rows in a grid by prompt, so that a prompt's keys are read once for all its rows.
 
-    Returns flat indices from (row, head) to (prompt, head, seat), and back.
+    Returns flat indices from (row, head) to (prompt, head, slot), and back.
     """
     order = np.argsort(prompt, kind="stable")
-    seat = np.empty(len(prompt), np.int64)
-    seat[order] = np.arange(len(prompt)) - np.searchsorted(prompt[order], prompt[order])
-    seats = int(seat.max()) + 1
-    to_rows = (prompt[:, None] * heads + np.arange(heads)) * seats + seat[:, None]
-    to_grid = np.zeros(prompts * heads * seats, np.int64)
+    slot = np.empty(len(prompt), np.int64)
+    slot[order] = np.arange(len(prompt)) - np.searchsorted(prompt[order], prompt[order])
+    slots = int(slot.max()) + 1
+    to_rows = (prompt[:, None] * heads + np.arange(heads)) * slots + slot[:, None]
+    to_grid = np.zeros(prompts * heads * slots, np.int64)
     to_grid[to_rows.ravel()] = np.arange(to_rows.size)
     return to_grid, to_rows
 
@@ -60,11 +60,11 @@ class TreeCache:
     def fork(self, parent: np.ndarray) -> np.ndarray:
         """Give a row to each new branch, given its parent's row, moving as few rows as can be."""
         row = np.full(len(parent), -1)
-        heirs = np.unique(parent, return_index=True)[1]
-        heirs = heirs[parent[heirs] < len(parent)]
-        row[heirs] = parent[heirs]
+        first_children = np.unique(parent, return_index=True)[1]
+        first_children = first_children[parent[first_children] < len(parent)]
+        row[first_children] = parent[first_children]
         moved = row < 0
-        row[moved] = np.setdiff1d(np.arange(len(parent)), row[heirs])
+        row[moved] = np.setdiff1d(np.arange(len(parent)), row[first_children])
         if self.length and moved.any():
             source, target = (torch.as_tensor(x[moved], device=self.device) for x in (parent, row))
             for layer in self.branches[..., : self.length, :]:
@@ -77,7 +77,7 @@ class TreeCache:
         self.length += 1
         to_grid, to_rows = (
             torch.as_tensor(x.ravel(), device=self.device)
-            for x in _seating(prompt, len(self.nodes), heads)
+            for x in _grid_indices(prompt, len(self.nodes), heads)
         )
 
         def attend(layer: int, q: Tensor, k: Tensor, v: Tensor, scale: float | None) -> Tensor:
@@ -88,16 +88,16 @@ class TreeCache:
             values[:, :, position] = v[0].transpose(0, 1)
             # The query heads that share a key head act as several queries of that one head.
             query = q[0].transpose(0, 1).reshape(rows, heads, -1, dim)
-            own, own_mass = partial_attention(query, keys, values, None, scale)
-            seated = (
+            branch, branch_mass = partial_attention(query, keys, values, None, scale)
+            gridded = (
                 query.flatten(0, 1).index_select(0, to_grid).view(len(self.nodes), heads, -1, dim)
             )
             keys, values = self.shared[layer]
             shared, shared_mass = (
                 x.reshape(len(to_grid), -1).index_select(0, to_rows).view(*query.shape[:3], -1)
-                for x in partial_attention(seated, keys, values, self.padding, scale)
+                for x in partial_attention(gridded, keys, values, self.padding, scale)
             )
-            merged = shared.lerp_(own, (own_mass - shared_mass).sigmoid_().to(own.dtype))
+            merged = shared.lerp_(branch, (branch_mass - shared_mass).sigmoid_().to(branch.dtype))
             return merged.view(1, rows, -1, dim).transpose(1, 2)
 
         return attend

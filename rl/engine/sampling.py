@@ -24,7 +24,7 @@ Leaving = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 @dataclass(frozen=True)
 class Drawn:
-    """What a wave drew, one sample a row. A row is padding beyond its length."""
+    """What a batch drew, one sample a row. A row is padding beyond its length."""
 
     tokens: np.ndarray
     logprobs: np.ndarray

@@ -1,4 +1,4 @@
-"""The stock path: transformers' `generate` and a plain forward pass, for any causal model."""
+"""The HF fallback: transformers' `generate` and a plain forward pass, for any causal model."""
 
 from collections.abc import Sequence
 from typing import Any
