@@ -1,4 +1,4 @@
-"""Stand-ins for a model and a reward model, for tests of what a strategy asks and chooses."""
+"""Stand-ins for a model and a reward model, for tests of what a strategy requests and chooses."""
 
 from rl.backends.stops import complete
 from rl.config.strategy import Strategy
@@ -39,7 +39,7 @@ class Scripted(Sampler):
         return complete(span("model", drawn), decoding, ended=drawn == whole)
 
 
-class Rater:
+class ScriptedRewardModel:
     separator, parameters = "\n", 1
 
     def __init__(self, score, labels="outcome"):
@@ -53,8 +53,12 @@ class Rater:
         ]
 
 
-def attempt(model, rater=None, max_tokens=200, cap=None, problem="Q", **keys):
-    settings = Strategy(reward_model="rater" if rater else None, cue="<answer>", **keys)
+def attempt(model, reward_model=None, max_tokens=200, cap=None, problem="Q", **keys):
+    settings = Strategy(
+        reward_model="reward_model" if reward_model else None, cue="<answer>", **keys
+    )
     prompt = model.prompt(f"{problem}\n")
-    ask = StrategyContext(problem, prompt, Decoding(max_tokens), 0, model, settings, rater)
-    return run_attempts([start_attempt(ask, cap)], model, rater)[0]
+    context = StrategyContext(
+        problem, prompt, Decoding(max_tokens), 0, model, settings, reward_model
+    )
+    return run_attempts([start_attempt(context, cap)], model, reward_model)[0]

@@ -1,10 +1,10 @@
-"""The routes. Requests are read and checked here, and worked on at the desk."""
+"""The routes. Requests are read and checked here, and run by the scheduler."""
 
 import asyncio
 import hmac
 import json
 import time
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -21,61 +21,61 @@ from rl.backends.openai_http import BadRequest
 from rl.config.recipe import Serve
 from rl.console import warn
 from rl.core import Rollout, StreamCallback, UserError
-from rl.serving.bill import bill_of
-from rl.serving.desk import Busy, Desk, Job
-from rl.serving.orders import ChatOrder, Order, Refusal, TextOrder
-from rl.serving.replies import Json, Reply, usage
+from rl.runs.files import Json
+from rl.serving.protocol import ApiError, ChatRequest, CompletionRequest, TextRequest
+from rl.serving.replies import Reply, usage
+from rl.serving.scheduler import QueuedAttempt, Scheduler
 from rl.strategies import check_continuation, start_attempt
 from rl.strategies.context import StrategyContext
 
 
 @dataclass
-class Ticket:
-    """Carries a request's news from the desk's thread. Only each choice's latest is kept, so a
-    slow reader costs no memory."""
+class RequestHandle:
+    """Carries a request's updates from the scheduler's thread. Only each choice's latest is kept,
+    so a slow reader costs no memory."""
 
     loop: asyncio.AbstractEventLoop
-    news: dict[int, str | Rollout | Exception] = field(default_factory=dict)
+    updates: dict[int, str | Rollout | Exception] = field(default_factory=dict)
     changed: asyncio.Event = field(default_factory=asyncio.Event)
     is_cancelled: bool = False
 
-    def tell(self, index: int, news: str | Rollout | Exception) -> None:
+    def publish(self, index: int, update: str | Rollout | Exception) -> None:
         def note() -> None:
-            self.news[index] = news
+            self.updates[index] = update
             self.changed.set()
 
         with suppress(RuntimeError):  # the server has shut down
             self.loop.call_soon_threadsafe(note)
 
-    def job(self, index: int, ask: StrategyContext, order: Order) -> Job:
-        tell = partial(self.tell, index)
-        stream = StreamCallback(lambda: self.is_cancelled, tell if order.stream else None)
-        start = partial(start_attempt, replace(ask, stream=stream), order.cap)
-        return Job(start, tell, stream.is_cancelled)
+    def attempt(
+        self, index: int, context: StrategyContext, request: CompletionRequest
+    ) -> QueuedAttempt:
+        publish = partial(self.publish, index)
+        stream = StreamCallback(lambda: self.is_cancelled, publish if request.stream else None)
+        start = partial(start_attempt, replace(context, stream=stream), request.cap)
+        return QueuedAttempt(start, publish, stream.is_cancelled)
 
-    async def watch(self, request: Request) -> None:
-        while (await request.receive())["type"] != "http.disconnect":
+    async def watch(self, http: Request) -> None:
+        while (await http.receive())["type"] != "http.disconnect":
             pass
         self.is_cancelled = True
         self.changed.set()
 
-    async def follow(
-        self, request: Request, choices: int
-    ) -> AsyncIterator[tuple[int, str | Rollout]]:
-        watcher = asyncio.create_task(self.watch(request))
+    async def follow(self, http: Request, choices: int) -> AsyncIterator[tuple[int, str | Rollout]]:
+        watcher = asyncio.create_task(self.watch(http))
         try:
             while choices:
                 await self.changed.wait()
                 self.changed.clear()
                 if self.is_cancelled:
                     raise ClientDisconnect
-                news, self.news = self.news, {}
-                for index, each in news.items():
+                updates, self.updates = self.updates, {}
+                for index, each in updates.items():
                     if isinstance(each, BadRequest):  # by the server behind this one
-                        raise Refusal(each.body)
+                        raise ApiError(each.body)
                     if isinstance(each, Exception):
                         warn(f"A request failed: {type(each).__name__}: {each}")
-                        raise Refusal("The model failed. The server's log says why.", 500)
+                        raise ApiError("The model failed. The server's log says why.", 500)
                     choices -= isinstance(each, Rollout)
                     yield index, each
         finally:
@@ -88,44 +88,46 @@ def _json(body: Json, status: int = 200) -> Response:
     return Response(json.dumps(body), status, headers, "application/json")
 
 
-async def _read_order(request: Request, kind: type[Order], most: int) -> Order:
+async def _read_request(
+    http: Request, kind: type[CompletionRequest], max_bytes: int
+) -> CompletionRequest:
     body = bytearray()
-    async for chunk in request.stream():
+    async for chunk in http.stream():
         body += chunk
-        if len(body) > most:
-            raise Refusal(f"The request is over {most} bytes. Shorten it.", 413)
+        if len(body) > max_bytes:
+            raise ApiError(f"The request is over {max_bytes} bytes. Shorten it.", 413)
     try:
         return kind.model_validate_json(body)
     except ValidationError as failure:
         error = failure.errors()[0]
         param = ".".join(map(str, error["loc"]))
-        raise Refusal(f"{param or 'The body'}: {error['msg']}.", param=param) from None
+        raise ApiError(f"{param or 'The body'}: {error['msg']}.", param=param) from None
 
 
 def _key_check(key: str | None) -> Callable[[Request], None]:
-    def check(request: Request) -> None:
-        scheme, _, given = request.headers.get("authorization", "").partition(" ")
+    def check(http: Request) -> None:
+        scheme, _, given = http.headers.get("authorization", "").partition(" ")
         matches = hmac.compare_digest(given.encode("latin-1"), (key or "").encode())
         if key and not (matches and scheme.lower() == "bearer"):
             message = "The API key is wrong or missing. Send it as `Authorization: Bearer KEY`."
-            raise Refusal(message, 401, code="invalid_api_key")
+            raise ApiError(message, 401, code="invalid_api_key")
 
     return check
 
 
-async def _refuse(request: Request, error: Exception) -> Response:
+async def _error_response(http: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
-        error = Refusal(f"{error.detail}: {request.method} {request.url.path}", error.status_code)
+        error = ApiError(f"{error.detail}: {http.method} {http.url.path}", error.status_code)
     elif isinstance(error, UserError | ClientDisconnect):
-        error = Refusal(str(error))
-    elif not isinstance(error, Refusal):
-        error = Refusal("The server failed. Its log says why.", 500)
+        error = ApiError(str(error))
+    elif not isinstance(error, ApiError):
+        error = ApiError("The server failed. Its log says why.", 500)
     return _json(error.body, error.status)
 
 
 @dataclass(frozen=True)
 class Api:
-    desk: Desk
+    scheduler: Scheduler
     name: str
     settings: Serve
     started: int = field(default_factory=lambda: int(time.time()))
@@ -133,78 +135,72 @@ class Api:
     def describe(self, name: str | None) -> Json:
         if name not in (None, self.name):
             message = f"There is no model {name!r} here. This server has {self.name!r}."
-            raise Refusal(message, 404, "model", "model_not_found")
+            raise ApiError(message, 404, "model", "model_not_found")
         return {"id": self.name, "object": "model", "created": self.started, "owned_by": "rlvr-lab"}
 
-    def _submit(self, order: Order, asks: Sequence[StrategyContext]) -> Ticket:
-        if order.n > self.desk.capacity:
-            raise Refusal(f"n is above this server's {self.desk.capacity}. Lower it.", param="n")
-        ticket = Ticket(asyncio.get_running_loop())
-        try:
-            self.desk.submit([ticket.job(index, ask, order) for index, ask in enumerate(asks)])
-        except Busy:
-            raise Refusal(
-                "The queue is full. Try again.", 429, code="rate_limit_exceeded"
-            ) from None
-        return ticket
+    def _submit(self, attempts: list[QueuedAttempt]) -> None:
+        if len(attempts) > (capacity := self.scheduler.capacity):
+            raise ApiError(f"n is above this server's {capacity}. Lower it.", param="n")
+        if not self.scheduler.submit(attempts):
+            raise ApiError("The queue is full. Try again.", 429, code="rate_limit_exceeded")
 
-    def _usage(self, rollouts: Sequence[Rollout]) -> Json:
-        return {"usage": usage([bill_of(each, self.desk.harness.sampler) for each in rollouts])}
-
-    async def complete(self, request: Request, kind: type[Order]) -> Response:
-        order = await _read_order(request, kind, self.settings.max_bytes)
-        self.describe(order.model)
-        asks = await asyncio.to_thread(order.asks, self.desk.harness, self.settings)
-        check_continuation(asks[0])
-        if asks[0].settings.forces:
-            asks[0].sampler.forced("")  # a latent model refuses, and here that is the client's 400
-        shows = self.settings.reasoning and order.include_reasoning
-        reply = Reply(self.name, kind is ChatOrder, shows, opened_tag(asks[0].prompt.text))
-        news = self._submit(order, asks).follow(request, order.n)
-        if order.stream:
-            return StreamingResponse(
-                self._events(order, reply, news), media_type="text/event-stream"
-            )
-        done = {index: each async for index, each in news if isinstance(each, Rollout)}
+    async def complete(self, http: Request, kind: type[CompletionRequest]) -> Response:
+        request = await _read_request(http, kind, self.settings.max_bytes)
+        self.describe(request.model)
+        contexts = await asyncio.to_thread(request.contexts, self.scheduler.harness, self.settings)
+        check_continuation(contexts[0])
+        if contexts[0].settings.forces:
+            contexts[0].sampler.forced("")  # a latent model refuses, as the client's 400
+        shows = self.settings.reasoning and request.include_reasoning
+        reply = Reply(self.name, kind is ChatRequest, shows, opened_tag(contexts[0].prompt.text))
+        handle = RequestHandle(asyncio.get_running_loop())
+        self._submit([handle.attempt(at, each, request) for at, each in enumerate(contexts)])
+        updates = handle.follow(http, request.n)
+        if request.stream:
+            events = self._events(request, reply, updates)
+            return StreamingResponse(events, media_type="text/event-stream")
+        done = {index: each async for index, each in updates if isinstance(each, Rollout)}
         choices = [reply.whole(at, done[at].text, done[at].finish) for at in sorted(done)]
-        return _json(reply.envelope(choices) | self._usage(list(done.values())))
+        return _json(reply.envelope(choices) | usage(done.values(), contexts[0].sampler))
 
-    async def _events(self, order: Order, reply: Reply, news: Any) -> AsyncIterator[str]:
+    async def _events(
+        self, request: CompletionRequest, reply: Reply, updates: Any
+    ) -> AsyncIterator[str]:
         def event(body: Json) -> str:
             return f"data: {json.dumps(body)}\n\n"
 
-        done = []
+        done, sampler = [], self.scheduler.harness.sampler
         try:
-            async with aclosing(news):
-                async for index, each in news:
-                    text, finish = (
-                        (each, None) if isinstance(each, str) else (each.text, each.finish)
-                    )
-                    done += [each] if finish else []
+            async with aclosing(updates):
+                async for index, each in updates:
+                    text, finish = each, None
+                    if isinstance(each, Rollout):
+                        text, finish = each.text, each.finish
+                        done.append(each)
                     if chunk := reply.chunk(index, text, finish):
                         yield event(chunk)
         except ClientDisconnect:
             return
-        except Refusal as refusal:
-            yield event(refusal.body)
+        except ApiError as error:
+            yield event(error.body)
             return
-        if order.stream_options.include_usage:
-            yield event(reply.envelope([], streamed=True) | self._usage(done))
+        if request.stream_options.include_usage:
+            yield event(reply.envelope([], streamed=True) | usage(done, sampler))
         yield "data: [DONE]\n\n"
 
 
 def make_app(api: Api, key: str | None) -> FastAPI:
     app = FastAPI(openapi_url=None, dependencies=[Depends(_key_check(key))])
-    for kind in (Refusal, HTTPException, UserError, ClientDisconnect, Exception):
-        app.add_exception_handler(kind, _refuse)
+    for kind in (ApiError, HTTPException, UserError, ClientDisconnect, Exception):
+        app.add_exception_handler(kind, _error_response)
 
     @app.post("/v1/chat/completions")
-    async def chat(request: Request) -> Response:
-        return await api.complete(request, ChatOrder)
+    async def chat(http: Request) -> Response:
+        return await api.complete(http, ChatRequest)
 
     @app.post("/v1/completions")
-    async def text(request: Request) -> Response:
-        return await api.complete(request, TextOrder)
+    async def text(http: Request) -> Response:
+        return await api.complete(http, TextRequest)
 
     @app.get("/v1/models")
     async def models() -> Response:

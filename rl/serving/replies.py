@@ -2,29 +2,26 @@
 
 import secrets
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
-from rl.serving.bill import Bill
+from rl.core import Rollout, Sampler
+from rl.runs.files import Json
+from rl.strategies.usage import usage_of
 from rl.streams import bare_answer, split_thinking
 
-Json = dict[str, Any]
 # vLLM's name for the reasoning, and DeepSeek's.
 REASONING_KEYS = ("reasoning", "reasoning_content")
 
 
-def usage(bills: Sequence[Bill]) -> Json:
-    prompt, completion = bills[0].prompt, sum(bill.completion for bill in bills)
-    known = [bill.reasoning for bill in bills if bill.reasoning is not None]
-    return {
-        "prompt_tokens": prompt,
-        "completion_tokens": completion,
-        "total_tokens": prompt + completion,
-        "completion_tokens_details": {
-            "reasoning_tokens": sum(known) if len(known) == len(bills) else None
-        },
-    }
+def usage(rollouts: Iterable[Rollout], sampler: Sampler) -> Json:
+    usages = [usage_of(rollout, sampler) for rollout in rollouts]
+    prompt, completion = usages[0].prompt, sum(each.completion for each in usages)
+    known = [each.reasoning for each in usages if each.reasoning is not None]
+    details = {"reasoning_tokens": sum(known) if len(known) == len(usages) else None}
+    counts = {"prompt_tokens": prompt, "completion_tokens": completion}
+    totals = {"total_tokens": prompt + completion, "completion_tokens_details": details}
+    return {"usage": counts | totals}
 
 
 @dataclass

@@ -9,8 +9,8 @@ from importlib.util import find_spec
 from rl.config.recipe import Recipe, Serve
 from rl.console import say, warn
 from rl.core import UserError
-from rl.serving.desk import Desk
 from rl.serving.model import open_model
+from rl.serving.scheduler import Scheduler
 
 SECONDS_TO_FINISH = 5
 
@@ -49,8 +49,8 @@ def serve(recipe: Recipe, port: int) -> None:
         host, port = listening.getsockname()[:2]
         if not (key or ipaddress.ip_address(host).is_loopback):
             warn(f"Anyone who can reach {host} can use the model. Set serve.key_env.")
-        with closing(Desk(harness, settings.batch, settings.queue)) as desk:
-            app = make_app(Api(desk, name, settings), key)
+        with closing(Scheduler(harness, settings.batch, settings.queue)) as scheduler:
+            app = make_app(Api(scheduler, name, settings), key)
             config = uvicorn.Config(
                 app, log_level="warning", timeout_graceful_shutdown=SECONDS_TO_FINISH
             )
@@ -58,7 +58,7 @@ def serve(recipe: Recipe, port: int) -> None:
             print(f"http://{f'[{host}]' if ':' in host else host}:{port}/v1", flush=True)
             server = uvicorn.Server(config)
             # A server that can only fail should end, so that whatever watches it starts another.
-            desk.on_loss = lambda: setattr(server, "should_exit", True)
+            scheduler.on_loss = lambda: setattr(server, "should_exit", True)
             server.run([listening])
-            if desk.lost:
-                raise desk.lost
+            if scheduler.lost:
+                raise scheduler.lost

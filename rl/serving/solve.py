@@ -1,4 +1,4 @@
-"""One problem: the reasoning as it is written, then the answer and the bill."""
+"""One problem: the reasoning as it is written, then the answer and the token usage."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -7,10 +7,10 @@ from typing import Any
 from rl.config.recipe import Recipe
 from rl.console import printable, say, stderr, warn
 from rl.core import Problem, StreamCallback, UserError, stable_hash
-from rl.serving.bill import Bill, bill_of
 from rl.serving.model import open_model
 from rl.strategies import start_attempt
 from rl.strategies.scheduler import run_attempts
+from rl.strategies.usage import TokenUsage, usage_of
 from rl.streams import bare_answer, split_thinking
 
 
@@ -30,17 +30,17 @@ class Echo:
         self.reasoning, self.answer = reasoning, answer
 
 
-def _itemised(bill: Bill, notes: Mapping[str, Any]) -> str:
-    rated, calls = notes.get("rated_tokens"), notes.get("calls")
-    parts = [f"{bill.prompt:,} of prompt"] if bill.prompt else []
-    if bill.reasoning is None:
-        parts.append(f"{bill.completion:,} of reasoning and answer")
+def _itemised(usage: TokenUsage, notes: Mapping[str, Any]) -> str:
+    scored, calls = notes.get("rated_tokens"), notes.get("calls")
+    parts = [f"{usage.prompt:,} of prompt"] if usage.prompt else []
+    if usage.reasoning is None:
+        parts.append(f"{usage.completion:,} of reasoning and answer")
     else:
         parts += [
-            f"{bill.reasoning:,} of reasoning",
-            f"{bill.completion - bill.reasoning:,} of answer",
+            f"{usage.reasoning:,} of reasoning",
+            f"{usage.completion - usage.reasoning:,} of answer",
         ]
-    parts += [f"{rated:,} read by the reward model"] if rated else []
+    parts += [f"{scored:,} read by the reward model"] if scored else []
     return f"Tokens: {', '.join(parts)}." + (f" Calls: {calls:,}." if calls else "")
 
 
@@ -49,17 +49,17 @@ def solve(recipe: Recipe, problem: str) -> None:
         prompt, echo = harness.prompt(Problem("", problem, "")), Echo()
         if prompt != replace(harness, truncates=False).prompt(Problem("", problem, "")):
             warn("Only the problem's end fits. To read all of it, set strategy.name=recursive.")
-        if (context := harness.sampler.context_length) and prompt.length >= context:
+        if (window := harness.sampler.context_length) and prompt.length >= window:
             raise UserError(
-                f"The prompt has {prompt.length} tokens, and the model reads {context}. "
+                f"The prompt has {prompt.length} tokens, and the model reads {window}. "
                 "Shorten it, or set strategy.name=recursive."
             )
-        ask = harness.ask(problem, prompt, stable_hash(recipe.seed, "solve"))
-        stream = StreamCallback(lambda: False, lambda text: echo.show(ask.response(text)))
-        attempt = start_attempt(replace(ask, stream=stream))
+        context = harness.ask(problem, prompt, stable_hash(recipe.seed, "solve"))
+        stream = StreamCallback(lambda: False, lambda text: echo.show(context.response(text)))
+        attempt = start_attempt(replace(context, stream=stream))
         (rollout,) = run_attempts([attempt], harness.sampler, harness.reward_model)
-        echo.show(ask.response(rollout.text), finished=True)
+        echo.show(context.response(rollout.text), finished=True)
         if rollout.finish == "length":
             other = "turns" if harness.strategy.uses_tools else "max_thinking"
             warn(f"It ran out of room. Raise sampling.max_tokens, or set strategy.{other}.")
-        say(_itemised(bill_of(rollout, harness.sampler), rollout.notes))
+        say(_itemised(usage_of(rollout, harness.sampler), rollout.notes))

@@ -1,7 +1,7 @@
-"""Controllers at test time. One scheduler drives them all.
+"""Strategies for test-time compute. One scheduler drives them all.
 
 A strategy is a generator from a `StrategyContext` to a `Rollout`. To ship one, list it in
-`STRATEGIES`, and give its name to `rl.config.strategy`. `custom` runs users' own.
+`STRATEGIES`, and give its name to `rl.config.strategy`. `custom` runs a user's plugin.
 """
 
 from collections.abc import Callable
@@ -9,14 +9,13 @@ from collections.abc import Callable
 from rl.core import Attempt, UserError
 from rl.strategies import program, react, recursive
 from rl.strategies.beam import beam
-from rl.strategies.best_of_n import best_of_n, weighted
 from rl.strategies.context import StrategyContext
-from rl.strategies.custom import own
+from rl.strategies.custom import custom
 from rl.strategies.optimal import optimal
+from rl.strategies.parallel import best_of_n, vote, weighted
 from rl.strategies.revise import revise
 from rl.strategies.single import single
 from rl.strategies.usage import with_usage
-from rl.strategies.vote import vote
 
 STRATEGIES: dict[str, Callable[[StrategyContext], Attempt]] = {
     "single": single,
@@ -32,16 +31,15 @@ STRATEGIES: dict[str, Callable[[StrategyContext], Attempt]] = {
 }
 
 
-def check_continuation(ask: StrategyContext) -> None:
-    is_closed_turn = ask.prompt.chat and not ask.prompt.text
-    if is_closed_turn and (ask.settings.forces or ask.settings.uses_beams):
+def check_continuation(context: StrategyContext) -> None:
+    if not context.can_continue and (context.settings.forces or context.settings.uses_beams):
         raise UserError(
             "A limit on thinking and beam search both continue a reply, which a chat server "
             "cannot. Use another prompt.style, or the local backend."
         )
 
 
-def start_attempt(ask: StrategyContext, most_tokens: int | None = None) -> Attempt:
-    """With all that it draws on its bill, which never exceeds `most_tokens`."""
-    check_continuation(ask)
-    return with_usage(STRATEGIES.get(ask.settings.name, own)(ask), most_tokens)
+def start_attempt(context: StrategyContext, max_tokens: int | None = None) -> Attempt:
+    """Its usage counts every token that it samples, and never exceeds `max_tokens`."""
+    check_continuation(context)
+    return with_usage(STRATEGIES.get(context.settings.name, custom)(context), max_tokens)

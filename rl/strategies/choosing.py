@@ -36,35 +36,39 @@ def same_answer(answer: str, other: str) -> bool:
     return answer == other or grade(f"\\boxed{{{answer}}}", other).correct
 
 
-def by_answer(ask: StrategyContext, rollouts: Sequence[Rollout]) -> list[list[int]]:
-    """Their places, grouped by answers that the verifier holds equal, in order of arrival."""
+def group_by_answer(context: StrategyContext, rollouts: Sequence[Rollout]) -> list[list[int]]:
+    """Their indices, grouped by answers that the verifier holds equal, in order of arrival."""
     groups: dict[str, list[int]] = {}
-    read, same = (_text_in, eq) if ask.votes_by_text else (_answer_in, same_answer)
-    for place, rollout in enumerate(rollouts):
-        answer = read(ask.response(rollout.text), ask.first_answer_counts)
+    read, same = (_text_in, eq) if context.votes_by_text else (_answer_in, same_answer)
+    for index, rollout in enumerate(rollouts):
+        answer = read(context.response(rollout.text), context.first_answer_counts)
         if answer is not None:
             known = next((each for each in groups if same(answer, each)), answer)
-            groups.setdefault(known, []).append(place)
+            groups.setdefault(known, []).append(index)
     return list(groups.values())
 
 
-def heaviest(
-    ask: StrategyContext, rollouts: Sequence[Rollout], weights: Sequence[float]
+def weighted_vote(
+    context: StrategyContext, rollouts: Sequence[Rollout], weights: Sequence[float]
 ) -> Rollout:
     """The best response with the answer of the largest total weight. The earlier wins a tie."""
-    groups = by_answer(ask, rollouts) or [[0]]
-    winners = max(groups, key=lambda group: sum(weights[place] for place in group))
+    groups = group_by_answer(context, rollouts) or [[0]]
+    winners = max(groups, key=lambda group: sum(weights[index] for index in group))
     return rollouts[max(winners, key=weights.__getitem__)]
 
 
-def rated(ask: StrategyContext, texts: Sequence[str]) -> RequestGenerator[list[float]]:
-    # A value already allows for the steps before it. A step's own rightness does not.
-    judges_steps = ask.reward_model and ask.reward_model.labels in ("exact", "file")
-    aggregate = AGGREGATES[ask.settings.score or ("min" if judges_steps else "last")]
-    ratings = yield [RewardRequest(ask.problem, ask.response(text)) for text in texts]
-    return [aggregate(rating.scores[1:] or [0.0]) for rating in ratings]
+def score_responses(
+    context: StrategyContext, texts: Sequence[str]
+) -> RequestGenerator[list[float]]:
+    # An ORM's or a value model's last score covers the whole response. A PRM judges each step.
+    is_prm = context.reward_model and context.reward_model.labels in ("exact", "file")
+    aggregate = AGGREGATES[context.settings.score or ("min" if is_prm else "last")]
+    replies = yield [RewardRequest(context.problem, context.response(text)) for text in texts]
+    return [aggregate(reply.scores[1:] or [0.0]) for reply in replies]
 
 
-def by_weight(ask: StrategyContext, rollouts: Sequence[Rollout]) -> RequestGenerator[Rollout]:
-    scores = yield from rated(ask, [rollout.text for rollout in rollouts])
-    return heaviest(ask, rollouts, scores)
+def reward_weighted_vote(
+    context: StrategyContext, rollouts: Sequence[Rollout]
+) -> RequestGenerator[Rollout]:
+    scores = yield from score_responses(context, [rollout.text for rollout in rollouts])
+    return weighted_vote(context, rollouts, scores)

@@ -15,7 +15,7 @@ class StrategyContext:
     prompt: Span
     decoding: Decoding
     seed: int
-    sampler: Sampler  # for making spans. Samples are asked of the scheduler
+    sampler: Sampler  # for making spans. Samples are requested from the scheduler
     settings: Strategy = Strategy()  # noqa: RUF009 (frozen)
     reward_model: RewardModel | None = None
     first_answer_counts: bool = False
@@ -23,6 +23,11 @@ class StrategyContext:
     stream: StreamCallback | None = None
     tag: str = "scratch"  # around thinking that a strategy opens itself
     pose: Callable[[str, Strategy], Span] | None = None  # the prompt for another problem
+
+    @property
+    def can_continue(self) -> bool:
+        """Whether the sampler can go on from part of a response to this prompt."""
+        return self.sampler.can_continue_chat or not self.prompt.chat
 
     def response(self, text: str) -> str:
         """What a grader reads: `text`, with the tag that the prompt opened for it."""
@@ -34,8 +39,8 @@ class StrategyContext:
 
     def fork(self, *name: object) -> "StrategyContext":
         """A turn that is not shown as it is written, since another may be chosen."""
-        unheard = self.stream and replace(self.stream, on_text=None)
-        return replace(self.turn(*name), stream=unheard)
+        muted = self.stream and replace(self.stream, on_text=None)
+        return replace(self.turn(*name), stream=muted)
 
     def about(self, problem: str, settings: Strategy) -> "StrategyContext":
         assert self.pose
@@ -45,8 +50,8 @@ class StrategyContext:
 
     def request(self, so_far: str = "", **decoding: Any) -> SampleRequest:
         """To go on from the response `so_far`."""
-        context = (self.prompt, self.sampler.forced(so_far)) if so_far else (self.prompt,)
+        spans = (self.prompt, self.sampler.forced(so_far)) if so_far else (self.prompt,)
         stream = self.stream
         if stream and (on_text := stream.on_text):
             stream = replace(stream, on_text=lambda more: on_text(so_far + more))
-        return SampleRequest(context, replace(self.decoding, **decoding), self.seed, stream)
+        return SampleRequest(spans, replace(self.decoding, **decoding), self.seed, stream)

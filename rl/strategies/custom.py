@@ -1,4 +1,4 @@
-"""A user's own strategy. docs/extending.md shows one, and names all that it may rely on."""
+"""A custom strategy. docs/extending.md shows one, and names all that it may rely on."""
 
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass
@@ -6,60 +6,61 @@ from typing import Any
 
 from rl.core import Attempt, RequestGenerator, Rollout, UserError
 from rl.plugins import describe, load_plugin
-from rl.strategies.choosing import rated
+from rl.strategies.choosing import score_responses
 from rl.strategies.context import StrategyContext
 from rl.strategies.scheduler import together
 from rl.strategies.single import single
 
 
-def _continued(ask: StrategyContext, start: str) -> Attempt:
-    (completion,) = yield [ask.request(start)]
-    return Rollout((ask.prompt, ask.sampler.forced(start), completion.span), completion.finish)
+def _continued(context: StrategyContext, start: str) -> Attempt:
+    (completion,) = yield [context.request(start)]
+    spans = context.prompt, context.sampler.forced(start), completion.span
+    return Rollout(spans, completion.finish)
 
 
 @dataclass
-class Model:
+class ModelHandle:
     """What the user's function is given. Its methods go after `yield from`."""
 
-    _ask: StrategyContext
+    _context: StrategyContext
     _drawn: int = 0
 
     @property
     def problem(self) -> str:
-        return self._ask.problem
+        return self._context.problem
 
     @property
     def n(self) -> int:
-        return self._ask.settings.samples
+        return self._context.settings.samples
 
     def sample(self, count: int = 1, start: str = "") -> RequestGenerator[list[Rollout]]:
-        if start and not self._ask.prompt.text:
+        if start and not self._context.can_continue:
             raise UserError("A chat server cannot continue a reply. Use another prompt.style.")
         first, self._drawn = self._drawn, self._drawn + count
-        asks = map(self._ask.fork, range(first, self._drawn))
-        return together([_continued(ask, start) if start else single(ask) for ask in asks])
+        forks = map(self._context.fork, range(first, self._drawn))
+        return together([_continued(fork, start) if start else single(fork) for fork in forks])
 
     def rate(self, responses: Sequence[Rollout]) -> RequestGenerator[list[float]]:
-        if not self._ask.reward_model:
-            raise UserError("This strategy rates responses. Set strategy.reward_model.")
-        return rated(self._ask, [response.text for response in responses])
+        if not self._context.reward_model:
+            raise UserError("This strategy scores responses. Set strategy.reward_model.")
+        return score_responses(self._context, [response.text for response in responses])
 
 
-def _checked(asking: RequestGenerator[Any]) -> RequestGenerator[Any]:
+def _checked(generator: RequestGenerator[Any]) -> RequestGenerator[Any]:
     replies: Any = None
     try:
-        while isinstance(requests := asking.send(replies), list):
+        while isinstance(requests := generator.send(replies), list):
             replies = yield requests
     except StopIteration as end:
         return end.value
     raise TypeError("it has a bare `yield`, and needs `yield from`")
 
 
-def own(ask: StrategyContext) -> Attempt:
-    name = ask.settings.name
+def custom(context: StrategyContext) -> Attempt:
+    name = context.settings.name
     try:
-        asking = load_plugin(name)(Model(ask))
-        chosen = (yield from _checked(asking)) if isinstance(asking, Generator) else asking
+        generator = load_plugin(name)(ModelHandle(context))
+        chosen = (yield from _checked(generator)) if isinstance(generator, Generator) else generator
     except UserError:
         raise
     except Exception as error:

@@ -17,44 +17,44 @@ def _loops(spans: list[Span]) -> bool:
     return len(set(extensions)) < len(extensions) or has_loop("".join(s.text for s in spans))
 
 
-def _thinking(ask: StrategyContext, most: int) -> Attempt:
+def _thinking(context: StrategyContext, limit: int) -> Attempt:
     """The model's own spans, with a "Wait" between each two."""
-    settings, stop = ask.settings, (*ENDS_OF_THINKING, *ask.decoding.stop)
+    settings, stop = context.settings, (*ENDS_OF_THINKING, *context.decoding.stop)
     spans: list[Span] = []
-    text, spent, waits = "", 0, 0
+    text, used, waits = "", 0, 0
     while True:
-        turn = ask.turn(waits) if waits else ask
-        (thought,) = yield [turn.request(text, max_tokens=most - spent, stop=stop)]
+        turn = context.turn(waits) if waits else context
+        (thought,) = yield [turn.request(text, max_tokens=limit - used, stop=stop)]
         spans.append(thought.span)
-        text, spent = text + thought.span.text, spent + thought.span.length
-        wants_more = waits < (settings.waits or 0) or spent < (settings.min_thinking or 0)
-        wait = ask.sampler.forced(
+        text, used = text + thought.span.text, used + thought.span.length
+        wants_more = waits < (settings.waits or 0) or used < (settings.min_thinking or 0)
+        wait = context.sampler.forced(
             settings.wait_text if text[-1:].isspace() else f"\n{settings.wait_text}"
         )
         wait_length = max(wait.length, 1)  # a server's are not known
-        if thought.finish == "length" or not wants_more or spent + wait_length >= most:
-            notes = {"thinking_tokens": spent, "waits": waits, "looped": _loops(spans)}
-            return Rollout((ask.prompt, *spans), thought.finish, notes=notes)
+        if thought.finish == "length" or not wants_more or used + wait_length >= limit:
+            notes = {"thinking_tokens": used, "waits": waits, "looped": _loops(spans)}
+            return Rollout((context.prompt, *spans), thought.finish, notes=notes)
         spans.append(wait)
-        text, spent, waits = text + wait.text, spent + wait_length, waits + 1
+        text, used, waits = text + wait.text, used + wait_length, waits + 1
 
 
-def within_budget(ask: StrategyContext) -> Attempt:
-    settings, most = ask.settings, ask.settings.max_thinking
-    if most is None:
-        most = (settings.min_thinking or 0) + ask.decoding.max_tokens
-    thought = yield from _thinking(ask, most)
-    spent, closing = int(thought.notes["thinking_tokens"]), left_open(ask.response(thought.text))
+def within_budget(context: StrategyContext) -> Attempt:
+    settings, limit = context.settings, context.settings.max_thinking
+    if limit is None:
+        limit = (settings.min_thinking or 0) + context.decoding.max_tokens
+    thought = yield from _thinking(context, limit)
+    used, closing = int(thought.notes["thinking_tokens"]), left_open(context.response(thought.text))
     if thought.finish == "stop":
         if not closing:  # with no block to close, the response is whole
             return thought
-        room = max(ask.decoding.max_tokens - spent, settings.answer_tokens)
-    elif spent < most:  # the context or the bill ran out, and would leave the answer nothing
+        room = max(context.decoding.max_tokens - used, settings.answer_tokens)
+    elif used < limit:  # the context window or the cap is used up, so no answer would fit
         return thought
     else:
         is_mid_line = thought.text[-1:] not in ("", "\n")
         closing = "\n" * is_mid_line + (closing and f"{closing}\n") + (settings.cue or "")
         room = settings.answer_tokens
-    (answer,) = yield [ask.turn("answer").request(thought.text + closing, max_tokens=room)]
-    spans = (*thought.spans, ask.sampler.forced(closing), answer.span)
+    (answer,) = yield [context.turn("answer").request(thought.text + closing, max_tokens=room)]
+    spans = (*thought.spans, context.sampler.forced(closing), answer.span)
     return replace(thought, spans=spans, finish=answer.finish)

@@ -5,20 +5,20 @@ from statistics import fmean
 
 from rl.core import Attempt
 from rl.strategies.beam import beams
-from rl.strategies.choosing import by_weight, rated
+from rl.strategies.choosing import reward_weighted_vote, score_responses
 from rl.strategies.context import StrategyContext
 from rl.strategies.revise import revisions
-from rl.strategies.single import several
+from rl.strategies.single import sample_n
 
-SEARCHES = {"weighted": several, "beam": beams, "revise": revisions}
+SEARCHES = {"weighted": sample_n, "beam": beams, "revise": revisions}
 
 
-def optimal(ask: StrategyContext) -> Attempt:
-    """The estimate's samples are on the bill, and so they also stand in the final choice."""
-    first = yield from several(ask, ask.settings.samples)
-    estimate = fmean((yield from rated(ask, [rollout.text for rollout in first])))
-    plan = sorted(ask.settings.plan, key=lambda each: each.start)
+def optimal(context: StrategyContext) -> Attempt:
+    """The estimate's samples count towards usage, so they are candidates in the final vote too."""
+    first = yield from sample_n(context, context.settings.samples)
+    estimate = fmean((yield from score_responses(context, [rollout.text for rollout in first])))
+    plan = sorted(context.settings.plan, key=lambda each: each.start)
     choice = next((each for each in reversed(plan) if each.start <= estimate), plan[0])
-    more = yield from SEARCHES[choice.name](ask.fork("more"), choice.samples)
-    chosen = yield from by_weight(ask, first + more)
+    more = yield from SEARCHES[choice.name](context.fork("more"), choice.samples)
+    chosen = yield from reward_weighted_vote(context, first + more)
     return replace(chosen, notes={**chosen.notes, "estimate": estimate})

@@ -1,9 +1,11 @@
 """Program of Thoughts (Chen et al.): the model writes a program, whose output is the answer."""
 
+from dataclasses import replace
+
 from rl.config.strategy import Strategy
 from rl.core import Attempt, RequestGenerator
 from rl.strategies.context import StrategyContext
-from rl.strategies.turns import END_OF_CODE, NO_CALL_LEFT, Final, code_in, converse, with_calls
+from rl.strategies.turns import END_OF_CODE, NO_CALL_LEFT, FinalAnswer, code_in, converse
 from rl.tools.sandbox import CUT, Repl
 
 
@@ -14,14 +16,14 @@ def instructions(_: Strategy) -> str:
     )
 
 
-def program(ask: StrategyContext) -> Attempt:
-    repl, calls = Repl(ask.settings.sandbox, ask.seed), 0
+def program(context: StrategyContext) -> Attempt:
+    repl, calls = Repl(context.settings.sandbox, context.seed), 0
 
-    def act(said: str) -> RequestGenerator[str | Final | None]:
+    def act(output: str) -> RequestGenerator[str | FinalAnswer | None]:
         nonlocal calls
-        if (code := code_in(said)) is None:
+        if (code := code_in(output)) is None:
             return None
-        if calls == ask.settings.calls:
+        if calls == context.settings.calls:
             return NO_CALL_LEFT
         calls += 1
         ran = yield from repl.run(code)
@@ -32,7 +34,7 @@ def program(ask: StrategyContext) -> Attempt:
         if ran.error:
             return ran.observation
         whole = ran.output.removesuffix(CUT)
-        return Final(whole.strip(), "stop" if whole == ran.output else "length")
+        return FinalAnswer(whole.strip(), "stop" if whole == ran.output else "length")
 
-    rollout = yield from converse(ask, END_OF_CODE, act)
-    return with_calls(rollout, calls)
+    rollout = yield from converse(context, END_OF_CODE, act)
+    return replace(rollout, notes={"calls": calls})

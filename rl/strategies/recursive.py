@@ -1,6 +1,7 @@
 """Recursive language models (Zhang et al.): the long input is a variable, and never the prompt."""
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from rl.config.strategy import Strategy
@@ -8,7 +9,7 @@ from rl.core import Attempt, RequestGenerator, Rollout
 from rl.strategies.context import StrategyContext
 from rl.strategies.scheduler import together
 from rl.strategies.single import single
-from rl.strategies.turns import END_OF_CODE, Final, code_in, converse
+from rl.strategies.turns import END_OF_CODE, FinalAnswer, code_in, converse
 from rl.streams import bare_answer, split_context, split_thinking, with_context
 from rl.tools.sandbox import Refused, Repl
 
@@ -38,77 +39,74 @@ def instructions(settings: Strategy) -> str:
 
 def summary(problem: str, depth: int) -> str:
     """What the model is told in the place of the problem."""
-    context, question = split_context(problem)
-    lines = len(context.splitlines())
-    return f"{question}\nlines: {lines}, characters: {len(context)}, depth: {depth}"
+    text, question = split_context(problem)
+    lines = len(text.splitlines())
+    return f"{question}\nlines: {lines}, characters: {len(text)}, depth: {depth}"
 
 
 @dataclass
-class Budget:
+class CallBudget:
     """One for the whole tree."""
 
     calls: int
-
-    def check(self, calls: int) -> None:
-        if calls > self.calls:
-            raise Refused(f"that needs {calls} calls, and {self.calls} are left")
 
 
 @dataclass
 class Host:
     """The two functions that a program can reach. It may pass them anything."""
 
-    ask: StrategyContext
-    budget: Budget
-    below: list[Rollout] = field(default_factory=list)
+    context: StrategyContext
+    budget: CallBudget
+    sub_calls: list[Rollout] = field(default_factory=list)
     answer: str | None = None
 
     def query(self, *args: Any) -> RequestGenerator[list[str]]:
         match args:
             case (str(question), list(pieces)) if all(isinstance(each, str) for each in pieces):
-                if not (depth := self.ask.settings.depth):
+                if not (depth := self.context.settings.depth):
                     raise Refused("there are no sub-calls at depth 0")
             case _:
                 raise Refused("call llm_query(question, text)")
-        self.budget.check(calls := max(len(pieces), 1))  # or a loop of empty calls would not end
+        calls = max(len(pieces), 1)  # or a loop of empty calls would not end
+        if calls > self.budget.calls:
+            raise Refused(f"that needs {calls} calls, and {self.budget.calls} are left")
         keys = {"depth": depth - 1} if depth > 1 else {"name": "single"}
-        settings, first = self.ask.settings.model_copy(update=keys), len(self.below)
-        asks = [
-            self.ask.fork("call", number).about(with_context(piece, question), settings)
+        settings, first = self.context.settings.model_copy(update=keys), len(self.sub_calls)
+        forks = [
+            self.context.fork("call", number).about(with_context(piece, question), settings)
             for number, piece in enumerate(pieces, first)
         ]
-        room = self.ask.sampler.context_length
-        if room and any(each.prompt.length >= room for each in asks):
+        room = self.context.sampler.context_length
+        if room and any(each.prompt.length >= room for each in forks):
             raise Refused(f"a piece is over the {room} tokens that the model reads")
         self.budget.calls -= calls
-        done = yield from together(
-            [_call(a, self.budget) if depth > 1 else single(a) for a in asks]
-        )
-        self.below += done
-        responses = (ask.response(each.text) for ask, each in zip(asks, done, strict=True))
+        attempt = partial(_call, budget=self.budget) if depth > 1 else single
+        done = yield from together([attempt(fork) for fork in forks])
+        self.sub_calls += done
+        responses = (fork.response(each.text) for fork, each in zip(forks, done, strict=True))
         return [bare_answer(split_thinking(response)[1]) for response in responses]
 
     def final(self, *args: Any) -> RequestGenerator[None]:
         if self.answer is not None or [type(each) for each in args] != [str]:
             raise Refused("call FINAL(answer), once")
-        self.answer = args[0][: self.ask.settings.sandbox.characters]
+        self.answer = args[0][: self.context.settings.sandbox.characters]
         yield from ()
 
 
-def _call(ask: StrategyContext, budget: Budget) -> Attempt:
-    host, (context, question) = Host(ask, budget), split_context(ask.problem)
-    variables = {"context": context, "question": question}
+def _call(context: StrategyContext, budget: CallBudget) -> Attempt:
+    host, (text, question) = Host(context, budget), split_context(context.problem)
+    variables = {"context": text, "question": question}
     functions: Any = {"_query": host.query, "_final": host.final}
-    repl = Repl(ask.settings.sandbox, ask.seed, variables, PRELUDE, functions)
+    repl = Repl(context.settings.sandbox, context.seed, variables, PRELUDE, functions)
 
-    def act(said: str) -> RequestGenerator[str | Final | None]:
-        if (code := code_in(said)) is None:
+    def act(output: str) -> RequestGenerator[str | FinalAnswer | None]:
+        if (code := code_in(output)) is None:
             return None
         ran = yield from repl.run(code)
-        return ran.observation if host.answer is None else Final(host.answer)
+        return ran.observation if host.answer is None else FinalAnswer(host.answer)
 
-    rollout = yield from converse(ask, END_OF_CODE, act)
-    return replace(rollout, attempts=tuple(host.below))
+    rollout = yield from converse(context, END_OF_CODE, act)
+    return replace(rollout, attempts=tuple(host.sub_calls))
 
 
 def _tree(rollout: Rollout) -> list[Any]:
@@ -119,12 +117,12 @@ def _tree(rollout: Rollout) -> list[Any]:
 
 
 def _totals(tree: list[Any]) -> tuple[int, int]:
-    read, _, below = tree
-    parts = list(map(_totals, below))
-    return len(below) + sum(calls for calls, _ in parts), read + sum(each for _, each in parts)
+    read, _, sub_calls = tree
+    parts = list(map(_totals, sub_calls))
+    return len(sub_calls) + sum(calls for calls, _ in parts), read + sum(each for _, each in parts)
 
 
-def recursive(ask: StrategyContext) -> Attempt:
-    rollout = yield from _call(ask, Budget(ask.settings.calls))
+def recursive(context: StrategyContext) -> Attempt:
+    rollout = yield from _call(context, CallBudget(context.settings.calls))
     calls, read = _totals(tree := _tree(rollout))
     return replace(rollout, notes={"calls": calls, "prompt_tokens": read, "tree": tree})

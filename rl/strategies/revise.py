@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from rewards.thinking import opened_tag
 from rl.core import Attempt, Chat, RequestGenerator, Rollout
-from rl.strategies.choosing import by_weight, heaviest
+from rl.strategies.choosing import reward_weighted_vote, weighted_vote
 from rl.strategies.context import StrategyContext
 from rl.strategies.single import single
 
@@ -20,21 +20,21 @@ def revision_prompt(prompt: str | Chat, attempts: Sequence[str], request: str) -
     return (*prompt, *turns)
 
 
-def revisions(ask: StrategyContext, count: int) -> RequestGenerator[list[Rollout]]:
+def revisions(context: StrategyContext, count: int) -> RequestGenerator[list[Rollout]]:
     chain: list[Rollout] = []
+    first = context.prompt.chat or context.prompt.text
     for number in range(count):
         earlier = [rollout.text for rollout in chain[-IN_CONTEXT:]]
-        content = revision_prompt(
-            ask.prompt.chat or ask.prompt.text, earlier, ask.settings.revise_text
-        )
-        rollout = yield from single(replace(ask.fork(number), prompt=ask.sampler.prompt(content)))
-        chain.append(replace(rollout, spans=(ask.prompt, *rollout.spans[1:])))
+        content = revision_prompt(first, earlier, context.settings.revise_text)
+        fork = replace(context.fork(number), prompt=context.sampler.prompt(content))
+        rollout = yield from single(fork)
+        chain.append(replace(rollout, spans=(context.prompt, *rollout.spans[1:])))
     return chain
 
 
-def revise(ask: StrategyContext) -> Attempt:
-    """A revision often spoils a right answer, so the choice is over the whole chain."""
-    chain = yield from revisions(ask, ask.settings.samples)
-    if ask.reward_model:
-        return (yield from by_weight(ask, chain))
-    return heaviest(ask, chain[::-1], [1] * len(chain))
+def revise(context: StrategyContext) -> Attempt:
+    """A revision often spoils a correct answer, so the choice is over the whole chain."""
+    chain = yield from revisions(context, context.settings.samples)
+    if context.reward_model:
+        return (yield from reward_weighted_vote(context, chain))
+    return weighted_vote(context, chain[::-1], [1] * len(chain))

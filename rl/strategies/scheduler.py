@@ -1,5 +1,6 @@
 """Drives many strategies at once, and hands their requests to the models in batches."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -30,9 +31,9 @@ class Batcher(Generic[K, T]):
         self.waiting: dict[K, tuple[RequestGenerator[T], Sequence[Request]]] = {}
         self.finished: dict[K, T] = {}
 
-    def advance(self, key: K, asking: RequestGenerator[T], replies: Any = None) -> None:
+    def advance(self, key: K, generator: RequestGenerator[T], replies: Any = None) -> None:
         try:
-            self.waiting[key] = asking, asking.send(replies)
+            self.waiting[key] = generator, generator.send(replies)
         except StopIteration as end:
             self.finished[key] = end.value
 
@@ -41,17 +42,17 @@ class Batcher(Generic[K, T]):
 
     def reply(self, replies: Iterable[Any]) -> None:
         waiting, self.waiting, each = self.waiting, {}, iter(replies)
-        for key, (asking, requests) in waiting.items():
-            self.advance(key, asking, [next(each) for _ in requests])
+        for key, (generator, requests) in waiting.items():
+            self.advance(key, generator, [next(each) for _ in requests])
 
 
-def together(askings: Sequence[RequestGenerator[T]]) -> RequestGenerator[list[T]]:
+def together(generators: Sequence[RequestGenerator[T]]) -> RequestGenerator[list[T]]:
     batcher = Batcher[int, T]()
-    for index, asking in enumerate(askings):
-        batcher.advance(index, asking)
+    for index, generator in enumerate(generators):
+        batcher.advance(index, generator)
     while batcher.waiting:
         batcher.reply((yield batcher.requests()))
-    return [batcher.finished[index] for index in range(len(askings))]
+    return [batcher.finished[index] for index in range(len(generators))]
 
 
 def with_room(request: SampleRequest, room: int) -> SampleRequest:
@@ -78,20 +79,21 @@ def _call(calls: Sequence[ToolCall]) -> list[Any]:
         return list(pool.map(lambda call: call.run(), calls))
 
 
-def answer(
+def dispatch(
     requests: Sequence[Request], sampler: Sampler, reward_model: RewardModel | None
 ) -> list[Any]:
-    scores = [request for request in requests if isinstance(request, ScoreRequest)]
-    rates = [request for request in requests if isinstance(request, RewardRequest)]
+    """Runs each kind of request as one batch. Replies come in the order of the requests."""
+    batches: dict[type, list[Any]] = defaultdict(list)
+    for request in requests:
+        batches[type(request)].append(request)
+    scores, rewards = batches[ScoreRequest], batches[RewardRequest]
     if scores and not sampler.can_score:
         raise UserError("This strategy scores text, which this backend cannot. Use the local one.")
     replies: dict[type, Any] = {
-        SampleRequest: iter(
-            _sample([r for r in requests if isinstance(r, SampleRequest)], sampler)
-        ),
-        ToolCall: iter(_call([r for r in requests if isinstance(r, ToolCall)])),
+        SampleRequest: iter(_sample(batches[SampleRequest], sampler)),
+        ToolCall: iter(_call(batches[ToolCall])),
         ScoreRequest: iter(sampler.score(scores) if scores else ()),
-        RewardRequest: iter(reward_model.rate(rates) if rates and reward_model else ()),
+        RewardRequest: iter(reward_model.rate(rewards) if rewards and reward_model else ()),
     }
     return [next(replies[type(request)]) for request in requests]
 
@@ -104,5 +106,5 @@ def run_attempts(
     batcher = Batcher[None, list[T]]()
     batcher.advance(None, together(attempts))
     while batcher.waiting:
-        batcher.reply(answer(batcher.requests(), sampler, reward_model))
+        batcher.reply(dispatch(batcher.requests(), sampler, reward_model))
     return batcher.finished[None]

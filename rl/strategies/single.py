@@ -6,13 +6,15 @@ from rl.strategies.forcing import within_budget
 from rl.strategies.scheduler import together
 
 
-def single(ask: StrategyContext) -> Attempt:
-    if ask.settings.forces:
-        return (yield from within_budget(ask))
-    (completion,) = yield [ask.request()]
-    return Rollout((ask.prompt, completion.span), completion.finish, notes=completion.notes)
+def single(context: StrategyContext) -> Attempt:
+    if context.settings.forces:
+        return (yield from within_budget(context))
+    (completion,) = yield [context.request()]
+    return Rollout((context.prompt, completion.span), completion.finish, notes=completion.notes)
 
 
-def several(ask: StrategyContext, count: int, start: int = 0) -> RequestGenerator[list[Rollout]]:
+def sample_n(
+    context: StrategyContext, count: int, start: int = 0
+) -> RequestGenerator[list[Rollout]]:
     """Sample number i is the same one in every strategy, and at every N."""
-    return together([single(ask.fork(number)) for number in range(start, start + count)])
+    return together([single(context.fork(number)) for number in range(start, start + count)])

@@ -16,8 +16,8 @@ from rl.config.load import load_recipe
 from rl.config.recipe import Serve
 from rl.core import Problem
 from rl.serving.api import Api, make_app
-from rl.serving.desk import Desk
 from rl.serving.model import open_model
+from rl.serving.scheduler import Scheduler
 from rl.streams import bare_answer, split_thinking
 
 
@@ -30,8 +30,8 @@ def harness(thinker):
 @contextmanager
 def serving(harness, key=None, **keys):
     settings, listening = Serve(**keys), socket.create_server(("127.0.0.1", 0))
-    with listening, closing(Desk(harness, settings.batch, settings.queue)) as desk:
-        app = make_app(Api(desk, "small", settings), key)
+    with listening, closing(Scheduler(harness, settings.batch, settings.queue)) as scheduler:
+        app = make_app(Api(scheduler, "small", settings), key)
         server = uvicorn.Server(uvicorn.Config(app, log_level="critical"))
         thread = threading.Thread(target=server.run, args=([listening],))
         thread.start()
@@ -111,11 +111,11 @@ def test_a_stream_adds_up_to_the_whole_reply(client, effort):
     *chunks, last = chat(client, stream=True, stream_options={"include_usage": True}, **keys)
     assert last.usage == whole.usage
     for choice in whole.choices:
-        own = [c.choices[0] for c in chunks if c.choices[0].index == choice.index]
+        mine = [c.choices[0] for c in chunks if c.choices[0].index == choice.index]
         for key in ("content", "reasoning"):
-            parts = [getattr(each.delta, key, None) or "" for each in own]
+            parts = [getattr(each.delta, key, None) or "" for each in mine]
             assert "".join(parts) == getattr(choice.message, key)
-        assert own[-1].finish_reason == choice.finish_reason
+        assert mine[-1].finish_reason == choice.finish_reason
 
 
 def test_effort_sets_the_budget_and_the_cap_covers_it(client):
@@ -136,7 +136,7 @@ def test_plain_completions_and_the_list_of_models(client, harness):
 def test_32_clients_share_batches_and_each_gets_its_own_whole_reply(harness):
     gated, problems = Gated(harness.sampler), [f"{20 + n} + {99 - 2 * n}" for n in range(32)]
 
-    def ask(number):
+    def request_one(number):
         if number % 2:
             message = chat(client, problems[number]).choices[0].message
             return message.reasoning, message.content
@@ -145,7 +145,7 @@ def test_32_clients_share_batches_and_each_gets_its_own_whole_reply(harness):
         return tuple("".join(getattr(each, key, None) or "" for each in deltas) for key in keys)
 
     with serving(replace(harness, sampler=gated)) as client, ThreadPoolExecutor(32) as pool:
-        replies = pool.map(ask, range(32))
+        replies = pool.map(request_one, range(32))
         threading.Timer(1, gated.gate.set).start()
         for problem, reply in zip(problems, replies, strict=True):
             reasoning, rest = split_thinking(greedy(harness, problem).text)

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rl.strategies.vote import is_safe
-from tests.scripted import Rater, Scripted, attempt
+from rl.strategies.parallel import is_safe
+from tests.scripted import Scripted, ScriptedRewardModel, attempt
 
 
 def answers(*values):
@@ -38,11 +38,11 @@ def test_the_confidence_is_that_of_the_beta_posterior():
     assert is_safe(3, 1, 9, confidence=0.8125) and not is_safe(3, 1, 9, confidence=0.8126)
 
 
-def test_the_best_sample_and_the_heaviest_answer_can_differ():
+def test_the_best_sample_and_the_weighted_vote_can_differ():
     replies = answers(1, 2, 2)
-    rater = Rater(lambda step: 0.9 if "1" in step else 0.6)
-    assert attempt(Scripted(replies), rater, name="best-of-n", samples=3).text == replies[0]
-    assert attempt(Scripted(replies), rater, name="weighted", samples=3).text == replies[1]
+    reward_model = ScriptedRewardModel(lambda step: 0.9 if "1" in step else 0.6)
+    assert attempt(Scripted(replies), reward_model, name="best-of-n", samples=3).text == replies[0]
+    assert attempt(Scripted(replies), reward_model, name="weighted", samples=3).text == replies[1]
 
 
 @pytest.mark.parametrize(
@@ -52,8 +52,10 @@ def test_the_best_sample_and_the_heaviest_answer_can_differ():
 def test_step_scores_make_one_score(labels, score, best):
     steps = ["0.1\n0.9", "0.6\n0.6", "0.5\n0.8"]
     replies = [f"{each}<answer>{n}</answer>" for n, each in enumerate(steps)]
-    rater = Rater(lambda step: float(step[:3]) if step[0] == "0" else 1, labels)
-    chosen = attempt(Scripted(replies), rater, name="best-of-n", samples=3, score=score)
+    reward_model = ScriptedRewardModel(
+        lambda step: float(step[:3]) if step[0] == "0" else 1, labels
+    )
+    chosen = attempt(Scripted(replies), reward_model, name="best-of-n", samples=3, score=score)
     assert chosen.text == replies[best]
 
 
@@ -65,9 +67,12 @@ def walk(context, seed):
 
 
 @pytest.mark.parametrize("lookahead", [0, 1])
-def test_a_beam_keeps_the_best_steps_and_pays_for_all(lookahead):
-    model, rater = Scripted(walk), Rater(lambda step: 0.1 if "T" in step else 0.9, "exact")
-    chosen = attempt(model, rater, name="beam", samples=16, lookahead=lookahead)
+def test_a_beam_keeps_the_best_steps_and_counts_them_all(lookahead):
+    model, reward_model = (
+        Scripted(walk),
+        ScriptedRewardModel(lambda step: 0.1 if "T" in step else 0.9, "exact"),
+    )
+    chosen = attempt(model, reward_model, name="beam", samples=16, lookahead=lookahead)
     if not lookahead:
         assert chosen.text == "H\nH\nH\nH\n<answer>4</answer>"
     looked = 16 * (3 * 2 + 18) * lookahead
@@ -77,25 +82,29 @@ def test_a_beam_keeps_the_best_steps_and_pays_for_all(lookahead):
 
 def test_a_revision_sees_the_last_four_and_any_of_the_chain_can_win():
     model = Scripted(replies := answers(1, 2, 3, 4, 5, 6))
-    rater = Rater(lambda step: 0.9 if "2" in step else 0.1)
-    chosen = attempt(model, rater, name="revise", samples=6, revise_text="Again")
+    reward_model = ScriptedRewardModel(lambda step: 0.9 if "2" in step else 0.1)
+    chosen = attempt(model, reward_model, name="revise", samples=6, revise_text="Again")
     assert (chosen.prompt.text, chosen.text) == ("Q\n", replies[1])
     assert model.contexts[-1] == "Q\n" + "".join(f"{each}\nAgain\n" for each in replies[1:5])
 
 
 @pytest.mark.parametrize(("estimate", "drawn"), [(0.1, 8), (0.8, 2)])
-def test_optimal_spends_by_its_estimate_and_bills_that_too(estimate, drawn):
+def test_optimal_allocates_by_its_estimate_and_counts_that_too(estimate, drawn):
     plan = [
         {"start": 0, "name": "weighted", "samples": 6},
         {"start": 0.5, "name": "weighted", "samples": 0},
     ]
     model = Scripted(answers(*range(8)))
-    chosen = attempt(model, Rater(lambda _: estimate), name="optimal", samples=2, plan=plan)
+    chosen = attempt(
+        model, ScriptedRewardModel(lambda _: estimate), name="optimal", samples=2, plan=plan
+    )
     assert chosen.generated_tokens == drawn * len(chosen.text)
 
 
 @pytest.mark.parametrize("name", ["single", "vote", "weighted", "beam", "revise"])
 @pytest.mark.parametrize("cap", [1, 7, 50])
-def test_no_strategy_overspends_a_cap(name, cap):
-    chosen = attempt(Scripted(walk), Rater(lambda _: 0.5), cap=cap, name=name, samples=4)
+def test_no_strategy_exceeds_a_cap(name, cap):
+    chosen = attempt(
+        Scripted(walk), ScriptedRewardModel(lambda _: 0.5), cap=cap, name=name, samples=4
+    )
     assert chosen.generated_tokens <= cap

@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import pytest
 
 from rl.core import Span, UserError
@@ -41,6 +39,7 @@ def test_a_model_with_nothing_to_add_reaches_the_minimum_and_is_called_a_loop(mo
 
 def test_a_chat_server_says_that_it_cannot_continue_a_reply():
     model = Scripted([])
-    model.prompt = lambda text: replace(Span("prompt", ""), chat=({"role": "user"},))
+    model.prompt = lambda text: Span("prompt", "", chat=({"role": "user"},))
+    model.can_continue_chat = False
     with pytest.raises(UserError, match="which a chat server cannot"):
         attempt(model, waits=1)

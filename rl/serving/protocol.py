@@ -1,4 +1,4 @@
-"""OpenAI's two requests, and the attempts that they ask for."""
+"""OpenAI's two requests, and the attempts that they request."""
 
 import secrets
 from dataclasses import replace
@@ -11,8 +11,8 @@ from rl.config.strategy import Strategy
 from rl.core import Chat, Problem, Span, stable_hash
 from rl.harness import Harness
 from rl.schema import OneOrMore, Text
-from rl.strategies import instructions
 from rl.strategies.context import StrategyContext
+from rl.strategies.instructions import with_instructions
 from rl.streams import with_context
 
 # Thinking tokens, as shares of sampling.max_tokens.
@@ -38,7 +38,7 @@ UNSUPPORTED: dict[str, tuple[Any, ...]] = {
 }
 
 
-class Refusal(Exception):
+class ApiError(Exception):
     def __init__(self, message: str, status: int = 400, param: str = "", code: str = ""):
         self.status = status
         kind = "server_error" if status >= 500 else "invalid_request_error"
@@ -46,14 +46,14 @@ class Refusal(Exception):
         self.body = {"error": about}
 
 
-class Part(BaseModel):
+class ContentPart(BaseModel):
     type: Literal["text"]
     text: str
 
 
-class Message(BaseModel):
+class ChatMessage(BaseModel):
     role: Literal["system", "developer", "user", "assistant"]
-    content: Annotated[list[Part], Field(min_length=1)]
+    content: Annotated[list[ContentPart], Field(min_length=1)]
 
     @model_validator(mode="before")
     @classmethod
@@ -71,7 +71,7 @@ class StreamOptions(BaseModel):
     include_usage: bool | None = False
 
 
-class Order(BaseModel):
+class CompletionRequest(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False)
 
     model: str | None = None
@@ -92,31 +92,31 @@ class Order(BaseModel):
     @classmethod
     def _null_is_unset(cls, given: Any) -> Any:
         if not isinstance(given, dict):
-            raise Refusal("The body must be a JSON object.")
+            raise ApiError("The body must be a JSON object.")
         for name, neutral in UNSUPPORTED.items():
-            # In a plain completion, `logprobs: 0` asks for those of the drawn tokens.
-            asks = name == "logprobs" and type(given.get(name)) is int
-            if asks or given.get(name) not in (None, *neutral):
+            # In a plain completion, `logprobs: 0` requests those of the drawn tokens.
+            wanted = name == "logprobs" and type(given.get(name)) is int
+            if wanted or given.get(name) not in (None, *neutral):
                 message = f"This server does not support {name}. Leave it out."
-                raise Refusal(message, param=name, code="unsupported_parameter")
+                raise ApiError(message, param=name, code="unsupported_parameter")
         return {name: value for name, value in given.items() if value is not None}
 
     @property
     def cap(self) -> int | None:
         return self.max_completion_tokens or self.max_tokens
 
-    def with_instructions(self, harness: Harness) -> tuple[str, str | Chat, tuple[str, ...]]:
+    def render(self, harness: Harness) -> tuple[str, str | Chat, tuple[str, ...]]:
         """The problem, the prompt, and the stops that go with that prompt."""
         raise NotImplementedError
 
-    def asks(self, harness: Harness, settings: Serve) -> list[StrategyContext]:
+    def contexts(self, harness: Harness, settings: Serve) -> list[StrategyContext]:
         """One for each choice."""
-        problem, content, stop = self.with_instructions(harness)
+        problem, content, stop = self.render(harness)
         prompt = harness.sampler.prompt(content)
         _check_length(prompt, harness.sampler.context_length)
-        drawing = self.model_dump(include={"temperature", "top_p", "top_k"}, exclude_none=True)
+        sampling = self.model_dump(include={"temperature", "top_p", "top_k"}, exclude_none=True)
         longest = self.cap or harness.decoding.max_tokens
-        decoding = replace(harness.decoding, max_tokens=longest, stop=stop + self.stop, **drawing)
+        decoding = replace(harness.decoding, max_tokens=longest, stop=stop + self.stop, **sampling)
         harness = replace(harness, decoding=decoding, strategy=self._strategy(harness, settings))
         seed = secrets.randbits(64) if self.seed is None else self.seed
         return [harness.ask(problem, prompt, stable_hash(seed, n)) for n in range(self.n)]
@@ -127,58 +127,50 @@ class Order(BaseModel):
             return strategy
         shares = {name: int(share * harness.decoding.max_tokens) for name, share in EFFORTS.items()}
         if effort not in (budgets := shares | settings.efforts):
-            raise Refusal(
-                f"reasoning_effort must be one of {', '.join(budgets)}.", 400, "reasoning_effort"
-            )
+            message = f"reasoning_effort must be one of {', '.join(budgets)}."
+            raise ApiError(message, param="reasoning_effort")
         if not strategy.takes_limits:
             message = f"This server runs {strategy.name}, which takes no such limit. Leave it out."
-            raise Refusal(message, param="reasoning_effort", code="unsupported_parameter")
+            raise ApiError(message, param="reasoning_effort", code="unsupported_parameter")
         least = min(strategy.min_thinking or 0, budgets[effort])
         return strategy.model_copy(update={"max_thinking": budgets[effort], "min_thinking": least})
 
 
-def _check_length(prompt: Span, context: int | None) -> None:
-    if context and prompt.length >= context:
-        raise Refusal(
-            f"The prompt has {prompt.length} tokens, and the model reads {context}. Shorten it.",
+def _check_length(prompt: Span, window: int | None) -> None:
+    if window and prompt.length >= window:
+        raise ApiError(
+            f"The prompt has {prompt.length} tokens, and the model reads {window}. Shorten it.",
             code="context_length_exceeded",
         )
 
 
-class TextOrder(Order):
+class TextRequest(CompletionRequest):
     """The prompt is taken as it stands."""
 
     prompt: Annotated[OneOrMore[Text], Field(min_length=1, max_length=1)]
 
-    def with_instructions(self, harness: Harness) -> tuple[str, str | Chat, tuple[str, ...]]:
+    def render(self, harness: Harness) -> tuple[str, str | Chat, tuple[str, ...]]:
         return self.prompt[0].strip(), self.prompt[0], ()
 
 
-class ChatOrder(Order):
+class ChatRequest(CompletionRequest):
     """The last message is the problem, and goes into the prompt that the model knows."""
 
-    messages: Annotated[list[Message], Field(min_length=1)]
+    messages: Annotated[list[ChatMessage], Field(min_length=1)]
 
-    def with_instructions(self, harness: Harness) -> tuple[str, str | Chat, tuple[str, ...]]:
+    def render(self, harness: Harness) -> tuple[str, str | Chat, tuple[str, ...]]:
         *before, last = (message.plain() for message in self.messages)
         if last["role"] != "user" or not last["content"].strip():
-            raise Refusal("The last message must be the user's, and not empty.", param="messages")
+            raise ApiError("The last message must be the user's, and not empty.", param="messages")
         problem, prompt_format = last["content"], harness.prompt_format
         if any(message["role"] == "system" for message in before) and prompt_format.style == "chat":
             prompt_format = replace(prompt_format, system=None)
         if harness.strategy.name == "recursive" and before:  # the earlier messages are its input
             problem, before = with_context("\n\n".join(m["content"] for m in before), problem), []
-        with_instructions = prompt_format.render(
-            Problem("", instructions.with_instructions(problem, harness.strategy), "")
-        )
-        if isinstance(with_instructions, str):  # such a model has no roles
-            return (
-                problem,
-                "\n\n".join([*(m["content"] for m in before), with_instructions]),
-                prompt_format.stop,
-            )
-        return (
-            problem,
-            (*with_instructions[:-1], *before, with_instructions[-1]),
-            prompt_format.stop,
-        )
+        text = with_instructions(problem, harness.strategy)
+        prompt = prompt_format.render(Problem("", text, ""))
+        if isinstance(prompt, str):  # such a model has no roles
+            prompt = "\n\n".join([*(m["content"] for m in before), prompt])
+        else:
+            prompt = (*prompt[:-1], *before, prompt[-1])
+        return problem, prompt, prompt_format.stop
