@@ -222,7 +222,7 @@ class RewardModel(Protocol):
     labels: str  # what it learned from
     parameters: int
 
-    def rate(self, requests: Sequence[RewardRequest]) -> list[StepScores]: ...
+    def score(self, requests: Sequence[RewardRequest]) -> list[StepScores]: ...
 
 
 Request = SampleRequest | ScoreRequest | RewardRequest | ToolCall

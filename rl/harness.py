@@ -75,7 +75,7 @@ class Harness:
         """Whole: a sub-call on part of its piece would be wrong, and nobody would know."""
         return replace(self, truncates=False).prompt(Problem("", problem, ""), strategy)
 
-    def ask(self, problem: str, prompt: Span, seed: int) -> StrategyContext:
+    def context(self, problem: str, prompt: Span, seed: int) -> StrategyContext:
         first, by_text = self.task.answer == "first", self.task.votes_by_text
         models = self.sampler, self.strategy, self.reward_model
         asked = problem, prompt, self.decoding, seed
@@ -92,7 +92,7 @@ class Harness:
                 Rollout((prompts[problem.id], reply.span), reply.finish, notes=reply.notes)
                 for (problem, _), reply in zip(jobs, replies, strict=True)
             ]
-        attempts = [start_attempt(self.ask(p.text, prompts[p.id], seed)) for p, seed in jobs]
+        attempts = [start_attempt(self.context(p.text, prompts[p.id], seed)) for p, seed in jobs]
         return run_attempts(attempts, self.sampler, self.reward_model)
 
     def that_fit(self, problems: Sequence[Problem], cap: int | None = None) -> list[Problem]:

@@ -1,9 +1,10 @@
-"""Prints all that a release offers. tests/release/surface.txt holds what has been released."""
+"""Prints what is offered and not yet pinned. tests/release/surface*.txt hold the pins."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import fields, is_dataclass
 from inspect import isfunction, signature
+from pathlib import Path
 
 import typer.main
 
@@ -18,6 +19,8 @@ from rl.serving.api import make_app
 from rl.tasks.base import NAMED
 from scripts.recipe_reference import page
 
+PINS = Path(__file__).parents[1] / "tests" / "release"
+
 
 def python_names() -> Iterator[str]:
     for package in (rl, rewards):
@@ -26,6 +29,8 @@ def python_names() -> Iterator[str]:
             parts = list(signature(thing).parameters) if isfunction(thing) else []
             parts += [each.name for each in fields(thing)] if is_dataclass(thing) else []
             yield f"python {package.__name__}.{name}"
+            if thing is rl.Result:
+                yield from (f"python rl.Result.{each}" for each in dir(thing) if each[0] != "_")
             for place, part in enumerate(parts):
                 yield f"python {package.__name__}.{name} {place} {part}"
 
@@ -43,7 +48,7 @@ def recipe_keys() -> Iterator[str]:
         yield from (f"key [{title}] {key}" for key in re.findall(r"^\| `(.+?)`", section, re.M))
 
 
-def surface() -> list[str]:
+def offered() -> list[str]:
     names = {
         "recipe": shipped_recipes(),
         "kind": KINDS,
@@ -56,5 +61,16 @@ def surface() -> list[str]:
     return [*python_names(), *commands(), *listed, *recipe_keys()]
 
 
+def pinned(pattern: str) -> set[str]:
+    return {line for file in PINS.glob(pattern) for line in file.read_text().splitlines()}
+
+
+def surface() -> list[str]:
+    """All that is offered, less what later releases pin: it has to be the first release's."""
+    later = pinned("surface-*.txt")
+    return [line for line in offered() if line not in later]
+
+
 if __name__ == "__main__":
-    print(*surface(), sep="\n")
+    known = pinned("surface*.txt")
+    print(*(line for line in offered() if line not in known), sep="\n")

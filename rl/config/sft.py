@@ -49,7 +49,7 @@ class SftSource(Config):
     path: Text | None = None
     """A file of examples, or the name of an earlier `collect` stage."""
     task: AnyTask | None = None
-    """Or a task, whose training problems get written traces. With neither, the recipe's own task."""
+    """Or a task, whose training problems get traces. With neither, the recipe's own task."""
     traces: Traces = Traces()
     strategy: Strategy = Strategy()
     draws: PositiveInt = 1

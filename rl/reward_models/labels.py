@@ -36,9 +36,9 @@ def _label(
     harness: Harness, recipe: Recipe, problem: Problem, prefix: str
 ) -> RequestGenerator[Json]:
     key, prompt = prefix_key(problem, prefix), harness.prompt(problem)
-    if prompt.chat and not harness.sampler.can_continue_chat:
+    context = harness.context(problem.text, prompt, stable_hash(recipe.seed, "label", key))
+    if not context.can_continue:
         raise UserError("A chat server cannot complete a solution. Use another prompt.style.")
-    context = harness.ask(problem.text, prompt, stable_hash(recipe.seed, "label", key))
     so_far = prefix.removeprefix(opened_tag(prompt.text))
     # One limit for the whole response, as in evaluation.
     room = harness.decoding.max_tokens - harness.sampler.forced(so_far).length

@@ -44,7 +44,7 @@ class LocalRewardModel:
         self.parameters = self.sampler.parameters or 0
         self._lock = threading.Lock()  # attempts against a server each run in a thread
 
-    def rate(self, requests: Sequence[RewardRequest]) -> list[StepScores]:
+    def score(self, requests: Sequence[RewardRequest]) -> list[StepScores]:
         distinct = list(dict.fromkeys(requests))
         solutions = [
             (each.problem, split_steps(each.response, self.separator)) for each in distinct

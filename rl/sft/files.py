@@ -79,7 +79,7 @@ def _example(row: Row) -> SftExample:
 
 def read_examples(path: str) -> list[SftExample]:
     examples, unusable = [], []
-    for row in read_rows(path, expect=COLUMNS):
+    for row in read_rows(path, expect=COLUMNS, verbatim=(*ASKS, *REPLIES)):
         try:
             example = _example(row)
             if not any(piece.text.strip() for piece in example.response):

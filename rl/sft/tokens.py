@@ -73,7 +73,7 @@ def _tokenize(example: SftExample, prompt_format: PromptFormat, codec: Codec) ->
         _check_stops(text, prompt_format.stop)
     # Whole, and not piece by piece, or the tokens at a seam would betray where an error starts.
     encoded = codec.tokenizer(text, add_special_tokens=False, return_offsets_mapping=True)
-    by_character = np.repeat([p.learned for p in pieces], [len(p.text) for p in pieces])
+    by_character = np.repeat([p.has_loss for p in pieces], [len(p.text) for p in pieces])
     loss_mask = [by_character[start:end].all() for start, end in encoded["offset_mapping"]]
     tokens = [*prompt.tokens, *encoded["input_ids"], codec.tokenizer.eos_token_id]
     return TokenizedExample(

@@ -12,7 +12,7 @@ from rl.core import UserError
 from rl.tables.files import InputFile
 from rl.tables.rows import Row, fold
 
-_VALUE_START = re.compile(r"[^\s,]")
+_VALUE_START = re.compile(r"[^\s,\[\]]")  # rows lie in a list, or one after another as from `jq`
 
 
 def _number(text: str) -> float | Decimal:
@@ -43,11 +43,13 @@ def _fix(complaint: str, around: str) -> str:
 
 
 def _values(source: InputFile, text: str, line: int) -> Iterator[tuple[Any, str]]:
-    """Each value in `text`, which starts on `line`, with its place. `jq` writes several."""
-    start = end = 0
+    """Each value in `text`, which starts on `line`, with its place."""
+    start = end = number = 0
+    is_list = text.lstrip().startswith("[")
     while found := _VALUE_START.search(text, end):
         line, start = line + text.count("\n", start, found.start()), found.start()
-        place = source.place(line)
+        number += 1
+        place = source.place(line) + f", row {number}" * is_list
         try:
             value, end = _DECODER.raw_decode(text, start)
         except json.JSONDecodeError as error:
@@ -57,11 +59,9 @@ def _values(source: InputFile, text: str, line: int) -> Iterator[tuple[Any, str]
             raise UserError(f"{place} is not JSON: {cause}. {_fix(cause, around)}") from None
         except (ValueError, ArithmeticError, RecursionError) as error:
             raise UserError(f"{place} cannot be read: {error}. Fix that row.") from None
-        yield from _numbered(source, value) if isinstance(value, list) else [(value, place)]
-
-
-def _numbered(source: InputFile, rows: list[Any]) -> Iterator[tuple[Any, str]]:
-    return ((row, f"{source.path}, row {number}") for number, row in enumerate(rows, 1))
+        yield value, place
+    if is_list and "]" not in text[end:]:
+        raise UserError(f"{source.place(line)} ends before the list's ]. Is the file cut short?")
 
 
 def _all_values(source: InputFile) -> Iterator[tuple[Any, str]]:
@@ -89,7 +89,7 @@ def json_rows(source: InputFile, expected: Collection[str]) -> Iterator[Row]:
     first = list(islice(values, 2))
     alone = len(first) == 1 and isinstance(first[0][0], dict) and expected
     if alone and (rows := _unwrap(first[0][0], expected)):
-        first, values = [], _numbered(source, rows)
+        first = [(row, f"{source.path}, row {number}") for number, row in enumerate(rows, 1)]
     for value, place in chain(first, values):
         if not isinstance(value, dict):
             raise UserError(f'{place} is not a row. Write each as an object: {{"name": "text"}}.')

@@ -49,7 +49,7 @@ class Traces(Config):
 @dataclass(frozen=True)
 class Piece:
     text: str
-    learned: bool  # the loss mask: False for an injected error, which is only context
+    has_loss: bool  # the loss mask: False for an injected error, which is only context
 
 
 class NoTrace(UserError):
@@ -66,12 +66,12 @@ def write_response(problem: Problem, traces: Traces, rng: random.Random) -> list
     else:
         closing = f"{closing}\n{answer}"
     pieces = [Piece(opening, True), *_reasoning(problem, traces, rng), Piece(closing, True)]
-    runs = groupby(pieces, key=lambda piece: piece.learned)
-    return [Piece("".join(piece.text for piece in run), learned) for learned, run in runs]
+    runs = groupby(pieces, key=lambda piece: piece.has_loss)
+    return [Piece("".join(piece.text for piece in run), has_loss) for has_loss, run in runs]
 
 
-def _line(line: str, learned: bool = True) -> Piece:
-    return Piece(f"{line}\n", learned)
+def _line(line: str, has_loss: bool = True) -> Piece:
+    return Piece(f"{line}\n", has_loss)
 
 
 def _reasoning(problem: Problem, traces: Traces, rng: random.Random) -> Iterable[Piece]:
@@ -111,7 +111,7 @@ def _equation(problem: Problem, traces: Traces) -> str:
 def _with_checks(lines: Iterable[Line], traces: Traces, rng: random.Random) -> Iterator[Piece]:
     for line in lines:
         if line.errors and rng.random() < traces.slips:
-            yield _line(rng.choice(line.errors), learned=False)
+            yield _line(rng.choice(line.errors), has_loss=False)
             yield _line(check_line(line, passed=False))
             yield _line(f"{WAIT} {line.text}")
             continue

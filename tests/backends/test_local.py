@@ -40,7 +40,7 @@ def test_waves_count_a_shared_prompt_once():
     assert [len(batch) for batch in batches_within(contexts, [5] * 8, 30, shared=False)] == [2] * 4
 
 
-def test_a_wave_of_many_distinct_prompts_is_cut_before_its_prefill_outgrows_the_cache():
+def test_a_batch_of_many_distinct_prompts_is_cut_before_its_prefill_outgrows_the_cache():
     contexts = [(1,) * 20 + (n,) * 5 for n in range(50)]
     assert [len(batch) for batch in batches_within(contexts, [1] * 50, 1600, shared=True)] == [
         21,

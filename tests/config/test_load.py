@@ -87,7 +87,7 @@ def test_a_recipe_as_people_save_it(encoding, tmp_path):
 
 def test_a_decimal_comma_is_refused(tmp_path):
     (tmp_path / "r.yaml").write_text("model: a\ntask: b\neval: {top_p: 0,9}\n")
-    with pytest.raises(UserError, match="9 is not a recipe key"):
+    with pytest.raises(UserError, match=r"eval.* is not a recipe key"):
         load_recipe(str(tmp_path / "r.yaml"))
 
 

@@ -10,6 +10,7 @@ from rewards import Verdict
 from rl.backends.loading import load_model
 from rl.config.load import load_recipe
 from rl.core import Problem, Rollout, Span
+from rl.grpo.algorithms import ALGORITHMS, LOSSES, Algorithm, Loss
 from rl.grpo.setup import build_trainer, start_rollouts
 from rl.harness import Graded, Harness
 
@@ -159,3 +160,13 @@ def test_dr_grpo_removes_the_lighter_penalty_on_long_wrong_answers(train, adder)
 
     assert long_over_short("grpo") == pytest.approx(2 / 8, rel=1e-3)
     assert long_over_short("dr-grpo") == pytest.approx(1, rel=1e-3)
+
+
+def test_a_new_loss_is_one_row(train, adder, monkeypatch):
+    monkeypatch.setitem(LOSSES, "cispo", Loss({"loss_type": "cispo"}, "tokens", clips_ratio=False))
+    monkeypatch.setitem(ALGORITHMS, "cispo", Algorithm("cispo"))
+    model = AutoModelForCausalLM.from_pretrained(adder())
+    sums = torch.stack([row.sum() for row in logprobs(model)])
+    expected = gradient(model, -(centred(RIGHT).flatten() * sums / ALL_TOKENS).sum())
+    ours = train("train.algorithm=cispo", "train.clip_high=5", "train.batch_tokens=14")
+    assert_close(ours.seen[0], expected)

@@ -41,7 +41,7 @@ def test_stages_link_by_name_and_a_typed_model_is_only_the_first(staged):
         ({"a": {"model": "b"}, "b": {}}, "model is b, which is no earlier stage"),
         ({"a": {}, "b": {"kind": "sft", "sft.data": "a"}}, "no earlier stage of kind collect"),
         ({"a": {"kind": "stf"}}, "The stage a: kind cannot be 'stf'. Did you mean sft"),
-        ({"a": {"model": "new"}}, "have to be taught first"),
+        ({"a": {"model": "new"}}, "have to be trained on examples first"),
         ({"a": {"seeds": [1]}}, "is the whole study's"),
         ({"base": {}}, "cannot name its folder"),
         ({"a": {"collect.hint": "{problem}"}}, "has no {answer}"),

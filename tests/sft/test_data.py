@@ -26,7 +26,7 @@ def taught(*keys, chat=False, context=None):
     lessons = tokenize_examples(
         gather_examples(recipe), choose_format(recipe, chat), codec, context, 999
     )
-    parts = ((*divide(lesson), lesson.learned) for lesson in lessons)
+    parts = ((*divide(lesson), lesson.loss_mask) for lesson in lessons)
     return [
         tuple(map(codec.decode, (prompt, response[learned], response[~learned])))
         for prompt, response, learned in parts

@@ -19,8 +19,7 @@ from rl.reward_models.data import Solution, rated_solutions
 from rl.reward_models.labels import exact_labels
 from rl.reward_models.scorer import LocalRewardModel
 from rl.runs.files import read_rows, write_rows
-from rl.runs.layout import RunFolder
-from rl.tracking.events import results
+from rl.tracking.logs import budget_rows
 from tests.running import eval_recipe, run_recipe, train_recipe
 
 RATER = {"kind": "reward-model", "reward_model.data": "solutions", "train.steps": 3}
@@ -56,7 +55,7 @@ def test_a_study_of_budgets_reports_each_and_draws_nothing_twice(thinker, tmp_pa
     assert {each["samples"] for each in lines["optimal"]["points"][0]["plan"]} == {0}
     assert found["reward_models"].keys() == {"outcome", "rollouts"}
 
-    assert "budgets" in [event.get("key") for _, event in results(RunFolder(tmp_path))]
+    assert budget_rows(found)
 
     def problems(pattern):
         files = (tmp_path / "eval").glob(f"{pattern}/problems.jsonl")
@@ -92,7 +91,7 @@ def test_a_process_model_learns_from_a_file_to_find_the_wrong_step(thinker, tmp_
     run = run_recipe(load_recipe(thinker, keys))
     (found,) = build_report([run.root]).to_json()["reward_models"].values()
     assert (found["flawed"], found["by_threshold"]["mean"], found["passed"]["mean"]) == (6, 1, 1)
-    (rating,) = LocalRewardModel(str(run.root)).rate([RewardRequest("Case 99", "ab\nzz")])
+    (rating,) = LocalRewardModel(str(run.root)).score([RewardRequest("Case 99", "ab\nzz")])
     assert first_below(rating.scores) == 2
 
 
@@ -111,7 +110,7 @@ def test_the_tree_a_plain_pass_and_a_rating_agree_on_the_loss(thinker, tmp_path,
     on_tree = figures("tree", "engine: tree")
     assert on_tree == pytest.approx(figures("stock", "engine: stock"), rel=1e-3)
     figures("unmoved", "lr: 1.0e-20")
-    ratings = LocalRewardModel(str(tmp_path / "unmoved")).rate(
+    ratings = LocalRewardModel(str(tmp_path / "unmoved")).score(
         [RewardRequest("One?", t) for t in texts]
     )
     of_truth = [s if n == 1 else 1 - s for n, each in enumerate(ratings) for s in each.scores]

@@ -68,6 +68,8 @@ def test_at_the_cap_on_turns_no_observation_passes_for_the_answer(thought):
 
 def test_a_chat_server_is_sent_whole_turns():
     class Chatty(Scripted):
+        has_token_ids = can_continue_chat = False
+
         def prompt(self, content):
             turns = ({"role": "user", "content": content},) if isinstance(content, str) else content
             self.chat = turns
@@ -111,7 +113,7 @@ def lesson(problem, **keys):
 def test_a_model_that_repeats_its_lesson_is_right(task, name):
     for problem in task.problems("test"):
         pieces = lesson(problem, name=name)
-        graded, _ = solved(task, problem, [p.text for p in pieces[1:] if p.learned], name=name)
+        graded, _ = solved(task, problem, [p.text for p in pieces[1:] if p.has_loss], name=name)
         assert graded.verdict.correct
         assert graded.rollout.text.startswith("".join(piece.text for piece in pieces))
 
@@ -202,7 +204,7 @@ def test_collected_observations_carry_no_loss(thinker, caller, tmp_path):
     keys = ["kind=collect", "collect={problems: 8, correct: false}", f"out={tmp_path}"]
     data = run_recipe(load_recipe(thinker, [*caller, *keys])).data
     examples = gather_examples(load_recipe(thinker, [*caller, "kind=sft", f"sft.data={data}"]))
-    unlearned = [piece.text for each in examples for piece in each.response if not piece.learned]
+    unlearned = [piece.text for each in examples for piece in each.response if not piece.has_loss]
     assert unlearned and all(re.fullmatch(r"(\n?Observation)?: .*\n", text) for text in unlearned)
 
 

@@ -55,7 +55,7 @@ def test_traces_are_sound_and_their_behaviours_are_counted(name, style):
         traces = Traces(style=style, tag=["think", "scratch"][seed % 2], **BUSY)
         pieces = write_response(problem, traces, random.Random(seed))
         response = "".join(piece.text for piece in pieces)
-        errors = [piece.text.strip() for piece in pieces if not piece.learned]
+        errors = [piece.text.strip() for piece in pieces if not piece.has_loss]
         found = examine(problem.text, response)
         assert found.sound, response
         assert [response[step.start : step.end] for step in found.steps if not step.valid] == errors
