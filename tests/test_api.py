@@ -25,7 +25,7 @@ import datasets, peft, transformers, trl
 from trl import GRPOTrainer
 
 def state():
-    loggers = [logging.getLogger(name) for name in ("", "transformers", "trl", GRPOTrainer.__module__)]
+    loggers = map(logging.getLogger, ("", "transformers", "trl", GRPOTrainer.__module__))
     return (
         [(each.level, each.handlers[:], each.filters[:]) for each in loggers],
         transformers.logging.is_progress_bar_enabled(),

@@ -50,6 +50,7 @@ def test_encodings_and_line_endings(text, encoding, ending, read):
         "id\tproblem\tanswer\n007\tZoë has 3, then 4\t18.0\n8\tHalve 7\t3.5",
         JSONL.replace('"18"', "18.0").replace('"8"', "8").replace('"answer"', '"Answer "'),
         json.dumps(DICTS),
+        json.dumps(DICTS).replace("}]", "},]"),
         json.dumps({"version": 1, "data": DICTS}, indent=2),
         json.dumps({name: dict(enumerate(row[name] for row in DICTS)) for name in NAMES}),
         "".join(json.dumps(row, indent=2) for row in DICTS),
