@@ -19,7 +19,6 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from rl.report.charts import Panel
-from rl.report.font import font_families
 from rl.report.plain import one_line, shorten
 from rl.report.sections import Chart, Series
 
@@ -42,6 +41,7 @@ SUFFIXES = ((1e12, "T", 1e12), (1e9, "B", 1e9), (1e6, "M", 1e6), (1e3, "k", 1e4)
 SHARES = ("pass@k", "pass^k", "maj@k")  # drawn from 0 to 1, so that charts can be compared
 
 STYLE = {
+    "font.family": "DejaVu Sans",  # it comes with matplotlib
     "font.size": 8,
     "legend.fontsize": 7.5,
     "xtick.labelsize": 7.5,
@@ -75,7 +75,7 @@ class Drawing:
 def draw(panels: Sequence[Panel]) -> Drawing:
     # Start from matplotlib's defaults, whatever the user's matplotlibrc says.
     defaults = {key: value for key, value in matplotlib.rcParamsDefault.items() if key != "backend"}
-    style: Any = defaults | STYLE | {"font.family": font_families()}
+    style: Any = defaults | STYLE
     with matplotlib.rc_context(style), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure = _figure(panels)
