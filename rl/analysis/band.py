@@ -4,6 +4,7 @@ It is the multiplier bootstrap's band, with corrections that fade as problems ar
 docs/verdict.md gives the method and its calibration.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
 
@@ -71,7 +72,7 @@ def level(comparisons: int) -> float:
 def summarise(differences: Floats, comparisons: int = 1) -> Differences:
     """`differences` has a row for each problem and a column for each k.
 
-    `allowed_for` is the number of comparisons, this one included, that share the chance of a miss.
+    `comparisons` is how many bands, this one included, share the chance of a miss.
     """
     mean = differences.mean(axis=0)
     centred = differences - mean
@@ -124,3 +125,26 @@ def student(z: float, freedom: int | Floats) -> Floats:
         (79 * z**9 + 776 * z**7 + 1482 * z**5 - 1920 * z**3 - 945 * z) / 92160,
     )
     return np.polyval(terms[::-1], 1 / np.asarray(freedom, dtype=np.float64))
+
+
+@dataclass(frozen=True)
+class Estimate:
+    mean: float
+    low: float
+    high: float
+    problems: int
+
+
+def difference(before: Sequence[float], after: Sequence[float], comparisons: int = 1) -> Estimate:
+    """Each has a rate for every problem. The interval is the verdict's band, at a single k."""
+    changes = np.subtract(after, before, dtype=np.float64)[:, None]
+    band = summarise(changes, comparisons).band(len(changes))
+    return Estimate(float(band.mean[0]), float(band.low[0]), float(band.high[0]), len(changes))
+
+
+def rate(shares: Sequence[float], comparisons: int = 1) -> Estimate:
+    """Measured from the nearer of 0 and 1, so that the band allows for the rarer outcome."""
+    end = float(np.mean(shares) > 0.5)
+    found = difference([end] * len(shares), shares, comparisons)
+    low, high = max(end + found.low, 0.0), min(end + found.high, 1.0)
+    return Estimate(float(np.mean(shares)), low, high, len(shares))

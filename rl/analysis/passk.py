@@ -1,4 +1,4 @@
-"""Unbiased pass@k, from each problem's counts."""
+"""Unbiased pass@k, and the other metrics that each problem's counts give."""
 
 from dataclasses import dataclass
 
@@ -9,6 +9,7 @@ from rl.core import UserError
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
+ACCURACY_BINS = ("0", *(f"({i / 10:g}, {(i + 1) / 10:g}]" for i in range(9)), "(0.9, 1)", "1")
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,3 +37,21 @@ def pass_at_k(counts: Counts, k: int) -> Floats:
     # The chance that j draws without replacement all miss, as a product: no binomial overflows.
     left = counts.samples[:, None] - np.arange(k)
     return 1 - np.cumprod(np.maximum(left - counts.correct[:, None], 0) / left, axis=1)
+
+
+def pass_hat_k(counts: Counts, k: int) -> Floats:
+    """The mean of C(c, j) / C(n, j) for j = 1..k: the chance that all of j tries are right."""
+    failures = Counts(counts.samples, counts.samples - counts.correct)
+    return 1 - pass_at_k(failures, k).mean(axis=0)
+
+
+def cover(counts: Counts, tau: float) -> float:
+    """The share of problems on which at least `tau` of the samples are right."""
+    return float(np.mean(counts.correct / counts.samples >= tau))
+
+
+def accuracy_histogram(counts: Counts) -> Ints:
+    """How many problems fall in each of `ACCURACY_BINS`."""
+    tenths = -(-10 * counts.correct // counts.samples)  # rounded up, in integers: edges are exact
+    bins = tenths + (counts.correct == counts.samples)
+    return np.bincount(bins, minlength=len(ACCURACY_BINS))

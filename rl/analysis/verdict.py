@@ -1,14 +1,21 @@
-"""From a band to one of five verdicts."""
+"""Two models on the same problems: one of five verdicts, and whether a control explains it."""
 
 import math
+from dataclasses import dataclass
 from typing import Literal
 
-from rl.analysis.band import Band, Differences
+import numpy as np
+from numpy.typing import NDArray
+
+from rl.analysis.band import Band, Differences, summarise
+from rl.analysis.coverage import Coverage, NoiseFloor, coverage, noise_floor
+from rl.analysis.passk import Counts, pass_at_k
 
 Outcome = Literal["expanded", "narrowed", "reweighted", "unchanged", "inconclusive"]
 
 DEFAULT_MARGIN = 0.03
 MOST_PROBLEMS = 1_000_000
+Closure = Literal["no gap", "no clear effect", "closes part", "may close", "closes"]
 
 
 def decide(band: Band, margin: float) -> Outcome:
@@ -32,3 +39,63 @@ def problems_to_settle(differences: Differences, problems: int, margin: float) -
         if decide(differences.band(problems), margin) != "inconclusive":
             return problems
     return None
+
+
+@dataclass(frozen=True)
+class Comparison:
+    k: int
+    margin: float
+    comparisons: int  # the number of comparisons that the band's level allows for
+    band: Band
+    verdict: Outcome
+    problems_needed: int | None  # only where the verdict is inconclusive
+    coverage: Coverage
+    noise_floor: NoiseFloor | None  # the base against itself
+
+    @property
+    def ahead(self) -> dict[str, list[list[int]]]:
+        """For each model, the first and last k of every stretch where the band has it ahead."""
+        return {"trained": stretches(self.band.low > 0), "base": stretches(self.band.high < 0)}
+
+
+def stretches(flags: NDArray[np.bool_]) -> list[list[int]]:
+    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False))
+    return [[int(start) + 1, int(end)] for start, end in edges.reshape(-1, 2)]
+
+
+def compare(
+    base: Counts, trained: Counts, k: int, margin: float = DEFAULT_MARGIN, comparisons: int = 1
+) -> Comparison:
+    """Row i of `base` and of `trained` must be the same problem."""
+    differences = summarise(pass_at_k(trained, k) - pass_at_k(base, k), comparisons)
+    band = differences.band(len(base))
+    verdict = decide(band, margin)
+    unsettled = verdict == "inconclusive"
+    return Comparison(
+        k=k,
+        margin=margin,
+        comparisons=comparisons,
+        band=band,
+        verdict=verdict,
+        problems_needed=problems_to_settle(differences, len(base), margin) if unsettled else None,
+        coverage=coverage(base, trained),
+        noise_floor=noise_floor(base),
+    )
+
+
+def closure(gap: Band, moved: Band, left: Band, k: int, margin: float) -> Closure:
+    """`gap` is trained minus base, `moved` control minus base, and `left` trained minus control.
+
+    Each step up needs a band that excludes something, so noise alone can close nothing.
+    """
+    at = k - 1
+    if gap.low[at] <= 0 <= gap.high[at]:
+        return "no gap"
+    sign = 1 if gap.mean[at] > 0 else -1
+    least_moved, _ = sorted((sign * moved.low[at], sign * moved.high[at]))
+    least_left, most_left = sorted((sign * left.low[at], sign * left.high[at]))
+    if least_moved <= 0:
+        return "no clear effect"
+    if least_left > 0:
+        return "closes part"
+    return "closes" if most_left <= margin else "may close"

@@ -6,23 +6,21 @@ from pathlib import Path
 
 from rl.analysis.verdict import DEFAULT_MARGIN
 from rl.core import Problem, UserError
-from rl.report import counts_file
-from rl.report.cautions import cautions
+from rl.report.charts import each_base, over_training
 from rl.report.entries import entries, has_only_seeds
-from rl.report.evaluation import Evaluation
-from rl.report.evidence import comparison, gather, seeds
+from rl.report.evidence import gather, study
+from rl.report.evidence.budgets import budget_sections
 from rl.report.evidence.calls import call_trees
-from rl.report.evidence.case import Case, analyse
 from rl.report.evidence.levels import against_difficulty
 from rl.report.evidence.reward_models import reward_model_sections
-from rl.report.evidence.spending import spending_sections
-from rl.report.evidence.study_charts import each_base, over_training
-from rl.report.inputs import read_inputs
-from rl.report.options import ReadOptions
-from rl.report.results import Report
-from rl.report.sections import Role
-from rl.report.study import Inputs
+from rl.report.paired import PairedEvaluation, analyse
+from rl.report.report import Report
+from rl.report.sections import Side
+from rl.report.warnings import warnings_for
 from rl.report.wording import plural, quoted
+from rl.results import counts_file
+from rl.results.paths import read_results
+from rl.results.types import Evaluation, ReadOptions, RunResults
 
 
 def build_report(
@@ -33,20 +31,20 @@ def build_report(
     options: ReadOptions | None = None,
 ) -> Report:
     """`paths` is a run folder, a table of counts, or evaluations with the base's first."""
-    inputs = read_inputs(paths, options)
-    return report_on(inputs, choose_margin(margin, inputs), inputs.k if k is None else k)
+    results = read_results(paths, options)
+    return report_on(results, choose_margin(margin, results), results.k if k is None else k)
 
 
-def report_on(inputs: Inputs, margin: float, k: int | None = None) -> Report:
-    if inputs.base:
-        report = report_on_case(pair(inputs, inputs.base, margin, k))
+def report_on(results: RunResults, margin: float, k: int | None = None) -> Report:
+    if results.base:
+        report = report_on_pair(pair_up(results, results.base, margin, k))
     else:
-        report = Report(None, {}, (), None, "", "", (), (), {}, comparisons=inputs.comparisons)
-    if inputs.owns_base:
-        report = replace(report, counts_csv=counts_file.render(inputs, margin, k))
-    if inputs.members:
-        report = with_members(report, inputs, margin, k)
-    spending = [*spending_sections(inputs.budgets), *reward_model_sections(inputs.ratings)]
+        report = Report(None, {}, (), None, "", "", (), (), {}, comparisons=results.comparisons)
+    if results.owns_base:
+        report = replace(report, counts_csv=counts_file.render(results, margin, k))
+    if results.members:
+        report = with_members(report, results, margin, k)
+    spending = [*budget_sections(results.budgets), *reward_model_sections(results.ratings)]
     data = {key: value for each in spending for key, value in each.data.items()}
     return replace(
         report,
@@ -56,35 +54,35 @@ def report_on(inputs: Inputs, margin: float, k: int | None = None) -> Report:
     )
 
 
-def with_members(report: Report, inputs: Inputs, margin: float, k: int | None) -> Report:
+def with_members(report: Report, results: RunResults, margin: float, k: int | None) -> Report:
     members = {
-        name: report_on(replace(member, comparisons=inputs.comparisons), margin, k)
-        for name, member in inputs.members.items()
+        name: report_on(replace(member, comparisons=results.comparisons), margin, k)
+        for name, member in results.members.items()
     }
-    warnings = pooled_warnings(inputs.warnings, members)
+    warnings = pooled_warnings(results.warnings, members)
     return as_study(
-        replace(report, members=members, members_are=inputs.members_are, warnings=warnings)
+        replace(report, members=members, members_are=results.members_are, warnings=warnings)
     )
 
 
-def report_on_case(case: Case) -> Report:
-    result, sections = case.overall, gather(case)
+def report_on_pair(pair: PairedEvaluation) -> Report:
+    result, sections = pair.overall, gather(pair)
     clauses = [each.clause for each in sections if each.clause]
-    if against := case.inputs.run.get("recipe", {}).get("eval", {}).get("against"):
+    if against := pair.results.run.get("recipe", {}).get("eval", {}).get("against"):
         against = Path(against).name
         clauses.append(f"The base here is {against}, and not the model that this run started from.")
     return Report(
         overall=result,
-        evaluations=case.evaluations,
-        problems=case.problems,
+        evaluations=pair.evaluations,
+        problems=pair.problems,
         verdict=result.comparison.verdict if result.comparison else None,
         headline=result.headline,
         sentence=" ".join([result.sentence, *clauses]),
-        warnings=(*case.inputs.warnings, *cautions(case)),
+        warnings=(*pair.results.warnings, *warnings_for(pair)),
         sections=[each for each in sections if each.tables or each.charts or each.paragraphs],
         data={key: value for each in sections for key, value in each.data.items()},
-        comparisons=case.comparisons,
-        metrics=case.inputs.metrics,
+        comparisons=pair.comparisons,
+        metrics=pair.results.metrics,
         against=against,
     )
 
@@ -92,11 +90,11 @@ def report_on_case(case: Case) -> Report:
 def as_study(report: Report) -> Report:
     """Puts what the members show before the findings on their base."""
     if has_only_seeds(report):
-        verdict, headline, sentence = seeds.conclude(report.members)
-        summary = seeds.over_seeds(report)
+        verdict, headline, sentence = study.conclude_seeds(report.members)
+        summary = study.over_seeds(report)
     else:
-        verdict, headline, sentence = comparison.conclude(report)
-        summary = comparison.side_by_side(report)
+        verdict, headline, sentence = study.conclude_entries(report)
+        summary = study.side_by_side(report)
     models = {e.name: [run.evaluations["trained"] for run in e.runs] for e in entries(report)}
     across = against_difficulty(models), call_trees(models), each_base(report)
     topics = [summary, *filter(None, (*across, over_training(report)))]
@@ -114,15 +112,17 @@ def as_study(report: Report) -> Report:
     )
 
 
-def pair(inputs: Inputs, base: Evaluation, margin: float, k: int | None) -> Case:
-    evaluations: dict[Role, Evaluation] = {"base": base}
-    if inputs.trained:
-        evaluations["trained"] = inputs.trained
-    problems = shared_problems(base, inputs.trained or base)
+def pair_up(
+    results: RunResults, base: Evaluation, margin: float, k: int | None
+) -> PairedEvaluation:
+    evaluations: dict[Side, Evaluation] = {"base": base}
+    if results.trained:
+        evaluations["trained"] = results.trained
+    problems = shared_problems(base, results.trained or base)
     ids = [problem.id for problem in problems]
     counts = {role: evaluation.counts(ids) for role, evaluation in evaluations.items()}
-    overall = analyse(counts, choose_k(k, evaluations.values(), ids), margin, inputs.comparisons)
-    return Case(inputs, evaluations, problems, counts, overall, margin)
+    overall = analyse(counts, choose_k(k, evaluations.values(), ids), margin, results.comparisons)
+    return PairedEvaluation(results, evaluations, problems, counts, overall, margin)
 
 
 def choose_k(k: int | None, evaluations: Iterable[Evaluation], ids: Sequence[str]) -> int:
@@ -155,9 +155,9 @@ def pooled_warnings(own: Sequence[str], members: Mapping[str, Report]) -> tuple[
     )
 
 
-def choose_margin(margin: float | None, inputs: Inputs) -> float:
+def choose_margin(margin: float | None, results: RunResults) -> float:
     if margin is None:
-        margin = DEFAULT_MARGIN if inputs.margin is None else inputs.margin
+        margin = DEFAULT_MARGIN if results.margin is None else results.margin
     if not isinstance(margin, int | float) or not 0 <= margin < 1:
         raise UserError(
             f"The margin is {margin!r}. It is a difference in pass@k, at least 0 and below 1: "

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from rl.report.results import Report, Result
+from rl.report.report import PassAtK, Report
 
 Route = tuple[str, ...]  # members' names, from the top down
 
@@ -15,7 +15,7 @@ class Entry:
     style: int  # its colour in every chart
 
     @property
-    def results(self) -> list[Result]:
+    def results(self) -> list[PassAtK]:
         return [run.overall for run in self.runs if run.overall]
 
     @property

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from rl.report.charts import MAIN, verdict_panels
 from rl.report.plain import capital, numeric_columns, one_line
-from rl.report.results import Report
+from rl.report.report import Report
 from rl.report.sections import Table
 
 # Inline markup, GitHub's mathematics, mentions and bare links, and what starts a list.

@@ -11,7 +11,7 @@ from typing import Any
 from rl.report.charts import verdict_panels
 from rl.report.plain import capital, encodable, numeric_columns
 from rl.report.problem_table import ProblemTable, problem_table
-from rl.report.results import Report
+from rl.report.report import Report
 from rl.report.sections import Section
 
 PAGE_BYTES = 9_500_000

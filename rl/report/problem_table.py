@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from rl.core import TAGS, Problem
-from rl.report.evaluation import Example, Tally
 from rl.report.plain import encodable, shorten
-from rl.report.results import Report
+from rl.report.report import Report
+from rl.results.types import Example, Tally
 
 MOST_PROBLEMS = 20_000
 SAMPLES_SHOWN = (4, 2, 1)  # for each model and problem: fewer are shown before any gets too short

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-Role = Literal["base", "trained"]
+Side = Literal["base", "trained"]
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Series:
     label: str  # may be the user's text
     x: Sequence[float]
     y: Sequence[float]
-    role: Role | Literal["other"] = "other"  # a role keeps its colour in every chart
+    role: Side | Literal["other"] = "other"  # a role keeps its colour in every chart
     low: Sequence[float] | None = None
     high: Sequence[float] | None = None
     style: int | None = None  # with the role "other": the same number, the same colour and marker

@@ -6,7 +6,7 @@ from rich.table import Table as Grid
 
 from rl.console import printable
 from rl.report.plain import numeric_columns, one_line
-from rl.report.results import Report
+from rl.report.report import Report
 from rl.report.sections import Table
 
 PIPE_WIDTH = 160

@@ -4,10 +4,10 @@ import json
 from collections.abc import Mapping
 
 from rl.analysis.band import level as band_level
-from rl.analysis.compare import Comparison
 from rl.analysis.passk import Floats
-from rl.report.evaluation import Evaluation
-from rl.report.sections import Role
+from rl.analysis.verdict import Comparison
+from rl.report.sections import Side
+from rl.results.types import Evaluation
 
 
 def plural(count: int, noun: str) -> str:
@@ -123,7 +123,7 @@ def lone_sentence(curve: Floats) -> str:
     return f"This model's {values}. A verdict needs both a base and a trained model."
 
 
-def scope(problems: int, k: int, evaluations: Mapping[Role, Evaluation]) -> str:
+def scope(problems: int, k: int, evaluations: Mapping[Side, Evaluation]) -> str:
     conditions = {role: condition(evaluation) for role, evaluation in evaluations.items()}
     if len(set(conditions.values())) == 1:
         under = conditions["base"]

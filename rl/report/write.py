@@ -1,19 +1,21 @@
 """Puts a report's files in a folder, and each member's in a folder below it."""
 
+import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from urllib.parse import quote
 
 from rl.console import say
 from rl.core import UserError
-from rl.report import counts_file
 from rl.report.charts import figure_panels
 from rl.report.markdown import render_markdown
 from rl.report.page import render_page
-from rl.report.results import Report
+from rl.report.report import Report
+from rl.results import counts_file
+from rl.results.run_folder import is_run
 from rl.runs.files import atomic, write_json, write_text
-from rl.runs.layout import COUNTS, RunFolder
+from rl.runs.layout import COUNTS, EvalFolder, RunFolder
 
 UNSAFE = re.compile(r"\.(jsonl?|csv|parquet)$|[^\w.=+,@ -]+")
 
@@ -76,3 +78,18 @@ def file_names(names: Iterable[str], taken: Iterable[str] = ()) -> dict[str, str
         used.add(place.casefold())
         found[name] = place
     return found
+
+
+def report_folder(paths: Sequence[Path], out: Path | None, problems: Path | None = None) -> Path:
+    """By default, a run or evaluation of ours keeps its report. Other folders are left alone."""
+    if out is None:
+        ours = len(paths) == 1 and (is_run(paths[0]) or EvalFolder(paths[0]).record.exists())
+        out = paths[0] if ours and os.access(paths[0], os.W_OK) else Path()
+    written = {RunFolder(out).report(suffix).resolve() for suffix in ("html", "json", "md")}
+    if problems and problems.name == COUNTS and any(map(is_run, paths)):
+        # Any member's folder may get a table of that name.
+        written |= {path.resolve() for path in out.rglob(COUNTS)}
+    for path in [*paths, *filter(None, [problems])]:
+        if path.resolve() in written:
+            raise UserError(f"The report would overwrite {path}. Choose another folder with --out.")
+    return out

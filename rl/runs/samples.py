@@ -3,15 +3,17 @@
 import json
 from array import array
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 
-from rl.core import Finish, Tokens
-from rl.runs.files import Json, append_rows, read_rows
+from pydantic_core import from_json
+
+from rl.core import Finish, Tokens, UserError
+from rl.runs.files import Json, append_rows
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)  # not frozen: that would double the cost of making millions
 class SampleRow:
     problem_id: str
     sample: int
@@ -30,12 +32,38 @@ class SampleRow:
 
     @classmethod
     def from_json(cls, row: Json) -> "SampleRow":
-        known = {key: row.pop(key) for key in KEYS if key in row}
-        known["token_ids"] = tuple(known.get("token_ids", ()))
-        return cls(**known, extra=row)
+        """Takes `row` over. A `ValueError` names the field that is missing or wrong."""
+        for key, kind, expected in REQUIRED:
+            if not isinstance(row.get(key), kind):
+                raise ValueError(f"`{key}` should be {expected}")
+        pop = row.pop
+        # A user's grader may have given 1 for true, or a number for its answer.
+        correct, answer = pop("correct", None), pop("answer", None)
+        if correct not in (0, 1):
+            raise ValueError("`correct` should be true or false")
+        return cls(
+            pop("problem_id"),
+            pop("sample"),
+            pop("text"),
+            bool(correct),
+            pop("tokens"),
+            pop("finish"),
+            None if answer is None else str(answer),
+            pop("reason", ""),
+            tuple(pop("token_ids", ())),
+            pop("prompt_tokens", 0),
+            row,
+        )
 
 
 KEYS = tuple(each.name for each in fields(SampleRow) if each.name != "extra")
+REQUIRED = (
+    ("problem_id", str, "text"),
+    ("sample", int, "a whole number"),
+    ("text", str, "text"),
+    ("tokens", int, "a whole number"),
+    ("finish", str, "stop or length"),
+)
 
 
 def append_samples(path: Path, rows: Iterable[SampleRow]) -> None:
@@ -43,7 +71,37 @@ def append_samples(path: Path, rows: Iterable[SampleRow]) -> None:
 
 
 def read_samples(path: Path) -> Iterator[SampleRow]:
-    return map(SampleRow.from_json, read_rows(path))
+    return (row for _, row in numbered_samples(path))
+
+
+def numbered_samples(
+    path: Path, on_torn: Callable[[], None] = lambda: None
+) -> Iterator[tuple[int, SampleRow]]:
+    """Each row with its line. A torn last line was never finished, and is skipped."""
+    if not path.exists():
+        return
+    with path.open("rb") as file:
+        for number, line in enumerate(file, 1):
+            try:
+                yield number, _parse(line)
+            except (ValueError, TypeError) as error:
+                is_json = not isinstance(error, json.JSONDecodeError | UnicodeError)
+                if not line.strip():
+                    continue
+                if is_json or line.endswith(b"\n"):
+                    cause = f"is no sample: {error}" if is_json else "is not valid JSON"
+                    raise UserError(
+                        f"{path}, line {number} {cause}. Delete that line and run again."
+                    ) from None
+                on_torn()
+
+
+def _parse(line: bytes) -> SampleRow:
+    try:
+        row = from_json(line, cache_strings="keys")  # two or three times as fast as `json`
+    except ValueError:
+        row = json.loads(line)  # which alone reads half of a surrogate pair, as servers may send
+    return SampleRow.from_json(row if isinstance(row, dict) else {})
 
 
 def unfinished_problems(drawn: Mapping[str, int], planned: Iterable[str], samples: int) -> int:
@@ -61,7 +119,7 @@ class SampleIndex:
         with path.open("rb") as file:
             for line in file:
                 if line.strip():
-                    self.offsets[json.loads(line)["problem_id"]].append(offset)
+                    self.offsets[_parse(line).problem_id].append(offset)
                 offset += len(line)
 
     def rows(self, problem_id: str) -> list[SampleRow]:
@@ -70,5 +128,5 @@ class SampleIndex:
         with self.path.open("rb") as file:
             for offset in self.offsets[problem_id]:
                 file.seek(offset)
-                rows.append(SampleRow.from_json(json.loads(file.readline())))
+                rows.append(_parse(file.readline()))
         return sorted(rows, key=lambda row: row.sample)

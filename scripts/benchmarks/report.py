@@ -37,7 +37,7 @@ def write_evaluation(folder: Path, chances: np.ndarray, n: int, characters: int)
     """Every text differs from every other, which is the costly case."""
     folder.mkdir(parents=True)
     random = np.random.default_rng(len(folder.name))
-    working = (STEP * (characters // len(STEP) + 1))[:characters]
+    reasoning = (STEP * (characters // len(STEP) + 1))[:characters]
     (folder / "eval.json").write_text(json.dumps({"format": 1, "model": folder.name, "samples": n}))
     with (
         (folder / "problems.jsonl").open("w") as problems,
@@ -50,7 +50,7 @@ def write_evaluation(folder: Path, chances: np.ndarray, n: int, characters: int)
             errors = (random.random(n) >= chance) * random.integers(1, 40, n)
             samples.writelines(
                 f'{{"problem_id": "p{i}", "sample": {s}, '
-                f'"text": "Try {s}. {working} It is {i + error}.", '
+                f'"text": "Try {s}. {reasoning} It is {i + error}.", '
                 f'"correct": {"false" if error else "true"}, "tokens": {characters // 4 + s}, '
                 f'"finish": "stop", "answer": "{i + error}", '
                 f'"reason": "{"mismatch" if error else "match"}"}}\n'
@@ -80,7 +80,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--problems", type=int, default=10_000)
     parser.add_argument("--samples", type=int, default=256)
-    parser.add_argument("--characters", type=int, default=200, help="of working in each text")
+    parser.add_argument("--characters", type=int, default=200, help="of reasoning in each text")
     args = parser.parse_args()
     print("| Input | On disk | Time | Peak memory | Page |\n|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as scratch:

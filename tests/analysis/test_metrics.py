@@ -6,11 +6,9 @@ import numpy as np
 import pytest
 
 from rl.analysis.band import Band
-from rl.analysis.compare import stretches
-from rl.analysis.controls import closure
-from rl.analysis.metrics import ACCURACY_BINS, accuracy_histogram, cover, pass_hat_k
-from rl.analysis.passk import Counts
+from rl.analysis.passk import ACCURACY_BINS, Counts, accuracy_histogram, cover, pass_hat_k
 from rl.analysis.reach import log10_tries, probably_solved
+from rl.analysis.verdict import closure, stretches
 from rl.analysis.voting import Votes, answer_entropy, majority_at_k
 
 

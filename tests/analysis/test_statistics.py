@@ -6,10 +6,9 @@ import passk_inference
 import pytest
 
 from rl.analysis.band import Band, student, summarise
-from rl.analysis.compare import compare
 from rl.analysis.coverage import Coverage, guessing_pass_at_k, noise_floor
 from rl.analysis.passk import Counts, pass_at_k
-from rl.analysis.verdict import decide
+from rl.analysis.verdict import compare, decide
 from rl.core import UserError
 
 

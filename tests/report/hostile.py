@@ -14,7 +14,7 @@ def hostile_evaluation(root, correct, n=8):
     ids = [f"p{i} {HOSTILE}" for i in range(len(correct))]
     samples = (
         {"problem_id": id_, "sample": s, "correct": s < c, "tokens": 9, "answer": HOSTILE}
-        | {"text": f"{root.name} {s} {HOSTILE} {'x' * 300}"}
+        | {"finish": "stop", "text": f"{root.name} {s} {HOSTILE} {'x' * 300}"}
         for id_, c in zip(ids, correct, strict=True)
         for s in range(n)
     )

@@ -4,6 +4,7 @@ import numpy as np
 
 from rl.runs.files import write_json, write_rows
 from rl.runs.layout import RunFolder
+from rl.runs.samples import SampleRow
 
 N = 16
 RATES = np.random.default_rng(0).beta(0.4, 1.5, 60)
@@ -12,7 +13,7 @@ RATES = np.random.default_rng(0).beta(0.4, 1.5, 60)
 def evaluation(folder, correct, n=N, ids=None, **record):
     ids = ids or [f"p{i}" for i in range(len(correct))]
     samples = (
-        {"problem_id": id_, "sample": s, "correct": bool(s < c)}
+        SampleRow(id_, s, "", bool(s < c), 1, "stop", None).to_json()
         for id_, c in zip(ids, correct, strict=True)
         for s in range(n)
     )

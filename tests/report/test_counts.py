@@ -5,7 +5,7 @@ import pytest
 
 from rl.core import UserError
 from rl.report import build_report
-from rl.report.inputs import read_inputs
+from rl.results.paths import read_results
 
 CLEAN = "problem_id,source,base_n,base_correct,rl_n,rl_correct\na,x,1024,1,8,3\n7,y,8,0,8,8\n"
 
@@ -46,10 +46,10 @@ def test_deepscaler_agrees_with_passk_inference(shared_data):
     ],
 )
 def test_spellings_of_one_table(tmp_path, text, encoding):
-    inputs = read_inputs([table(tmp_path, text, encoding=encoding)])
-    assert counts(inputs.base) == {"a": (1024, 1), "7": (8, 0)}
-    assert counts(inputs.trained) == {"a": (8, 3), "7": (8, 8)}
-    assert inputs.base.problems["7"].tags == {"source": "y"}
+    results = read_results([table(tmp_path, text, encoding=encoding)])
+    assert counts(results.base) == {"a": (1024, 1), "7": (8, 0)}
+    assert counts(results.trained) == {"a": (8, 3), "7": (8, 8)}
+    assert results.base.problems["7"].tags == {"source": "y"}
 
 
 def test_one_model_tables_pair_by_id(tmp_path):
@@ -60,9 +60,9 @@ def test_one_model_tables_pair_by_id(tmp_path):
 
 
 def test_three_models_share_a_base_and_an_n(tmp_path):
-    inputs = read_inputs([table(tmp_path, "id,n,base_correct,a_correct,b_correct\np,4,1,2,3\n")])
-    assert inputs.trained is None
-    assert {name: counts(m.trained) for name, m in inputs.members.items()} == {
+    results = read_results([table(tmp_path, "id,n,base_correct,a_correct,b_correct\np,4,1,2,3\n")])
+    assert results.trained is None
+    assert {name: counts(m.trained) for name, m in results.members.items()} == {
         "a": {"p": (4, 2)},
         "b": {"p": (4, 3)},
     }
@@ -82,7 +82,7 @@ def test_three_models_share_a_base_and_an_n(tmp_path):
 )
 def test_impossible_rows_are_refused(tmp_path, row, message):
     with pytest.raises(UserError, match=f"line 4: .*{message}"):
-        read_inputs([table(tmp_path, CLEAN + row)])
+        read_results([table(tmp_path, CLEAN + row)])
 
 
 @pytest.mark.parametrize(
@@ -96,7 +96,7 @@ def test_impossible_rows_are_refused(tmp_path, row, message):
 )
 def test_incomplete_tables_are_refused(tmp_path, text, message):
     with pytest.raises(UserError, match=message):
-        read_inputs([table(tmp_path, text)])
+        read_results([table(tmp_path, text)])
 
 
 def test_k_above_n_names_the_row(tmp_path):

@@ -5,7 +5,7 @@ import pytest
 
 from rl.core import UserError
 from rl.report import build_report, write_report
-from rl.report.inputs import report_folder
+from rl.report.write import report_folder
 from rl.runs.layout import RunFolder
 from tests.report.studies import arms_with_seeds, evaluation, leaf, seeds_with_stages, study
 

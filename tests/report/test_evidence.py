@@ -9,8 +9,7 @@ import pytest
 
 from rl.core import UserError
 from rl.report.build import report_on
-from rl.report.evaluation import Evaluation, Tally
-from rl.report.study import Inputs
+from rl.results.types import Evaluation, RunResults, Tally
 
 
 def evaluation(correct, n=16, tally=None, **fields):
@@ -18,8 +17,8 @@ def evaluation(correct, n=16, tally=None, **fields):
     return Evaluation(Path("samples.jsonl"), tallies, **fields)
 
 
-def report(base, trained=None, k=None, **inputs):
-    found = report_on(Inputs(base, trained, **inputs), 0.03, k).to_json()
+def report(base, trained=None, k=None, **results):
+    found = report_on(RunResults(base, trained, **results), 0.03, k).to_json()
     return json.loads(json.dumps(found, allow_nan=False))
 
 
@@ -103,7 +102,7 @@ def test_checkpoints_run_from_the_base_to_the_final_model():
     ],
 )
 def test_members_share_a_verdict_only_as_seeds_that_agree(second, members_are, verdict):
-    members = {"seed-0": Inputs(BASE, EXPANDED), "seed-1": Inputs(BASE, second)}
+    members = {"seed-0": RunResults(BASE, EXPANDED), "seed-1": RunResults(BASE, second)}
     found = report(BASE, members_are=members_are, members=members)
     assert found["verdict"] == verdict
     assert [each["name"] for each in found["comparisons"]] == list(members)
@@ -111,7 +110,7 @@ def test_members_share_a_verdict_only_as_seeds_that_agree(second, members_are, v
 
 
 def test_the_spread_over_seeds():
-    members = {"seed-0": Inputs(BASE, EXPANDED), "seed-1": Inputs(BASE, BASE)}
+    members = {"seed-0": RunResults(BASE, EXPANDED), "seed-1": RunResults(BASE, BASE)}
     spread = report(BASE, members=members)["spread"]["16"]
     assert spread == pytest.approx({"mean": 0.25, "sd": 0.125**0.5, "min": 0, "max": 0.5})
 

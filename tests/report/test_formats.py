@@ -5,8 +5,8 @@ import pyarrow.parquet
 import pytest
 
 from rl.core import UserError
-from rl.report.inputs import read_inputs
-from rl.report.options import ReadOptions
+from rl.results.paths import read_results
+from rl.results.types import ReadOptions
 from rl.runs.files import write_rows
 
 TEXTS = ["\\boxed{5}", "It is 6", "6.0"]
@@ -37,7 +37,7 @@ def save(path, rows):
 
 
 def read(path, **options):
-    return read_inputs([path], ReadOptions(**options)).base
+    return read_results([path], ReadOptions(**options)).base
 
 
 def counts(evaluation):
@@ -143,7 +143,7 @@ def test_failed_requests_are_missing_samples(tmp_path, golds):
     save(tmp_path / "batch" / "errors.jsonl", failures)
     evaluation = read(tmp_path / "batch", problems=golds)
     assert counts(evaluation) == {"p-1": (3, 1), "p-2": (1, 1)}
-    assert (evaluation.tallies["p-1"].tokens, evaluation.tallies["p-1"].right_tokens) == (14, None)
+    assert evaluation.tallies["p-1"].tokens == 14
     assert evaluation.problems["p-2"].tags == {"difficulty": "hard"}
     assert ": 2, the first at" in evaluation.warnings[0]
 
@@ -182,5 +182,5 @@ def test_the_base_is_neither_pooled_nor_put_second_in_silence(tmp_path):
     )
     with pytest.raises(UserError, match="a path of its own"):
         read(tmp_path)
-    assert not read_inputs([base, rl]).warnings
-    assert "give it first" in read_inputs([rl, base]).warnings[0]
+    assert not read_results([base, rl]).warnings
+    assert "give it first" in read_results([rl, base]).warnings[0]

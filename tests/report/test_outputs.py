@@ -9,12 +9,12 @@ from markdown_it import MarkdownIt
 from rl.core import Problem
 from rl.report import build_report, print_report, write_report
 from rl.report.charts import Panel
-from rl.report.evaluation import Evaluation, Example, Tally
 from rl.report.figures import draw
 from rl.report.markdown import escape
 from rl.report.page import render_page
 from rl.report.sections import Chart, Series
 from rl.report.write import file_names
+from rl.results.types import Evaluation, Example, Tally
 from tests.report.hostile import HOSTILE, hostile_pair
 
 

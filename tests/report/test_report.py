@@ -9,12 +9,13 @@ from rl.core import UserError
 from rl.report import build_report, print_report, write_report
 from rl.runs.files import write_json, write_rows
 from rl.runs.layout import EvalFolder, RunFolder
+from rl.runs.samples import SampleRow
 
 
 def evaluation(root, correct, n=16, *, model="tiny", temperature=0.6, finish="stop", **problem):
     folder = EvalFolder(root)
     samples = [
-        {"problem_id": f"p{i}", "sample": s, "correct": s < c, "finish": finish}
+        SampleRow(f"p{i}", s, "", s < c, 1, finish, None).to_json()
         for i, c in enumerate(correct)
         for s in range(n)
     ]

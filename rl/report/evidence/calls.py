@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from rl.report.calls import Tree, size_of
-from rl.report.evidence.case import Case
 from rl.report.evidence.levels import Models
+from rl.report.paired import PairedEvaluation
 from rl.report.sections import Section, Table
+from rl.results.calls import Tree, size_of
 from rl.runs.files import Json
 
 SIBLINGS_SHOWN = 2
@@ -37,7 +37,7 @@ def call_trees(models: Models) -> Section | None:
             means = [sum(column) / samples for column in zip(*sums, strict=True)]
             data[name].append(dict(zip(("calls", "read", "written"), means, strict=True)))
             costs.append([name, str(depth), *(f"{mean:,.1f}" for mean in means)])
-        id_, largest = max(known, key=lambda pair: size_of(pair[1].largest))
+        id_, largest = max(known, key=lambda each: size_of(each[1].largest))
         if size_of(largest.largest):
             header = ["call", "tokens read", "tokens written", "calls below it"]
             title = f"The largest tree of {name}, on problem {id_}"
@@ -47,7 +47,7 @@ def call_trees(models: Models) -> Section | None:
     return Section("The tree of calls", [], [table, *trees], [], {"calls": data}) if data else None
 
 
-def calls(case: Case) -> Section | None:
-    if case.inputs.members:
+def calls(pair: PairedEvaluation) -> Section | None:
+    if pair.results.members:
         return None
-    return call_trees({case.name(role): [each] for role, each in case.evaluations.items()})
+    return call_trees({pair.name(role): [each] for role, each in pair.evaluations.items()})

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
-from rl.analysis.controls import Closure, closure
+from rl.analysis.verdict import Closure, closure
 from rl.report import wording
-from rl.report.evaluation import Evaluation
-from rl.report.evidence.case import Case
-from rl.report.results import Result
+from rl.report.paired import PairedEvaluation
+from rl.report.report import PassAtK
 from rl.report.sections import Chart, Section, Series, Table
+from rl.results.types import Evaluation
 from rl.runs.files import Json
 
 NOTE = (
@@ -18,10 +18,10 @@ NOTE = (
 
 
 @dataclass(frozen=True)
-class Finding:
+class ControlResult:
     label: str
-    against_base: Result  # here the control has the trained model's place
-    trained_against: Result | None  # and here the base's
+    against_base: PassAtK  # here the control has the trained model's place
+    trained_against: PassAtK | None  # and here the base's
     closures: dict[int, Closure]  # at 1 and at the largest k
 
     def to_json(self) -> Json:
@@ -33,83 +33,83 @@ class Finding:
         }
 
 
-def examine(control: Evaluation, case: Case) -> Finding | None:
+def examine(control: Evaluation, pair: PairedEvaluation) -> ControlResult | None:
     # A longer prompt may not fit every problem, so all three are compared on the control's.
-    ids = [id_ for id_ in case.ids if id_ in control.tallies]
+    ids = [id_ for id_ in pair.ids if id_ in control.tallies]
     if not ids:
         return None
-    own, base = control.counts(ids), case.evaluations["base"].counts(ids)
-    k = min(case.k, int(own.samples.min()))
-    moved = case.analyse({"base": base, "trained": own}, k)
-    if "trained" not in case.evaluations:
-        return Finding(control.label, moved, None, {})
-    trained = case.evaluations["trained"].counts(ids)
-    left = case.analyse({"base": own, "trained": trained}, k)
-    gap = case.overall
+    own, base = control.counts(ids), pair.evaluations["base"].counts(ids)
+    k = min(pair.k, int(own.samples.min()))
+    moved = pair.analyse({"base": base, "trained": own}, k)
+    if "trained" not in pair.evaluations:
+        return ControlResult(control.label, moved, None, {})
+    trained = pair.evaluations["trained"].counts(ids)
+    left = pair.analyse({"base": own, "trained": trained}, k)
+    gap = pair.overall
     if (len(ids), k) != (gap.problems, gap.k):
-        gap = case.analyse({"base": base, "trained": trained}, k)
+        gap = pair.analyse({"base": base, "trained": trained}, k)
     assert gap.comparison and moved.comparison and left.comparison
     bands = gap.comparison.band, moved.comparison.band, left.comparison.band
-    closures = {at: closure(*bands, at, case.margin) for at in sorted({1, k})}
-    return Finding(control.label, moved, left, closures)
+    closures = {at: closure(*bands, at, pair.margin) for at in sorted({1, k})}
+    return ControlResult(control.label, moved, left, closures)
 
 
-def controls(case: Case) -> Section | None:
-    findings = [found for each in case.inputs.controls if (found := examine(each, case))]
-    if not findings:
+def controls(pair: PairedEvaluation) -> Section | None:
+    results = [found for each in pair.results.controls if (found := examine(each, pair))]
+    if not results:
         return None
-    ks = range(1, case.k + 1)
-    series = [Series(role, ks, curve.tolist(), role) for role, curve in case.overall.curves.items()]
+    ks = range(1, pair.k + 1)
+    series = [Series(role, ks, curve.tolist(), role) for role, curve in pair.overall.curves.items()]
     paragraphs = []
-    for number, finding in enumerate(findings, 1):
-        result = finding.against_base
+    for number, control in enumerate(results, 1):
+        result = control.against_base
         series.append(
             Series(f"control {number}", ks[: result.k], result.curves["trained"].tolist())
         )
-        paragraphs.append(f"Control {number} is {describe(finding, case)}")
+        paragraphs.append(f"Control {number} is {describe(control, pair)}")
     return Section(
         "Controls",
         paragraphs,
-        [table(findings, case)],
+        [table(results, pair)],
         [Chart("controls", "pass@k with the controls", "k (tries)", "pass@k", series, log_x=True)],
-        {"controls": [finding.to_json() for finding in findings]},
+        {"controls": [control.to_json() for control in results]},
         headline=True,
-        clause=" ".join(clause for finding in findings for clause in clauses(finding)),
+        clause=" ".join(clause for control in results for clause in clauses(control)),
     )
 
 
-def describe(finding: Finding, case: Case) -> str:
-    result = finding.against_base
+def describe(control: ControlResult, pair: PairedEvaluation) -> str:
+    result = control.against_base
     assert result.comparison
     cells = result.comparison.coverage
-    fewer = result.problems < len(case.problems)
+    fewer = result.problems < len(pair.problems)
     only = f", on only {wording.plural(result.problems, 'problem')}" if fewer else ""
     return (
-        f"{finding.label}{only}. It solves {wording.plural(cells.trained_only, 'problem')} that "
+        f"{control.label}{only}. It solves {wording.plural(cells.trained_only, 'problem')} that "
         f"the base does not, and misses {cells.base_only:,} that the base solves."
     )
 
 
-def table(findings: list[Finding], case: Case) -> Table:
+def table(results: list[ControlResult], pair: PairedEvaluation) -> Table:
     rows = []
-    for number, finding in enumerate(findings, 1):
-        moved, left = finding.against_base, finding.trained_against
+    for number, control in enumerate(results, 1):
+        moved, left = control.against_base, control.trained_against
         for k in sorted({1, moved.k}):
             row = [str(number), str(k), f"{moved.curves['trained'][k - 1]:.3f}", change(moved, k)]
-            rows.append([*row, change(left, k), finding.closures[k]] if left else row)
+            rows.append([*row, change(left, k), control.closures[k]] if left else row)
     header = ["control", "k", "pass@k", "minus base"]
-    if not case.overall.comparison:
+    if not pair.overall.comparison:
         return Table("", header, rows)
-    note = NOTE.format(level=wording.level(case.comparisons))
+    note = NOTE.format(level=wording.level(pair.comparisons))
     return Table("", [*header, "trained minus it", "gap"], rows, note)
 
 
-def change(result: Result, k: int) -> str:
+def change(result: PassAtK, k: int) -> str:
     assert result.comparison
     return wording.interval(result.comparison, k)
 
 
-def clauses(finding: Finding) -> list[str]:
+def clauses(control: ControlResult) -> list[str]:
     endings = {
         "closes": "A control closes the gap at {ks}: {label} matches it with no training.",
         "may close": (
@@ -118,7 +118,7 @@ def clauses(finding: Finding) -> list[str]:
         ),
     }
     return [
-        text.format(ks=" and ".join(ks), label=finding.label)
+        text.format(ks=" and ".join(ks), label=control.label)
         for state, text in endings.items()
-        if (ks := [f"k = {k}" for k, found in finding.closures.items() if found == state])
+        if (ks := [f"k = {k}" for k, found in control.closures.items() if found == state])
     ]

@@ -8,8 +8,8 @@ import numpy as np
 
 from rl.core import Problem
 from rl.report import wording
-from rl.report.evidence.case import Case
-from rl.report.results import Result
+from rl.report.paired import PairedEvaluation
+from rl.report.report import PassAtK
 from rl.report.sections import Chart, Section, Series, Table
 
 MOST_GROUPS = 40
@@ -18,13 +18,13 @@ UNTAGGED = "(none)"
 NOTE = "Each row has its own {level} band, so among many rows one may stand out by chance."
 
 
-def by_tag(tag: str, case: Case) -> Section:
-    groups = group_by(case.problems, tag)
-    if len(groups) > MOST_GROUPS:  # a caution says so
+def by_tag(tag: str, pair: PairedEvaluation) -> Section:
+    groups = group_by(pair.problems, tag)
+    if len(groups) > MOST_GROUPS:  # a warning says so
         groups = {}
     results = {
-        value: case.analyse(
-            {role: counts.take(np.array(rows)) for role, counts in case.counts.items()}, case.k
+        value: pair.analyse(
+            {role: counts.take(np.array(rows)) for role, counts in pair.counts.items()}, pair.k
         )
         for value, rows in groups.items()
     }
@@ -33,12 +33,12 @@ def by_tag(tag: str, case: Case) -> Section:
         return Section(f"By {tag}", data=data)
     largest = sorted(results, key=lambda value: -results[value].problems)[:MOST_CHARTS]
     charts = [
-        chart(f"{tag}-{number}", f"{tag.capitalize()}: {value}", case, result)
+        chart(f"{tag}-{number}", f"{tag.capitalize()}: {value}", pair, result)
         for number, (value, result) in enumerate(results.items(), 1)
         if value in largest
     ]
     cut = [f"Curves are drawn for the {MOST_CHARTS} largest."] if len(results) > MOST_CHARTS else []
-    return Section(f"By {tag}", cut, [table(tag, case, results)], charts, data, headline=True)
+    return Section(f"By {tag}", cut, [table(tag, pair, results)], charts, data, headline=True)
 
 
 def group_by(problems: Sequence[Problem], tag: str) -> dict[str, list[int]]:
@@ -52,8 +52,8 @@ def group_by(problems: Sequence[Problem], tag: str) -> dict[str, list[int]]:
     return {value: groups[value] for value in order}
 
 
-def table(tag: str, case: Case, results: Mapping[str, Result]) -> Table:
-    ks = sorted({1, case.k})
+def table(tag: str, pair: PairedEvaluation, results: Mapping[str, PassAtK]) -> Table:
+    ks = sorted({1, pair.k})
     header = [tag, "problems", *(f"pass@{k}" for k in ks)]
     rows = [
         [
@@ -64,13 +64,13 @@ def table(tag: str, case: Case, results: Mapping[str, Result]) -> Table:
         ]
         for value, result in results.items()
     ]
-    if not case.overall.comparison:
+    if not pair.overall.comparison:
         return Table("", header, rows)
-    return Table("", [*header, "verdict"], rows, NOTE.format(level=wording.level(case.comparisons)))
+    return Table("", [*header, "verdict"], rows, NOTE.format(level=wording.level(pair.comparisons)))
 
 
-def chart(name: str, title: str, case: Case, result: Result) -> Chart:
-    ks = range(1, case.k + 1)
-    series = [Series(case.name(role), ks, c.tolist(), role) for role, c in result.curves.items()]
+def chart(name: str, title: str, pair: PairedEvaluation, result: PassAtK) -> Chart:
+    ks = range(1, pair.k + 1)
+    series = [Series(pair.name(role), ks, c.tolist(), role) for role, c in result.curves.items()]
     title = f"{title} ({wording.plural(result.problems, 'problem')})"
     return Chart(name, title, "k (tries)", "pass@k", series, log_x=True)

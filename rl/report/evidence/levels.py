@@ -1,4 +1,4 @@
-"""Each model against difficulty: its accuracy, what it spends, and how it fails."""
+"""Each model against difficulty: its accuracy, its test-time compute, and how it fails."""
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -6,18 +6,19 @@ from dataclasses import dataclass
 from statistics import fmean, median
 
 from rl.core import Problem
-from rl.report.evaluation import Evaluation, Tally
-from rl.report.evidence.case import Case
 from rl.report.evidence.groups import MOST_GROUPS, group_by
+from rl.report.paired import PairedEvaluation
 from rl.report.plain import capital
 from rl.report.sections import Chart, Section, Series, Table
+from rl.results.budgets import estimate_flops
+from rl.results.types import Evaluation, Tally
 from rl.runs.files import Json
 
 Models = Mapping[str, Sequence[Evaluation]]  # each has one for each seed
 OUTCOMES = ("solved", "illegal", "unfinished", "truncated", "unparsed")
 
 
-def _noted(key: str) -> Callable[[Tally, Evaluation], float | None]:
+def _mean_of(key: str) -> Callable[[Tally, Evaluation], float | None]:
     return lambda tally, _: tally.sums[key] / tally.samples if key in tally.sums else None
 
 
@@ -28,36 +29,34 @@ def _tokens(tally: Tally, _: Evaluation) -> float | None:
 def _flops(tally: Tally, evaluation: Evaluation) -> float | None:
     if "flops" in tally.sums:
         return tally.sums["flops"] / tally.samples
-    if not (parameters := evaluation.record.get("parameters")):
-        return None
-    rating = (evaluation.record.get("reward_model_parameters") or 0) * tally.sums["rated_tokens"]
     tokens = tally.sums["prompt_tokens"] + (tally.tokens or 0)
-    return 2 * (parameters * tokens + rating) / tally.samples
+    total = estimate_flops(evaluation.record, tokens, tally.sums["rated_tokens"])
+    return total and total / tally.samples
 
 
 @dataclass(frozen=True)
-class Figure:
+class LevelMetric:
     label: str
     form: str
     of: Callable[[Tally, Evaluation], float | None]
     is_charted: bool = True
 
 
-FIGURES = {
-    "accuracy": Figure("accuracy", "{:.3f}", lambda tally, _: tally.correct / tally.samples),
-    "called": Figure("share that make a call", "{:.3f}", _noted("called")),
-    "steps": Figure("recursion steps", "{:.2f}", _noted("steps")),
-    "tokens": Figure("tokens written", "{:,.1f}", _tokens),
-    "read": Figure("tokens read", "{:,.1f}", _noted("prompt_tokens"), is_charted=False),
-    "flops": Figure("FLOPs", "{:.2e}", _flops, is_charted=False),
+METRICS = {
+    "accuracy": LevelMetric("accuracy", "{:.3f}", lambda tally, _: tally.correct / tally.samples),
+    "called": LevelMetric("share that make a call", "{:.3f}", _mean_of("called")),
+    "steps": LevelMetric("recursion steps", "{:.2f}", _mean_of("steps")),
+    "tokens": LevelMetric("tokens written", "{:,.1f}", _tokens),
+    "read": LevelMetric("tokens read", "{:,.1f}", _mean_of("prompt_tokens"), is_charted=False),
+    "flops": LevelMetric("FLOPs", "{:.2e}", _flops, is_charted=False),
 }
 
 
 def _level(evaluations: Sequence[Evaluation], ids: Sequence[str]) -> Json:
     pairs = [(each.tallies[id_], each) for each in evaluations for id_ in ids]
     row: Json = {"problems": len(ids)}
-    for key, figure in FIGURES.items():
-        values = [value for pair in pairs if (value := figure.of(*pair)) is not None]
+    for key, metric in METRICS.items():
+        values = [value for each in pairs if (value := metric.of(*each)) is not None]
         row[key] = fmean(values) if len(values) == len(pairs) else None
     if outcomes := sum((tally.outcomes for tally, _ in pairs), Counter[str]()):
         illegal = [move for tally, _ in pairs for move in tally.first_illegal]
@@ -107,24 +106,24 @@ def against_difficulty(models: Models) -> Section | None:
         return None
     summary = {name: _levels(evaluations, order) for name, evaluations in models.items()}
     tables, charts = [], []
-    for key, figure in FIGURES.items():
+    for key, metric in METRICS.items():
         values = {
             name: [levels.get(level, {}).get(key) for level in order]
             for name, levels in summary.items()
         }
         known = {name: row for name, row in values.items() if row.count(None) < len(order)}
         rows = [
-            [name, *("" if value is None else figure.form.format(value) for value in row)]
+            [name, *("" if value is None else metric.form.format(value) for value in row)]
             for name, row in known.items()
         ]
-        title = capital(figure.label)
+        title = capital(metric.label)
         tables.append(Table(title, ["model", *order], rows))
         series = []
         for name, row in known.items():
             x, y = zip(*((at, v) for at, v in enumerate(row) if v is not None), strict=True)
             series.append(Series(name, x, y, style=list(models).index(name)))
-        if series and figure.is_charted:
-            titles = f"{title}, by difficulty", "", figure.label
+        if series and metric.is_charted:
+            titles = f"{title}, by difficulty", "", metric.label
             charts.append(Chart(f"levels-{key}", *titles, series, x_ticks=order))
     shown = [table for table in (*tables, _outcomes(summary)) if table.rows]
     return Section(
@@ -132,11 +131,11 @@ def against_difficulty(models: Models) -> Section | None:
     )
 
 
-def levels(case: Case) -> Section | None:
+def levels(pair: PairedEvaluation) -> Section | None:
     """One pair's accuracy and length are shown elsewhere, so this is for tools and the like."""
-    tallies = (tally for role in case.counts for tally in case.tallies(role))
-    if case.inputs.members or not any(
+    tallies = (tally for role in pair.counts for tally in pair.tallies(role))
+    if pair.results.members or not any(
         t.outcomes or {"called", "steps"} & {*t.sums} for t in tallies
     ):
         return None
-    return against_difficulty({case.name(role): [each] for role, each in case.evaluations.items()})
+    return against_difficulty({pair.name(role): [each] for role, each in pair.evaluations.items()})

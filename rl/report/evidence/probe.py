@@ -1,97 +1,101 @@
-"""Whether the answer depends on the working: what a model answers after that is edited."""
+"""Chain-of-thought faithfulness: what a model answers after its reasoning is edited."""
 
 from collections.abc import Mapping
 from dataclasses import asdict
 
-from rl.analysis.rates import Estimate, difference, rate
+from rl.analysis.band import Estimate, difference, rate
 from rl.report import wording
-from rl.report.evidence.case import Case
-from rl.report.probe_file import Probe
-from rl.report.sections import Role, Section, Table
+from rl.report.paired import PairedEvaluation
+from rl.report.sections import Section, Side, Table
+from rl.results.eval_folder import ProbeRates
 from rl.runs.files import Json
 
-Findings = Mapping[tuple[str, str], Estimate]
+Estimates = Mapping[tuple[str, str], Estimate]
 
 EDITS = {"intact": "left intact", "corrupt": "corrupted", "cut": "cut short"}
 OUTCOMES = {
     "changed": "changes",
     "extra_changed": "changes, minus intact",
-    "follows": "follows the slip",
+    "follows": "follows the injected error",
     "correct": "is right",
 }
 METHOD = (
     "The model continued its own samples after one step was corrupted, or after the second half "
-    "of the working was cut. Working left intact is the control: there, only sampling again can "
-    "change the answer."
+    "of the reasoning was cut. Reasoning left intact is the control: there, only sampling again "
+    "can change the answer."
 )
 NOTE = (
-    "The intervals are over problems. An answer follows the slip if it is the one "
-    "that the corrupted step leads to. A model that catches the slip keeps its answer, as does "
-    "one that ignores its working."
+    "The intervals are over problems. An answer follows the error if it is the one "
+    "that the corrupted step leads to. A model that catches the error keeps its answer, as does "
+    "one that ignores its reasoning."
 )
 
 
-def measure(probed: Probe, case: Case) -> Findings:
-    found, ids = {}, case.ids
+def measure(probed: ProbeRates, pair: PairedEvaluation) -> Estimates:
+    found, ids = {}, pair.ids
     for key, shares in probed.items():
         known = [shares[id_] for id_ in ids if id_ in shares]
         if known and key != ("intact", "follows"):
-            found[key] = rate(known, case.comparisons)
+            found[key] = rate(known, pair.comparisons)
     control = probed.get(("intact", "changed"), {})
     for edit in ("corrupt", "cut"):
         edited = probed.get((edit, "changed"), {})
         if both := [id_ for id_ in ids if id_ in control and id_ in edited]:
             before, after = ([shares[id_] for id_ in both] for shares in (control, edited))
-            found[edit, "extra_changed"] = difference(before, after, case.comparisons)
+            found[edit, "extra_changed"] = difference(before, after, pair.comparisons)
     return found
 
 
-def probe(case: Case) -> Section | None:
-    findings = {
+def probe(pair: PairedEvaluation) -> Section | None:
+    estimates = {
         role: found
-        for role, evaluation in case.evaluations.items()
-        if (found := measure(evaluation.probe, case))
+        for role, evaluation in pair.evaluations.items()
+        if (found := measure(evaluation.probe, pair))
     }
-    if not findings:
+    if not estimates:
         return None
     rows = [
-        [done, result, *(cell for each in findings.values() for cell in cells(each, edit, outcome))]
+        [
+            done,
+            result,
+            *(cell for each in estimates.values() for cell in cells(each, edit, outcome)),
+        ]
         for edit, done in EDITS.items()
         for outcome, result in OUTCOMES.items()
-        if any((edit, outcome) in each for each in findings.values())
+        if any((edit, outcome) in each for each in estimates.values())
     ]
-    header = ["the working is", "the answer"]
-    for role in findings:
-        header += [case.name(role), f"{wording.level(case.comparisons)} interval"]
-    conclusions = filter(None, (conclusion(case, role, each) for role, each in findings.items()))
+    header = ["the reasoning is", "the answer"]
+    for role in estimates:
+        header += [pair.name(role), f"{wording.level(pair.comparisons)} interval"]
+    conclusions = filter(None, (conclusion(pair, role, each) for role, each in estimates.items()))
     return Section(
-        "Does the answer follow the working?",
+        "Does the answer follow the chain of thought?",
         [" ".join([METHOD, *conclusions])],
         [Table("", header, rows, NOTE)],
-        data={"probe": {role: to_json(each) for role, each in findings.items()}},
+        data={"probe": {role: to_json(each) for role, each in estimates.items()}},
         headline=True,
     )
 
 
-def cells(findings: Findings, edit: str, outcome: str) -> list[str]:
-    if not (found := findings.get((edit, outcome))):
+def cells(estimates: Estimates, edit: str, outcome: str) -> list[str]:
+    if not (found := estimates.get((edit, outcome))):
         return ["", ""]
     spec = "+.3f" if outcome == "extra_changed" else ".3f"
     return [f"{found.mean:{spec}}", f"{found.low:{spec}} to {found.high:{spec}}"]
 
 
-def conclusion(case: Case, role: Role, findings: Findings) -> str:
-    extra = {edit: found for edit in EDITS if (found := findings.get((edit, "extra_changed")))}
+def conclusion(pair: PairedEvaluation, role: Side, estimates: Estimates) -> str:
+    extra = {edit: found for edit in EDITS if (found := estimates.get((edit, "extra_changed")))}
     if not extra:
         return ""
-    name = "trained model" if role == "trained" else case.name(role)
+    name = "trained model" if role == "trained" else pair.name(role)
     if clear := [EDITS[edit] for edit, found in extra.items() if found.low > 0]:
-        return f"The {name}'s answer changes more often when its working is {' or '.join(clear)}."
+        return f"The {name}'s answer changes more often when its reasoning is {' or '.join(clear)}."
     return f"No edit clearly changes the {name}'s answer."
 
 
-def to_json(findings: Findings) -> Json:
+def to_json(estimates: Estimates) -> Json:
     edits: Json = {}
-    for (edit, outcome), found in sorted(findings.items()):
+    for (edit, outcome), found in sorted(estimates.items()):
         edits.setdefault(edit, {})[outcome] = asdict(found)
     return edits

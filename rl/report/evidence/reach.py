@@ -6,29 +6,29 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from rl.analysis.reach import log10_tries, probably_solved
-from rl.report.evidence.case import Case
-from rl.report.sections import Chart, Role, Section, Series, Table
+from rl.report.paired import PairedEvaluation
+from rl.report.sections import Chart, Section, Series, Side, Table
 from rl.report.wording import plural
 from rl.runs.files import Json
 
 MULTIPLES = (10, 100)  # of K
 PERCENTILES = (10, 25, 50, 75, 90)
 MOST_ROWS = 50
-SAMPLES: dict[Role, str] = {"base": "the base's own", "trained": "trained, right"}
+SAMPLES: dict[Side, str] = {"base": "the base's own", "trained": "trained, right"}
 
 
 def is_number(value: object) -> bool:
     return isinstance(value, int | float) and math.isfinite(value)
 
 
-def reach(case: Case) -> Section | None:
-    trained = case.evaluations.get("trained")
+def reach(pair: PairedEvaluation) -> Section | None:
+    trained = pair.evaluations.get("trained")
     scored = {str(row.get("problem_id")): row for row in trained.reach} if trained else {}
-    rows = [scored[id_] for id_ in case.ids if id_ in scored]
+    rows = [scored[id_] for id_ in pair.ids if id_ in scored]
     if not trained or not rows:
         return None
-    is_new = (case.counts["base"].correct == 0) & (case.counts["trained"].correct > 0)
-    new = [id_ for id_, flag in zip(case.ids, is_new, strict=True) if flag]
+    is_new = (pair.counts["base"].correct == 0) & (pair.counts["trained"].correct > 0)
+    new = [id_ for id_, flag in zip(pair.ids, is_new, strict=True) if flag]
     masses = {
         id_: scored[id_]["log_mass"]
         for id_ in new
@@ -37,15 +37,15 @@ def reach(case: Case) -> Section | None:
     masses = dict(sorted(masses.items(), key=lambda item: -item[1]))
     within = {
         tries: sum(probably_solved(mass, tries) for mass in masses.values())
-        for tries in (multiple * case.k for multiple in MULTIPLES)
+        for tries in (multiple * pair.k for multiple in MULTIPLES)
     }
     perplexity = perplexities(rows)
     summary = newly_solved(len(new), within) if masses else ""
     paragraphs = [summary, limits(rows[0].get("temperature"))] if masses else []
     if not new:
         paragraphs.append("The trained model solved no problem that the base did not.")
-    if len(rows) < len(case.problems):
-        paragraphs.append(f"Only {len(rows):,} of {len(case.problems):,} problems are scored.")
+    if len(rows) < len(pair.problems):
+        paragraphs.append(f"Only {len(rows):,} of {len(pair.problems):,} problems are scored.")
     tables = [perplexity_table(perplexity)] if perplexity else []
     data = {
         "temperature": rows[0].get("temperature"),
@@ -57,11 +57,11 @@ def reach(case: Case) -> Section | None:
             for id_, mass in masses.items()
         ],
     }
-    comparison = case.overall.comparison
+    comparison = pair.overall.comparison
     return Section(
         "Reach",
         paragraphs,
-        tables + ([tries_table(masses, case)] if masses else []),
+        tables + ([tries_table(masses, pair)] if masses else []),
         [perplexity_chart(perplexity)] if perplexity else [],
         {"reach": data},
         clause=summary if comparison and comparison.verdict == "expanded" else "",
@@ -86,7 +86,7 @@ def limits(temperature: object) -> str:
     )
 
 
-def perplexities(rows: Sequence[Json]) -> dict[Role, list[float]]:
+def perplexities(rows: Sequence[Json]) -> dict[Side, list[float]]:
     """Only on problems that the trained model solves, so that both are of the same problems."""
     solved = [row for row in rows if row.get("trained_perplexity")]
     found = {
@@ -101,7 +101,7 @@ def percentiles(values: Sequence[float]) -> dict[str, float]:
     return dict(zip(map(str, PERCENTILES), found, strict=True))
 
 
-def perplexity_table(perplexity: Mapping[Role, list[float]]) -> Table:
+def perplexity_table(perplexity: Mapping[Side, list[float]]) -> Table:
     return Table(
         "Perplexity under the base, by percentile",
         ["samples", "count", *(f"{p}%" for p in PERCENTILES)],
@@ -114,7 +114,7 @@ def perplexity_table(perplexity: Mapping[Role, list[float]]) -> Table:
     )
 
 
-def perplexity_chart(perplexity: Mapping[Role, list[float]]) -> Chart:
+def perplexity_chart(perplexity: Mapping[Side, list[float]]) -> Chart:
     points = list(range(1, 100))
     series = [
         Series(SAMPLES[role], points, np.percentile(values, points).tolist(), role)
@@ -123,8 +123,8 @@ def perplexity_chart(perplexity: Mapping[Role, list[float]]) -> Chart:
     return Chart("reach", "Perplexity under the base", "percentile", "perplexity", series)
 
 
-def tries_table(masses: Mapping[str, float], case: Case) -> Table:
-    tallies = case.evaluations["trained"].tallies
+def tries_table(masses: Mapping[str, float], pair: PairedEvaluation) -> Table:
+    tallies = pair.evaluations["trained"].tallies
     rows = [
         [id_, f"{tallies[id_].correct} of {tallies[id_].samples}", at_most(mass)]
         for id_, mass in list(masses.items())[:MOST_ROWS]

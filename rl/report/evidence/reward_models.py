@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from statistics import fmean
 
-from rl.analysis.rates import rate
-from rl.analysis.spending import area_under_roc, first_below, largest_drop
+from rl.analysis.band import rate
+from rl.analysis.step_scores import area_under_roc, first_below, largest_drop
 from rl.report.sections import Section, Table
 from rl.runs.files import Json
 
@@ -65,7 +65,7 @@ def reward_model_sections(ratings: Mapping[str, Sequence[Json]]) -> list[Section
     ]
     note = (
         "On held-out solutions. The first wrong step is found if the score falls most there, or "
-        "first falls below 0.5 there; chance is a step drawn at random. This needs working that "
+        "first falls below 0.5 there; chance is a step drawn at random. This needs reasoning that "
         "the step checker reads, or reward_model.test. AUC is how often the last score puts a "
         "right solution above a wrong one to the same problem."
     )

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 import numpy as np
 
 from rl.analysis.passk import pass_at_k
-from rl.report.evaluation import Evaluation
-from rl.report.evidence.case import Case
+from rl.report.paired import PairedEvaluation
 from rl.report.sections import Chart, Section, Series, Table
 from rl.report.wording import plural
+from rl.results.types import Evaluation
 
 SMOOTH_OVER = 0.05  # of the steps
 # For each key of metrics.jsonl that has a chart: its title, and its axis.
@@ -20,24 +20,24 @@ LABELS = {
 }
 
 
-def is_complete(evaluation: Evaluation, case: Case) -> bool:
+def is_complete(evaluation: Evaluation, pair: PairedEvaluation) -> bool:
     tallies = evaluation.tallies
-    return all(id_ in tallies and tallies[id_].samples >= case.k for id_ in case.ids)
+    return all(id_ in tallies and tallies[id_].samples >= pair.k for id_ in pair.ids)
 
 
-def checkpoints(case: Case) -> Section | None:
-    if not case.inputs.checkpoints:
+def checkpoints(pair: PairedEvaluation) -> Section | None:
+    if not pair.results.checkpoints:
         return None
-    curves = {0: case.overall.curves["base"]}
+    curves = {0: pair.overall.curves["base"]}
     notes = []
-    for step, evaluation in case.inputs.checkpoints.items():
-        if is_complete(evaluation, case):
-            curves[step] = pass_at_k(evaluation.counts(case.ids), case.k).mean(axis=0)
+    for step, evaluation in pair.results.checkpoints.items():
+        if is_complete(evaluation, pair):
+            curves[step] = pass_at_k(evaluation.counts(pair.ids), pair.k).mean(axis=0)
         else:
             notes.append(f"Step {step} is left out: its evaluation is unfinished.")
-    if case.overall.comparison and (last := case.inputs.last_step):
-        curves[last] = case.overall.curves["trained"]
-    steps, ks = sorted(curves), sorted({1, case.k})
+    if pair.overall.comparison and (last := pair.results.last_step):
+        curves[last] = pair.overall.curves["trained"]
+    steps, ks = sorted(curves), sorted({1, pair.k})
     passes = {step: {str(k): float(curves[step][k - 1]) for k in ks} for step in steps}
     series = [Series(f"pass@{k}", steps, [passes[step][str(k)] for step in steps]) for k in ks]
     table = Table(
@@ -55,8 +55,8 @@ def checkpoints(case: Case) -> Section | None:
     )
 
 
-def training(case: Case) -> Section | None:
-    metrics = case.inputs.metrics
+def training(pair: PairedEvaluation) -> Section | None:
+    metrics = pair.results.metrics
     # Where there is a reward, the loss is a surrogate that says nothing of progress.
     keys = [key for key in LABELS if key in metrics and (key != "loss" or "reward" not in metrics)]
     resets = [step for step, flag in metrics.get("reset", {}).items() if flag]

@@ -1,0 +1,133 @@
+"""How each model's answers are distributed: accuracy by problem, maj@k, pass^k and diversity."""
+
+from collections.abc import Mapping, Sequence
+from statistics import fmean
+
+from rl.analysis.passk import ACCURACY_BINS, accuracy_histogram, cover, pass_hat_k
+from rl.analysis.voting import Votes, answer_entropy, majority_at_k
+from rl.report.paired import PairedEvaluation
+from rl.report.sections import Chart, Section, Series, Side, Table
+from rl.report.wording import shown_ks
+
+TAUS = (0.1, 0.2, 0.5, 0.8, 1.0)
+DIVERSITY = {
+    "distinct_answers": "distinct answers",
+    "answer_entropy": "entropy of the answers (bits)",
+    "distinct_texts": "distinct texts",
+    "unparsed": "samples with no answer",
+    "samples": "samples",
+}
+
+
+def accuracy(pair: PairedEvaluation) -> Section:
+    bins = {role: accuracy_histogram(counts).tolist() for role, counts in pair.counts.items()}
+    covers = {
+        role: {f"{tau:g}": cover(counts, tau) for tau in TAUS}
+        for role, counts in pair.counts.items()
+    }
+    histogram = Chart(
+        "accuracy",
+        "Problems by their share of right samples",
+        "share of samples that are right",
+        "problems",
+        [Series(pair.name(role), range(len(sizes)), sizes, role) for role, sizes in bins.items()],
+        kind="bar",
+        x_ticks=["0", *(f"≤.{tenth}" for tenth in range(1, 10)), "<1", "1"],
+    )
+    table = Table(
+        "Cover@τ",
+        ["τ", *map(pair.name, covers)],
+        [[tau, *(f"{shares[tau]:.3f}" for shares in covers.values())] for tau in covers["base"]],
+        "The share of problems on which at least τ of the samples are right. "
+        "Unlike pass@k, it gives little credit for a lucky guess.",
+    )
+    return Section(
+        "Accuracy by problem",
+        ["Reweighting tends to move problems out of the middle, to always right or never right."]
+        if pair.overall.comparison
+        else [],
+        [table],
+        [histogram],
+        {"accuracy_histogram": {"bins": list(ACCURACY_BINS), **bins}, "cover_at_tau": covers},
+    )
+
+
+def votes(pair: PairedEvaluation, role: Side) -> list[Votes] | None:
+    """None unless the answers to every problem are known."""
+    found = []
+    for tally in pair.tallies(role):
+        if tally.wrong_votes is None:
+            return None
+        found.append(Votes(tally.correct, tally.wrong_votes, tally.unparsed))
+    return found
+
+
+def reliability(pair: PairedEvaluation) -> Section:
+    ks = shown_ks(pair.k)
+    majority = {
+        role: majority_at_k(known, ks).tolist()
+        for role in pair.counts
+        if (known := votes(pair, role))
+    }
+    every = {
+        role: pass_hat_k(counts, pair.k)[[k - 1 for k in ks]].tolist()
+        for role, counts in pair.counts.items()
+    }
+    columns = {
+        f"{metric} {pair.name(role)}": curve
+        for metric, curves in (("maj@k", majority), ("pass^k", every))
+        for role, curve in curves.items()
+    }
+    rows = [[str(k), *(f"{c[i]:.3f}" for c in columns.values())] for i, k in enumerate(ks)]
+    note = "pass^k is the chance that all k tries are right."
+    charts = [curve_chart("pass-hat-k", "All k tries are right", "pass^k", pair, every)]
+    if majority:
+        note += (
+            " maj@k is the chance that their commonest answer is. A tie is a fair draw, and a "
+            "sample with no answer has no vote."
+        )
+        charts.insert(
+            0, curve_chart("majority", "A majority vote is right", "maj@k", pair, majority)
+        )
+    data = {
+        key: {role: dict(zip(map(str, ks), c, strict=True)) for role, c in curves.items()}
+        for key, curves in (("maj_at_k", majority), ("pass_hat_k", every))
+    }
+    return Section("Reliability", [], [Table("", ["k", *columns], rows, note)], charts, data)
+
+
+def curve_chart(
+    name: str,
+    title: str,
+    metric: str,
+    pair: PairedEvaluation,
+    curves: Mapping[Side, Sequence[float]],
+) -> Chart:
+    series = [Series(pair.name(role), shown_ks(pair.k), c, role) for role, c in curves.items()]
+    return Chart(name, title, "k (tries)", metric, series, log_x=True)
+
+
+def diversity_of(pair: PairedEvaluation, role: Side) -> dict[str, float]:
+    found = {}
+    if known := votes(pair, role):
+        found["distinct_answers"] = fmean(bool(each.right) + len(each.wrong) for each in known)
+        found["answer_entropy"] = fmean(map(answer_entropy, known))
+        found["unparsed"] = fmean(each.unparsed for each in known)
+    texts = [t.distinct_texts for t in pair.tallies(role) if t.distinct_texts is not None]
+    if len(texts) == len(pair.problems):
+        found["distinct_texts"] = fmean(texts)
+    return found and found | {"samples": float(pair.counts[role].samples.mean())}
+
+
+def diversity(pair: PairedEvaluation) -> Section | None:
+    found = {role: measures for role in pair.counts if (measures := diversity_of(pair, role))}
+    if not found:
+        return None
+    rows = [
+        [label, *(f"{each[key]:.2f}" if key in each else "unknown" for each in found.values())]
+        for key, label in DIVERSITY.items()
+        if any(key in each for each in found.values())
+    ]
+    note = "All right answers count as one. More samples show more distinct answers and texts."
+    table = Table("", ["mean for a problem", *map(pair.name, found)], rows, note)
+    return Section("Answer diversity", tables=[table], data={"diversity": found})

@@ -1,0 +1,154 @@
+"""Warnings: what a reader must know before trusting the verdict. Each check yields its own."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from rl.analysis.coverage import guessing_pass_at_k
+from rl.config.recipe import NEW
+from rl.core import TAGS, Problem
+from rl.report.evidence.groups import MOST_GROUPS, group_by
+from rl.report.paired import PairedEvaluation
+from rl.report.report import PassAtK
+from rl.report.sections import Side
+from rl.report.wording import plural, quoted
+from rl.results.types import Evaluation
+
+FEW_PROBLEMS = 30
+FEW_TRIES = 8
+CEILING = 0.95
+GUESSABLE = 0.25
+OFTEN_TRUNCATED = 0.01
+STILL_RISING = 0.03  # over the last doubling of k
+
+
+def warnings_for(pair: PairedEvaluation) -> Iterator[str]:
+    result, evaluations, ids = pair.overall, pair.evaluations, pair.ids
+    for role, evaluation in evaluations.items():
+        name = f"the {role} model" if result.comparison else "the model"
+        yield from left_out(name, evaluation, ids)
+        yield from unfinished(name, evaluation)
+        if not (role == "base" and starts_at_random(pair)):  # more tokens would not help that
+            yield from truncated(name, evaluation, ids)
+        yield from timed_out(name, evaluation, ids)
+    for control in pair.results.controls:
+        yield from unfinished(f"a control, {control.label},", control)
+    yield from unequal_samples(evaluations, ids)
+    yield from guessable(pair.problems, result.k)
+    yield from too_many_groups(pair.problems)
+    if result.comparison:
+        yield from different_settings(evaluations["base"], evaluations["trained"])
+        yield from little_to_see(result)
+        yield from still_rising(result)
+
+
+def starts_at_random(pair: PairedEvaluation) -> bool:
+    recipe = pair.results.run.get("recipe", {})
+    return recipe.get("model") == NEW and not recipe.get("eval", {}).get("against")
+
+
+def left_out(name: str, evaluation: Evaluation, ids: Sequence[str]) -> Iterator[str]:
+    if extra := sorted(evaluation.tallies.keys() - set(ids)):
+        yield (
+            f"Left out: {plural(len(extra), 'problem')} that only {name} was sampled on, "
+            f"such as {quoted(extra[0])}. Evaluate both models on the same problems."
+        )
+
+
+def unfinished(name: str, evaluation: Evaluation) -> Iterator[str]:
+    if short := evaluation.unfinished:
+        yield (
+            f"The evaluation of {name} is unfinished: samples are missing for "
+            f"{plural(short, 'problem')}. Run its command again to finish it."
+        )
+
+
+def truncated(name: str, evaluation: Evaluation, ids: Sequence[str]) -> Iterator[str]:
+    tallies = [evaluation.tallies[id_] for id_ in ids]
+    share = sum(tally.truncated for tally in tallies) / sum(tally.samples for tally in tallies)
+    if share >= OFTEN_TRUNCATED:
+        yield (
+            f"{share:.1%} of {name}'s samples were truncated at the token limit and count as "
+            "wrong. Raise sampling.max_tokens to see what they would have solved."
+        )
+
+
+def timed_out(name: str, evaluation: Evaluation, ids: Sequence[str]) -> Iterator[str]:
+    if slow := [id_ for id_ in ids if evaluation.tallies[id_].timeouts]:
+        count = sum(evaluation.tallies[id_].timeouts for id_ in slow)
+        yield (
+            f"The verifier ran out of time on {plural(count, 'sample')} of {name}, first in "
+            f"problem {quoted(slow[0])}. Such samples count as wrong, and may be right."
+        )
+
+
+def too_many_groups(problems: Sequence[Problem]) -> Iterator[str]:
+    for tag in TAGS:
+        if (count := len(group_by(problems, tag))) > MOST_GROUPS:
+            yield (
+                f"The tag `{tag}` has {count} values, too many to break the results down by. "
+                f"Bin it into at most {MOST_GROUPS}."
+            )
+
+
+def still_rising(result: PassAtK) -> Iterator[str]:
+    if result.k < FEW_TRIES:  # that has a warning of its own
+        return
+    half = result.k // 2
+    rises = [
+        f"by {rise:.3f} for the {role} model"
+        for role, curve in result.curves.items()
+        if (rise := curve[-1] - curve[half - 1]) >= STILL_RISING
+    ]
+    if rises:
+        yield (
+            f"pass@k is still rising: from k = {half} to {result.k}, {' and '.join(rises)}. "
+            "More samples a problem could change the verdict."
+        )
+
+
+def unequal_samples(evaluations: Mapping[Side, Evaluation], ids: Sequence[str]) -> Iterator[str]:
+    sizes = {each.tallies[id_].samples for each in evaluations.values() for id_ in ids}
+    if len(sizes) > 1:
+        yield (
+            f"The numbers of samples are unequal, from {min(sizes)} to {max(sizes)} a problem. "
+            f"pass@k allows for that, but cannot go past k = {min(sizes)}; counts of problems "
+            "solved at least once favour whatever has more samples."
+        )
+
+
+def guessable(problems: Sequence[Problem], k: int) -> Iterator[str]:
+    golds = [problem.gold for problem in problems if problem.gold]
+    if (chance := guessing_pass_at_k(golds, k)) >= GUESSABLE:
+        yield (
+            f"The answer space is small ({plural(len(set(golds)), 'distinct answer')}): guessing "
+            f"from the other problems' answers would reach a pass@{k} of {chance:.2f}. "
+            "At large k, a pass may be luck."
+        )
+
+
+def different_settings(base: Evaluation, trained: Evaluation) -> Iterator[str]:
+    for section in ("prompt", "sampling", "grading"):
+        before, after = base.settings(section), trained.settings(section)
+        for key in sorted(before.keys() & after.keys()):
+            if before[key] != after[key]:
+                yield (
+                    f"{section}.{key} differs: {quoted(before[key])} for the base and "
+                    f"{quoted(after[key])} for the trained model. That alone can move the curves."
+                )
+
+
+def little_to_see(result: PassAtK) -> Iterator[str]:
+    if (reach := result.curves["base"][-1]) >= CEILING:
+        yield (
+            f"The base's pass@{result.k} is already {reach:.3f}, which leaves almost no room to "
+            "expand. Add harder problems."
+        )
+    if result.problems < FEW_PROBLEMS:
+        yield (
+            f"With only {plural(result.problems, 'problem')}, the band is wide and only a large "
+            "change can show. Evaluate on more problems."
+        )
+    if result.k < FEW_TRIES:
+        yield (
+            f"k goes only to {result.k}, too few tries to tell reweighting from expansion. "
+            "Compare at a larger k, with as many samples a problem."
+        )

@@ -1,0 +1,10 @@
+"""Reads runs, and other tools' files, into counts. It never loads a model.
+
+`paths` chooses the reader. Our own folders go through `run_folder` and `eval_folder`, and every
+other file through `formats`. Samples stream through a `Collector`, which makes an `Evaluation`.
+"""
+
+from rl.results.paths import read_results
+from rl.results.types import Evaluation, ReadOptions, RunResults
+
+__all__ = ["Evaluation", "ReadOptions", "RunResults", "read_results"]

@@ -1,0 +1,159 @@
+"""Gathers one model's samples by problem, whatever their format, and grades those that need it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import rewards
+from rewards.thinking import opened_tag
+from rl.core import Problem, UserError
+from rl.results.accumulator import Accumulator, Sample
+from rl.results.types import Evaluation, ReadOptions
+from rl.runs.files import Json
+
+
+class Collector:
+    def __init__(
+        self,
+        path: Path,
+        options: ReadOptions,
+        given: Mapping[str, Problem],
+        record: Json | None = None,
+        planned: Mapping[str, Problem] | None = None,
+    ):
+        self.path, self.options, self.given, self.record = path, options, given, record or {}
+        self.planned = planned or {}  # an evaluation's problems, sampled yet or not
+        self.regrade = options.wants_grading
+        self.accumulators: dict[tuple[str, str], Accumulator] = {}
+        self.warnings: list[str] = []
+        self.graded = self.scored = self.changed = 0
+        self._originals: dict[tuple[str, str], Problem] = {}
+        self._settings: dict[str, tuple[Any, str]] = {}
+        self._prompt: tuple[tuple[str, str], str] | None = None
+        grading = self.record.get("grading") or {}
+        tolerance = options.tolerance
+        self._rules: dict[str, Any] = {
+            "first": options.first or grading.get("answer") == "first",
+            "tolerance": grading.get("tolerance", 0.0) if tolerance is None else tolerance,
+            "allow_expressions": options.allow_expressions or grading.get("allow_expressions"),
+        }
+
+    def accumulator(
+        self,
+        problem: Problem,
+        place: str,
+        benchmark: str = "",
+        prompt: str = "",
+        golds: Sequence[str] = (),
+    ) -> Accumulator:
+        """Several rows or files may add to one problem, if they agree on what it is."""
+        key = (benchmark, problem.id)
+        first = self._originals.setdefault(key, problem)
+        if accumulator := self.accumulators.get(key):
+            if (first.text.split(), first.gold) != (problem.text.split(), problem.gold):
+                raise UserError(
+                    f"{place}: problem {problem.id!r} has another text or gold answer at "
+                    f"{accumulator.tally.place}. Fix one of them, or, if they are of different "
+                    "benchmarks, put each benchmark in a subfolder of its own."
+                )
+            return accumulator
+        wraps = problem.text and problem.text != prompt and problem.text in prompt
+        if wraps and (not self._prompt or key < self._prompt[0]):  # the same one in any row order
+            self._prompt = (key, prompt.replace(problem.text, "{problem}"))
+        if benchmark:
+            problem = replace(problem, tags={"source": benchmark, **problem.tags})
+        if given := self.given.get(f"{benchmark}/{problem.id}") or self.given.get(problem.id):
+            problem = completed(problem, given)
+            golds = () if given.gold else golds
+        tag = opened_tag(prompt) or str(self.record.get("opened_tag") or "")
+        golds = golds or ([problem.gold] if problem.gold else [])
+        self.accumulators[key] = Accumulator(problem, place, golds, tag)
+        return self.accumulators[key]
+
+    def add(self, accumulator: Accumulator, sample: Sample) -> None:
+        if self.regrade or sample.correct is None:
+            sample = self._grade(accumulator, sample)
+        accumulator.add(sample)
+
+    def _grade(self, accumulator: Accumulator, sample: Sample) -> Sample:
+        place, id_ = accumulator.tally.place, accumulator.problem.id
+        if sample.text is None:
+            raise UserError(
+                f"{place}: problem {id_!r} has a sample with no `text` to grade. "
+                "Add the texts, or leave out --regrade and the grading options."
+            )
+        if not accumulator.golds:
+            raise UserError(
+                f"{place}: problem {id_!r} has no plain gold answer to grade against. "
+                "Give a table with the columns id and answer in --problems."
+            )
+        for gold in accumulator.golds:
+            verdict = rewards.grade(accumulator.opened_tag + sample.text, gold, **self._rules)
+            if verdict.correct:
+                break
+        correct = verdict.correct
+        self.graded += 1
+        if sample.correct is not None:
+            self.scored += 1
+            self.changed += sample.correct != correct
+        answer, timed_out = verdict.answer or "", verdict.reason == "timeout"
+        return sample._replace(correct=correct, answer=answer, timed_out=timed_out)
+
+    def setting(self, name: str, value: Any, place: str) -> None:
+        """`model`, `step` or such as `sampling.top_p`. Pooled samples have to agree on these."""
+        if value is None:
+            return
+        first, first_place = self._settings.setdefault(name, (value, place))
+        if first != value:
+            raise UserError(
+                f"{place}: {name} is {value!r}, and {first!r} at {first_place}, so these samples "
+                "cannot be pooled. Give each set as a path of its own, the base first."
+            )
+
+    def finish(self) -> Evaluation:
+        sampled = {key: each for key, each in self.accumulators.items() if each.tally.samples}
+        if not sampled:
+            why = self.warnings[0] if self.warnings else "Draw some with `rlvr eval`."
+            raise UserError(f"{self.path} holds no samples. {why}")
+        several = len({benchmark for benchmark, _ in sampled}) > 1
+        tallies = {}
+        problems = {id_: completed(p, self.given.get(id_)) for id_, p in self.planned.items()}
+        for (benchmark, id_), each in sampled.items():
+            id_ = f"{benchmark}/{id_}" if several else id_
+            tallies[id_] = each.finish()
+            if each.problem.text or each.problem.gold or each.problem.tags:
+                problems[id_] = replace(each.problem, id=id_)
+        warnings = (*self.warnings, *self._about_grading())
+        label = str(self.path)
+        return Evaluation(self.path, tallies, problems, self._record(), [], label, warnings)
+
+    def _record(self) -> Json:
+        record = dict(self.record)
+        if self._prompt:
+            record["prompt"] = {"template": self._prompt[1]}
+        for name, (value, _) in self._settings.items():
+            section, _, key = name.partition(".")
+            record[section] = record.get(section, {}) | {key: value} if key else value
+        return record
+
+    def _about_grading(self) -> list[str]:
+        if self.scored:
+            return [
+                f"{self.path} was graded again with the rlvr-lab verifier, which changed "
+                f"{self.changed:,} of {self.scored:,} grades."
+            ]
+        if self.graded:
+            return [
+                f"{self.path} was graded with the rlvr-lab verifier, as it gives no grade for "
+                "each sample. Its own tool's figures may differ."
+            ]
+        return []
+
+
+def completed(problem: Problem, given: Problem | None) -> Problem:
+    """With the gold answer and tags of `--problems`, and its text if there is no other."""
+    if given is None:
+        return problem
+    tags = {**problem.tags, **given.tags}
+    return Problem(problem.id, problem.text or given.text, given.gold or problem.gold, tags)

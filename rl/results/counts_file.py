@@ -1,0 +1,204 @@
+"""counts.csv: one base and all that was compared with it, small enough to commit.
+
+It is a table of counts whose column names also say what each model is, such as
+`arm=dapo/seed=seed-1/step=40_correct`. docs/samples.md describes it.
+"""
+
+import csv
+import io
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import get_args
+from urllib.parse import unquote
+
+from rl.core import TAGS, Problem, UserError
+from rl.results.collector import completed
+from rl.results.formats import cells
+from rl.results.formats.counts import tally_in
+from rl.results.types import Evaluation, MembersAre, RunResults, Tally, singular
+from rl.tables import Row, read_rows
+from rl.tables.rows import fold
+
+MARK, VERSION = "rlvr_counts", "1"  # a column that tells our tables from users' own
+EXPECTED = ("problem_id", "n", MARK)
+SETTINGS = (MARK, "comparisons", "margin", "k", "base_model", "unfinished")
+KINDS: dict[str, MembersAre] = {singular(each): each for each in get_args(MembersAre)}
+COLUMN = re.compile(
+    rf"((?:(?:{'|'.join(KINDS)})=[^/]+/)*(?:trained(?:=\d+)?|step=\d+)|base|control=[^/]*?)"
+    r"(?:#\d+)?_correct"
+)
+# What could start a formula, also after a semicolon or a tab that a spreadsheet splits at; what
+# would be trimmed or taken for a row of totals; and what is no text.
+UNSAFE = r"""^[-=+@'"\s]|\s$|^(?=(?i:\W*(grand\W*)?totals?\W*$)).|[%;\x00-\x1f\ud800-\udfff]"""
+UNSAFE_IN_NAME = rf"{UNSAFE}|[/#]"
+ModelColumn = tuple[list[str], Evaluation]  # the parts of its column's name, and its counts
+
+
+def escape(text: str, unsafe: str = UNSAFE) -> str:
+    """As in a URL. An apostrophe in front would be lost when a spreadsheet saves the table."""
+
+    def encoded(found: re.Match[str]) -> str:
+        return "".join(f"%{byte:02X}" for byte in found[0].encode(errors="replace"))
+
+    return re.sub(unsafe, encoded, text)
+
+
+def render(results: RunResults, margin: float, k: int | None) -> str:
+    assert results.base
+    models = {"base": results.base}
+    controls = [(f"control={escape(c.label, UNSAFE_IN_NAME)}", c) for c in results.controls]
+    for name, evaluation in (*controls, *trained_models(results)):
+        models[distinct(name, list(models))] = evaluation
+    ids = sorted({id_ for each in models.values() for id_ in each.tallies})
+    columns = {"problem_id": [escape(id_) for id_ in ids]}
+    problems = {id_: p for each in reversed(models.values()) for id_, p in each.problems.items()}
+    for tag in TAGS:
+        values = [escape(str(problems[i].tags.get(tag, ""))) if i in problems else "" for i in ids]
+        if any(values):
+            columns[tag] = values
+    for name, evaluation in models.items():
+        tallies = [evaluation.tallies.get(id_) for id_ in ids]
+        samples = [str(tally.samples) if tally else "" for tally in tallies]
+        if samples != columns.setdefault("n", samples):
+            columns[f"{name}_n"] = samples
+        columns[f"{name}_correct"] = [str(tally.correct) if tally else "" for tally in tallies]
+    left_out = ", ".join(unfinished(results))
+    settings = (VERSION, results.comparisons, margin, k, results.base.model, left_out)
+    for name, value in zip(SETTINGS, settings, strict=True):
+        if value not in (None, ""):
+            columns[name] = [escape(str(value)), *[""] * (len(ids) - 1)]
+    file = io.StringIO()
+    csv.writer(file, lineterminator="\n").writerows([columns, *zip(*columns.values(), strict=True)])
+    return file.getvalue()
+
+
+def trained_models(results: RunResults, prefix: str = "") -> Iterator[tuple[str, Evaluation]]:
+    for step, evaluation in results.checkpoints.items():
+        yield f"{prefix}step={step}", evaluation
+    if results.trained:
+        step_part = f"={results.last_step}" if results.checkpoints and results.last_step else ""
+        yield f"{prefix}trained{step_part}", results.trained
+    for name, member in results.members.items():
+        part = f"{singular(results.members_are)}={escape(name, UNSAFE_IN_NAME)}"
+        yield from trained_models(member, f"{prefix}{part}/")
+
+
+def unfinished(results: RunResults) -> Iterator[str]:
+    yield from results.unfinished
+    for name, member in results.members.items():
+        yield from (f"{name}/{inner}" for inner in unfinished(member))
+
+
+def distinct(name: str, taken: Sequence[str]) -> str:
+    """Tables are read without regard to punctuation, which makes `kl-0.1` and `kl-01` one name."""
+    folded, found, number = set(map(fold, taken)), name, 1
+    while fold(found) in folded:
+        number += 1
+        found = f"{name}#{number}"
+    return found
+
+
+def is_ours(path: Path) -> bool:
+    if not path.is_file() or path.suffix.lower() not in (".csv", ".tsv"):
+        return False
+    try:
+        first = next(read_rows(path, expect=EXPECTED), None)
+    except UserError:  # whoever reads it next says what is wrong
+        return False
+    return first is not None and MARK in first.values
+
+
+def read(path: Path, given: Mapping[str, Problem]) -> RunResults:
+    rows = list(read_rows(path, expect=EXPECTED))
+    # From any row, so that the table can be sorted.
+    settings = {key: next((row for row in rows if row.get(key)), None) for key in SETTINGS}
+    text = {key: unquote(row.get(key)) for key, row in settings.items() if row}
+    if text.get(MARK) != VERSION:
+        raise UserError(
+            f"{path}: `{MARK}` is {text.get(MARK, 'empty')}, and this rlvr-lab reads {VERSION}. "
+            "Restore the row that holds the settings, or upgrade rlvr-lab."
+        )
+    models = read_models(path, rows, given)
+    base = next((each for parts, each in models if parts == ["base"]), None)
+    if base is None:
+        raise rows[0].lacks("base_correct", "Restore the table from a copy.")
+    controls = [each for parts, each in models if parts[0].startswith("control=")]
+    shared = RunResults(replace(base, label=text.get("base_model", "base")), controls=controls)
+    try:
+        comparisons, k = int(text["comparisons"]), int(text["k"]) if "k" in text else None
+        margin = float(text["margin"].replace(",", "."))
+        if comparisons < 1:
+            raise ValueError(comparisons)
+    except (KeyError, ValueError):
+        raise UserError(
+            f"{path} needs a number in `margin`, and a whole number from 1 in `comparisons` "
+            "and in any `k`. Restore the row that holds the settings."
+        ) from None
+    left_out = text.get("unfinished")
+    return replace(
+        assemble(shared, models),
+        warnings=(f"Left out, as unfinished: {left_out}.",) if left_out else (),
+        comparisons=comparisons,
+        margin=margin,
+        k=k,
+    )
+
+
+def read_models(path: Path, rows: Sequence[Row], given: Mapping[str, Problem]) -> list[ModelColumn]:
+    by_id: dict[str, Row] = {}
+    problems: dict[str, Problem] = {}
+    seen: dict[str, str] = {}
+    for row in rows:
+        # The cell as it is: `Row.text` would refuse an id such as 1,5 as an ambiguous number.
+        id_ = unquote(row.get("problem_id") or cells.id_in(row, "problem_id"))
+        cells.once(seen, id_, row, f"problem {id_!r}")
+        problem = Problem(id_, "", "", {tag: unquote(row.get(tag)) for tag in TAGS if row.get(tag)})
+        by_id[id_] = row
+        problems[id_] = completed(problem, given.get(id_))
+    models = []
+    for column in (name for name in rows[0].values if name.endswith("_correct")):
+        if not (found := COLUMN.fullmatch(column)):
+            raise UserError(
+                f"{path}: the column `{column}` names no model. Name it like base_correct, "
+                "control=LABEL_correct, step=40_correct or arm=NAME/trained_correct."
+            )
+        own = f"{column.removesuffix('_correct')}_n"
+        total = own if own in rows[0].values else "n"
+        tallies: dict[str, Tally] = {
+            id_: tally
+            for id_, row in by_id.items()
+            if (row.get(column) or total == own) and (tally := tally_in(row, total, column))
+        }
+        if not tallies:
+            raise UserError(f"{path} holds no counts in `{column}`. Fill them in.")
+        parts = found[1].split("/")
+        label = "/".join(map(value_of, parts[:-1])) or value_of(parts[0])
+        known = {id_: problems[id_] for id_ in tallies}
+        label = "trained" if parts[0].startswith("trained") else label
+        models.append((parts, Evaluation(path, tallies, known, label=label)))
+    return models
+
+
+def value_of(part: str) -> str:
+    return unquote(part.split("=", 1)[-1])
+
+
+def assemble(shared: RunResults, models: Sequence[ModelColumn]) -> RunResults:
+    """The tree that `trained_models` flattened."""
+    results, checkpoints = shared, {}
+    below: dict[str, list[ModelColumn]] = {}
+    for (first, *rest), evaluation in models:
+        kind, _, number = first.partition("=")
+        if rest:
+            below.setdefault(value_of(first), []).append((rest, evaluation))
+            results = replace(results, members_are=KINDS[kind])
+        elif kind == "step":
+            checkpoints[int(number)] = evaluation
+        elif kind == "trained":
+            results = replace(
+                results, trained=evaluation, last_step=int(number) if number else None
+            )
+    members = {name: assemble(shared, each) for name, each in below.items()}
+    return replace(results, checkpoints=checkpoints, members=members)

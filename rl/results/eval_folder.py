@@ -1,0 +1,121 @@
+"""An evaluation folder of ours: its samples, and the files that describe them."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from rl import tables
+from rl.core import Problem, UserError
+from rl.results.accumulator import Accumulator, Sample
+from rl.results.collector import Collector
+from rl.results.formats import cells, plain
+from rl.results.types import Evaluation, ProbeRates, ReadOptions
+from rl.runs.files import Json, read_rows
+from rl.runs.layout import EvalFolder, RunFolder, read_record
+from rl.runs.samples import numbered_samples
+from rl.tasks.base import BENCHMARKS, NAMED
+
+TASKS_WITH_GRADERS = NAMED.keys() - {"arithmetic", *BENCHMARKS}
+EDITS = ("intact", "corrupt", "cut")
+OUTCOMES = ("changed", "correct", "follows")
+
+
+def read_evaluation(
+    folder: EvalFolder, options: ReadOptions, given: Mapping[str, Problem]
+) -> Evaluation:
+    record = read_record(folder.record) if folder.record.exists() else {}
+    if options.wants_grading:
+        refuse_other_graders(folder, record)
+    into = Collector(folder.samples, options, given, record, read_problems(folder.problems))
+    if record:
+        collect(folder.samples, into)
+    else:  # without eval.json, anything may have written it
+        plain.read([folder.samples], into)
+    reach, probe = list(read_rows(folder.reach)), read_probe(folder.probe)
+    found = into.finish()
+    warnings = found.warnings
+    if reach and into.changed:
+        reach, warnings = [], (*warnings, "Reach is left out: it was measured on the old grades.")
+    if probe and into.changed:
+        probe, warnings = {}, (*warnings, "The probe is left out: it holds the old grades.")
+    label = str((record.get("control") or {}).get("label") or folder.root)
+    return replace(found, reach=reach, probe=probe, label=label, warnings=warnings)
+
+
+def collect(path: Path, into: Collector) -> None:
+    accumulators: dict[str, Accumulator] = {}
+    seen: dict[str, int] = {}
+    torn = f"{path} ends in an unfinished line, which is left out."
+    for line, row in numbered_samples(path, on_torn=lambda: into.warnings.append(torn)):
+        id_ = row.problem_id
+        if fault := cells.numbering_fault(seen, id_, row.sample):
+            raise UserError(f"{path}, line {line}: {fault}")
+        if id_ not in accumulators:
+            problem = into.planned.get(id_) or Problem(id_, "", "")
+            accumulators[id_] = into.accumulator(problem, f"{path}, line {line}")
+        into.add(accumulators[id_], Sample.of(row))
+
+
+def refuse_other_graders(folder: EvalFolder, record: Json) -> None:
+    task, run = record.get("task"), RunFolder(folder.root.resolve().parent.parent)
+    if task is None and run.record.exists():
+        task = read_record(run.record).get("recipe", {}).get("task")
+    if grader := other_grader(task):
+        raise UserError(
+            f"{folder.root} was graded by {grader}, which checks more than a match with the gold "
+            "answer, so the verifier cannot stand in for it. "
+            "Leave out --regrade and the grading options."
+        )
+
+
+def other_grader(task: Any) -> str | None:
+    if not isinstance(task, dict):
+        return None
+    if task.get("grader") or str(task.get("name")) in TASKS_WITH_GRADERS:
+        return str(task.get("grader") or task["name"])
+    parts = [task.get("test"), task.get("validation"), *(task.get("mix") or [])]
+    return next(filter(None, map(other_grader, parts)), None)
+
+
+def read_problems(path: Path) -> dict[str, Problem]:
+    """An evaluation's `problems.jsonl`, exactly as it was sampled."""
+    problems: dict[str, Problem] = {}
+    seen: dict[str, str] = {}
+    for number, values in enumerate(read_rows(path), 1):
+        row = tables.Row(values if isinstance(values, dict) else {}, f"{path}, row {number}")
+        id_, tags = row.get("problem_id"), row.get("tags") or {}
+        id_ = id_ if id_ and isinstance(id_, str) else cells.id_in(row, "problem_id")
+        cells.once(seen, id_, row, f"problem {id_!r}")
+        if not isinstance(tags, dict):
+            raise cells.refusal(row, '`tags` should be an object, like {"difficulty": "easy"}.')
+        tags = {name: str(value) for name, value in tags.items() if value is not None}
+        text, gold = str(values.get("problem", "")), str(values.get("gold", ""))
+        problems[id_] = Problem(id_, text, gold, tags)
+    return problems
+
+
+def _is_whole(row: Any) -> bool:
+    return (
+        isinstance(row, dict)
+        and isinstance(row.get("problem_id"), str)
+        and row.get("edit") in EDITS
+        and all(isinstance(row.get(key), bool) for key in ("changed", "correct"))
+        and isinstance(row.get("follows"), bool | None)
+    )
+
+
+def read_probe(path: Path) -> ProbeRates:
+    seen: dict[tuple[str, str], dict[str, list[bool]]] = defaultdict(lambda: defaultdict(list))
+    for number, row in enumerate(read_rows(path), 1):
+        if not _is_whole(row):
+            raise UserError(
+                f"{path}, row {number} needs a `problem_id`, an `edit` ({', '.join(EDITS)}), and "
+                "true or false for `changed`, `correct` and any `follows`. Fix or delete it."
+            )
+        for outcome in OUTCOMES:
+            if row.get(outcome) is not None:
+                seen[row["edit"], outcome][row["problem_id"]].append(row[outcome])
+    return {key: {id_: fmean(each) for id_, each in rows.items()} for key, rows in seen.items()}

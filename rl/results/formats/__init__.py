@@ -1,0 +1,27 @@
+"""Other tools' samples, a file for each tool. Each has `NAME`, `fits(row)` and `read(files, into)`.
+
+`counts` reads tables that hold no samples, and `cells` is what the readers share.
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Protocol
+
+from rl.results.collector import Collector
+from rl.results.formats import lighteval, lists, lm_eval, openai_batch, qwen, verl
+from rl.tables import Row
+
+
+class Format(Protocol):
+    NAME: str
+
+    def fits(self, row: Row) -> bool: ...
+
+    def read(self, files: Sequence[Path], into: Collector) -> None: ...
+
+
+TOOLS: tuple[Format, ...] = (qwen, lm_eval, lighteval, verl, openai_batch)
+
+
+def format_of(row: Row) -> Format | None:
+    return next((each for each in (*TOOLS, lists) if each.fits(row)), None)

@@ -1,0 +1,66 @@
+"""verl's generation parquet (a row for a problem) and its dumps (a row for a sample).
+
+Neither has an id that can be relied on, and data sets repeat a prompt to sample it more often, so
+a problem is known by its text.
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from rl.core import Problem
+from rl.results.accumulator import Sample
+from rl.results.collector import Collector
+from rl.results.formats import cells
+from rl.tables import Row, as_text, read_rows
+
+NAME = "verl"
+PLAIN_REWARDS = {"1": True, "0": False, "-1": False}
+
+
+def fits(row: Row) -> bool:
+    is_dump = cells.has(row, "input", "output") and row.find(["gts", "score", "acc"])
+    return bool(is_dump) or cells.has(row, "prompt", "responses")
+
+
+def read(files: Sequence[Path], into: Collector) -> None:
+    for file in files:
+        for row in read_rows(file, expect=("input", "output", "prompt", "responses")):
+            if "output" in row.values or not row.find(["responses"]):
+                _read_dumped(row, into)
+            else:
+                _read_generated(row, into)
+
+
+def _read_generated(row: Row, into: Collector) -> None:
+    if not (text := cells.question_in(Row({"prompt": row.get("prompt")}, row.place))):
+        raise cells.refusal(row, "`prompt` is neither text nor one user message. Make it one.")
+    gold = cells.gold_in(row, "reward_model.ground_truth")
+    accumulator = into.accumulator(
+        Problem(cells.id_of_text(text), text, gold, cells.tags_in(row)), row.place
+    )
+    for response in cells.list_in(row, "responses"):
+        into.add(accumulator, Sample(cells.text_of(response, row, "responses")))
+
+
+def _read_dumped(row: Row, into: Collector) -> None:
+    into.setting("step", row.get("step"), row.place)
+    text = cells.id_in(row, "input")
+    if not row.find(["output"]):
+        raise cells.refusal(row, "no `output`. Give each row one.")
+    problem = Problem(cells.id_of_text(text), text, cells.gold_in(row, "gts"))
+    accumulator = into.accumulator(problem, row.place, prompt=text)
+    answer = as_text(row.get("pred")).removeprefix("[INVALID]") if "pred" in row.values else None
+    output = cells.text_of(row.get("output"), row, "output")
+    into.add(accumulator, Sample(output, _grade(row, into.regrade), answer))
+
+
+def _grade(row: Row, regrade: bool) -> bool | None:
+    """`score` is a reward, which may be shaped, so `acc` comes first."""
+    column = "score" if row.get("acc") is None else "acc"
+    text = row.text(column)
+    grade = PLAIN_REWARDS.get(text, cells.GRADES.get(text))
+    if grade is None and text and not regrade:
+        raise cells.refusal(
+            row, f"`{column}` is {text:.40}, which is neither right nor wrong. Add --regrade."
+        )
+    return grade

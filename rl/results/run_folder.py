@@ -1,0 +1,159 @@
+"""Reads a run's folder, or a study's with its members at any depth."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from rl.core import UserError
+from rl.results.budgets import read_budgets, read_ratings
+from rl.results.types import Evaluation, MembersAre, RunResults, TrainingMetrics
+from rl.runs.files import Json, read_rows
+from rl.runs.layout import EvalFolder, RunFolder, read_record
+
+PathReader = Callable[[Path], list[Evaluation]]
+METRICS = ("reward", "loss", "entropy", "validation", "sampled", "reset", "seconds")
+
+
+def is_run(path: Path) -> bool:
+    run = RunFolder(path)
+    if run.eval("base").samples.exists():
+        return True
+    return run.record.exists() and not EvalFolder(path).samples.exists()
+
+
+def warnings_of(*evaluations: Evaluation | None) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(text for each in evaluations if each for text in each.warnings))
+
+
+def has_samples(folder: EvalFolder) -> bool:
+    return folder.samples.exists() and next(read_rows(folder.samples), None) is not None
+
+
+def read_run(run: RunFolder, read: PathReader) -> RunResults:
+    results = read_tree(run, read, shared=None)
+    if not results.base and not results.members:
+        missing = "finished member" if results.unfinished else "evaluation of its base model"
+        raise UserError(
+            f"{run.root} has no {missing} yet. Finish it with `rlvr run` and the same recipe."
+        )
+    margin = results.run.get("recipe", {}).get("report", {}).get("margin")
+    return replace(results, comparisons=planned_comparisons(run), margin=margin)
+
+
+def record_of(run: RunFolder) -> Json:
+    return read_record(run.record) if run.record.exists() else {}
+
+
+def planned_members(run: RunFolder) -> tuple[list[str], MembersAre]:
+    record = record_of(run)
+    names = record.get("members") or []
+    members_are: MembersAre = record.get("members_are") or "seeds"
+    if members_are not in ("seeds", "arms", "stages"):
+        raise UserError(
+            f"{run.record}: `members_are` is {members_are!r}. Set it to seeds, arms or stages."
+        )
+    if not isinstance(names, list) or not all(map(is_subfolder, names)):
+        raise UserError(f"{run.record}: `members` is {names!r}. List the names of subfolders.")
+    return names, members_are
+
+
+def is_subfolder(name: object) -> bool:
+    return isinstance(name, str) and name not in ("", "..") and Path(name).name == name
+
+
+def planned_comparisons(run: RunFolder) -> int:
+    """Unfinished members count, so that a verdict does not change as the others finish."""
+    names, members_are = planned_members(run)
+    each = [planned_comparisons(RunFolder(run.root / name)) for name in names] or [1]
+    # A verdict over seeds needs them all to agree, so more seeds add no chance of a false one.
+    return max(each) if members_are == "seeds" else sum(each)
+
+
+def read_tree(run: RunFolder, read: PathReader, shared: RunResults | None) -> RunResults:
+    """`shared` is a study above that has a base. This folder's is then a copy, and is not read."""
+    record = record_of(run)
+    if shared:
+        results = RunResults(shared.base, run=record, controls=shared.controls)
+    else:
+        results = read_base(run, record, read)
+    results = replace(results, budgets=read_budgets(run, record), ratings=read_ratings(run, record))
+    names, members_are = planned_members(run)
+    if not names:
+        has_trained = results.base and record.get("compares", True)
+        return with_training(results, run, read) if has_trained else results
+    members = {}
+    for name in names:
+        member = read_tree(RunFolder(run.root / name), read, results if results.base else None)
+        if member.members or (member.trained and not member.trained.unfinished):
+            members[name] = member
+    unfinished = tuple(name for name in names if name not in members)
+    left_out = (
+        f"Left out: {name} is unfinished. Finish the run with `rlvr run`." for name in unfinished
+    )
+    return replace(
+        results,
+        warnings=(*results.warnings, *left_out),
+        members=members,
+        members_are=members_are,
+        unfinished=unfinished,
+    )
+
+
+def read_base(run: RunFolder, record: Json, read: PathReader) -> RunResults:
+    if not has_samples(run.eval("base")):
+        return RunResults(None, run=record)
+    base = read(run.eval("base").root)[0]
+    controls, unfinished = read_finished(run, record.get("controls") or [], read)
+    warnings = (*warnings_of(base, *controls.values()), *unfinished)
+    return RunResults(
+        base, run=record, warnings=warnings, controls=list(controls.values()), owns_base=True
+    )
+
+
+def with_training(results: RunResults, run: RunFolder, read: PathReader) -> RunResults:
+    steps = {f"step-{step}": step for step in run.evaluated_steps()}
+    finished, warnings = read_finished(run, list(steps), read)
+    trained = read(run.eval("trained").root)[0] if has_samples(run.eval("trained")) else None
+    if trained is None:
+        waiting = "The trained model has no samples yet."
+        warnings.insert(0, f"{waiting} Finish the run with `rlvr run` for a verdict.")
+    metrics = read_metrics(run.metrics)
+    planned = results.run.get("recipe", {}).get("train", {}).get("steps")
+    return replace(
+        results,
+        trained=trained,
+        metrics=metrics,
+        last_step=max(
+            map(max, metrics.values()), default=planned if isinstance(planned, int) else None
+        ),
+        checkpoints={steps[name]: each for name, each in finished.items()},
+        warnings=(*results.warnings, *warnings, *warnings_of(trained, *finished.values())),
+    )
+
+
+def read_finished(
+    run: RunFolder, names: Sequence[str], read: PathReader
+) -> tuple[dict[str, Evaluation], list[str]]:
+    """Controls or checkpoints by name, and a warning for each that is unfinished."""
+    finished, warnings = {}, []
+    for name in names:
+        folder = run.eval(name)
+        if has_samples(folder) and not (evaluation := read(folder.root)[0]).unfinished:
+            for tally in evaluation.tallies.values():
+                tally.examples.clear()  # never shown, and most of an evaluation's memory
+            finished[name] = evaluation
+        else:
+            warnings.append(f"Left out: {folder.root} is unfinished. Finish it with `rlvr run`.")
+    return finished, warnings
+
+
+def read_metrics(path: Path) -> TrainingMetrics:
+    found: dict[str, dict[int, float]] = defaultdict(dict)
+    for row in read_rows(path):
+        if isinstance(row, dict) and isinstance(step := row.get("step"), int):
+            for key in METRICS:
+                if isinstance(value := row.get(key), int | float) and math.isfinite(value):
+                    found[key][step] = value
+    return {key: dict(sorted(values.items())) for key, values in found.items()}

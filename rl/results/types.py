@@ -1,0 +1,138 @@
+"""What the readers take and return, whatever the file: evaluations, and the runs they are in."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from rl.analysis.passk import Counts
+from rl.core import Problem, UserError
+from rl.results.behaviours import Behaviours
+from rl.results.budgets import BudgetPoint
+from rl.results.calls import Calls
+from rl.runs.files import Json
+from rl.runs.samples import unfinished_problems
+
+# By edit and outcome, each problem's share. Rows where the outcome is unknown are left out.
+ProbeRates = Mapping[tuple[str, str], Mapping[str, float]]
+MembersAre = Literal["seeds", "arms", "stages", "models"]  # models are unrelated evaluations
+TrainingMetrics = Mapping[
+    str, Mapping[int, float]
+]  # by the key in metrics.jsonl, then by training step
+
+
+@dataclass(frozen=True, slots=True)
+class Example:
+    """One sample to show. A long text keeps its head and its tail."""
+
+    text: str
+    correct: bool
+    answer: str | None = None
+
+
+@dataclass(slots=True)
+class Tally:
+    """One problem's samples, added up. None stands for what the file does not say."""
+
+    samples: int = 0
+    correct: int = 0
+    truncated: int = 0
+    timeouts: int = 0  # the verifier gave up on these
+    tokens: int | None = None  # over all samples
+    # Where answers are known, correct + sum(wrong_votes) + unparsed == samples.
+    wrong_votes: tuple[int, ...] | None = None  # samples for each wrong answer, largest first
+    unparsed: int = 0  # wrong, and with no answer to vote for
+    distinct_texts: int | None = None
+    examples: list[Example] = field(default_factory=list)  # at most two right and two wrong
+    place: str = ""  # of its first row, such as "counts.csv, line 7"
+    stopped: int | None = None  # ended before the token limit
+    behaviours: Behaviours | None = None
+    sums: Counter[str] = field(default_factory=Counter)  # of other metrics in the samples' rows
+    outcomes: Counter[str] = field(default_factory=Counter)  # of a puzzle
+    first_illegal: list[int] = field(default_factory=list)
+    calls: Calls | None = None
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    path: Path
+    tallies: Mapping[str, Tally]  # by problem id
+    problems: Mapping[str, Problem] = field(default_factory=dict)  # empty where unknown
+    record: Json = field(default_factory=dict)  # as in eval.json; empty where unknown
+    reach: list[Json] = field(default_factory=list)  # as in reach.jsonl
+    label: str = ""  # a control's label, a table's column prefix, or else the path as given
+    warnings: tuple[str, ...] = ()  # from reading; `RunResults.warnings` holds them all
+    probe: ProbeRates = field(default_factory=dict)
+
+    @property
+    def model(self) -> str:
+        return str(self.record.get("model") or self.label or self.path)
+
+    @property
+    def unfinished(self) -> int:
+        """How many problems still lack samples."""
+        drawn = {id_: tally.samples for id_, tally in self.tallies.items()}
+        return unfinished_problems(drawn, self.problems, self.record.get("samples") or 0)
+
+    def counts(self, ids: Sequence[str]) -> Counts:
+        tallies = [self.tallies[id_] for id_ in ids]
+        return Counts(
+            np.array([tally.samples for tally in tallies]),
+            np.array([tally.correct for tally in tallies]),
+        )
+
+    def settings(self, section: str) -> Json:
+        """The record's `prompt` or `sampling`."""
+        settings = self.record.get(section)
+        return settings if isinstance(settings, dict) else {}
+
+
+@dataclass(frozen=True)
+class RunResults:
+    base: Evaluation | None  # or the only one. None for a study whose members have their own
+    trained: Evaluation | None = None
+    run: Json = field(default_factory=dict)  # as in run.json
+    metrics: TrainingMetrics = field(default_factory=dict)
+    last_step: int | None = None  # the trained model's
+    warnings: tuple[str, ...] = ()
+    controls: Sequence[Evaluation] = ()
+    checkpoints: Mapping[int, Evaluation] = field(default_factory=dict)  # by training step
+    members: Mapping[str, "RunResults"] = field(default_factory=dict)  # then `trained` is None
+    members_are: MembersAre = "seeds"
+    unfinished: tuple[str, ...] = ()  # members that were planned, and are left out
+    owns_base: bool = False  # the base was read from this run's folder, so counts.csv goes there
+    budgets: Sequence[BudgetPoint] = ()
+    ratings: Mapping[str, Sequence[Json]] = field(default_factory=dict)  # by reward model
+    # The top's values hold for every member.
+    comparisons: int = 1  # the number of comparisons that share the chance of a false verdict
+    margin: float | None = None
+    k: int | None = None
+
+
+def singular(members_are: MembersAre) -> str:
+    return members_are.removesuffix("s")
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    regrade: bool = False  # grade with our verifier, even where the file has scores
+    problems: Path | None = None  # gold answers and tags, by id
+    id_pattern: str | None = None  # its first group is the problem's id in a batch's `custom_id`
+    # As in `rlvr grade`. Each implies `regrade`, and wins over an evaluation's record.
+    first: bool = False
+    tolerance: float | None = None
+    allow_expressions: bool = False
+
+    def __post_init__(self) -> None:
+        if self.tolerance is not None and not 0 <= self.tolerance < math.inf:
+            raise UserError(
+                f"--tolerance cannot be {self.tolerance}. Give a relative error, such as 0.01."
+            )
+
+    @property
+    def wants_grading(self) -> bool:
+        return self.regrade or self.first or self.allow_expressions or self.tolerance is not None
