@@ -1,6 +1,8 @@
-"""Two models on the same problems: one of five verdicts, and whether a control explains it."""
+"""Two models on the same problems: what each solves, the verdict, and what a control explains."""
 
 import math
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -8,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rl.analysis.band import Band, Differences, summarise
-from rl.analysis.coverage import Coverage, NoiseFloor, coverage, noise_floor
 from rl.analysis.passk import Counts, pass_at_k
 
 Outcome = Literal["expanded", "narrowed", "reweighted", "unchanged", "inconclusive"]
@@ -16,6 +17,46 @@ Outcome = Literal["expanded", "narrowed", "reweighted", "unchanged", "inconclusi
 DEFAULT_MARGIN = 0.03
 MOST_PROBLEMS = 1_000_000
 Closure = Literal["no gap", "no clear effect", "closes part", "may close", "closes"]
+
+
+@dataclass(frozen=True)
+class Coverage:
+    both: int
+    base_only: int
+    trained_only: int
+    neither: int
+
+
+@dataclass(frozen=True)
+class NoiseFloor:
+    """Of two disjoint sets of `samples` from one model, the first alone solves `problems`."""
+
+    samples: int
+    problems: float
+
+
+def coverage(base: Counts, trained: Counts) -> Coverage:
+    before, after = base.correct > 0, trained.correct > 0
+    cells = (before & after, before & ~after, ~before & after, ~before & ~after)
+    return Coverage(*(int(cell.sum()) for cell in cells))
+
+
+def noise_floor(counts: Counts) -> NoiseFloor | None:
+    half = int(counts.samples.min()) // 2
+    if not half:
+        return None
+    # Solved by the two halves together but not by the second: the exact mean over all splits.
+    solved = pass_at_k(counts, 2 * half).sum(axis=0)
+    return NoiseFloor(half, float(solved[-1] - solved[half - 1]))
+
+
+def guessing_pass_at_k(golds: Sequence[str], k: int) -> float:
+    """The pass@k of a guesser who never reads the problem, and draws other problems' answers."""
+    if len(golds) < 2:
+        return 0.0
+    others = len(golds) - 1
+    solved = sum(n * (1 - (1 - (n - 1) / others) ** k) for n in Counter(golds).values())
+    return solved / len(golds)
 
 
 def decide(band: Band, margin: float) -> Outcome:
@@ -45,7 +86,6 @@ def problems_to_settle(differences: Differences, problems: int, margin: float) -
 class Comparison:
     k: int
     margin: float
-    comparisons: int  # the number of comparisons that the band's level allows for
     band: Band
     verdict: Outcome
     problems_needed: int | None  # only where the verdict is inconclusive
@@ -70,17 +110,9 @@ def compare(
     differences = summarise(pass_at_k(trained, k) - pass_at_k(base, k), comparisons)
     band = differences.band(len(base))
     verdict = decide(band, margin)
-    unsettled = verdict == "inconclusive"
-    return Comparison(
-        k=k,
-        margin=margin,
-        comparisons=comparisons,
-        band=band,
-        verdict=verdict,
-        problems_needed=problems_to_settle(differences, len(base), margin) if unsettled else None,
-        coverage=coverage(base, trained),
-        noise_floor=noise_floor(base),
-    )
+    is_open = verdict == "inconclusive"
+    needed = problems_to_settle(differences, len(base), margin) if is_open else None
+    return Comparison(k, margin, band, verdict, needed, coverage(base, trained), noise_floor(base))
 
 
 def closure(gap: Band, moved: Band, left: Band, k: int, margin: float) -> Closure:

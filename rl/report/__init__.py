@@ -8,6 +8,6 @@ from rl.report.build import build_report
 from rl.report.report import Report
 from rl.report.terminal import print_report
 from rl.report.write import report_folder, write_report
-from rl.results.types import ReadOptions
+from rl.results.options import ReadOptions
 
 __all__ = ["ReadOptions", "Report", "build_report", "print_report", "report_folder", "write_report"]

@@ -1,26 +1,25 @@
-"""Pairs the evaluations by problem id, and runs the analyses on them."""
+"""From run results to a `Report`, with one for each member of a study."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from rl.analysis.verdict import DEFAULT_MARGIN
-from rl.core import Problem, UserError
+from rl.core import UserError
 from rl.report.charts import each_base, over_training
-from rl.report.entries import entries, has_only_seeds
 from rl.report.evidence import gather, study
-from rl.report.evidence.budgets import budget_sections
+from rl.report.evidence.budgets import budget_section
 from rl.report.evidence.calls import call_trees
-from rl.report.evidence.levels import against_difficulty
-from rl.report.evidence.reward_models import reward_model_sections
-from rl.report.paired import PairedEvaluation, analyse
+from rl.report.evidence.groups import against_difficulty
+from rl.report.evidence.reward_models import reward_model_section
+from rl.report.evidence.study import entries, has_only_seeds
+from rl.report.paired import PairedEvaluation, pair_up
 from rl.report.report import Report
-from rl.report.sections import Side
 from rl.report.warnings import warnings_for
-from rl.report.wording import plural, quoted
 from rl.results import counts_file
+from rl.results.options import ReadOptions
 from rl.results.paths import read_results
-from rl.results.types import Evaluation, ReadOptions, RunResults
+from rl.results.types import RunResults
 
 
 def build_report(
@@ -43,25 +42,20 @@ def report_on(results: RunResults, margin: float, k: int | None = None) -> Repor
     if results.owns_base:
         report = replace(report, counts_csv=counts_file.render(results, margin, k))
     if results.members:
-        report = with_members(report, results, margin, k)
-    spending = [*budget_sections(results.budgets), *reward_model_sections(results.ratings)]
-    data = {key: value for each in spending for key, value in each.data.items()}
+        members = {
+            name: report_on(replace(member, comparisons=results.comparisons), margin, k)
+            for name, member in results.members.items()
+        }
+        report = replace(report, members=members, members_are=results.members_are)
+        report = as_study(replace(report, warnings=pooled_warnings(results.warnings, members)))
+    sections = budget_section(results.budgets), reward_model_section(results.ratings)
+    compute = [each for each in sections if each]
+    data = {key: value for each in compute for key, value in each.data.items()}
     return replace(
         report,
-        sentence=" ".join([report.sentence, *(each.clause for each in spending)]).strip(),
-        sections=[*spending, *report.sections],
+        sentence=" ".join([report.sentence, *(each.clause for each in compute)]).strip(),
+        sections=[*compute, *report.sections],
         data=report.data | data,
-    )
-
-
-def with_members(report: Report, results: RunResults, margin: float, k: int | None) -> Report:
-    members = {
-        name: report_on(replace(member, comparisons=results.comparisons), margin, k)
-        for name, member in results.members.items()
-    }
-    warnings = pooled_warnings(results.warnings, members)
-    return as_study(
-        replace(report, members=members, members_are=results.members_are, warnings=warnings)
     )
 
 
@@ -112,33 +106,6 @@ def as_study(report: Report) -> Report:
     )
 
 
-def pair_up(
-    results: RunResults, base: Evaluation, margin: float, k: int | None
-) -> PairedEvaluation:
-    evaluations: dict[Side, Evaluation] = {"base": base}
-    if results.trained:
-        evaluations["trained"] = results.trained
-    problems = shared_problems(base, results.trained or base)
-    ids = [problem.id for problem in problems]
-    counts = {role: evaluation.counts(ids) for role, evaluation in evaluations.items()}
-    overall = analyse(counts, choose_k(k, evaluations.values(), ids), margin, results.comparisons)
-    return PairedEvaluation(results, evaluations, problems, counts, overall, margin)
-
-
-def choose_k(k: int | None, evaluations: Iterable[Evaluation], ids: Sequence[str]) -> int:
-    fewest, id_, place = min(
-        (each.tallies[id_].samples, id_, each.tallies[id_].place or str(each.path))
-        for each in evaluations
-        for id_ in ids
-    )
-    if k is not None and not 1 <= k <= fewest:
-        raise UserError(
-            f"k is {k}, and must be from 1 to {fewest}: problem {quoted(id_)} has "
-            f"{plural(fewest, 'sample')} ({place}). Choose a k in that range, or draw more."
-        )
-    return k or fewest
-
-
 def pooled_warnings(own: Sequence[str], members: Mapping[str, Report]) -> tuple[str, ...]:
     """Each warning once, with the members' names unless it holds for all."""
     holders: dict[str, list[str]] = {}
@@ -164,27 +131,3 @@ def choose_margin(margin: float | None, results: RunResults) -> float:
             f"{DEFAULT_MARGIN} is three points."
         )
     return margin
-
-
-def shared_problems(base: Evaluation, trained: Evaluation) -> list[Problem]:
-    ids = sorted(base.tallies.keys() & trained.tallies.keys())
-    if not ids:
-        raise UserError(
-            f"{base.path} and {trained.path} share no problem id: theirs look like "
-            f"{quoted(min(base.tallies))} and {quoted(min(trained.tallies))}. "
-            "Evaluate both models on the same problems."
-        )
-    problems = []
-    for id_ in ids:
-        # A table of counts knows neither text nor gold, which is no disagreement.
-        blank = Problem(id_, "", "")
-        before, after = base.problems.get(id_, blank), trained.problems.get(id_, blank)
-        pairs = ((before.text, after.text), (before.gold, after.gold))
-        if any(one and other and one != other for one, other in pairs):
-            raise UserError(
-                f"Problem {quoted(id_)} has one text or gold answer for {base.path} and another "
-                f"for {trained.path}. Evaluate both models on the same problems."
-            )
-        tags = {**after.tags, **before.tags}
-        problems.append(Problem(id_, before.text or after.text, before.gold or after.gold, tags))
-    return problems

@@ -1,16 +1,14 @@
 """Which charts a report has: the verdict's, a study's, and those of its sections."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from statistics import fmean
 from typing import Literal
 
 from rl.report import wording
-from rl.report.entries import Entry, by_base, entries, has_only_seeds
-from rl.report.evidence.study import summarise
+from rl.report.evidence.study import Entry, by_base, entries, has_only_seeds, summarise
 from rl.report.evidence.training import LABELS, smoothed, smoothing_window
-from rl.report.report import PassAtK, Report
-from rl.report.sections import Chart, Section, Series
+from rl.report.report import Chart, PassAtK, Report, Section, Series, chart_by_k
 
 MAIN = "pass-at-k"
 CURVES, DIFFERENCE = f"{MAIN}-curves", f"{MAIN}-difference"
@@ -18,66 +16,43 @@ Points = Mapping[int, float]
 MOST_SHADED = 4  # with more entries, their ranges over seeds would hide each other
 
 
-@dataclass(frozen=True)
-class Panel:
-    chart: Chart
-    margin: float | None = None  # shaded around zero
-
-
-def verdict_panels(report: Report) -> list[Panel]:
+def verdict_panels(report: Report) -> list[Chart]:
     """The curves and, if there is anything to compare, the differences with their bands."""
     own = report.overall
     if not own or not has_only_seeds(report):
         return _study_panels(report)
     level = wording.level(report.comparisons)
     results = {name: member.overall for name, member in report.members.items()} or {"trained": own}
-    curves = [_curve("base" if report.compares else "", own, "base")]
-    differences = []
-    margin = None
+    role: Literal["trained", "other"] = "other" if report.members else "trained"
+    curves = [own.series("base" if report.compares else "", "base", "base")]
+    differences, margin = [], None
     for name, result in results.items():
-        if not result or not result.comparison:
-            continue
-        band, margin = result.comparison.band, result.comparison.margin
-        curves.append(_curve(name, result, "other" if report.members else "trained"))
-        differences.append(
-            Series(
-                name if report.members else f"difference, {level} band",
-                curves[-1].x,
-                band.mean.tolist(),
-                curves[-1].role,
-                band.low.tolist(),
-                band.high.tolist(),
-            )
-        )
-    chart = Chart(CURVES, "pass@k against k", "k (tries)", "pass@k", curves, log_x=True)
-    if not differences:
-        return [Panel(chart)]
+        if result and result.comparison:
+            band, margin = result.comparison.band, result.comparison.margin
+            curves.append(result.series(name, "trained", role))
+            label = name if report.members else f"difference, {level} band"
+            mean, low, high = (each.tolist() for each in (band.mean, band.low, band.high))
+            differences.append(Series(label, curves[-1].x, mean, role, low, high))
+    chart = chart_by_k(CURVES, "pass@k against k", curves)
     title = f"The difference in pass@k, with a {level} band that holds for all k at once"
-    difference = Chart(
-        DIFFERENCE, title, "k (tries)", "pass@k, trained minus base", differences, log_x=True
-    )
-    return [Panel(chart), Panel(difference, margin=margin)]
+    difference = chart_by_k(DIFFERENCE, title, differences, "pass@k, trained minus base")
+    return [chart, replace(difference, margin=margin)] if differences else [chart]
 
 
-def _study_panels(study: Report) -> list[Panel]:
+def _study_panels(study: Report) -> list[Chart]:
     compared = entries(study)
     first = compared[0].results[0].comparison
-    changes = Panel(changes_chart(DIFFERENCE, study), first.margin if first else None)
+    changes = replace(changes_chart(DIFFERENCE, study), margin=first.margin if first else None)
     if not study.overall:  # a section has the curves, with a chart for each base
         return [changes]
-    return [Panel(curves_chart(CURVES, "pass@k against k", study.overall, compared)), changes]
+    return [curves_chart(CURVES, "pass@k against k", study.overall, compared), changes]
 
 
-def _curve(label: str, result: PassAtK, role: Literal["base", "trained", "other"]) -> Series:
-    curve = result.curves["base" if role == "base" else "trained"]
-    return Series(label, range(1, result.k + 1), curve.tolist(), role)
-
-
-def figure_panels(report: Report) -> dict[str, list[Panel]]:
+def figure_panels(report: Report) -> dict[str, list[Chart]]:
     """Every figure's panels, by the stem of its files."""
     main = verdict_panels(report)
-    singles = main + [Panel(chart) for section in report.sections for chart in section.charts]
-    return {MAIN: main} | {panel.chart.name: [panel] for panel in singles}
+    singles = main + [chart for section in report.sections for chart in section.charts]
+    return {MAIN: main} | {panel.name: [panel] for panel in singles}
 
 
 def line(entry: Entry, seeds: Sequence[Points], shaded: bool) -> Series:
@@ -91,11 +66,11 @@ def line(entry: Entry, seeds: Sequence[Points], shaded: bool) -> Series:
 
 
 def curves_chart(name: str, title: str, base: PassAtK, compared: Sequence[Entry]) -> Chart:
-    series = [Series("base", range(1, base.k + 1), base.curves["base"].tolist(), "base")]
+    series = [base.series("base", "base", "base")]
     for entry in compared:
         seeds = [dict(enumerate(r.curves["trained"].tolist(), 1)) for r in entry.results]
         series.append(line(entry, seeds, len(compared) <= MOST_SHADED))
-    return Chart(name, title, "k (tries)", "pass@k", series, log_x=True)
+    return chart_by_k(name, title, series)
 
 
 def changes_chart(name: str, study: Report) -> Chart:

@@ -7,7 +7,6 @@ import io
 import math
 import warnings
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
@@ -18,9 +17,8 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from rl.report.charts import Panel
-from rl.report.plain import one_line, shorten
-from rl.report.sections import Chart, Series
+from rl.report.report import Chart, Series
+from rl.report.wording import one_line, shorten
 
 # Okabe and Ito's colours stay apart for colour-blind readers, and markers do in greyscale.
 ROLES = {"base": ("#0072b2", "o"), "trained": ("#d55e00", "s")}
@@ -66,20 +64,15 @@ NO_METADATA = {
 }
 
 
-@dataclass(frozen=True)
-class Drawing:
-    svg: bytes
-    pdf: bytes
-
-
-def draw(panels: Sequence[Panel]) -> Drawing:
+def draw(panels: Sequence[Chart]) -> dict[str, bytes]:
+    """One figure's files, by suffix."""
     # Start from matplotlib's defaults, whatever the user's matplotlibrc says.
     defaults = {key: value for key, value in matplotlib.rcParamsDefault.items() if key != "backend"}
     style: Any = defaults | STYLE
     with matplotlib.rc_context(style), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure = _figure(panels)
-        return Drawing(_save(figure, "svg"), _save(figure, "pdf"))
+        return {kind: _save(figure, kind) for kind in NO_METADATA}
 
 
 def _save(figure: Figure, kind: str) -> bytes:
@@ -88,9 +81,9 @@ def _save(figure: Figure, kind: str) -> bytes:
     return file.getvalue()
 
 
-def _figure(panels: Sequence[Panel]) -> Figure:
+def _figure(panels: Sequence[Chart]) -> Figure:
     rows = max(math.ceil(len(labels) / _columns(labels)) for labels in map(_labels, panels))
-    bottom = BOTTOM + max(_slant(panel.chart) for panel in panels)
+    bottom = BOTTOM + max(map(_slant, panels))
     width, height = WIDTH * len(panels), bottom + PLOT_HEIGHT + max(rows, 1) * LEGEND_ROW + TOP
     figure = Figure(figsize=(width, height), facecolor="white")
     for index, panel in enumerate(panels):
@@ -99,12 +92,11 @@ def _figure(panels: Sequence[Panel]) -> Figure:
     return figure
 
 
-def _panel(axes: Axes, panel: Panel) -> None:
-    chart = panel.chart
+def _panel(axes: Axes, chart: Chart) -> None:
     keys = _bars(axes, chart) if chart.kind == "bar" else _lines(axes, chart)
     keys = [key for key, series in zip(keys, chart.series, strict=True) if series.label]
-    if panel.margin is not None:
-        axes.axhspan(-panel.margin, panel.margin, color=MARGIN, linewidth=0, zorder=0)
+    if chart.margin is not None:
+        axes.axhspan(-chart.margin, chart.margin, color=MARGIN, linewidth=0, zorder=0)
         axes.axhline(0, color=INK, linewidth=0.6, zorder=1.5)
         keys.append(Patch(color=MARGIN))
     for x in chart.x_marks:
@@ -120,7 +112,7 @@ def _panel(axes: Axes, panel: Panel) -> None:
     axes.xaxis.set_label_coords(0.5, -(0.25 + _slant(chart)) / PLOT_HEIGHT)
     axes.yaxis.set_label_coords(-0.48 / (WIDTH - LEFT - RIGHT), 0.5)
     axes.set_title("", y=1)
-    if labels := _labels(panel):
+    if labels := _labels(chart):
         axes.legend(
             keys,
             labels,
@@ -244,9 +236,9 @@ def _slant(chart: Chart) -> float:
     return 0.6 * longest if longest * len(chart.x_ticks) > 0.7 * (WIDTH - LEFT - RIGHT) else 0
 
 
-def _labels(panel: Panel) -> list[str]:
-    labels = [shorten(one_line(s.label), LONGEST_LABEL) for s in panel.chart.series if s.label]
-    return labels if panel.margin is None else [*labels, f"margin ±{panel.margin:g}"]
+def _labels(chart: Chart) -> list[str]:
+    labels = [shorten(one_line(s.label), LONGEST_LABEL) for s in chart.series if s.label]
+    return labels if chart.margin is None else [*labels, f"margin ±{chart.margin:g}"]
 
 
 def _columns(labels: Sequence[str]) -> int:

@@ -4,9 +4,8 @@ import re
 from collections.abc import Iterator, Mapping
 
 from rl.report.charts import MAIN, verdict_panels
-from rl.report.plain import capital, numeric_columns, one_line
-from rl.report.report import Report
-from rl.report.sections import Table
+from rl.report.report import Report, Table
+from rl.report.wording import capital, one_line
 
 # Inline markup, GitHub's mathematics, mentions and bare links, and what starts a list.
 MARKUP = re.compile(
@@ -29,7 +28,7 @@ def render_markdown(report: Report, images: Mapping[str, str], links: Mapping[st
 def _blocks(report: Report, images: Mapping[str, str], links: Mapping[str, str]) -> Iterator[str]:
     yield f"# {escape(capital(report.headline))}"
     yield escape(report.sentence)
-    yield f"![{escape(verdict_panels(report)[0].chart.title)}]({images[MAIN]})"
+    yield f"![{escape(verdict_panels(report)[0].title)}]({images[MAIN]})"
     yield escape(report.scope)
     if report.evaluations:
         yield "\n".join(
@@ -59,6 +58,6 @@ def _blocks(report: Report, images: Mapping[str, str], links: Mapping[str, str])
 
 
 def _table(table: Table) -> str:
-    rule = ["--:" if numeric else "---" for numeric in numeric_columns(table)]
+    rule = ["--:" if numeric else "---" for numeric in table.numeric_columns()]
     header, *rows = ([escape(cell) for cell in row] for row in (table.header, *table.rows))
     return "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows))

@@ -2,19 +2,31 @@
 
 import base64
 import hashlib
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib.resources import files
 from typing import Any
 
+import numpy as np
+
+from rl.core import TAGS, Problem
 from rl.report.charts import verdict_panels
-from rl.report.plain import capital, encodable, numeric_columns
-from rl.report.problem_table import ProblemTable, problem_table
-from rl.report.report import Report
-from rl.report.sections import Section
+from rl.report.report import Report, Section, Table
+from rl.report.wording import capital, encodable, shorten
+from rl.results.types import Example, Tally
 
 PAGE_BYTES = 9_500_000
+MOST_PROBLEMS = 20_000
+SAMPLES_SHOWN = (4, 2, 1)  # for each model and problem: fewer are shown before any gets too short
+READABLE_BYTES = 400
+
+
+@dataclass(frozen=True)
+class ProblemTable:
+    json: str  # safe inside a script element
+    note: str  # what was left out, if anything
 
 
 def render_page(report: Report, svgs: Mapping[str, bytes], links: Mapping[str, str]) -> str:
@@ -26,7 +38,7 @@ def render_page(report: Report, svgs: Mapping[str, bytes], links: Mapping[str, s
     def render(problems: ProblemTable | None) -> str:
         page = _template().render(
             report=report,
-            verdict_charts=[panel.chart for panel in verdict_panels(report)],
+            verdict_charts=verdict_panels(report),
             beside=beside,
             sections=below,
             # In an image, an SVG can neither run a script nor clash with another's ids.
@@ -75,5 +87,107 @@ def _template() -> Any:
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters.update(capital=capital, numeric=numeric_columns)
+    environment.filters.update(capital=capital, numeric=Table.numeric_columns)
     return environment.from_string(_asset("report.html.j2"))
+
+
+def problem_table(report: Report, budget: int) -> ProblemTable:
+    """As JSON that fits `budget` bytes."""
+    problems = _chosen(report)
+    notes = []
+    if len(problems) < len(report.problems):
+        notes.append(f"it lists the {len(problems):,} problems that changed most")
+    tallies = [each.tallies[p.id] for each in report.evaluations.values() for p in problems]
+    stored = max((len(tally.examples) for tally in tallies), default=0)
+    for shown in SAMPLES_SHOWN:
+        cap = _fair_cap(report, problems, shown, budget)
+        if cap is None or cap >= READABLE_BYTES:
+            break
+    if shown < stored:
+        notes.append(f"it shows {shown} sample{'s' * (shown > 1)} of each model for a problem")
+    if cap is not None:
+        notes.append(f"texts are cut in the middle to about {cap:,} bytes")
+    data = _data(report, problems, shown, lambda text: text if cap is None else _cut(text, cap))
+    note = f"To keep this page small, {', and '.join(notes)}. The input files hold everything."
+    return ProblemTable(_encode(data), note if notes else "")
+
+
+def _chosen(report: Report) -> Sequence[Problem]:
+    if len(report.problems) <= MOST_PROBLEMS:
+        return report.problems
+
+    def change(problem: Problem) -> tuple[bool, float]:
+        tallies = [each.tallies[problem.id] for each in report.evaluations.values()]
+        first, last = (tally.correct / tally.samples for tally in (tallies[0], tallies[-1]))
+        return (first > 0) != (last > 0), abs(last - first)
+
+    return sorted(report.problems, key=change, reverse=True)[:MOST_PROBLEMS]
+
+
+def _data(
+    report: Report, problems: Sequence[Problem], shown: int, fit: Callable[[str], str]
+) -> dict[str, Any]:
+    """Rows are lists, since keys would take a tenth of the page. report.js names their parts."""
+    tags = [tag for tag in TAGS if len({problem.tags.get(tag) for problem in problems}) > 1]
+
+    def side(tally: Tally) -> list[Any]:
+        examples = [
+            [int(each.correct), fit(each.text), fit(each.answer or "")]
+            for each in _mixed(tally)[:shown]
+        ]
+        return [tally.correct, tally.samples, examples]
+
+    rows = [
+        [
+            fit(problem.id),
+            fit(problem.text),
+            fit(problem.gold),
+            [fit(str(problem.tags.get(tag, ""))) for tag in tags],
+            [side(each.tallies[problem.id]) for each in report.evaluations.values()],
+        ]
+        for problem in problems
+    ]
+    roles = list(report.evaluations) if len(report.evaluations) > 1 else ["model"]
+    return {"roles": roles, "tags": tags, "rows": rows}
+
+
+def _mixed(tally: Tally) -> list[Example]:
+    """Right and wrong in turn, so that the first two show both."""
+    right = [each for each in tally.examples if each.correct]
+    wrong = [each for each in tally.examples if not each.correct]
+    return right[:1] + wrong[:1] + right[1:] + wrong[1:]
+
+
+def _fair_cap(report: Report, problems: Sequence[Problem], shown: int, budget: int) -> int | None:
+    """The most bytes that a text may take, such that short ones stay whole. None if all fit."""
+    measured: list[int] = []
+
+    def measure(text: str) -> str:
+        measured.append(_size(text))
+        return ""
+
+    budget -= len(_encode(_data(report, problems, shown, measure)))
+    sizes = np.sort(measured)
+    if sizes.sum() <= budget:
+        return None
+    caps = (budget - (sizes.cumsum() - sizes)) // np.arange(len(sizes), 0, -1)
+    return max(int(caps[np.argmax(caps < sizes)]), 8)
+
+
+def _cut(text: str, cap: int) -> str:
+    cut = shorten(text, cap)
+    while (size := _size(cut)) > cap:
+        cut = shorten(text, min(len(cut) - 1, len(cut) * cap // size))
+    return cut
+
+
+def _size(text: str) -> int:
+    return len(_encode(text).encode()) - 2
+
+
+_to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+
+
+def _encode(value: Any) -> str:
+    # With no `<`, neither `</script>` nor `<!--` can reach the HTML parser.
+    return encodable(_to_json(value)).replace("<", "\\u003c")

@@ -1,14 +1,15 @@
-"""What every topic is given: the evaluations, paired by problem, and the overall result."""
+"""Pairs two evaluations by problem id. Every topic of the evidence is given the pair."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from rl.analysis.passk import Counts, pass_at_k
 from rl.analysis.verdict import compare
-from rl.core import Problem
+from rl.core import Problem, UserError
 from rl.report.report import PassAtK
-from rl.report.sections import Side
-from rl.results.types import Evaluation, RunResults, Tally
+from rl.report.wording import plural, quoted
+from rl.results.types import Evaluation, RunResults, Side, Tally
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,11 @@ class PairedEvaluation:
     def tallies(self, role: Side) -> list[Tally]:
         return [self.evaluations[role].tallies[problem.id] for problem in self.problems]
 
+    def known(self, role: Side, field: str) -> list[Any]:
+        """A field of each problem's tally. Empty if any lacks it, as a part would mislead."""
+        values = [getattr(tally, field) for tally in self.tallies(role)]
+        return [] if None in values else values
+
     def name(self, role: Side) -> str:
         """An evaluation alone need not be of a base model."""
         is_known = self.overall.comparison or self.results.run or self.results.members
@@ -51,3 +57,54 @@ def analyse(counts: Mapping[Side, Counts], k: int, margin: float, comparisons: i
     if "trained" in counts:
         found = compare(counts["base"], counts["trained"], k, margin, comparisons)
     return PassAtK(len(counts["base"]), k, curves, found)
+
+
+def pair_up(
+    results: RunResults, base: Evaluation, margin: float, k: int | None
+) -> PairedEvaluation:
+    evaluations: dict[Side, Evaluation] = {"base": base}
+    if results.trained:
+        evaluations["trained"] = results.trained
+    problems = shared_problems(base, results.trained or base)
+    ids = [problem.id for problem in problems]
+    counts = {role: evaluation.counts(ids) for role, evaluation in evaluations.items()}
+    overall = analyse(counts, choose_k(k, evaluations.values(), ids), margin, results.comparisons)
+    return PairedEvaluation(results, evaluations, problems, counts, overall, margin)
+
+
+def choose_k(k: int | None, evaluations: Iterable[Evaluation], ids: Sequence[str]) -> int:
+    fewest, id_, place = min(
+        (each.tallies[id_].samples, id_, each.tallies[id_].place or str(each.path))
+        for each in evaluations
+        for id_ in ids
+    )
+    if k is not None and not 1 <= k <= fewest:
+        raise UserError(
+            f"k is {k}, and must be from 1 to {fewest}: problem {quoted(id_)} has "
+            f"{plural(fewest, 'sample')} ({place}). Choose a k in that range, or draw more."
+        )
+    return k or fewest
+
+
+def shared_problems(base: Evaluation, trained: Evaluation) -> list[Problem]:
+    ids = sorted(base.tallies.keys() & trained.tallies.keys())
+    if not ids:
+        raise UserError(
+            f"{base.path} and {trained.path} share no problem id: theirs look like "
+            f"{quoted(min(base.tallies))} and {quoted(min(trained.tallies))}. "
+            "Evaluate both models on the same problems."
+        )
+    problems = []
+    for id_ in ids:
+        # A table of counts knows neither text nor gold, which is no disagreement.
+        blank = Problem(id_, "", "")
+        before, after = base.problems.get(id_, blank), trained.problems.get(id_, blank)
+        pairs = ((before.text, after.text), (before.gold, after.gold))
+        if any(one and other and one != other for one, other in pairs):
+            raise UserError(
+                f"Problem {quoted(id_)} has one text or gold answer for {base.path} and another "
+                f"for {trained.path}. Evaluate both models on the same problems."
+            )
+        tags = {**after.tags, **before.tags}
+        problems.append(Problem(id_, before.text or after.text, before.gold or after.gold, tags))
+    return problems

@@ -1,16 +1,15 @@
-"""What a report holds, and its form as report.json."""
+"""What a report holds, and its form as report.json. Renderers know nothing else of it."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from rl.analysis.band import level
 from rl.analysis.passk import Floats
 from rl.analysis.verdict import Comparison
 from rl.core import Problem
 from rl.report import wording
-from rl.report.sections import Section, Side
-from rl.results.types import Evaluation, MembersAre, TrainingMetrics
+from rl.results.types import Evaluation, MembersAre, Side, TrainingMetrics
 from rl.runs.files import Json
 from rl.runs.layout import FORMAT
 
@@ -21,6 +20,62 @@ NO_RESULT: Json = {
     **{key: {} for key in ("pass_at_k", "by_difficulty", "by_source", "accuracy_histogram")},
     **{key: {} for key in ("cover_at_tau", "maj_at_k", "pass_hat_k")},
 }
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str  # empty where the title of its section says it all
+    header: list[str]
+    rows: list[list[str]]
+    note: str = ""
+
+    def numeric_columns(self) -> list[bool]:
+        """Which columns are set flush right."""
+        return [
+            index > 0 and all(sum(map(str.isalpha, row[index])) <= 5 for row in self.rows)
+            for index in range(len(self.header))
+        ]
+
+
+@dataclass(frozen=True)
+class Series:
+    label: str  # may be the user's text
+    x: Sequence[float]
+    y: Sequence[float]
+    role: Side | Literal["other"] = "other"  # a role keeps its colour in every chart
+    low: Sequence[float] | None = None
+    high: Sequence[float] | None = None
+    style: int | None = None  # with the role "other": the same number, the same colour and marker
+    dashed: bool = False
+
+
+@dataclass(frozen=True)
+class Chart:
+    name: str  # the stem of its files, unique in a report
+    title: str
+    x_label: str
+    y_label: str
+    series: Sequence[Series]
+    kind: Literal["line", "bar"] = "line"
+    log_x: bool = False
+    x_ticks: Sequence[str] = ()  # labels for x = 0, 1, 2, ...
+    x_marks: Sequence[float] = ()  # each gets a dotted vertical line
+    margin: float | None = None  # shaded around zero
+
+
+def chart_by_k(name: str, title: str, series: Sequence[Series], metric: str = "pass@k") -> Chart:
+    return Chart(name, title, "k (tries)", metric, series, log_x=True)
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    paragraphs: Sequence[str] = ()
+    tables: Sequence[Table] = ()
+    charts: Sequence[Chart] = ()
+    data: dict[str, Any] = field(default_factory=dict)  # merged into report.json
+    headline: bool = False  # shown beside the verdict, and in the terminal
+    clause: str = ""  # what it adds to the verdict's sentence
 
 
 @dataclass(frozen=True)
@@ -41,6 +96,12 @@ class PassAtK:
         if self.comparison:
             return wording.sentence(self.comparison, self.curves["base"], self.curves["trained"])
         return wording.lone_sentence(self.curves["base"])
+
+    def series(self, label: str, side: Side, role: Side | Literal["other"] = "other") -> Series:
+        return Series(label, range(1, self.k + 1), self.curves[side].tolist(), role)
+
+    def before_and_after(self, k: int) -> str:
+        return " to ".join(f"{curve[k - 1]:.3f}" for curve in self.curves.values())
 
     def to_json(self) -> Json:
         found = self.comparison

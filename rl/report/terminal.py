@@ -5,9 +5,8 @@ from rich.console import Console
 from rich.table import Table as Grid
 
 from rl.console import printable
-from rl.report.plain import numeric_columns, one_line
-from rl.report.report import Report
-from rl.report.sections import Table
+from rl.report.report import Report, Table
+from rl.report.wording import one_line
 
 PIPE_WIDTH = 160
 
@@ -26,7 +25,7 @@ def print_report(report: Report) -> None:
 
     def grid(table: Table) -> Grid:
         drawn = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-        for heading, numeric in zip(table.header, numeric_columns(table), strict=True):
+        for heading, numeric in zip(table.header, table.numeric_columns(), strict=True):
             drawn.add_column(fit(heading), justify="right" if numeric else "left", overflow="fold")
         for row in table.rows:
             drawn.add_row(*(fit(one_line(cell)) for cell in row))

@@ -2,15 +2,14 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from rl.analysis.coverage import guessing_pass_at_k
+from rl.analysis.verdict import guessing_pass_at_k
 from rl.config.recipe import NEW
 from rl.core import TAGS, Problem
 from rl.report.evidence.groups import MOST_GROUPS, group_by
 from rl.report.paired import PairedEvaluation
 from rl.report.report import PassAtK
-from rl.report.sections import Side
 from rl.report.wording import plural, quoted
-from rl.results.types import Evaluation
+from rl.results.types import Evaluation, Side
 
 FEW_PROBLEMS = 30
 FEW_TRIES = 8

@@ -1,4 +1,4 @@
-"""The findings in plain words."""
+"""A report's text: users' strings made fit to show, and the findings in plain words."""
 
 import json
 from collections.abc import Mapping
@@ -6,8 +6,29 @@ from collections.abc import Mapping
 from rl.analysis.band import level as band_level
 from rl.analysis.passk import Floats
 from rl.analysis.verdict import Comparison
-from rl.report.sections import Side
-from rl.results.types import Evaluation
+from rl.console import printable
+from rl.results.types import Evaluation, Side
+
+
+def encodable(text: str) -> str:
+    """JSON can hold half of a surrogate pair, and UTF-8 cannot."""
+    return text.encode(errors="replace").decode()
+
+
+def one_line(text: str) -> str:
+    return printable(encodable(" ".join(text.split())))
+
+
+def shorten(text: str, length: int) -> str:
+    """Cuts the middle out: names differ at their ends, and a sample's answer comes last."""
+    if len(text) <= length:
+        return text
+    tail = max(length - 1, 0) // 2
+    return f"{text[: length // 2]}…{text[len(text) - tail :]}"
+
+
+def capital(text: str) -> str:
+    return text[:1].upper() + text[1:]
 
 
 def plural(count: int, noun: str) -> str:

@@ -43,10 +43,10 @@ def _write(report: Report, folder: RunFolder) -> None:
     # File by file: figures/ may be a paper's own folder, with the user's files in it.
     for name, stem in file_names(panels).items():
         drawing = draw(panels[name])
-        for suffix, content in (("svg", drawing.svg), ("pdf", drawing.pdf)):
+        for suffix, content in drawing.items():
             with atomic(folder.figure(stem, suffix)) as draft:
                 draft.write_bytes(content)
-        svgs[name] = drawing.svg
+        svgs[name] = drawing["svg"]
         images[name] = quote(folder.figure(stem, "svg").relative_to(folder.root).as_posix())
     taken = [folder.figures.name, *(folder.report(kind).name for kind in ("html", "json", "md"))]
     taken += [path.name for path in folder.root.iterdir() if not path.is_dir()]

@@ -4,7 +4,8 @@
 other file through `formats`. Samples stream through a `Collector`, which makes an `Evaluation`.
 """
 
+from rl.results.options import ReadOptions
 from rl.results.paths import read_results
-from rl.results.types import Evaluation, ReadOptions, RunResults
+from rl.results.types import Evaluation, RunResults
 
 __all__ = ["Evaluation", "ReadOptions", "RunResults", "read_results"]

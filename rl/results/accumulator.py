@@ -10,8 +10,7 @@ from rewards.literal import normalise
 from rewards.quantity import parse_quantity
 from rl.core import Problem
 from rl.results.behaviours import BehaviourCounter
-from rl.results.calls import Calls, is_tree
-from rl.results.types import Example, Tally
+from rl.results.types import Calls, Example, Tally, is_tree
 from rl.runs.samples import SampleRow
 
 EXAMPLES_OF_A_KIND = 2

@@ -9,7 +9,8 @@ import rewards
 from rewards.thinking import opened_tag
 from rl.core import Problem, UserError
 from rl.results.accumulator import Accumulator, Sample
-from rl.results.types import Evaluation, ReadOptions
+from rl.results.options import ReadOptions
+from rl.results.types import Evaluation
 from rl.runs.files import Json
 
 
@@ -18,11 +19,10 @@ class Collector:
         self,
         path: Path,
         options: ReadOptions,
-        given: Mapping[str, Problem],
         record: Json | None = None,
         planned: Mapping[str, Problem] | None = None,
     ):
-        self.path, self.options, self.given, self.record = path, options, given, record or {}
+        self.path, self.options, self.record = path, options, record or {}
         self.planned = planned or {}  # an evaluation's problems, sampled yet or not
         self.regrade = options.wants_grading
         self.accumulators: dict[tuple[str, str], Accumulator] = {}
@@ -63,18 +63,19 @@ class Collector:
             self._prompt = (key, prompt.replace(problem.text, "{problem}"))
         if benchmark:
             problem = replace(problem, tags={"source": benchmark, **problem.tags})
-        if given := self.given.get(f"{benchmark}/{problem.id}") or self.given.get(problem.id):
-            problem = completed(problem, given)
-            golds = () if given.gold else golds
+        given, full_id = self.options.given, f"{benchmark}/{problem.id}"
+        if (id_ := full_id if full_id in given else problem.id) in given:
+            problem = self.options.completed(problem, id_)
+            golds = () if given[id_].gold else golds
         tag = opened_tag(prompt) or str(self.record.get("opened_tag") or "")
         golds = golds or ([problem.gold] if problem.gold else [])
         self.accumulators[key] = Accumulator(problem, place, golds, tag)
         return self.accumulators[key]
 
-    def add(self, accumulator: Accumulator, sample: Sample) -> None:
-        if self.regrade or sample.correct is None:
-            sample = self._grade(accumulator, sample)
-        accumulator.add(sample)
+    def add(self, accumulator: Accumulator, *samples: Sample) -> None:
+        for sample in samples:
+            needs_grade = self.regrade or sample.correct is None
+            accumulator.add(self._grade(accumulator, sample) if needs_grade else sample)
 
     def _grade(self, accumulator: Accumulator, sample: Sample) -> Sample:
         place, id_ = accumulator.tally.place, accumulator.problem.id
@@ -118,7 +119,7 @@ class Collector:
             raise UserError(f"{self.path} holds no samples. {why}")
         several = len({benchmark for benchmark, _ in sampled}) > 1
         tallies = {}
-        problems = {id_: completed(p, self.given.get(id_)) for id_, p in self.planned.items()}
+        problems = {id_: self.options.completed(p) for id_, p in self.planned.items()}
         for (benchmark, id_), each in sampled.items():
             id_ = f"{benchmark}/{id_}" if several else id_
             tallies[id_] = each.finish()
@@ -149,11 +150,3 @@ class Collector:
                 "each sample. Its own tool's figures may differ."
             ]
         return []
-
-
-def completed(problem: Problem, given: Problem | None) -> Problem:
-    """With the gold answer and tags of `--problems`, and its text if there is no other."""
-    if given is None:
-        return problem
-    tags = {**problem.tags, **given.tags}
-    return Problem(problem.id, problem.text or given.text, given.gold or problem.gold, tags)

@@ -7,16 +7,16 @@ It is a table of counts whose column names also say what each model is, such as
 import csv
 import io
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import get_args
 from urllib.parse import unquote
 
 from rl.core import TAGS, Problem, UserError
-from rl.results.collector import completed
-from rl.results.formats import cells
+from rl.results import cells
 from rl.results.formats.counts import tally_in
+from rl.results.options import ReadOptions
 from rl.results.types import Evaluation, MembersAre, RunResults, Tally, singular
 from rl.tables import Row, read_rows
 from rl.tables.rows import fold
@@ -110,7 +110,7 @@ def is_ours(path: Path) -> bool:
     return first is not None and MARK in first.values
 
 
-def read(path: Path, given: Mapping[str, Problem]) -> RunResults:
+def read(path: Path, options: ReadOptions) -> RunResults:
     rows = list(read_rows(path, expect=EXPECTED))
     # From any row, so that the table can be sorted.
     settings = {key: next((row for row in rows if row.get(key)), None) for key in SETTINGS}
@@ -120,7 +120,7 @@ def read(path: Path, given: Mapping[str, Problem]) -> RunResults:
             f"{path}: `{MARK}` is {text.get(MARK, 'empty')}, and this rlvr-lab reads {VERSION}. "
             "Restore the row that holds the settings, or upgrade rlvr-lab."
         )
-    models = read_models(path, rows, given)
+    models = read_models(path, rows, options)
     base = next((each for parts, each in models if parts == ["base"]), None)
     if base is None:
         raise rows[0].lacks("base_correct", "Restore the table from a copy.")
@@ -146,7 +146,7 @@ def read(path: Path, given: Mapping[str, Problem]) -> RunResults:
     )
 
 
-def read_models(path: Path, rows: Sequence[Row], given: Mapping[str, Problem]) -> list[ModelColumn]:
+def read_models(path: Path, rows: Sequence[Row], options: ReadOptions) -> list[ModelColumn]:
     by_id: dict[str, Row] = {}
     problems: dict[str, Problem] = {}
     seen: dict[str, str] = {}
@@ -156,7 +156,7 @@ def read_models(path: Path, rows: Sequence[Row], given: Mapping[str, Problem]) -
         cells.once(seen, id_, row, f"problem {id_!r}")
         problem = Problem(id_, "", "", {tag: unquote(row.get(tag)) for tag in TAGS if row.get(tag)})
         by_id[id_] = row
-        problems[id_] = completed(problem, given.get(id_))
+        problems[id_] = options.completed(problem)
     models = []
     for column in (name for name in rows[0].values if name.endswith("_correct")):
         if not (found := COLUMN.fullmatch(column)):

@@ -1,7 +1,6 @@
 """An evaluation folder of ours: its samples, and the files that describe them."""
 
 from collections import defaultdict
-from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
@@ -9,10 +8,12 @@ from typing import Any
 
 from rl import tables
 from rl.core import Problem, UserError
+from rl.results import cells
 from rl.results.accumulator import Accumulator, Sample
 from rl.results.collector import Collector
-from rl.results.formats import cells, plain
-from rl.results.types import Evaluation, ProbeRates, ReadOptions
+from rl.results.formats import plain
+from rl.results.options import ReadOptions
+from rl.results.types import Evaluation, ProbeRates
 from rl.runs.files import Json, read_rows
 from rl.runs.layout import EvalFolder, RunFolder, read_record
 from rl.runs.samples import numbered_samples
@@ -23,13 +24,11 @@ EDITS = ("intact", "corrupt", "cut")
 OUTCOMES = ("changed", "correct", "follows")
 
 
-def read_evaluation(
-    folder: EvalFolder, options: ReadOptions, given: Mapping[str, Problem]
-) -> Evaluation:
+def read_evaluation(folder: EvalFolder, options: ReadOptions) -> Evaluation:
     record = read_record(folder.record) if folder.record.exists() else {}
     if options.wants_grading:
         refuse_other_graders(folder, record)
-    into = Collector(folder.samples, options, given, record, read_problems(folder.problems))
+    into = Collector(folder.samples, options, record, read_problems(folder.problems))
     if record:
         collect(folder.samples, into)
     else:  # without eval.json, anything may have written it

@@ -4,19 +4,18 @@ import filecmp
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from itertools import combinations
 from pathlib import Path
 
 from rl.console import say
-from rl.core import Problem, UserError
+from rl.core import UserError
 from rl.results import counts_file
 from rl.results.collector import Collector
 from rl.results.eval_folder import read_evaluation
 from rl.results.formats import TOOLS, Format, counts, format_of, lists, plain
-from rl.results.formats.cells import read_given_problems
-from rl.results.run_folder import PathReader, is_run, read_run, warnings_of
-from rl.results.types import Evaluation, ReadOptions, RunResults
+from rl.results.options import ReadOptions
+from rl.results.run_folder import is_run, read_run, warnings_of
+from rl.results.types import Evaluation, RunResults
 from rl.runs.layout import EvalFolder, RunFolder
 from rl.tables import Row, read_rows
 
@@ -33,23 +32,21 @@ FIX = (
 def read_results(paths: Sequence[Path], options: ReadOptions | None = None) -> RunResults:
     if not paths:
         raise UserError(f"A report cannot be made of 0 paths. {USAGE}")
-    options = options or ReadOptions()
+    options = replace(options or ReadOptions())  # a copy, which reads --problems afresh
     try:
-        given = read_given_problems(options.problems) if options.problems else {}
-        read = partial(read_path, options=options, given=given)
         if len(paths) == 1 and is_run(paths[0]):
-            return read_run(RunFolder(paths[0]), read)
+            return read_run(RunFolder(paths[0]), options)
         # With grading asked for, the general reader refuses it, as it does any counts.
         if len(paths) == 1 and not options.wants_grading and counts_file.is_ours(paths[0]):
-            return counts_file.read(paths[0], given)
-        return read_evaluations(paths, read)
+            return counts_file.read(paths[0], options)
+        return read_evaluations(paths, options)
     except OSError as error:
         raise UserError(
             f"Cannot read {error.filename}: {error.strerror}. Check the path and its permissions."
         ) from None
 
 
-def read_evaluations(paths: Sequence[Path], read: PathReader) -> RunResults:
+def read_evaluations(paths: Sequence[Path], options: ReadOptions) -> RunResults:
     for path in paths:
         if not path.exists():
             raise UserError(f"{path} does not exist. {USAGE}")
@@ -62,7 +59,7 @@ def read_evaluations(paths: Sequence[Path], read: PathReader) -> RunResults:
             raise UserError(f"{path} holds the counts of a whole run. Give it alone.")
     evaluations = []
     for path in paths:
-        found = read(path)
+        found = read_path(path, options)
         if len(found) > 1 and len(paths) > 1:
             raise UserError(f"{path} holds the counts of {len(found)} models. Give it alone.")
         evaluations += found
@@ -88,16 +85,16 @@ def side_by_side(base: Evaluation, trained: Evaluation) -> bool:
     return base.path.resolve() == run.eval("base").samples
 
 
-def read_path(path: Path, options: ReadOptions, given: Mapping[str, Problem]) -> list[Evaluation]:
+def read_path(path: Path, options: ReadOptions) -> list[Evaluation]:
     """One evaluation, unless it is a table of several models' counts."""
     ours = EvalFolder(path if path.is_dir() else path.parent)
     if path in (ours.root, ours.samples) and ours.samples.exists() and ours.record.exists():
-        return [read_evaluation(ours, options, given)]
+        return [read_evaluation(ours, options)]
     if path.is_dir():
         found, others = files_in(path)
         has_company = len(found.get(plain, ())) > 1
         if has_company or not ours.samples.exists():
-            return [read_folder(path, found, others, options, given)]
+            return [read_folder(path, found, others, options)]
         path = ours.samples
     if not path.is_file():
         raise UserError(f"{path} is a pipe or a device. Save its content as a file, and name that.")
@@ -105,21 +102,19 @@ def read_path(path: Path, options: ReadOptions, given: Mapping[str, Problem]) ->
     if first is None:
         raise UserError(f"{path} holds no samples or counts: it has no rows. Check the path.")
     if tool := format_of(first):
-        return [read_files(path, [path], tool, options, given)]
+        return [read_files(path, [path], tool, options)]
     if counts.fits(first):
         if options.wants_grading:
             raise UserError(
                 f"{path} holds counts, with no text to grade. "
                 "Leave out --regrade and the grading options."
             )
-        return counts.read(path, first, given)
+        return counts.read(path, first, options)
     if not plain.fits(first):
         raise first.lacks("samples or counts", FIX)
     if path == ours.samples:  # the files beside it describe it
-        return [read_evaluation(ours, options, given)]
-    into = Collector(path, options, given)
-    plain.read([path], into)
-    return [into.finish()]
+        return [read_evaluation(ours, options)]
+    return [read_files(path, [path], plain, options)]
 
 
 def is_named_base(path: Path) -> bool:
@@ -159,7 +154,6 @@ def read_folder(
     found: Mapping[Format, Sequence[Path]],
     others: Sequence[Path],
     options: ReadOptions,
-    given: Mapping[str, Problem],
 ) -> Evaluation:
     """Other tools spread one evaluation over a file for each benchmark, seed or shard."""
     if not found:
@@ -182,7 +176,7 @@ def read_folder(
                 f"{other} is a copy of {one}, and its samples would count twice. Remove it."
             )
     others = [file for file in others if not (options.problems and file.samefile(options.problems))]
-    return read_files(folder, files, tool, options, given, others)
+    return read_files(folder, files, tool, options, others)
 
 
 def read_files(
@@ -190,12 +184,12 @@ def read_files(
     files: Sequence[Path],
     tool: Format,
     options: ReadOptions,
-    given: Mapping[str, Problem],
     left_out: Sequence[Path] = (),
 ) -> Evaluation:
     pooled = f", pooling {len(files)} files as one model's" if len(files) > 1 else ""
-    say(f"Reading {path} as {tool.NAME} samples{pooled}.")
-    into = Collector(path, options, given)
+    if tool is not plain or path.is_dir():
+        say(f"Reading {path} as {tool.NAME} samples{pooled}.")
+    into = Collector(path, options)
     tool.read(files, into)
     if left_out:
         more = f" and {len(left_out) - 1} more" if len(left_out) > 1 else ""

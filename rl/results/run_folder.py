@@ -2,17 +2,18 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from rl.core import UserError
 from rl.results.budgets import read_budgets, read_ratings
+from rl.results.eval_folder import read_evaluation
+from rl.results.options import ReadOptions
 from rl.results.types import Evaluation, MembersAre, RunResults, TrainingMetrics
 from rl.runs.files import Json, read_rows
 from rl.runs.layout import EvalFolder, RunFolder, read_record
 
-PathReader = Callable[[Path], list[Evaluation]]
 METRICS = ("reward", "loss", "entropy", "validation", "sampled", "reset", "seconds")
 
 
@@ -31,8 +32,8 @@ def has_samples(folder: EvalFolder) -> bool:
     return folder.samples.exists() and next(read_rows(folder.samples), None) is not None
 
 
-def read_run(run: RunFolder, read: PathReader) -> RunResults:
-    results = read_tree(run, read, shared=None)
+def read_run(run: RunFolder, options: ReadOptions) -> RunResults:
+    results = read_tree(run, options, shared=None)
     if not results.base and not results.members:
         missing = "finished member" if results.unfinished else "evaluation of its base model"
         raise UserError(
@@ -71,21 +72,21 @@ def planned_comparisons(run: RunFolder) -> int:
     return max(each) if members_are == "seeds" else sum(each)
 
 
-def read_tree(run: RunFolder, read: PathReader, shared: RunResults | None) -> RunResults:
+def read_tree(run: RunFolder, options: ReadOptions, shared: RunResults | None) -> RunResults:
     """`shared` is a study above that has a base. This folder's is then a copy, and is not read."""
     record = record_of(run)
     if shared:
         results = RunResults(shared.base, run=record, controls=shared.controls)
     else:
-        results = read_base(run, record, read)
+        results = read_base(run, record, options)
     results = replace(results, budgets=read_budgets(run, record), ratings=read_ratings(run, record))
     names, members_are = planned_members(run)
     if not names:
         has_trained = results.base and record.get("compares", True)
-        return with_training(results, run, read) if has_trained else results
+        return with_training(results, run, options) if has_trained else results
     members = {}
     for name in names:
-        member = read_tree(RunFolder(run.root / name), read, results if results.base else None)
+        member = read_tree(RunFolder(run.root / name), options, results if results.base else None)
         if member.members or (member.trained and not member.trained.unfinished):
             members[name] = member
     unfinished = tuple(name for name in names if name not in members)
@@ -101,21 +102,22 @@ def read_tree(run: RunFolder, read: PathReader, shared: RunResults | None) -> Ru
     )
 
 
-def read_base(run: RunFolder, record: Json, read: PathReader) -> RunResults:
+def read_base(run: RunFolder, record: Json, options: ReadOptions) -> RunResults:
     if not has_samples(run.eval("base")):
         return RunResults(None, run=record)
-    base = read(run.eval("base").root)[0]
-    controls, unfinished = read_finished(run, record.get("controls") or [], read)
+    base = read_evaluation(run.eval("base"), options)
+    controls, unfinished = read_finished(run, record.get("controls") or [], options)
     warnings = (*warnings_of(base, *controls.values()), *unfinished)
     return RunResults(
         base, run=record, warnings=warnings, controls=list(controls.values()), owns_base=True
     )
 
 
-def with_training(results: RunResults, run: RunFolder, read: PathReader) -> RunResults:
+def with_training(results: RunResults, run: RunFolder, options: ReadOptions) -> RunResults:
     steps = {f"step-{step}": step for step in run.evaluated_steps()}
-    finished, warnings = read_finished(run, list(steps), read)
-    trained = read(run.eval("trained").root)[0] if has_samples(run.eval("trained")) else None
+    finished, warnings = read_finished(run, list(steps), options)
+    folder = run.eval("trained")
+    trained = read_evaluation(folder, options) if has_samples(folder) else None
     if trained is None:
         waiting = "The trained model has no samples yet."
         warnings.insert(0, f"{waiting} Finish the run with `rlvr run` for a verdict.")
@@ -134,13 +136,13 @@ def with_training(results: RunResults, run: RunFolder, read: PathReader) -> RunR
 
 
 def read_finished(
-    run: RunFolder, names: Sequence[str], read: PathReader
+    run: RunFolder, names: Sequence[str], options: ReadOptions
 ) -> tuple[dict[str, Evaluation], list[str]]:
     """Controls or checkpoints by name, and a warning for each that is unfinished."""
     finished, warnings = {}, []
     for name in names:
         folder = run.eval(name)
-        if has_samples(folder) and not (evaluation := read(folder.root)[0]).unfinished:
+        if has_samples(folder) and not (evaluation := read_evaluation(folder, options)).unfinished:
             for tally in evaluation.tallies.values():
                 tally.examples.clear()  # never shown, and most of an evaluation's memory
             finished[name] = evaluation

@@ -1,28 +1,60 @@
-"""What the readers take and return, whatever the file: evaluations, and the runs they are in."""
+"""What every reader returns, whatever the file: evaluations, and the runs that they are in."""
 
-import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from rl.analysis.passk import Counts
-from rl.core import Problem, UserError
+from rl.core import Problem
 from rl.results.behaviours import Behaviours
 from rl.results.budgets import BudgetPoint
-from rl.results.calls import Calls
 from rl.runs.files import Json
 from rl.runs.samples import unfinished_problems
 
 # By edit and outcome, each problem's share. Rows where the outcome is unknown are left out.
 ProbeRates = Mapping[tuple[str, str], Mapping[str, float]]
+Side = Literal["base", "trained"]
 MembersAre = Literal["seeds", "arms", "stages", "models"]  # models are unrelated evaluations
 TrainingMetrics = Mapping[
     str, Mapping[int, float]
 ]  # by the key in metrics.jsonl, then by training step
+Tree = list[Any]  # tokens read, tokens written, and the trees below
+
+
+def is_tree(tree: object) -> bool:
+    match tree:
+        case [int(), int(), list(below)]:
+            return all(map(is_tree, below))
+    return False
+
+
+def size_of(tree: Tree) -> int:
+    """The calls below its root."""
+    return sum(1 + size_of(each) for each in tree[2])
+
+
+@dataclass
+class Calls:
+    """One problem's trees of recursive calls, added up. Only the largest is kept whole."""
+
+    largest: Tree
+    samples: int = 0
+    by_depth: list[list[int]] = field(default_factory=list)  # calls, tokens read, tokens written
+
+    def add(self, tree: Tree) -> None:
+        self.samples += 1
+        self.largest = max(self.largest, tree, key=size_of)
+        level, depth = [tree], 0
+        while level:
+            if depth == len(self.by_depth):
+                self.by_depth.append([0, 0, 0])
+            more = len(level), sum(each[0] for each in level), sum(each[1] for each in level)
+            self.by_depth[depth] = [a + b for a, b in zip(self.by_depth[depth], more, strict=True)]
+            level, depth = [below for each in level for below in each[2]], depth + 1
 
 
 @dataclass(frozen=True, slots=True)
@@ -115,24 +147,3 @@ class RunResults:
 
 def singular(members_are: MembersAre) -> str:
     return members_are.removesuffix("s")
-
-
-@dataclass(frozen=True)
-class ReadOptions:
-    regrade: bool = False  # grade with our verifier, even where the file has scores
-    problems: Path | None = None  # gold answers and tags, by id
-    id_pattern: str | None = None  # its first group is the problem's id in a batch's `custom_id`
-    # As in `rlvr grade`. Each implies `regrade`, and wins over an evaluation's record.
-    first: bool = False
-    tolerance: float | None = None
-    allow_expressions: bool = False
-
-    def __post_init__(self) -> None:
-        if self.tolerance is not None and not 0 <= self.tolerance < math.inf:
-            raise UserError(
-                f"--tolerance cannot be {self.tolerance}. Give a relative error, such as 0.01."
-            )
-
-    @property
-    def wants_grading(self) -> bool:
-        return self.regrade or self.first or self.allow_expressions or self.tolerance is not None

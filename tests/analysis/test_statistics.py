@@ -6,9 +6,8 @@ import passk_inference
 import pytest
 
 from rl.analysis.band import Band, student, summarise
-from rl.analysis.coverage import Coverage, guessing_pass_at_k, noise_floor
 from rl.analysis.passk import Counts, pass_at_k
-from rl.analysis.verdict import compare, decide
+from rl.analysis.verdict import Coverage, compare, decide, guessing_pass_at_k, noise_floor
 from rl.core import UserError
 
 

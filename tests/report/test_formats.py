@@ -5,8 +5,8 @@ import pyarrow.parquet
 import pytest
 
 from rl.core import UserError
+from rl.results.options import ReadOptions
 from rl.results.paths import read_results
-from rl.results.types import ReadOptions
 from rl.runs.files import write_rows
 
 TEXTS = ["\\boxed{5}", "It is 6", "6.0"]

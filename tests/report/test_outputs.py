@@ -8,11 +8,10 @@ from markdown_it import MarkdownIt
 
 from rl.core import Problem
 from rl.report import build_report, print_report, write_report
-from rl.report.charts import Panel
 from rl.report.figures import draw
 from rl.report.markdown import escape
 from rl.report.page import render_page
-from rl.report.sections import Chart, Series
+from rl.report.report import Chart, Series
 from rl.report.write import file_names
 from rl.results.types import Evaluation, Example, Tally
 from tests.report.hostile import HOSTILE, hostile_pair
@@ -52,11 +51,11 @@ def test_markdown_keeps_text_as_it_is(text):
 @pytest.mark.parametrize("kind", ["line", "bar"])
 def test_figures_are_fit_for_a_paper_and_repeatable(kind):
     series = [Series(f"_{HOSTILE}", [0, 1], [0.2, 0.4], low=[0.1, 0.3], high=[0.3, 0.5])]
-    panels = [Panel(Chart("c", "", "$\\frac{$", HOSTILE, series, kind, x_ticks=[HOSTILE, "b"]))]
+    panels = [Chart("c", "", "$\\frac{$", HOSTILE, series, kind, x_ticks=[HOSTILE, "b"])]
     drawing = draw(panels)
-    assert b"/FontFile2" in drawing.pdf
-    assert b"/Type3" not in drawing.pdf
-    assert b'width="243pt"' in drawing.svg
+    assert b"/FontFile2" in drawing["pdf"]
+    assert b"/Type3" not in drawing["pdf"]
+    assert b'width="243pt"' in drawing["svg"]
     with matplotlib.rc_context({"text.usetex": True, "figure.facecolor": "black"}):
         assert draw(panels) == drawing
 

@@ -8,8 +8,8 @@ import pytest
 
 from rl.core import UserError
 from rl.report.write import report_folder
+from rl.results.options import ReadOptions
 from rl.results.paths import read_results
-from rl.results.types import ReadOptions
 from rl.runs.files import write_json, write_rows
 from rl.runs.layout import EvalFolder, RunFolder
 from rl.runs.samples import SampleRow, read_samples

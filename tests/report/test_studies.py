@@ -59,7 +59,7 @@ def test_a_study_without_a_shared_base_presents_none(tmp_path):
     titles = [chart.title for name, chart in charts(report).items() if name.startswith("base-")]
     assert titles == ["From base-0", "From base-11", "From base-12"]
     alone = build_report([tmp_path / "seed-1" / "rl" / "eval" / "base"]).to_json()
-    assert alone.keys() <= found.keys()
+    assert alone.keys() - {"tokens", "diversity"} <= found.keys()
 
 
 def test_seeds_with_their_own_bases_still_share_a_verdict(tmp_path):

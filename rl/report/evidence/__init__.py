@@ -7,35 +7,36 @@ from collections.abc import Callable
 from functools import partial
 
 from rl.core import TAGS
-from rl.report.evidence.behaviours import reasoning
-from rl.report.evidence.calls import calls
-from rl.report.evidence.controls import controls
-from rl.report.evidence.distribution import accuracy, diversity, reliability
-from rl.report.evidence.groups import by_tag
-from rl.report.evidence.levels import levels
-from rl.report.evidence.passk import coverage, curves, tokens
-from rl.report.evidence.probe import probe
-from rl.report.evidence.reach import reach
-from rl.report.evidence.training import checkpoints, training
+from rl.report.evidence import (
+    behaviours,
+    calls,
+    controls,
+    distribution,
+    groups,
+    passk,
+    probe,
+    reach,
+    training,
+)
 from rl.report.paired import PairedEvaluation
-from rl.report.sections import Section
+from rl.report.report import Section
 
 TOPICS: tuple[Callable[[PairedEvaluation], Section | None], ...] = (
-    controls,
-    curves,
-    *(partial(by_tag, tag) for tag in TAGS),
-    levels,
-    calls,
-    reasoning,
-    probe,
-    coverage,
-    reach,
-    accuracy,
-    reliability,
-    diversity,
-    tokens,
-    checkpoints,
-    training,
+    controls.controls,
+    passk.curves,
+    *(partial(groups.by_tag, tag) for tag in TAGS),
+    groups.levels,
+    calls.calls,
+    behaviours.reasoning,
+    probe.probe,
+    passk.coverage,
+    reach.reach,
+    distribution.accuracy,
+    distribution.reliability,
+    distribution.diversity,
+    passk.tokens,
+    training.checkpoints,
+    training.training,
 )
 
 

@@ -11,9 +11,9 @@ from rl.analysis.passk import Counts, pass_at_k
 from rl.report import wording
 from rl.report.evidence.groups import MOST_GROUPS, group_by
 from rl.report.paired import PairedEvaluation
-from rl.report.report import by_k, intervals
-from rl.report.sections import Chart, Section, Series, Side, Table
+from rl.report.report import Chart, Section, Series, Table, by_k, intervals
 from rl.results.behaviours import SAMPLES_READ, Behaviours
+from rl.results.types import Side
 from rl.runs.files import Json
 from rl.traces import can_examine
 
@@ -32,12 +32,7 @@ HOW_OFTEN_RIGHT = ("always", "mostly", "sometimes", "never")
 
 
 def reasoning(pair: PairedEvaluation) -> Section | None:
-    behaviours = {
-        role: known
-        for role in pair.counts
-        if len(known := [t.behaviours for t in pair.tallies(role) if t.behaviours])
-        == len(pair.problems)
-    }
+    behaviours = {role: known for role in pair.counts if (known := pair.known(role, "behaviours"))}
     shares = {role: shares_of(pair, role, each) for role, each in behaviours.items()}
     if not any(fmean(each["worked"]) >= FEWEST_REASONING for each in shares.values()):
         return None
@@ -75,8 +70,9 @@ def shares_of(
         for key in RATES
         if key != "stops"
     }
-    stops = [t.stopped / t.samples for t in pair.tallies(role) if t.stopped is not None]
-    return shares | ({"stops": stops} if len(stops) == len(behaviours) else {})
+    if stopped := pair.known(role, "stopped"):
+        shares["stops"] = (stopped / pair.counts[role].samples).tolist()
+    return shares
 
 
 def summary(behaviours: Sequence[Behaviours], shares: Mapping[str, Sequence[float]]) -> Json:

@@ -8,7 +8,7 @@ import numpy as np
 from rl.analysis.allocation import scaling
 from rl.analysis.band import difference, rate
 from rl.analysis.passk import Counts, pass_at_k
-from rl.report.sections import Chart, Section, Series, Table
+from rl.report.report import Chart, Section, Series, Table
 from rl.report.wording import shown_ks
 from rl.results.budgets import BudgetPoint, BudgetSamples
 from rl.runs.files import Json
@@ -107,20 +107,17 @@ def _chart(summary: Json, cost: str) -> Chart | None:
             series.append(
                 Series(name, [p[cost] for p in known], y, "other", low, high, styles[name])
             )
-    for ceiling in (
-        each for each in summary["ceilings"] if all(each.get(cost, [None])) and len(each["k"]) > 1
-    ):
-        x, y, name = ceiling[cost], ceiling["pass_at_k"], ceiling["name"]
+    for ceiling in summary["ceilings"]:
+        x, y, name = ceiling.get(cost, [None]), ceiling["pass_at_k"], ceiling["name"]
+        if len(x) < 2 or not all(x):
+            continue
         if len(summary["ceilings"]) == 1:
             series.append(Series("pass@k", x, y, "base"))
         else:
             series.append(Series(f"pass@k ({name})", x, y, style=styles[name], dashed=True))
     title = f"Accuracy against {AXES[cost].split()[1]}, with 95% intervals"
-    return (
-        Chart(f"budgets-{cost}", title, AXES[cost], "accuracy", series, log_x=True)
-        if series
-        else None
-    )
+    chart = Chart(f"budgets-{cost}", title, AXES[cost], "accuracy", series, log_x=True)
+    return chart if series else None
 
 
 def _points_table(lines: Sequence[Json]) -> Table:
@@ -192,23 +189,21 @@ def _best_budget(lines: Sequence[Json]) -> str:
     return f"Of the budgets, {describe(*best)}, which is the most, and {describe(*points[0])}."
 
 
-def budget_sections(budgets: Sequence[BudgetPoint]) -> list[Section]:
+def budget_section(budgets: Sequence[BudgetPoint]) -> Section | None:
     if not budgets:
-        return []
+        return None
     summary = summarise(budgets)
     tables = [make(summary["lines"]) for make in (_points_table, _s1_table, _plans_table)]
     about = (
         "pass@k is what k samples would score if the gold answer chose among them. No choice "
         "among whole samples can beat it, though search, revision and longer thinking may."
     )
-    return [
-        Section(
-            "Test-time compute",
-            [about],
-            [table for table in tables if table.rows],
-            [chart for cost in AXES if (chart := _chart(summary, cost))],
-            {"budgets": summary},
-            headline=True,
-            clause=_best_budget(summary["lines"]),
-        )
-    ]
+    return Section(
+        "Test-time compute",
+        [about],
+        [table for table in tables if table.rows],
+        [chart for cost in AXES if (chart := _chart(summary, cost))],
+        {"budgets": summary},
+        headline=True,
+        clause=_best_budget(summary["lines"]),
+    )

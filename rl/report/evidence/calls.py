@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from rl.report.evidence.levels import Models
+from rl.report.evidence.groups import Models
 from rl.report.paired import PairedEvaluation
-from rl.report.sections import Section, Table
-from rl.results.calls import Tree, size_of
+from rl.report.report import Section, Table
+from rl.results.types import Tree, size_of
 from rl.runs.files import Json
 
 SIBLINGS_SHOWN = 2

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from rl.analysis.verdict import Closure, closure
 from rl.report import wording
 from rl.report.paired import PairedEvaluation
-from rl.report.report import PassAtK
-from rl.report.sections import Chart, Section, Series, Table
+from rl.report.report import PassAtK, Section, Table, chart_by_k
 from rl.results.types import Evaluation
 from rl.runs.files import Json
 
@@ -58,20 +57,16 @@ def controls(pair: PairedEvaluation) -> Section | None:
     results = [found for each in pair.results.controls if (found := examine(each, pair))]
     if not results:
         return None
-    ks = range(1, pair.k + 1)
-    series = [Series(role, ks, curve.tolist(), role) for role, curve in pair.overall.curves.items()]
+    series = [pair.overall.series(role, role, role) for role in pair.counts]
     paragraphs = []
     for number, control in enumerate(results, 1):
-        result = control.against_base
-        series.append(
-            Series(f"control {number}", ks[: result.k], result.curves["trained"].tolist())
-        )
+        series.append(control.against_base.series(f"control {number}", "trained"))
         paragraphs.append(f"Control {number} is {describe(control, pair)}")
     return Section(
         "Controls",
         paragraphs,
         [table(results, pair)],
-        [Chart("controls", "pass@k with the controls", "k (tries)", "pass@k", series, log_x=True)],
+        [chart_by_k("controls", "pass@k with the controls", series)],
         {"controls": [control.to_json() for control in results]},
         headline=True,
         clause=" ".join(clause for control in results for clause in clauses(control)),

@@ -1,13 +1,13 @@
 """How each model's answers are distributed: accuracy by problem, maj@k, pass^k and diversity."""
 
-from collections.abc import Mapping, Sequence
 from statistics import fmean
 
 from rl.analysis.passk import ACCURACY_BINS, accuracy_histogram, cover, pass_hat_k
 from rl.analysis.voting import Votes, answer_entropy, majority_at_k
 from rl.report.paired import PairedEvaluation
-from rl.report.sections import Chart, Section, Series, Side, Table
+from rl.report.report import Chart, Section, Series, Table, chart_by_k
 from rl.report.wording import shown_ks
+from rl.results.types import Side
 
 TAUS = (0.1, 0.2, 0.5, 0.8, 1.0)
 DIVERSITY = {
@@ -52,14 +52,10 @@ def accuracy(pair: PairedEvaluation) -> Section:
     )
 
 
-def votes(pair: PairedEvaluation, role: Side) -> list[Votes] | None:
-    """None unless the answers to every problem are known."""
-    found = []
-    for tally in pair.tallies(role):
-        if tally.wrong_votes is None:
-            return None
-        found.append(Votes(tally.correct, tally.wrong_votes, tally.unparsed))
-    return found
+def votes(pair: PairedEvaluation, role: Side) -> list[Votes]:
+    """Empty unless the answers to every problem are known."""
+    known = zip(pair.tallies(role), pair.known(role, "wrong_votes"), strict=False)
+    return [Votes(tally.correct, wrong, tally.unparsed) for tally, wrong in known]
 
 
 def reliability(pair: PairedEvaluation) -> Section:
@@ -80,31 +76,24 @@ def reliability(pair: PairedEvaluation) -> Section:
     }
     rows = [[str(k), *(f"{c[i]:.3f}" for c in columns.values())] for i, k in enumerate(ks)]
     note = "pass^k is the chance that all k tries are right."
-    charts = [curve_chart("pass-hat-k", "All k tries are right", "pass^k", pair, every)]
     if majority:
         note += (
             " maj@k is the chance that their commonest answer is. A tie is a fair draw, and a "
             "sample with no answer has no vote."
         )
-        charts.insert(
-            0, curve_chart("majority", "A majority vote is right", "maj@k", pair, majority)
+    charts = [
+        chart_by_k(name, title, [Series(pair.name(r), ks, c, r) for r, c in curves.items()], metric)
+        for name, title, metric, curves in (
+            ("majority", "A majority vote is right", "maj@k", majority),
+            ("pass-hat-k", "All k tries are right", "pass^k", every),
         )
+        if curves
+    ]
     data = {
         key: {role: dict(zip(map(str, ks), c, strict=True)) for role, c in curves.items()}
         for key, curves in (("maj_at_k", majority), ("pass_hat_k", every))
     }
     return Section("Reliability", [], [Table("", ["k", *columns], rows, note)], charts, data)
-
-
-def curve_chart(
-    name: str,
-    title: str,
-    metric: str,
-    pair: PairedEvaluation,
-    curves: Mapping[Side, Sequence[float]],
-) -> Chart:
-    series = [Series(pair.name(role), shown_ks(pair.k), c, role) for role, c in curves.items()]
-    return Chart(name, title, "k (tries)", metric, series, log_x=True)
 
 
 def diversity_of(pair: PairedEvaluation, role: Side) -> dict[str, float]:
@@ -113,8 +102,7 @@ def diversity_of(pair: PairedEvaluation, role: Side) -> dict[str, float]:
         found["distinct_answers"] = fmean(bool(each.right) + len(each.wrong) for each in known)
         found["answer_entropy"] = fmean(map(answer_entropy, known))
         found["unparsed"] = fmean(each.unparsed for each in known)
-    texts = [t.distinct_texts for t in pair.tallies(role) if t.distinct_texts is not None]
-    if len(texts) == len(pair.problems):
+    if texts := pair.known(role, "distinct_texts"):
         found["distinct_texts"] = fmean(texts)
     return found and found | {"samples": float(pair.counts[role].samples.mean())}
 

@@ -4,9 +4,9 @@ from dataclasses import astuple
 
 from rl.report import wording
 from rl.report.paired import PairedEvaluation
-from rl.report.plain import capital
-from rl.report.sections import Chart, Section, Series, Side, Table
-from rl.report.wording import plural, shown_ks
+from rl.report.report import Chart, Section, Series, Table
+from rl.report.wording import capital, plural, shown_ks
+from rl.results.types import Side
 
 
 def curves(pair: PairedEvaluation) -> Section:

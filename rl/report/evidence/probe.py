@@ -6,8 +6,9 @@ from dataclasses import asdict
 from rl.analysis.band import Estimate, difference, rate
 from rl.report import wording
 from rl.report.paired import PairedEvaluation
-from rl.report.sections import Section, Side, Table
+from rl.report.report import Section, Table
 from rl.results.eval_folder import ProbeRates
+from rl.results.types import Side
 from rl.runs.files import Json
 
 Estimates = Mapping[tuple[str, str], Estimate]

@@ -7,8 +7,9 @@ import numpy as np
 
 from rl.analysis.reach import log10_tries, probably_solved
 from rl.report.paired import PairedEvaluation
-from rl.report.sections import Chart, Section, Series, Side, Table
+from rl.report.report import Chart, Section, Series, Table
 from rl.report.wording import plural
+from rl.results.types import Side
 from rl.runs.files import Json
 
 MULTIPLES = (10, 100)  # of K

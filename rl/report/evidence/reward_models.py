@@ -7,7 +7,7 @@ from statistics import fmean
 
 from rl.analysis.band import rate
 from rl.analysis.step_scores import area_under_roc, first_below, largest_drop
-from rl.report.sections import Section, Table
+from rl.report.report import Section, Table
 from rl.runs.files import Json
 
 RATES = {
@@ -51,7 +51,7 @@ def summarise(rows: Sequence[Json]) -> Json:
     }
 
 
-def reward_model_sections(ratings: Mapping[str, Sequence[Json]]) -> list[Section]:
+def reward_model_section(ratings: Mapping[str, Sequence[Json]]) -> Section | None:
     summary = {name or "model": summarise(rows) for name, rows in ratings.items()}
     form = "{0[mean]:.3f} ({0[low]:.3f} to {0[high]:.3f})"
     rows = [
@@ -71,4 +71,4 @@ def reward_model_sections(ratings: Mapping[str, Sequence[Json]]) -> list[Section
     )
     table = Table("", ["reward model", "flawed", *RATES.values(), "chance", "AUC"], rows, note)
     section = Section("Reward models", [], [table], [], {"reward_models": summary}, headline=True)
-    return [section] if rows else []
+    return section if rows else None

@@ -1,19 +1,89 @@
-"""A study's summary. Seeds share one verdict; arms, stages and models have one each."""
+"""A study's summary. Seeds share one verdict; arms, stages and models have a row each."""
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from statistics import fmean, stdev
 
 from rl.report import wording
-from rl.report.entries import Entry, agreed, entries, kinds_compared
-from rl.report.report import PassAtK, Report
-from rl.report.sections import Section, Table
+from rl.report.report import PassAtK, Report, Section, Table
 from rl.runs.files import Json
 
+Route = tuple[str, ...]  # members' names, from the top down
 FINAL_SHARE = 0.1  # of the steps
 # Columns that appear if any row has a value: the key in the summary, the heading and the format.
 OPTIONAL = (("final_entropy", "final entropy", ".3f"), ("rollouts", "rollouts", ",.0f"))
+
+
+@dataclass(frozen=True)
+class Entry:
+    """An arm, stage or model, with its seeds pooled."""
+
+    name: str
+    runs: Sequence[Report]  # one for each seed, and each with a comparison
+    style: int  # its colour in every chart
+
+    @property
+    def results(self) -> list[PassAtK]:
+        return [run.overall for run in self.runs if run.overall]
+
+    @property
+    def k(self) -> int:
+        return min(result.k for result in self.results)
+
+
+def has_only_seeds(report: Report) -> bool:
+    """Then it has one verdict. Arms, stages and models have one each."""
+    members = report.members.values()
+    return not members or (report.members_are == "seeds" and all(map(has_only_seeds, members)))
+
+
+def entries(report: Report) -> list[Entry]:
+    """Seeds are pooled whether they lie above or below the arms, unless there is nothing else."""
+    pooled: dict[Route, list[Report]] = {}
+    for route, run in runs_of(report, name_seeds=has_only_seeds(report)):
+        pooled.setdefault(route, []).append(run)
+    return [Entry("/".join(route), runs, i) for i, (route, runs) in enumerate(pooled.items())]
+
+
+def runs_of(report: Report, name_seeds: bool, route: Route = ()) -> Iterator[tuple[Route, Report]]:
+    if not report.members and report.compares:
+        yield route, report
+    is_named = name_seeds or report.members_are != "seeds"
+    for name, member in report.members.items():
+        yield from runs_of(member, name_seeds, (*route, name) if is_named else route)
+
+
+def kinds_compared(report: Report) -> set[str]:
+    """Which of arms, stages and models it has, at any depth."""
+    below = {kind for member in report.members.values() for kind in kinds_compared(member)}
+    return below | {report.members_are} - {"seeds"} if report.members else below
+
+
+def agreed(runs: Sequence[Report]) -> tuple[str, str]:
+    """The verdict and the headline of seeds."""
+    verdicts, headlines = {run.verdict for run in runs}, {run.headline for run in runs}
+    if len(verdicts) > 1:
+        return "inconclusive", "inconclusive"
+    verdict = str(verdicts.pop())
+    return verdict, headlines.pop() if len(headlines) == 1 else verdict
+
+
+def by_base(compared: Sequence[Entry]) -> list[list[Entry]]:
+    """For each distinct base, the entries with those of their runs that started from it."""
+    groups: dict[object, dict[int, list[Report]]] = {}
+    for place, entry in enumerate(compared):
+        for run in entry.runs:
+            # Copies of one evaluation lie in different folders, so only their content can tell.
+            base = run.evaluations["base"]
+            counts = frozenset((id_, t.samples, t.correct) for id_, t in base.tallies.items())
+            key = (str(base.record.get("model")), str(base.settings("prompt")), counts)
+            groups.setdefault(key, {}).setdefault(place, []).append(run)
+    return [
+        [Entry(compared[place].name, runs, compared[place].style) for place, runs in group.items()]
+        for group in groups.values()
+    ]
 
 
 def conclude_seeds(members: Mapping[str, Report]) -> tuple[str | None, str, str]:
@@ -68,8 +138,8 @@ def over_seeds(study: Report) -> Section:
     members, results = study.members, with_verdicts(study.members)
     ks = sorted({1, min((result.k for result in results.values()), default=1)})
     rows = [
-        [name, *(cell(results.get(name), k) for k in ks), member.headline]
-        for name, member in members.items()
+        [name, *(results[name].before_and_after(k) if m.verdict else "" for k in ks), m.headline]
+        for name, m in members.items()
     ]
     note = (
         f"Each row has its own {wording.level(study.comparisons)} band, "
@@ -80,12 +150,6 @@ def over_seeds(study: Report) -> Section:
         tables.append(spread_table(spread(members), shared_base=bool(study.overall)))
     paragraphs = [f"{name}: {member.sentence}" for name, member in members.items()]
     return Section("Over seeds", paragraphs, tables, [], {"spread": spread(members)}, headline=True)
-
-
-def cell(result: PassAtK | None, k: int) -> str:
-    if not result:
-        return ""
-    return " to ".join(f"{curve[k - 1]:.3f}" for curve in result.curves.values())
 
 
 def spread_table(found: Mapping[str, Json], shared_base: bool) -> Table:

@@ -6,7 +6,7 @@ import numpy as np
 
 from rl.analysis.passk import pass_at_k
 from rl.report.paired import PairedEvaluation
-from rl.report.sections import Chart, Section, Series, Table
+from rl.report.report import Chart, Section, Series, Table
 from rl.report.wording import plural
 from rl.results.types import Evaluation
 

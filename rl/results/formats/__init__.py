@@ -1,6 +1,6 @@
 """Other tools' samples, a file for each tool. Each has `NAME`, `fits(row)` and `read(files, into)`.
 
-`counts` reads tables that hold no samples, and `cells` is what the readers share.
+`counts` reads tables that hold no samples.
 """
 
 from collections.abc import Sequence

@@ -2,14 +2,14 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
 
 from rl.console import say
 from rl.core import Problem, UserError
-from rl.results.collector import completed
-from rl.results.formats import cells
-from rl.results.formats.cells import MOST_SAMPLES
+from rl.results import cells
+from rl.results.cells import MOST_SAMPLES
+from rl.results.options import ReadOptions
 from rl.results.types import Evaluation, Tally
 from rl.tables import Row, read_rows
 
@@ -75,7 +75,7 @@ def tally_in(row: Row, total: str, right: str) -> Tally | None:
     return Tally(n, c, place=row.place)
 
 
-def read(path: Path, first: Row, given: Mapping[str, Problem]) -> list[Evaluation]:
+def read(path: Path, first: Row, options: ReadOptions) -> list[Evaluation]:
     """An evaluation for each model, the base first."""
     id_column, models = first.find(IDS), _models(first)
     if id_column is None:
@@ -91,7 +91,7 @@ def read(path: Path, first: Row, given: Mapping[str, Problem]) -> list[Evaluatio
             if tally := tally_in(row, *columns):
                 tallies[named or model][id_] = tally
         problem = Problem(id_, "", "", cells.tags_in(row))
-        problems.setdefault(id_, completed(problem, given.get(id_)))
+        problems.setdefault(id_, options.completed(problem))
     for model in tallies or models:
         if not tallies[model]:
             raise UserError(f"{path} holds no counts for {model or 'its model'}. Fill them in.")

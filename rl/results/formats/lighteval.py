@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from rl.core import Problem
+from rl.results import cells
 from rl.results.accumulator import Sample
 from rl.results.collector import Collector
-from rl.results.formats import cells
 from rl.tables import Row, nested, read_rows
 
 NAME = "lighteval"
@@ -40,28 +40,24 @@ def _read_nested(row: Row, into: Collector, seen: dict[tuple[str, str], str]) ->
     texts = _texts(row, processed if row.get(processed) else "model_response.text")
     golds = _golds(row, _chosen(row, "doc.choices", "doc.gold_index"))
     problem = Problem(id_, row.text("doc.query"), golds[0] if golds else "")
-    prompt = row.get("model_response.input")
-    accumulator = into.accumulator(
-        problem, row.place, task, prompt if isinstance(prompt, str) else "", golds
-    )
+    accumulator = into.accumulator(problem, row.place, task, _prompt(row), golds)
     tokens = row.get("model_response.output_tokens") or []
     for index, text in enumerate(texts):
         ids = tokens[index] if len(tokens) == len(texts) else None
-        into.add(
-            accumulator, Sample(text, tokens=len(ids) if ids and isinstance(ids, list) else None)
-        )
+        length = len(ids) if ids and isinstance(ids, list) else None
+        into.add(accumulator, Sample(text, tokens=length))
 
 
 def _read_flat(row: Row, into: Collector, task: str) -> None:
     text, texts = cells.id_in(row, "example"), _texts(row, "predictions")
     golds = _golds(row, nested(row.get("gold")) or _chosen(row, "choices", "gold_index"))
     problem = Problem(cells.id_of_text(text), text, golds[0] if golds else "")
-    prompt = row.get("full_prompt")
-    accumulator = into.accumulator(
-        problem, row.place, task, prompt if isinstance(prompt, str) else "", golds
-    )
-    for each in texts:
-        into.add(accumulator, Sample(each))
+    into.add(into.accumulator(problem, row.place, task, _prompt(row), golds), *map(Sample, texts))
+
+
+def _prompt(row: Row) -> str:
+    prompt = row.get("model_response.input") or row.get("full_prompt")
+    return prompt if isinstance(prompt, str) else ""
 
 
 def _texts(row: Row, column: str) -> list[str]:

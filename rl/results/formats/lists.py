@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from rl.core import Problem
+from rl.results import cells
 from rl.results.accumulator import Sample
 from rl.results.collector import Collector
-from rl.results.formats import cells
 from rl.tables import Row, nested, read_rows
 
 NAME = "listed"
@@ -25,9 +25,7 @@ def read(files: Sequence[Path], into: Collector) -> None:
         for row in read_rows(file, expect=(*cells.IDS, *TEXTS)):
             problem = _problem(row)
             cells.once(seen, problem.id, row, f"problem {problem.id!r}")
-            accumulator = into.accumulator(problem, row.place)
-            for sample in _samples(row):
-                into.add(accumulator, sample)
+            into.add(into.accumulator(problem, row.place), *_samples(row))
 
 
 def _problem(row: Row) -> Problem:

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from rl.core import Problem
+from rl.results import cells
 from rl.results.accumulator import Sample
 from rl.results.collector import Collector
-from rl.results.formats import cells
 from rl.tables import Row, nested, read_rows
 
 NAME = "lm-eval"
@@ -40,11 +40,8 @@ def read(files: Sequence[Path], into: Collector) -> None:
             doc = Row(nested(row.get("doc")) or {}, row.place)
             gold = cells.gold_in(row, "target")
             problem = Problem(id_, cells.question_in(doc), gold, cells.tags_in(doc))
-            accumulator = into.accumulator(
-                problem, row.place, tasks[file], row.text(f"{ARGUMENTS}.arg_0")
-            )
-            for text in texts:
-                into.add(accumulator, Sample(text))
+            prompt = row.text(f"{ARGUMENTS}.arg_0")
+            into.add(into.accumulator(problem, row.place, tasks[file], prompt), *map(Sample, texts))
 
 
 def _texts(row: Row) -> list[str]:

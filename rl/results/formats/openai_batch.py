@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from rl.core import Problem, UserError
+from rl.results import cells
 from rl.results.accumulator import Sample
 from rl.results.collector import Collector
-from rl.results.formats import cells
 from rl.tables import Row, read_rows
 
 NAME = "OpenAI batch"
@@ -21,7 +21,7 @@ def fits(row: Row) -> bool:
 
 
 def read(files: Sequence[Path], into: Collector) -> None:
-    if not into.given:
+    if not into.options.given:
         raise UserError(
             f"{files[0]} is batch output, which holds no gold answers. "
             "Give a table with the columns id and answer in --problems."
@@ -38,7 +38,7 @@ def read(files: Sequence[Path], into: Collector) -> None:
                 continue
             cells.once(seen, request, row, f"custom_id {request!r}")
             answered.add(request)
-            _add(row, _problem_id(row, request, pattern, into.given), into)
+            _add(row, _problem_id(row, request, pattern, into.options.given), into)
     if missing := [place for request, place in failed.items() if request not in answered]:
         into.warnings.append(
             f"Failed requests in {into.path}: {len(missing):,}, the first at {missing[0]}. "
@@ -80,8 +80,7 @@ def _add(row: Row, id_: str, into: Collector) -> None:
     accumulator = into.accumulator(Problem(id_, "", ""), row.place)
     if (tokens := cells.count_in(row, f"{BODY}.usage.completion_tokens")) is not None:
         accumulator.add_shared_tokens(tokens, len(samples))
-    for sample in samples:
-        into.add(accumulator, sample)
+    into.add(accumulator, *samples)
 
 
 def _choices(row: Row) -> list[Any]:

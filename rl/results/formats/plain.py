@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from rl.core import Problem
+from rl.results import cells
 from rl.results.accumulator import Accumulator, Sample
 from rl.results.collector import Collector
-from rl.results.formats import cells
 from rl.tables import Row, read_rows
 
 NAME = "plain"

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from rl.core import Problem
+from rl.results import cells
 from rl.results.accumulator import Sample
 from rl.results.collector import Collector
-from rl.results.formats import cells
 from rl.tables import Row, as_text, read_rows
 
 NAME = "Qwen2.5-Math"
@@ -38,9 +38,7 @@ def read(files: Sequence[Path], into: Collector) -> None:
                 benchmark = homes.setdefault((id_, text), benchmark)
             tags = cells.tags_in(row) | ({"source": benchmark} if benchmark else {})
             problem = Problem(id_, text, cells.gold_in(row, "gt"), tags)
-            accumulator = into.accumulator(problem, row.place, benchmark)
-            for sample in _samples(row):
-                into.add(accumulator, sample)
+            into.add(into.accumulator(problem, row.place, benchmark), *_samples(row))
 
 
 def _samples(row: Row) -> list[Sample]:

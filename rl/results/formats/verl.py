@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from rl.core import Problem
+from rl.results import cells
 from rl.results.accumulator import Sample
 from rl.results.collector import Collector
-from rl.results.formats import cells
 from rl.tables import Row, as_text, read_rows
 
 NAME = "verl"
@@ -35,11 +35,9 @@ def _read_generated(row: Row, into: Collector) -> None:
     if not (text := cells.question_in(Row({"prompt": row.get("prompt")}, row.place))):
         raise cells.refusal(row, "`prompt` is neither text nor one user message. Make it one.")
     gold = cells.gold_in(row, "reward_model.ground_truth")
-    accumulator = into.accumulator(
-        Problem(cells.id_of_text(text), text, gold, cells.tags_in(row)), row.place
-    )
-    for response in cells.list_in(row, "responses"):
-        into.add(accumulator, Sample(cells.text_of(response, row, "responses")))
+    problem = Problem(cells.id_of_text(text), text, gold, cells.tags_in(row))
+    texts = [cells.text_of(each, row, "responses") for each in cells.list_in(row, "responses")]
+    into.add(into.accumulator(problem, row.place), *map(Sample, texts))
 
 
 def _read_dumped(row: Row, into: Collector) -> None:

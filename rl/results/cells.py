@@ -2,11 +2,10 @@
 
 import re
 from collections.abc import Hashable
-from pathlib import Path
 from typing import Any
 
-from rl.core import Problem, UserError, stable_hash
-from rl.tables import Row, as_text, nested, read_rows
+from rl.core import UserError, stable_hash
+from rl.tables import Row, as_text, nested
 from rl.tasks.layouts import NO_VALUE, USUAL, Columns, Unusable, read_gold, read_problem
 
 IDS = ("problem_id", "id", "unique_id", "uuid", "idx", "doc_id", "task_id", "question_id")
@@ -117,19 +116,3 @@ def tags_in(row: Row) -> dict[str, str]:
     }
     found = ((tag, row.find(each) or row.find([f"tags.{tag}"])) for tag, each in names.items())
     return {tag: text for tag, column in found if column and (text := as_text(row.get(column)))}
-
-
-def read_given_problems(path: Path) -> dict[str, Problem]:
-    """The table that `--problems` names."""
-    problems: dict[str, Problem] = {}
-    seen: dict[str, str] = {}
-    for row in read_rows(path, expect=(*IDS, *USUAL["problem"], *USUAL["answer"])):
-        text, column = question_in(row), row.find(IDS)
-        if not column and not text:
-            raise row.lacks("id", "Give --problems a table with the columns id and answer.")
-        id_ = id_in(row, column) if column else id_of_text(text)
-        once(seen, id_, row, f"problem {id_!r}")
-        problems[id_] = Problem(id_, text, gold_in(row, row.find(USUAL["answer"])), tags_in(row))
-    if not problems:
-        raise UserError(f"{path} has no rows. Give --problems a table of ids and answers.")
-    return problems
