@@ -9,7 +9,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rl.console import say
 from rl.core import UserError
 from rl.plugins import plugins_in_memory
 from rl.ranks import on_first_rank
@@ -47,6 +46,8 @@ def _loaded(
 
 
 def _conclude(folder: Path, tracker: "Tracker") -> Result:
+    from rl.console import say
+
     result = Result([folder])
 
     @on_first_rank

@@ -43,12 +43,12 @@ class ScriptedRewardModel:
     separator, parameters = "\n", 1
 
     def __init__(self, score, labels="outcome"):
-        self.score, self.labels = score, labels
+        self.of_step, self.labels = score, labels
 
     def score(self, requests):
         steps = [[f"{r.problem}\n", *split_steps(r.response, "\n")] for r in requests]
         return [
-            StepScores(tuple(map(self.score, each)), tuple(tuple(step.encode()) for step in each))
+            StepScores(tuple(map(self.of_step, each)), tuple(tuple(step.encode()) for step in each))
             for each in steps
         ]
 

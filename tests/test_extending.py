@@ -102,7 +102,7 @@ def test_an_edit_after_work_is_noticed(example, tmp_path, capsys):
 
 
 @pytest.mark.parametrize(("test", "warns"), [("==", True), ("in", False)])
-def test_a_grader_that_fails_the_lessons_is_noticed(test, warns, tiny_recipe, tmp_path, capsys):
+def test_a_grader_that_fails_the_sft_data_is_noticed(test, warns, tiny_recipe, tmp_path, capsys):
     (file := tmp_path / "worked.py").write_text(
         "from rl import Problem\n"
         "def problems():\n"
@@ -111,4 +111,4 @@ def test_a_grader_that_fails_the_lessons_is_noticed(test, warns, tiny_recipe, tm
     )
     task = f"task={{name: {file}:problems, grader: {file}:grade}}"
     gather_examples(load_recipe(tiny_recipe, [task, "kind=sft"]))
-    assert ("taught responses wrong" in " ".join(capsys.readouterr().err.split())) == warns
+    assert ("SFT responses wrong" in " ".join(capsys.readouterr().err.split())) == warns

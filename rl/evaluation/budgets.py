@@ -24,7 +24,7 @@ NOTHING_MORE = Bin(start=0, name="weighted", samples=0)
 
 
 @dataclass(frozen=True)
-class BudgetPoint:
+class BudgetRun:
     """One entry of `budgets`, at one value of its list."""
 
     line: str
@@ -83,7 +83,7 @@ def fitted(
     return replace(spec, strategy=strategy)
 
 
-def measure_budgets(points: Sequence[BudgetPoint], run: RunFolder, evaluator: Evaluator) -> None:
+def measure_budgets(points: Sequence[BudgetRun], run: RunFolder, evaluator: Evaluator) -> None:
     """All points share their random streams, so a difference between two is not one of luck."""
     listed, ceilings, home = [], set(), run.evaluations
     for point in points:

@@ -11,7 +11,7 @@ from rl.config.kinds import KINDS, Product, kind_named
 from rl.config.overrides import overridden
 from rl.config.recipe import BASE, NEW, Recipe
 from rl.core import UserError, stable_hash
-from rl.evaluation.budgets import BudgetPoint
+from rl.evaluation.budgets import BudgetRun
 from rl.schema import explain, suggest
 
 SWEPT = tuple(
@@ -28,7 +28,7 @@ class Study:
     members: Mapping[str, "Study"] = field(default_factory=dict)
     members_are: Literal["arms", "seeds", "stages"] | None = None
     needs: frozenset[str] = frozenset()  # a stage's earlier stages, whose results it uses
-    points: tuple[BudgetPoint, ...] = ()
+    points: tuple[BudgetRun, ...] = ()
 
     @property
     def runs(self) -> list[Recipe]:
@@ -116,7 +116,7 @@ def _stage(recipe: Recipe, name: str, earlier: Mapping[str, Study]) -> Study:
     return _linked(recipe, changes, earlier, f"The stage {name}")
 
 
-def _points(recipe: Recipe, stages: Mapping[str, Study]) -> Iterator[BudgetPoint]:
+def _points(recipe: Recipe, stages: Mapping[str, Study]) -> Iterator[BudgetRun]:
     start = {"model": str(recipe.product)} if recipe.trains and not recipe.stages else {}
     for line, keys in recipe.budgets.items():
         origin = f"The budget {line}"
@@ -128,7 +128,7 @@ def _points(recipe: Recipe, stages: Mapping[str, Study]) -> Iterator[BudgetPoint
         for setting in [{key: value} for key in swept for value in keys[key]] or [{}]:
             point = _linked(recipe, {**start, **keys, **setting, "kind": "eval"}, stages, origin)
             label = "".join(f"{key.partition('.')[2]} {value}" for key, value in setting.items())
-            yield BudgetPoint(line, label, point.recipe)
+            yield BudgetRun(line, label, point.recipe)
 
 
 def _validated(run: Recipe) -> Recipe:

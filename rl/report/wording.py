@@ -1,13 +1,34 @@
-"""The findings in plain words."""
+"""A report's text: users' strings made fit to show, and the findings in plain words."""
 
 import json
 from collections.abc import Mapping
 
 from rl.analysis.band import level as band_level
-from rl.analysis.compare import Comparison
 from rl.analysis.passk import Floats
-from rl.report.evaluation import Evaluation
-from rl.report.sections import Role
+from rl.analysis.verdict import Comparison
+from rl.console import printable
+from rl.results.types import Evaluation, Side
+
+
+def encodable(text: str) -> str:
+    """JSON can hold half of a surrogate pair, and UTF-8 cannot."""
+    return text.encode(errors="replace").decode()
+
+
+def one_line(text: str) -> str:
+    return printable(encodable(" ".join(text.split())))
+
+
+def shorten(text: str, length: int) -> str:
+    """Cuts the middle out: names differ at their ends, and a sample's answer comes last."""
+    if len(text) <= length:
+        return text
+    tail = max(length - 1, 0) // 2
+    return f"{text[: length // 2]}…{text[len(text) - tail :]}"
+
+
+def capital(text: str) -> str:
+    return text[:1].upper() + text[1:]
 
 
 def plural(count: int, noun: str) -> str:
@@ -123,7 +144,7 @@ def lone_sentence(curve: Floats) -> str:
     return f"This model's {values}. A verdict needs both a base and a trained model."
 
 
-def scope(problems: int, k: int, evaluations: Mapping[Role, Evaluation]) -> str:
+def scope(problems: int, k: int, evaluations: Mapping[Side, Evaluation]) -> str:
     conditions = {role: condition(evaluation) for role, evaluation in evaluations.items()}
     if len(set(conditions.values())) == 1:
         under = conditions["base"]

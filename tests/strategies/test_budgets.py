@@ -7,14 +7,15 @@ import numpy as np
 import pytest
 import yaml
 
-from rl.analysis.allocation import allocate
-from rl.analysis.spending import area_under_roc, first_below, largest_drop, scaling
+from rl.analysis.allocation import allocate, scaling
+from rl.analysis.step_scores import area_under_roc, first_below, largest_drop
 from rl.config.load import load_recipe
 from rl.core import Problem, RewardRequest, UserError
+from rl.pipeline.plan import plan
 from rl.report import build_report, write_report
+from rl.report.evidence.budgets import budget_section
 from rl.report.evidence.reward_models import summarise
-from rl.report.evidence.spending import spending_sections
-from rl.report.spent import Attempts, Spent
+from rl.results.budgets import BudgetPoint, BudgetSamples
 from rl.reward_models.data import Solution, rated_solutions
 from rl.reward_models.labels import exact_labels
 from rl.reward_models.scorer import LocalRewardModel
@@ -46,7 +47,7 @@ def test_a_study_of_budgets_reports_each_and_draws_nothing_twice(thinker, tmp_pa
     keys = [f"{key}={json.dumps(value)}" for key, value in STUDY.items()]
     recipe = load_recipe(thinker, [*keys, f"out={tmp_path}"])
     report = build_report([run_recipe(recipe).root])
-    assert "Spending a budget" in write_report(report, tmp_path).read_text()
+    assert "Test-time compute" in write_report(report, tmp_path).read_text()
     found = report.to_json()
     lines = {line["name"]: line for line in found["budgets"]["lines"]}
     one, four = lines["vote"]["points"]
@@ -154,10 +155,10 @@ def test_every_budget_is_compared_with_a_lone_first_one_and_the_best_is_named():
     def spent(line, setting, correct, tokens):
         figures = {"correct": correct, "tokens": [tokens] * len(correct)}
         by_id = {key: {str(n): [v] for n, v in enumerate(each)} for key, each in figures.items()}
-        attempts = Attempts({"strategy": {}, "model": "m"}, by_id)
-        return Spent(line, setting, attempts, attempts)
+        attempts = BudgetSamples({"strategy": {}, "model": "m"}, by_id)
+        return BudgetPoint(line, setting, attempts, attempts)
 
-    (section,) = spending_sections(
+    section = budget_section(
         [
             spent("single", "", [1, 0, 0, 0], 10),
             spent("vote", "samples 3", [1, 1, 1, 0], 30),
@@ -203,4 +204,4 @@ def test_the_figures_of_s1_and_of_a_reward_model():
 )
 def test_a_strategy_that_cannot_work_is_refused(keys, message, thinker, tmp_path):
     with pytest.raises(UserError, match=message):
-        eval_recipe(load_recipe(thinker, [*keys, f"out={tmp_path}"]))
+        eval_recipe(plan(load_recipe(thinker, [*keys, f"out={tmp_path}"])))

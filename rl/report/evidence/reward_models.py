@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from statistics import fmean
 
-from rl.analysis.rates import rate
-from rl.analysis.spending import area_under_roc, first_below, largest_drop
-from rl.report.sections import Section, Table
+from rl.analysis.band import rate
+from rl.analysis.step_scores import area_under_roc, first_below, largest_drop
+from rl.report.report import Section, Table
 from rl.runs.files import Json
 
 RATES = {
@@ -51,7 +51,7 @@ def summarise(rows: Sequence[Json]) -> Json:
     }
 
 
-def reward_model_sections(ratings: Mapping[str, Sequence[Json]]) -> list[Section]:
+def reward_model_section(ratings: Mapping[str, Sequence[Json]]) -> Section | None:
     summary = {name or "model": summarise(rows) for name, rows in ratings.items()}
     form = "{0[mean]:.3f} ({0[low]:.3f} to {0[high]:.3f})"
     rows = [
@@ -65,10 +65,10 @@ def reward_model_sections(ratings: Mapping[str, Sequence[Json]]) -> list[Section
     ]
     note = (
         "On held-out solutions. The first wrong step is found if the score falls most there, or "
-        "first falls below 0.5 there; chance is a step drawn at random. This needs working that "
+        "first falls below 0.5 there; chance is a step drawn at random. This needs reasoning that "
         "the step checker reads, or reward_model.test. AUC is how often the last score puts a "
         "right solution above a wrong one to the same problem."
     )
     table = Table("", ["reward model", "flawed", *RATES.values(), "chance", "AUC"], rows, note)
     section = Section("Reward models", [], [table], [], {"reward_models": summary}, headline=True)
-    return [section] if rows else []
+    return section if rows else None
