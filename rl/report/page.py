@@ -65,7 +65,7 @@ def render_summary(report: Report) -> str:
     """The verdict and its figure, for a notebook's cell."""
     from rl.report.figures import draw  # matplotlib is slow to import
 
-    image = base64.b64encode(draw(verdict_panels(report)).svg).decode()
+    image = base64.b64encode(draw(verdict_panels(report))["svg"]).decode()
     title = capital(report.headline) if report.compares else "pass@k of one model"
     notes = "".join(f"<br>{escape(text)}" for text in report.warnings)
     return encodable(

@@ -1,4 +1,4 @@
-"""Muon (Jordan et al.), which teaches a small new model in a fraction of AdamW's steps.
+"""Muon (Jordan et al.), which trains a small new model in a fraction of AdamW's steps.
 
 torch has one, but it takes only matrices, and works in bf16, which most CPUs have to emulate.
 """

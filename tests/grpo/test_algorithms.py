@@ -34,7 +34,7 @@ def test_pass_at_k_gives_the_papers_example():
 @pytest.mark.parametrize("right", range(8))
 def test_pass_at_k_is_the_mean_over_all_subsets(right, k):
     samples = group(right, 7)
-    passes = {s: any(samples.right[i] for i in s) for s in combinations(range(7), k)}
+    passes = {s: any(samples.correct[i] for i in s) for s in combinations(range(7), k)}
     mean, spread = fmean(passes.values()), pstdev(map(float, passes.values())) + 1e-6
     expected = [fmean((p - mean) / spread for s, p in passes.items() if i in s) for i in range(7)]
     assert for_pass_at_k(samples, k) == pytest.approx(expected, abs=1e-9)
@@ -44,7 +44,7 @@ def test_every_advantage_sums_to_zero_so_that_trl_leaves_it_alone():
     rng = random.Random(0)
     for _ in range(200):
         size = rng.randint(2, 40)
-        right = group(rng.randint(0, size), size).right
+        right = group(rng.randint(0, size), size).correct
         samples = Group([flag + rng.random() for flag in right], right)
         for advantage in filter(None, (each.advantage for each in ALGORITHMS.values())):
             assert sum(advantage(samples, rng.randint(1, size - 1))) == pytest.approx(0, abs=1e-9)

@@ -204,4 +204,4 @@ def test_the_figures_of_s1_and_of_a_reward_model():
 )
 def test_a_strategy_that_cannot_work_is_refused(keys, message, thinker, tmp_path):
     with pytest.raises(UserError, match=message):
-        eval_recipe(plan(load_recipe(thinker, [*keys, f"out={tmp_path}"])))
+        eval_recipe(plan(load_recipe(thinker, [*keys, f"out={tmp_path}"])).recipe)
