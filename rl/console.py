@@ -15,6 +15,7 @@ CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 stderr = Console(
     stderr=True,
+    force_jupyter=False,  # or each line would be a cell output of its own
     markup=False,
     highlight=False,
     emoji=False,
