@@ -108,7 +108,7 @@ def choose_format(
         "r1-zero": (R1_ZERO, ("</answer>",)),
         "scratchpad": (SCRATCHPAD, ("</answer>",) if ends_at_answer else ()),
     }[style]
-    chosen_stop = stop if keys.sampling.stop is None else keys.sampling.stop
+    chosen_stop = next(each for each in (prompt.stop, keys.sampling.stop, stop) if each is not None)
     prompt_format = PromptFormat(
         style, prompt.template or template, prompt.system, chosen_stop
     ).with_hint(hint)

@@ -26,12 +26,13 @@ from rl.core import (
 from rl.engine.kernels import packed_weights
 from rl.engine.memory import release_free_pages
 from rl.engine.sampling import Leaving, sample_tree
-from rl.engine.scoring import tree_logprobs
+from rl.engine.scoring import tree_logits, tree_logprobs
 from rl.engine.stock import sample_stock, stock_logprobs
 from rl.engine.trie import shared_length, split_by_size
 
 CPU_CACHE_BYTES = 2**30
 GPU_CACHE_SHARE = 0.2
+LOGITS_BATCH_TOKENS = 1024
 TOKENS_WORTH_PACKING = 32
 # A batch's prompts take one forward pass, whose activations would otherwise outweigh the cache.
 PREFILL_SHARE = 1 / 16
@@ -178,6 +179,18 @@ class LocalSampler(Sampler):
                 ):
                     replies[indices[i]] = tuple(part.tolist())
         return replies
+
+    def next_logits(self, contexts: Sequence[Tokens]) -> Iterator[tuple[list[int], torch.Tensor]]:
+        """Batch by batch: the indices of some contexts, and their next token's logits in fp32."""
+        for batch in split_by_size(dict(enumerate(contexts)), LOGITS_BATCH_TOKENS):
+            chosen = [contexts[at] for at in batch]
+            with torch.no_grad(), self._mode():
+                if self.on_tree:
+                    logits = tree_logits(self.model, chosen)
+                else:
+                    rows = (torch.tensor([each], device=self.model.device) for each in chosen)
+                    logits = torch.stack([self.model(row).logits[0, -1] for row in rows])
+            yield batch, logits.float().clone()
 
     def _mode(self) -> AbstractContextManager[Any]:
         """Inference mode makes small operations cheaper, but would turn autocast's cache off."""

@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from functools import reduce
+from functools import partial, reduce
 from operator import attrgetter
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
+    AfterValidator,
+    BeforeValidator,
     Field,
     NonNegativeFloat,
     NonNegativeInt,
@@ -37,6 +39,15 @@ NEW = "new"  # as `model`: random weights
 BASE = "base"  # as a stage's `model`: the recipe's own
 
 
+def _no_unread_escape(stops: tuple[str, ...]) -> tuple[str, ...]:
+    if any(stop.startswith("\\n") and not stop[2:3].islower() for stop in stops):
+        raise ValueError('holds a backslash and an n. For a new line, use double quotes: ["\\n"].')
+    return stops
+
+
+Stops = Annotated[OneOrMore[Text], AfterValidator(_no_unread_escape)]
+
+
 class Prompt(Config):
     style: Literal["auto", "few-shot", "chat", "r1-zero", "scratchpad"] = "auto"
     """`auto` is `chat` given a chat template and no `template`, and otherwise `few-shot`."""
@@ -48,6 +59,8 @@ class Prompt(Config):
     """In the style `scratchpad`, show this many training problems, worked as `traces` says."""
     truncate: bool = False
     """Cut the head off a problem that overruns the model's context. Off, it is left out."""
+    stop: Stops | None = None
+    """This prompt's own stop strings, in the place of `sampling.stop`."""
 
     @field_validator("template")
     @classmethod
@@ -63,22 +76,19 @@ class Prompt(Config):
         return self
 
 
+Prompts = Annotated[tuple[Prompt, ...], BeforeValidator(partial(bare_text_as, "template"))]
+
+
 class Sampling(Config):
     max_tokens: PositiveInt = 256
     """The longest response."""
-    stop: OneOrMore[Text] | None = None
+    stop: Stops | None = None
     """Strings that end a response. Unset, the style's own are used."""
     batch_tokens: PositiveInt | None = None
     """Tokens whose keys and values are held at once. Unset: 1 GiB's worth, or a fifth of a GPU."""
-
-    @field_validator("stop")
-    @classmethod
-    def _no_unread_escape(cls, stops: tuple[str, ...] | None) -> tuple[str, ...] | None:
-        if any(stop.startswith("\\n") and not stop[2:3].islower() for stop in stops or ()):
-            raise ValueError(
-                'holds a backslash and an n. For a new line, use double quotes: ["\\n"].'
-            )
-        return stops
+    truncated: Literal["wrong", "graded"] = "wrong"
+    """A response that is cut off before it marks an answer is `wrong`, or is `graded` by its last
+    number, as the first release did."""
 
 
 class Reward(Config):
@@ -139,20 +149,34 @@ class Eval(Config):
     """Corrupt and cut the trained model's chain of thought, to see whether its answer follows."""
     against: Text | None = None
     """Compare with this earlier stage or finished run, and not with the starting model."""
+    fair: bool = False
+    """Search prompts and temperatures for each model, for the [fair verdict](fair.md)."""
+    fair_prompts: Prompts = ()
+    """More candidates for that search: templates, or keys as in `prompt`."""
+    fair_temperatures: OneOrMore[PositiveFloat] = (0.25, 0.5, 1.0, 1.5)
+    """The temperatures that it tries, besides `eval.temperature`."""
+    fair_problems: PositiveInt = 128
+    """A cap on the validation problems that it uses."""
+    exact: bool = False
+    """Bound each problem's chance of success, for [exact pass@k](exact.md)."""
+    exact_nodes: NonNegativeInt = 16
+    """Prefixes that the walk of the token tree may add for each problem."""
+    extra_samples: NonNegativeInt | None = None
+    """With `exact` and long responses: more samples of the base, on each problem that only the
+    trained model solved. Unset, it is four times `eval.samples`."""
+    divergence: bool = False
+    """Measure where the trained model parts from the base: its KL, and the base's ranks."""
 
 
 class Controls(Config):
     resample: bool = False
     """Sample the base a second time: the gap that chance alone gives."""
+    sharpened: bool = False
+    """Evaluate the sharpened base: greedy decoding, and power sampling."""
     temperatures: OneOrMore[PositiveFloat] = ()
     """Evaluate the base at the best of these, chosen on the validation split."""
-    prompts: OneOrMore[Prompt] = ()
+    prompts: Prompts = ()
     """Evaluate the base under each of these: a template, or keys as in `prompt`."""
-
-    @field_validator("prompts", mode="before")
-    @classmethod
-    def _bare_text_is_a_template(cls, given: object) -> object:
-        return bare_text_as("template", given)
 
 
 class ReportConfig(Config):

@@ -38,3 +38,12 @@ def tree_logprobs(
     inputs = packed_inputs(trie.token, trie.depth, attend_to_ancestors(trie, device), device)
     with patch.object(head, "forward", read_out):
         return model(**inputs).logits, len(trie)
+
+
+def tree_logits(model: Any, contexts: Sequence[Tokens]) -> Tensor:
+    """The logits of the token after each context, with shared prefixes computed once."""
+    head, trie = model.get_output_embeddings(), build_trie(contexts)
+    device = head.weight.device
+    inputs = packed_inputs(trie.token, trie.depth, attend_to_ancestors(trie, device), device)
+    hidden = model.base_model(**inputs).last_hidden_state[0]
+    return head(hidden[[int(path[-1]) for path in trie.paths]])

@@ -3,26 +3,29 @@
 from dataclasses import dataclass, field
 
 from rl.config.kinds import Kind
-from rl.config.recipe import Recipe
+from rl.config.recipe import Eval, Recipe
 from rl.console import warn
-from rl.evaluation import probe, reach
+from rl.evaluation import divergence, exact, importance, probe, reach
 from rl.evaluation.controls import controls
 from rl.evaluation.leaks import warn_of_leaks
 from rl.evaluation.sampling import evaluate
 from rl.evaluation.spec import EvalSpec, result_of
 from rl.ranks import on_first_rank
 from rl.runs.files import copy_folder
-from rl.runs.layout import EvalFolder, RunFolder
+from rl.runs.layout import PAIR_EVIDENCE, EvalFolder, RunFolder
 from rl.runs.records import note
 from rl.tracking import UNTRACKED, Tracker
 
+SHORT = 16  # tokens
 EVAL = Kind(makes="evaluation", base_first=True)
 
 
 @on_first_rank
 def _copy(source: EvalFolder, target: EvalFolder) -> None:
-    """So that each member is a whole run, which can be moved alone. Reach belongs to one pair."""
-    copy_folder(source.root, target.root, but_for=source.reach.name)
+    """So that each member is a whole run, which can be moved alone. Some files belong to one pair."""
+    copy_folder(
+        source.root, target.root, but_for=[source.of_pair(name).name for name in PAIR_EVIDENCE]
+    )
 
 
 @on_first_rank
@@ -32,6 +35,18 @@ def set_aside(folder: EvalFolder) -> None:
         names = (folder.root.with_name(f"stale-{n}-{folder.root.name}") for n in range(1, 10**6))
         aside = folder.root.rename(next(name for name in names if not name.exists()))
         warn(f"{folder.root} holds samples of an earlier model. They are moved to {aside}.")
+
+
+def _score_under_each_other(base: EvalSpec, trained: EvalSpec, keys: Eval) -> None:
+    if keys.reach:
+        reach.measure_reach(base, trained.folder)
+    if keys.divergence:
+        divergence.measure_divergence(base, trained)
+    if keys.exact and base.sampling.max_tokens <= SHORT:
+        exact.measure_exact(base, trained)
+    elif keys.exact:
+        extra = 4 * keys.samples if keys.extra_samples is None else keys.extra_samples
+        importance.measure_importance(base, trained, extra)
 
 
 @dataclass
@@ -79,7 +94,7 @@ class Evaluator:
         self.finish_or_copy(trained)
         if recipe.eval.probe:
             probe.measure_probe(trained)
-        if recipe.eval.reach and recipe.strategy.is_plain and not recipe.eval.against:
-            reach.measure_reach(EvalSpec.of(recipe, "base"), trained.folder)
+        if recipe.strategy.is_plain and not recipe.eval.against:
+            _score_under_each_other(EvalSpec.of(recipe, "base"), trained, recipe.eval)
         for spec in snapshots:
             self.finish(spec)

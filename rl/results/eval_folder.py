@@ -15,7 +15,7 @@ from rl.results.formats import plain
 from rl.results.options import ReadOptions
 from rl.results.types import Evaluation, ProbeRates
 from rl.runs.files import Json, read_rows
-from rl.runs.layout import EvalFolder, RunFolder, read_record
+from rl.runs.layout import PAIR_EVIDENCE, EvalFolder, RunFolder, read_record
 from rl.runs.samples import numbered_samples
 from rl.tasks.base import BENCHMARKS, NAMED
 
@@ -33,15 +33,31 @@ def read_evaluation(folder: EvalFolder, options: ReadOptions) -> Evaluation:
         collect(folder.samples, into)
     else:  # without eval.json, anything may have written it
         plain.read([folder.samples], into)
-    reach, probe = list(read_rows(folder.reach)), read_probe(folder.probe)
+    evidence = {
+        name: rows for name in PAIR_EVIDENCE if (rows := [*read_rows(folder.of_pair(name))])
+    }
+    probe = read_probe(folder.probe)
     found = into.finish()
     warnings = found.warnings
-    if reach and into.changed:
-        reach, warnings = [], (*warnings, "Reach is left out: it was measured on the old grades.")
+    if evidence and into.changed:
+        why = "Reach is left out, as is all else that was measured on the old grades."
+        evidence, warnings = {}, (*warnings, why)
     if probe and into.changed:
         probe, warnings = {}, (*warnings, "The probe is left out: it holds the old grades.")
     label = str((record.get("control") or {}).get("label") or folder.root)
-    return replace(found, reach=reach, probe=probe, label=label, warnings=warnings)
+    found = replace(found, evidence=evidence, probe=probe, label=label, warnings=warnings)
+    return with_search(found, folder, options) if folder.fair.exists() else found
+
+
+def with_search(found: Evaluation, folder: EvalFolder, options: ReadOptions) -> Evaluation:
+    """A choice whose `folder` is null is the recipe's own settings."""
+    search = read_record(folder.fair)
+    names = [search[key]["folder"] for key in ("best", "best_at_1")]
+    read = {
+        name: read_evaluation(EvalFolder(folder.root / name), options) if name else found
+        for name in set(names)
+    }
+    return replace(found, search=search, best=read[names[0]], best_at_1=read[names[1]])
 
 
 def collect(path: Path, into: Collector) -> None:

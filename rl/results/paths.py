@@ -65,7 +65,7 @@ def read_evaluations(paths: Sequence[Path], options: ReadOptions) -> RunResults:
         evaluations += found
     base, *others = evaluations
     # Reach was scored under the base of the evaluation's own run, and says nothing of another.
-    others = [each if side_by_side(base, each) else replace(each, reach=[]) for each in others]
+    others = [each if side_by_side(base, each) else replace(each, evidence={}) for each in others]
     warnings = warnings_of(*evaluations)
     if len({path.resolve() for path in paths}) < len(paths):
         warnings += ("One path was given twice, so the same samples stand for two models.",)

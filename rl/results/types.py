@@ -95,10 +95,13 @@ class Evaluation:
     tallies: Mapping[str, Tally]  # by problem id
     problems: Mapping[str, Problem] = field(default_factory=dict)  # empty where unknown
     record: Json = field(default_factory=dict)  # as in eval.json; empty where unknown
-    reach: list[Json] = field(default_factory=list)  # as in reach.jsonl
     label: str = ""  # a control's label, a table's column prefix, or else the path as given
     warnings: tuple[str, ...] = ()  # from reading; `RunResults.warnings` holds them all
     probe: ProbeRates = field(default_factory=dict)
+    evidence: Mapping[str, list[Json]] = field(default_factory=dict)  # by `PAIR_EVIDENCE`
+    search: Json = field(default_factory=dict)  # as in fair.json; empty if there was none
+    best: "Evaluation | None" = None  # at the settings that the search chose for pass@K
+    best_at_1: "Evaluation | None" = None  # and at those for pass@1, maybe with fewer samples
 
     @property
     def model(self) -> str:

@@ -4,7 +4,7 @@ import filecmp
 import json
 import os
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -58,11 +58,12 @@ def atomic(path: Path) -> Iterator[Path]:
         remove(draft)
 
 
-def copy_folder(source: Path, target: Path, but_for: str = "") -> None:
-    names = [path.name for path in source.iterdir() if path.name != but_for]
+def copy_folder(source: Path, target: Path, but_for: Sequence[str] = ()) -> None:
+    files = (path for path in source.rglob("*") if path.is_file() and path.name not in but_for)
+    names = [str(path.relative_to(source)) for path in files]
     if filecmp.cmpfiles(source, target, names)[0] != names:
         with atomic(target) as draft:
-            shutil.copytree(source, draft, ignore=lambda *_: [but_for])
+            shutil.copytree(source, draft, ignore=lambda *_: but_for)
 
 
 def write_text(path: Path, text: str) -> None:

@@ -8,6 +8,8 @@ from rl.runs.files import Json, read_json
 
 FORMAT = 1
 COUNTS = "counts.csv"
+# What is measured of a base and a trained model together, with a row for each problem.
+PAIR_EVIDENCE = ("reach", "exact", "exact-fair", "importance", "divergence")
 # A study's members cannot take these.
 RESERVED_NAMES = ("checkpoints", "eval", "figures", "model", "snapshots", "start", "wandb")
 
@@ -75,6 +77,15 @@ class EvalFolder:
     @property
     def probe(self) -> Path:
         return self.root / "probe.jsonl"
+
+    @property
+    def fair(self) -> Path:
+        """What the search of prompts and temperatures tried and chose, and its subfolders."""
+        return self.root / "fair.json"
+
+    def of_pair(self, name: str) -> Path:
+        """One of `PAIR_EVIDENCE`, which lies with the trained model's samples."""
+        return self.root / f"{name}.jsonl"
 
     @property
     def fitted(self) -> Path:

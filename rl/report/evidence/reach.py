@@ -24,7 +24,11 @@ def is_number(value: object) -> bool:
 
 def reach(pair: PairedEvaluation) -> Section | None:
     trained = pair.evaluations.get("trained")
-    scored = {str(row.get("problem_id")): row for row in trained.reach} if trained else {}
+    scored = (
+        {str(row.get("problem_id")): row for row in trained.evidence.get("reach", ())}
+        if trained
+        else {}
+    )
     rows = [scored[id_] for id_ in pair.ids if id_ in scored]
     if not trained or not rows:
         return None

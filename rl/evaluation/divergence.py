@@ -1,0 +1,5 @@
+from rl.evaluation.spec import EvalSpec
+
+
+def measure_divergence(base: EvalSpec, trained: EvalSpec) -> None:
+    pass

@@ -1,0 +1,5 @@
+from rl.evaluation.spec import EvalSpec
+
+
+def measure_exact(base: EvalSpec, trained: EvalSpec) -> None:
+    pass
