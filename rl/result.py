@@ -36,6 +36,12 @@ class Result:
         return None if self._products else self._report.verdict
 
     @property
+    def fair_verdict(self) -> str | None:
+        """The verdict with each model at its best prompt and temperature. None with no search."""
+        fair = None if self._products else self._report.fair
+        return fair.verdict if fair else None
+
+    @property
     def pass_at_k(self) -> dict[str, dict[int, float]]:
         """By `base` or `trained`, and then by k. One model alone is under `base`."""
         curves = self.to_json()["pass_at_k"]
@@ -78,9 +84,10 @@ class Result:
     def __repr__(self) -> str:
         if self._products:
             return f"<Result: made {', '.join(map(str, self._products))}>"
-        return f"<Result: {self._report.headline}. {self._report.sentence}>"
+        shown = self._report.shown
+        return f"<Result: {shown.headline}. {shown.sentence}>"
 
     def _repr_html_(self) -> str | None:
         from rl.report.page import render_summary
 
-        return None if self._products else render_summary(self._report)
+        return None if self._products else render_summary(self._report.shown)

@@ -1,5 +1,9 @@
-"""Simulates evaluations from known per-problem rates, and prints the tables in docs/verdict.md."""
+"""Simulates evaluations from known per-problem rates, and prints the tables in docs/verdict.md.
 
+With the argument `seeds`, it prints only those for the band over seeds.
+"""
+
+import sys
 from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
@@ -7,11 +11,15 @@ from numpy.random import Generator
 
 from rl.analysis.band import Band, summarise
 from rl.analysis.passk import Counts, Floats, pass_at_k
+from rl.analysis.seeds import band_over_seeds
 from rl.analysis.verdict import DEFAULT_MARGIN, decide
 
 K = 32
 SIZES = (10, 30, 120, 500)
 NULL_TRIALS, POWER_TRIALS = 2000, 400
+SEEDS = (2, 3, 5, 10)
+SEED_TRIALS = 1000
+SEED_PROBLEMS = 120
 TOSS_UP = 1 - 0.5 ** (1 / K)  # the rate at which pass@K is one half
 
 # How to draw the problems' rates, and how many samples the base has.
@@ -86,14 +94,66 @@ def power_rows() -> Iterator[tuple[str, Iterable[float]]]:
         yield f"{name}: ahead at k = 1", ahead
 
 
-def print_table(rows: Iterable[tuple[str, Iterable[float]]]) -> None:
-    print("| Problems", *SIZES, sep=" | ", end=" |\n")
-    print("|---" * (len(SIZES) + 1) + "|")
+def seed_trials(
+    seeds: int, gain: float, spread: float, trials: int, problems: int = SEED_PROBLEMS
+) -> tuple[float, float, float]:
+    """How often the verdict is expanded, is narrowed, and the band misses the true D at some k.
+
+    The seeds share their problems and the base's samples. Of the problems, 30% are never solved
+    and 30% are easy. A seed learns a share of the first or forgets a share of the second, which
+    moves its pass@K by a normal amount with mean `gain` and standard deviation `spread`.
+    """
+    random = np.random.default_rng([seeds, problems])
+    truth = gain * (1 - 0.5 ** np.arange(1, K + 1))
+    samples = np.full(problems, K)
+    expanded = narrowed = missed = 0
+    for _ in range(trials):
+        kind = random.random(problems)
+        rest = random.beta(0.4, 0.8, problems)
+        before = np.select([kind < 0.3, kind > 0.7], [0, 0.5], rest)
+        # A cut that keeps the mean, and stays within the problems that can move.
+        room = 0.3 - gain
+        effects = gain + np.clip(random.normal(0, spread, (seeds, 1)), -room, room)
+        after = np.select([kind < effects, kind > 1 + effects], [0.5, 0], before)
+        base, *trained = (
+            pass_at_k(Counts(samples, random.binomial(K, rates)), K) for rates in (before, *after)
+        )
+        band = band_over_seeds(np.array(trained) - base)
+        verdict = decide(band, DEFAULT_MARGIN)
+        expanded += verdict == "expanded"
+        narrowed += verdict == "narrowed"
+        missed += bool(((truth < band.low) | (truth > band.high)).any())
+    return expanded / trials, narrowed / trials, missed / trials
+
+
+def seed_rows() -> Iterator[tuple[str, Iterable[float]]]:
+    for spread, problems in ((0, 120), (0.03, 120), (0.1, 120), (0.1, 500)):
+        found = [seed_trials(seeds, 0, spread, SEED_TRIALS, problems) for seeds in SEEDS]
+        name = f"no gain, spread {spread:g}, {problems} problems"
+        yield f"{name}: `expanded` or `narrowed`", [up + down for up, down, _ in found]
+        yield f"{name}: the band misses at some k", [missed for *_, missed in found]
+    for gain, spread in ((0.1, 0), (0.1, 0.03), (0.2, 0.03)):
+        found = [seed_trials(seeds, gain, spread, POWER_TRIALS) for seeds in SEEDS]
+        name = f"gain of {gain:.2f}, spread {spread:g}"
+        yield f"{name}: `expanded`", [up for up, *_ in found]
+        yield f"{name}: the band misses at some k", [missed for *_, missed in found]
+
+
+def print_table(
+    rows: Iterable[tuple[str, Iterable[float]]],
+    title: str = "Problems",
+    columns: tuple[int, ...] = SIZES,
+) -> None:
+    print(f"| {title}", *columns, sep=" | ", end=" |\n")
+    print("|---" * (len(columns) + 1) + "|")
     for name, shares in rows:
         print(f"| {name}", *(f"{share:.1%}" for share in shares), sep=" | ", end=" |\n", flush=True)
 
 
 if __name__ == "__main__":
-    print_table((world, [false_calls(world, m, NULL_TRIALS) for m in SIZES]) for world in WORLDS)
-    print()
-    print_table(power_rows())
+    if sys.argv[1:] != ["seeds"]:
+        print_table((name, [false_calls(name, m, NULL_TRIALS) for m in SIZES]) for name in WORLDS)
+        print()
+        print_table(power_rows())
+        print()
+    print_table(seed_rows(), "Seeds", SEEDS)

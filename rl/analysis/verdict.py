@@ -16,7 +16,9 @@ Outcome = Literal["expanded", "narrowed", "reweighted", "unchanged", "inconclusi
 
 DEFAULT_MARGIN = 0.03
 MOST_PROBLEMS = 1_000_000
-Closure = Literal["no gap", "no clear effect", "closes part", "may close", "closes"]
+Closure = Literal[
+    "no gap", "opposite effect", "no clear effect", "closes part", "may close", "closes"
+]
 
 
 @dataclass(frozen=True)
@@ -124,8 +126,10 @@ def closure(gap: Band, moved: Band, left: Band, k: int, margin: float) -> Closur
     if gap.low[at] <= 0 <= gap.high[at]:
         return "no gap"
     sign = 1 if gap.mean[at] > 0 else -1
-    least_moved, _ = sorted((sign * moved.low[at], sign * moved.high[at]))
+    least_moved, most_moved = sorted((sign * moved.low[at], sign * moved.high[at]))
     least_left, most_left = sorted((sign * left.low[at], sign * left.high[at]))
+    if most_moved < 0:
+        return "opposite effect"
     if least_moved <= 0:
         return "no clear effect"
     if least_left > 0:

@@ -6,15 +6,16 @@ from pathlib import Path
 
 from rl.analysis.verdict import DEFAULT_MARGIN
 from rl.core import UserError
+from rl.report import wording
 from rl.report.charts import each_base, over_training
-from rl.report.evidence import gather, study
+from rl.report.evidence import fair, gather, study, training
 from rl.report.evidence.budgets import budget_section
 from rl.report.evidence.calls import call_trees
 from rl.report.evidence.groups import against_difficulty
 from rl.report.evidence.reward_models import reward_model_section
 from rl.report.evidence.study import entries, has_only_seeds
 from rl.report.paired import PairedEvaluation, pair_up
-from rl.report.report import Report
+from rl.report.report import AT_BEST, OWN_PROMPT, Report, Section
 from rl.report.warnings import warnings_for
 from rl.results import counts_file
 from rl.results.options import ReadOptions
@@ -36,7 +37,8 @@ def build_report(
 
 def report_on(results: RunResults, margin: float, k: int | None = None) -> Report:
     if results.base:
-        report = report_on_pair(pair_up(results, results.base, margin, k))
+        pair = pair_up(results, results.base, margin, k)
+        report = with_fair(report_on_pair(pair), pair, k)
     else:
         report = Report(None, {}, (), None, "", "", (), (), {}, comparisons=results.comparisons)
     if results.owns_base:
@@ -46,49 +48,156 @@ def report_on(results: RunResults, margin: float, k: int | None = None) -> Repor
             name: report_on(replace(member, comparisons=results.comparisons), margin, k)
             for name, member in results.members.items()
         }
-        report = replace(report, members=members, members_are=results.members_are)
-        report = as_study(replace(report, warnings=pooled_warnings(results.warnings, members)))
+        report = replace(
+            report,
+            members=members,
+            members_are=results.members_are,
+            warnings=said_once(results.warnings, {n: m.warnings for n, m in members.items()}),
+            about=said_once((), {name: member.about for name, member in members.items()}),
+        )
+        report = with_fair_study(as_study(report))
     sections = budget_section(results.budgets), reward_model_section(results.ratings)
     compute = [each for each in sections if each]
     data = {key: value for each in compute for key, value in each.data.items()}
+    clauses = [each.clause for each in compute]
     return replace(
-        report,
-        sentence=" ".join([report.sentence, *(each.clause for each in compute)]).strip(),
+        extended(report, *clauses),
+        fair=report.fair and extended(report.fair, *clauses),
         sections=[*compute, *report.sections],
         data=report.data | data,
     )
 
 
+def extended(report: Report, *clauses: str) -> Report:
+    return replace(report, sentence=" ".join(filter(None, (report.sentence, *clauses))))
+
+
+def has_content(section: Section) -> bool:
+    return bool(section.tables or section.charts or section.paragraphs)
+
+
+def sentence_on(pair: PairedEvaluation) -> str:
+    """What holds whatever the prompt, with no clauses from the evidence."""
+    result = pair.overall
+    sentence = result.sentence
+    if result.comparison and training.had_no_gradient(pair.results.metrics):
+        found = wording.sentence(result.comparison, result.curves, advise=False)
+        sentence = f"{wording.NO_GRADIENT} {found}"
+    if against := stand_in(pair):
+        sentence += f" The base here is {against}, and not the model that this run started from."
+    return sentence
+
+
+def stand_in(pair: PairedEvaluation) -> str | None:
+    against = pair.results.run.get("recipe", {}).get("eval", {}).get("against")
+    return Path(against).name if against else None
+
+
 def report_on_pair(pair: PairedEvaluation) -> Report:
     result, sections = pair.overall, gather(pair)
-    clauses = [each.clause for each in sections if each.clause]
-    if against := pair.results.run.get("recipe", {}).get("eval", {}).get("against"):
-        against = Path(against).name
-        clauses.append(f"The base here is {against}, and not the model that this run started from.")
+    stalled = [wording.NO_GRADIENT] * training.had_no_gradient(pair.results.metrics)
+    warnings = (*stalled, *warnings_for(pair), *fair.search_warnings(pair))
     return Report(
         overall=result,
         evaluations=pair.evaluations,
         problems=pair.problems,
         verdict=result.comparison.verdict if result.comparison else None,
         headline=result.headline,
-        sentence=" ".join([result.sentence, *clauses]),
-        warnings=(*pair.results.warnings, *warnings_for(pair)),
-        sections=[each for each in sections if each.tables or each.charts or each.paragraphs],
+        sentence=" ".join([sentence_on(pair), *(each.clause for each in sections if each.clause)]),
+        warnings=(*pair.results.warnings, *warnings),
+        sections=list(filter(has_content, sections)),
         data={key: value for each in sections for key, value in each.data.items()},
         comparisons=pair.comparisons,
         metrics=pair.results.metrics,
-        against=against,
+        against=stand_in(pair),
+        about=tuple(training.about(pair)),
     )
 
 
-def as_study(report: Report) -> Report:
-    """Puts what the members show before the findings on their base."""
+def with_fair(report: Report, pair: PairedEvaluation, k: int | None) -> Report:
+    """Adds the same comparison with each model at its best, and puts its evidence first."""
+    if not (best := fair.at_best(pair, k)):
+        return report
+    result, sections = best.overall, fair.sections(pair, best)
+    found = replace(
+        report,
+        overall=result,
+        evaluations=best.evaluations,
+        problems=best.problems,
+        verdict=result.comparison.verdict if result.comparison else None,
+        headline=result.headline,
+        sentence=sentence_on(best),
+        sections=(),
+        data={key: value for each in sections for key, value in each.data.items()},
+        prompts=fair.prompts_tried(pair.evaluations),
+    )
+    clauses = [each.clause for each in report.sections if each.under != OWN_PROMPT]
+    if report.verdict:
+        clauses.append(own_verdict(report))
+        clauses += [each.clause for each in report.sections if "controls" in each.data]
+    new = [each for each in fair_warnings(best) if each not in report.warnings]
+    own = [] if pair.results.members else [own_result(report)]  # a study has its own
+    return replace(
+        report,
+        fair=extended(found, *clauses),
+        sections=[*filter(has_content, sections), *own, *report.sections],
+        warnings=(*report.warnings, *(f"{wording.capital(AT_BEST)}: {each}" for each in new)),
+    )
+
+
+def fair_warnings(best: PairedEvaluation) -> list[str]:
+    """The prompts and temperatures differ on purpose, so those are not compared."""
+    same = {key: best.evaluations["base"].settings(key) for key in ("prompt", "sampling")}
+    evaluations = {
+        role: replace(each, record=each.record | same) for role, each in best.evaluations.items()
+    }
+    read = (text for each in evaluations.values() for text in each.warnings)
+    return list(dict.fromkeys((*read, *warnings_for(replace(best, evaluations=evaluations)))))
+
+
+def own_verdict(report: Report) -> str:
+    return f'Under the recipe\'s prompt alone, the verdict is "{report.headline}".'
+
+
+def own_result(report: Report) -> Section:
+    first = f"{wording.capital(report.headline)}. " if report.verdict else ""
+    paragraphs = [first + report.sentence, report.scope]
+    return Section(wording.capital(OWN_PROMPT), paragraphs, headline=True, under="")
+
+
+def concluded(report: Report) -> tuple[Report, Section]:
+    """A study with its verdict, and the table behind that."""
+    verdict: str | None
     if has_only_seeds(report):
-        verdict, headline, sentence = study.conclude_seeds(report.members)
+        report = replace(report, pooled=study.pool_seeds(report))
+        verdict, headline, sentence = study.conclude_seeds(report.members, report.pooled)
         summary = study.over_seeds(report)
     else:
         verdict, headline, sentence = study.conclude_entries(report)
         summary = study.side_by_side(report)
+    return replace(report, verdict=verdict, headline=headline, sentence=sentence), summary
+
+
+def with_fair_study(report: Report) -> Report:
+    """A study is fair as a whole only if all its members are."""
+    members = {name: member.fair for name, member in report.members.items() if member.fair}
+    if len(members) < len(report.members):
+        searched = [found for entry in entries(report) if (found := entry.fair)]
+        clause = f"With each model at its best, it is {study.verdicts_of(searched)}."
+        return extended(replace(report, fair=None), clause if searched else "")
+    base = report.fair or replace(report, sections=(), data={})
+    prompts = min(member.prompts for member in members.values())
+    found, summary = concluded(replace(base, members=members, members_are=report.members_are))
+    found = replace(found, prompts=prompts, data=found.data | summary.data)
+    if report.verdict:
+        found = extended(found, own_verdict(report))
+    sections = [replace(summary, under=AT_BEST), own_result(report), *report.sections]
+    return replace(report, fair=found, sections=sections)
+
+
+def as_study(report: Report) -> Report:
+    """Puts what the members show before the findings on their base."""
+    report, summary = concluded(report)
     models = {e.name: [run.evaluations["trained"] for run in e.runs] for e in entries(report)}
     across = against_difficulty(models), call_trees(models), each_base(report)
     topics = [summary, *filter(None, (*across, over_training(report)))]
@@ -98,19 +207,16 @@ def as_study(report: Report) -> Report:
     )
     return replace(
         report,
-        verdict=verdict,
-        headline=headline,
-        sentence=sentence,
         sections=[*topics, *of_base],
         data=report.data | {key: value for each in topics for key, value in each.data.items()},
     )
 
 
-def pooled_warnings(own: Sequence[str], members: Mapping[str, Report]) -> tuple[str, ...]:
-    """Each warning once, with the members' names unless it holds for all."""
+def said_once(own: Sequence[str], members: Mapping[str, Sequence[str]]) -> tuple[str, ...]:
+    """Each warning or remark once, with the members' names unless it holds for all."""
     holders: dict[str, list[str]] = {}
-    for name, member in members.items():
-        for warning in dict.fromkeys(member.warnings):
+    for name, texts in members.items():
+        for warning in dict.fromkeys(texts):
             holders.setdefault(warning, []).append(name)
     return (
         *own,

@@ -1,7 +1,7 @@
 """Which charts a report has: the verdict's, a study's, and those of its sections."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import astuple, replace
 from statistics import fmean
 from typing import Literal
 
@@ -18,21 +18,27 @@ MOST_SHADED = 4  # with more entries, their ranges over seeds would hide each ot
 
 def verdict_panels(report: Report) -> list[Chart]:
     """The curves and, if there is anything to compare, the differences with their bands."""
+    report = report.fair or report
     own = report.overall
     if not own or not has_only_seeds(report):
         return _study_panels(report)
     level = wording.level(report.comparisons)
     results = {name: member.overall for name, member in report.members.items()} or {"trained": own}
     role: Literal["trained", "other"] = "other" if report.members else "trained"
-    curves = [own.series("base" if report.compares else "", "base", "base")]
+    best = ", at its best" if report.prompts else ""
+    curves = [own.series(f"base{best}" if report.compares else "", "base", "base")]
     differences, margin = [], None
     for name, result in results.items():
         if result and result.comparison:
             band, margin = result.comparison.band, result.comparison.margin
-            curves.append(result.series(name, "trained", role))
+            curves.append(result.series(name if report.members else name + best, "trained", role))
             label = name if report.members else f"difference, {level} band"
             mean, low, high = (each.tolist() for each in (band.mean, band.low, band.high))
             differences.append(Series(label, curves[-1].x, mean, role, low, high))
+    if (pooled := report.pooled) and pooled.seeds > 1:  # the verdict rests on this band alone
+        mean, low, high = (each.tolist() for each in astuple(pooled.band))
+        label = f"mean of {pooled.seeds} seeds, {level} band"
+        differences = [Series(label, range(1, pooled.k + 1), mean, "trained", low, high)]
     chart = chart_by_k(CURVES, "pass@k against k", curves)
     title = f"The difference in pass@k, with a {level} band that holds for all k at once"
     difference = chart_by_k(DIFFERENCE, title, differences, "pass@k, trained minus base")

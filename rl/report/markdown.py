@@ -26,10 +26,11 @@ def render_markdown(report: Report, images: Mapping[str, str], links: Mapping[st
 
 
 def _blocks(report: Report, images: Mapping[str, str], links: Mapping[str, str]) -> Iterator[str]:
-    yield f"# {escape(capital(report.headline))}"
-    yield escape(report.sentence)
+    shown = report.shown
+    yield f"# {escape(capital(shown.headline))}"
+    yield escape(shown.sentence)
     yield f"![{escape(verdict_panels(report)[0].title)}]({images[MAIN]})"
-    yield escape(report.scope)
+    yield escape(" ".join([shown.scope, *report.about]))
     if report.evaluations:
         yield "\n".join(
             f"- {capital(role) if report.compares else 'Model'}: {escape(evaluation.model)}"
@@ -38,14 +39,14 @@ def _blocks(report: Report, images: Mapping[str, str], links: Mapping[str, str])
     if links:
         yield "## Reports"
         yield "\n".join(
-            f"- [{escape(name)}]({link}/report.md): {escape(report.members[name].headline)}"
+            f"- [{escape(name)}]({link}/report.md): {escape(report.members[name].shown.headline)}"
             for name, link in links.items()
         )
     if report.warnings:
         yield "## Warnings"
         yield "\n".join(f"- {escape(warning)}" for warning in report.warnings)
     for section in sorted(report.sections, key=lambda section: not section.headline):
-        yield f"## {escape(section.title)}"
+        yield f"## {escape(report.title_of(section))}"
         yield from map(escape, section.paragraphs)
         for table in section.tables:
             if table.title and table.title != section.title:

@@ -1,10 +1,10 @@
 """What a report holds, and its form as report.json. Renderers know nothing else of it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
-from rl.analysis.band import level
+from rl.analysis.band import Band, level
 from rl.analysis.passk import Floats
 from rl.analysis.verdict import Comparison
 from rl.core import Problem
@@ -12,6 +12,8 @@ from rl.report import wording
 from rl.results.types import Evaluation, MembersAre, Side, TrainingMetrics
 from rl.runs.files import Json
 from rl.runs.layout import FORMAT
+
+AT_BEST, OWN_PROMPT = "at the settings chosen", "under the recipe's prompt"
 
 # The keys that every report has, for a study with no base of its own.
 NO_RESULT: Json = {
@@ -76,6 +78,7 @@ class Section:
     data: dict[str, Any] = field(default_factory=dict)  # merged into report.json
     headline: bool = False  # shown beside the verdict, and in the terminal
     clause: str = ""  # what it adds to the verdict's sentence
+    under: str = OWN_PROMPT  # said beside its title where a search gave other settings too
 
 
 @dataclass(frozen=True)
@@ -89,19 +92,22 @@ class PassAtK:
 
     @property
     def headline(self) -> str:
-        return wording.headline(self.comparison) if self.comparison else "nothing to compare"
+        found = self.comparison
+        return wording.headline(found.verdict, found.band) if found else "nothing to compare"
 
     @property
     def sentence(self) -> str:
         if self.comparison:
-            return wording.sentence(self.comparison, self.curves["base"], self.curves["trained"])
+            return wording.sentence(self.comparison, self.curves)
         return wording.lone_sentence(self.curves["base"])
 
     def series(self, label: str, side: Side, role: Side | Literal["other"] = "other") -> Series:
         return Series(label, range(1, self.k + 1), self.curves[side].tolist(), role)
 
-    def before_and_after(self, k: int) -> str:
-        return " to ".join(f"{curve[k - 1]:.3f}" for curve in self.curves.values())
+    def cells(self, k: int) -> list[str]:
+        """Each model's pass@k and any band, under `headings`."""
+        values = [f"{curve[k - 1]:.3f}" for curve in self.curves.values()]
+        return [*values, wording.interval(self.comparison, k)] if self.comparison else values
 
     def to_json(self) -> Json:
         found = self.comparison
@@ -116,8 +122,42 @@ class PassAtK:
             "coverage": found and asdict(found.coverage),
             "noise_floor": found and found.noise_floor and asdict(found.noise_floor),
             "pass_at_k": {role: by_k(curve.tolist()) for role, curve in self.curves.items()},
-            "band": found and by_k(intervals(found)),
+            "band": found and by_k(intervals(found.band)),
             "ahead": found and found.ahead,
+        }
+
+
+def headings(k: int | str) -> list[str]:
+    return [f"base pass@{k}", f"trained pass@{k}", f"change at {k}"]
+
+
+@dataclass(frozen=True)
+class Pooled:
+    """The findings over seeds and problems together."""
+
+    seeds: int
+    problems: int
+    curves: Mapping[Side, Floats]  # means over the seeds
+    band: Band
+    margin: float
+    verdict: str
+
+    @property
+    def k(self) -> int:
+        return len(self.band.mean)
+
+    @property
+    def headline(self) -> str:
+        return wording.headline(self.verdict, self.band)
+
+    def to_json(self) -> Json:
+        return {
+            "verdict": self.verdict,
+            "seeds": self.seeds,
+            "problems": self.problems,
+            "k": self.k,
+            "pass_at_k": {role: by_k(curve.tolist()) for role, curve in self.curves.items()},
+            "band": by_k(intervals(self.band)),
         }
 
 
@@ -138,26 +178,73 @@ class Report:
     metrics: TrainingMetrics = field(default_factory=dict)
     against: str | None = None  # the run or stage that stands in for the base
     counts_csv: str = ""  # only where a run's folder owns the base
+    about: tuple[str, ...] = ()  # how the model was trained
+    pooled: Pooled | None = None  # where the members are seeds
+    fair: "Report | None" = None  # the same findings, with each model at its best
+    prompts: int = 0  # how many the search tried. Only a report that is another's `fair` has any
 
     @property
     def compares(self) -> bool:
         return bool(self.members or (self.overall and self.overall.comparison))
 
     @property
+    def seeds(self) -> int:
+        """The fewest that any of its verdicts rests on."""
+        each = [member.seeds for member in self.members.values()] or [1]
+        return sum(each) if self.members_are == "seeds" else min(each)
+
+    @property
+    def is_partly_fair(self) -> bool:
+        return bool(self.fair) or any(each.is_partly_fair for each in self.members.values())
+
+    @property
+    def shown(self) -> "Report":
+        """What a reader is told first: the fair findings, if any, and what they rest on."""
+        lead = replace(self.fair, warnings=self.warnings) if self.fair else self
+        if not self.compares:
+            return lead
+        basis = "under one prompt"
+        if lead.prompts:
+            basis = f"with each model at its best of {wording.plural(lead.prompts, 'prompt')}"
+        if self.seeds > 1:
+            seeds = f", over {self.seeds} seeds" if self.verdict else ""
+        elif all(member.seeds == 1 for member in self.members.values()):
+            seeds = ", on one seed" if self.verdict else ", on one seed each"
+        else:
+            seeds = ", some on one seed"
+        return replace(lead, headline=f"{lead.headline} {basis}{seeds}")
+
+    def title_of(self, section: Section) -> str:
+        """With the settings that it is under, where a search gave a choice of them."""
+        is_marked = section.under and self.is_partly_fair
+        return f"{section.title}, {section.under}" if is_marked else section.title
+
+    @property
     def scope(self) -> str:
         holds = "Each has a base of its own. Its page names the settings that it holds for."
-        if self.overall:
+        if self.overall and self.prompts:
+            holds = wording.fair_scope(self.overall.problems, self.overall.k, self.data["chosen"])
+        elif self.overall:
             holds = wording.scope(self.overall.problems, self.overall.k, self.evaluations)
         return f"{holds} {wording.allowance(self.comparisons)}".strip()
 
-    def to_json(self) -> Json:
+    def findings(self) -> Json:
         return {
-            "format": FORMAT,
             **(self.overall.to_json() if self.overall else NO_RESULT),
             "verdict": self.verdict,
             "headline": self.headline,
             "sentence": self.sentence,
             "scope": self.scope,
+            "over_seeds": self.pooled and self.pooled.to_json(),
+        }
+
+    def to_json(self) -> Json:
+        fair = self.fair
+        return {
+            "format": FORMAT,
+            **self.findings(),
+            "fair": fair and {**fair.findings(), "prompts": fair.prompts, **fair.data},
+            "exact": None,
             "allowed_for": self.comparisons,
             "level": level(self.comparisons),
             "warnings": list(self.warnings),
@@ -177,8 +264,7 @@ class Report:
         }
 
 
-def intervals(comparison: Comparison) -> list[list[float]]:
-    band = comparison.band
+def intervals(band: Band) -> list[list[float]]:
     return [[float(low), float(high)] for low, high in zip(band.low, band.high, strict=True)]
 
 

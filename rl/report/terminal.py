@@ -37,7 +37,7 @@ def print_report(report: Report) -> None:
         if not section.headline:
             continue
         line()
-        line(section.title, "bold")
+        line(report.title_of(section), "bold")
         for paragraph in section.paragraphs:
             line(paragraph)
         for table in section.tables:
@@ -52,7 +52,9 @@ def print_report(report: Report) -> None:
         line(f"Warning: {warning}", "yellow")
     if report.warnings:
         line()
-    line(report.scope, "dim")
+    shown = report.shown
+    for text in (*report.about, shown.scope):
+        line(text, "dim")
     if report.compares:
-        line(f"{'Verdict:' if report.verdict else 'Compared:'} {report.headline}", "bold")
-    line(report.sentence)
+        line(f"{'Verdict:' if shown.verdict else 'Compared:'} {shown.headline}", "bold")
+    line(shown.sentence)

@@ -3,11 +3,18 @@
 import json
 from collections.abc import Mapping
 
+from rl.analysis.band import Band
 from rl.analysis.band import level as band_level
 from rl.analysis.passk import Floats
 from rl.analysis.verdict import Comparison
 from rl.console import printable
 from rl.results.types import Evaluation, Side
+from rl.runs.files import Json
+
+NO_GRADIENT = (
+    "This run never had a gradient: grad_norm is 0 at every step, so training taught the model "
+    "nothing. In RL, that happens when all the samples of each problem get the same reward."
+)
 
 
 def encodable(text: str) -> str:
@@ -45,7 +52,11 @@ def shown_ks(k: int) -> list[int]:
 
 
 def interval(comparison: Comparison, k: int) -> str:
-    return f"{comparison.band.low[k - 1]:+.3f} to {comparison.band.high[k - 1]:+.3f}"
+    return span(comparison.band, k)
+
+
+def span(band: Band, k: int) -> str:
+    return f"{band.low[k - 1]:+.3f} to {band.high[k - 1]:+.3f}"
 
 
 def level(comparisons: int) -> str:
@@ -62,30 +73,36 @@ def allowance(comparisons: int) -> str:
     )
 
 
-def headline(comparison: Comparison) -> str:
-    if comparison.verdict == "narrowed" and comparison.band.low[0] > 0:
-        return "reweighted, and narrowed"
-    return comparison.verdict
+def headline(verdict: str, band: Band) -> str:
+    return "reweighted, and narrowed" if verdict == "narrowed" and band.low[0] > 0 else verdict
 
 
-def sentence(comparison: Comparison, base: Floats, trained: Floats) -> str:
-    moves = ", and ".join(
-        f"pass@{k} {'' if k > 1 else 'went '}from {base[k - 1]:.3f} to {trained[k - 1]:.3f}"
-        for k in sorted({1, comparison.k})
-    )
-    return f"{meaning(comparison)} Overall, {moves}."
+def sentence(comparison: Comparison, curves: Mapping[Side, Floats], advise: bool = True) -> str:
+    """Without `advise`, it does not say what would settle an inconclusive verdict."""
+    found = meaning(comparison.verdict, comparison.band, comparison.margin) or settled(comparison)
+    if advise and comparison.verdict == "inconclusive":
+        found += f" {unsettled(comparison)}"
+    return f"{found} Overall, {before_and_after(curves)}."
 
 
-def meaning(comparison: Comparison) -> str:
-    tries = "one try" if comparison.k == 1 else f"{comparison.k} tries"
-    margin = f"{comparison.margin:g}"
-    match comparison.verdict:
+def before_and_after(curves: Mapping[Side, Floats]) -> str:
+    """Not "from 0.1 to 0.8", which is how a band is written."""
+    base, trained = curves["base"], curves["trained"]
+    last = f", and pass@{len(base)} is {base[-1]:.3f} and {trained[-1]:.3f}" * (len(base) > 1)
+    return f"pass@1 is {base[0]:.3f} for the base and {trained[0]:.3f} after training{last}"
+
+
+def meaning(verdict: str, band: Band, allowed: float) -> str:
+    """Empty for an inconclusive verdict."""
+    tries = "one try" if len(band.mean) == 1 else f"{len(band.mean)} tries"
+    margin = f"{allowed:g}"
+    match verdict:
         case "expanded":
             return (
                 f"The trained model solves problems that the base does not reach in {tries}. "
                 "The base might still reach them with more."
             )
-        case "narrowed" if comparison.band.low[0] > 0:
+        case "narrowed" if band.low[0] > 0:
             return (
                 f"The trained model is better on one try, but the base is ahead at {tries}: "
                 "training reweighted the model at the cost of coverage."
@@ -99,7 +116,7 @@ def meaning(comparison: Comparison) -> str:
             )
         case "unchanged":
             return f"The two models are within {margin} of each other at every k up to {tries}."
-    return f"{settled(comparison)} {unsettled(comparison)}"
+    return ""
 
 
 def settled(comparison: Comparison) -> str:
@@ -151,6 +168,23 @@ def scope(problems: int, k: int, evaluations: Mapping[Side, Evaluation]) -> str:
     else:
         under = "; ".join(f"{text} ({role})" for role, text in conditions.items())
     return f"This holds for k up to {k}, on {plural(problems, 'problem')}, with {under}."
+
+
+def fair_scope(problems: int, k: int, chosen: Mapping[Side, Json]) -> str:
+    under = "; ".join(
+        f"the prompt {quoted(choice['prompt'])} at temperature {choice['temperature']:g} ({role})"
+        for role, choice in chosen.items()
+    )
+    return (
+        f"This holds for k up to {k}, on {plural(problems, 'problem')}, with the settings that "
+        f"were best on the validation split: {under}."
+    )
+
+
+def template(choice: Json) -> str:
+    text = json.dumps(shorten(str(choice.get("template") or ""), 300), ensure_ascii=False)
+    stops = " or ".join(map(quoted, choice.get("stop") or ()))
+    return f"{text}, which stops at {stops}" if stops else text
 
 
 def condition(evaluation: Evaluation) -> str:

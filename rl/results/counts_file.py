@@ -6,8 +6,9 @@ It is a table of counts whose column names also say what each model is, such as
 
 import csv
 import io
+import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import get_args
@@ -18,14 +19,18 @@ from rl.results import cells
 from rl.results.formats.counts import tally_in
 from rl.results.options import ReadOptions
 from rl.results.types import Evaluation, MembersAre, RunResults, Tally, singular
+from rl.runs.files import Json
 from rl.tables import Row, read_rows
 from rl.tables.rows import fold
 
 MARK, VERSION = "rlvr_counts", "1"  # a column that tells our tables from users' own
+SEARCHED = "2"  # the version of a table with prompt searches, which the first release cannot read
+CHOICES = ("best", "best_at_1")  # in front of a model's name: its counts at those settings
 EXPECTED = ("problem_id", "n", MARK)
 SETTINGS = (MARK, "comparisons", "margin", "k", "base_model", "unfinished")
 KINDS: dict[str, MembersAre] = {singular(each): each for each in get_args(MembersAre)}
 COLUMN = re.compile(
+    rf"(?:(?:{'|'.join(CHOICES)})/)?"
     rf"((?:(?:{'|'.join(KINDS)})=[^/]+/)*(?:trained(?:=\d+)?|step=\d+)|base|control=[^/]*?)"
     r"(?:#\d+)?_correct"
 )
@@ -51,6 +56,9 @@ def render(results: RunResults, margin: float, k: int | None) -> str:
     controls = [(f"control={escape(c.label, UNSAFE_IN_NAME)}", c) for c in results.controls]
     for name, evaluation in (*controls, *trained_models(results)):
         models[distinct(name, list(models))] = evaluation
+    searches = {name: each.search for name, each in models.items() if each.finished_best}
+    for name in searches:
+        models |= {f"{key}/{name}": each for key, each in chosen(models[name]).items()}
     ids = sorted({id_ for each in models.values() for id_ in each.tallies})
     columns = {"problem_id": [escape(id_) for id_ in ids]}
     problems = {id_: p for each in reversed(models.values()) for id_, p in each.problems.items()}
@@ -65,13 +73,23 @@ def render(results: RunResults, margin: float, k: int | None) -> str:
             columns[f"{name}_n"] = samples
         columns[f"{name}_correct"] = [str(tally.correct) if tally else "" for tally in tallies]
     left_out = ", ".join(unfinished(results))
-    settings = (VERSION, results.comparisons, margin, k, results.base.model, left_out)
-    for name, value in zip(SETTINGS, settings, strict=True):
+    version = SEARCHED if searches else VERSION
+    settings = (version, results.comparisons, margin, k, results.base.model, left_out)
+    records = ((f"{name}_search", json.dumps(search)) for name, search in searches.items())
+    for name, value in (*zip(SETTINGS, settings, strict=True), *records):
         if value not in (None, ""):
             columns[name] = [escape(str(value)), *[""] * (len(ids) - 1)]
     file = io.StringIO()
     csv.writer(file, lineterminator="\n").writerows([columns, *zip(*columns.values(), strict=True)])
     return file.getvalue()
+
+
+def chosen(evaluation: Evaluation) -> dict[str, Evaluation]:
+    """Those of its best evaluations that need columns: neither the recipe's own, nor a repeat."""
+    first, second = (evaluation.search[key]["folder"] for key in CHOICES)
+    found = {"best": first and evaluation.best}
+    found["best_at_1"] = second and second != first and evaluation.best_at_1
+    return {key: each for key, each in found.items() if each}
 
 
 def trained_models(results: RunResults, prefix: str = "") -> Iterator[tuple[str, Evaluation]]:
@@ -115,10 +133,10 @@ def read(path: Path, options: ReadOptions) -> RunResults:
     # From any row, so that the table can be sorted.
     settings = {key: next((row for row in rows if row.get(key)), None) for key in SETTINGS}
     text = {key: unquote(row.get(key)) for key, row in settings.items() if row}
-    if text.get(MARK) != VERSION:
+    if text.get(MARK) not in (VERSION, SEARCHED):
         raise UserError(
-            f"{path}: `{MARK}` is {text.get(MARK, 'empty')}, and this rlvr-lab reads {VERSION}. "
-            "Restore the row that holds the settings, or upgrade rlvr-lab."
+            f"{path}: `{MARK}` is {text.get(MARK, 'empty')}, and this rlvr-lab reads {VERSION} "
+            f"and {SEARCHED}. Restore the row that holds the settings, or upgrade rlvr-lab."
         )
     models = read_models(path, rows, options)
     base = next((each for parts, each in models if parts == ["base"]), None)
@@ -157,7 +175,7 @@ def read_models(path: Path, rows: Sequence[Row], options: ReadOptions) -> list[M
         problem = Problem(id_, "", "", {tag: unquote(row.get(tag)) for tag in TAGS if row.get(tag)})
         by_id[id_] = row
         problems[id_] = options.completed(problem)
-    models = []
+    models: dict[str, ModelColumn] = {}
     for column in (name for name in rows[0].values if name.endswith("_correct")):
         if not (found := COLUMN.fullmatch(column)):
             raise UserError(
@@ -177,8 +195,45 @@ def read_models(path: Path, rows: Sequence[Row], options: ReadOptions) -> list[M
         label = "/".join(map(value_of, parts[:-1])) or value_of(parts[0])
         known = {id_: problems[id_] for id_ in tallies}
         label = "trained" if parts[0].startswith("trained") else label
-        models.append((parts, Evaluation(path, tallies, known, label=label)))
-    return models
+        evaluation = Evaluation(path, tallies, known, label=label)
+        models[column.removesuffix("_correct")] = parts, evaluation
+    evaluations = {name: evaluation for name, (_, evaluation) in models.items()}
+    return [
+        (parts, with_search(name, evaluations, rows))
+        for name, (parts, _) in models.items()
+        if name.partition("/")[0] not in CHOICES
+    ]
+
+
+def with_search(name: str, models: Mapping[str, Evaluation], rows: Sequence[Row]) -> Evaluation:
+    column, own = f"{name}_search", models[name]
+    row = next((row for row in rows if row.get(column)), None)
+    if row is None and f"best/{name}" not in models:
+        return own
+    try:
+        search = json.loads(unquote(row.get(column)) if row else "")
+        check_search(search)
+        first, second = (search[key]["folder"] for key in CHOICES)
+        best = models[f"best/{name}"] if first else own
+        at_1 = best if second == first else models[f"best_at_1/{name}"] if second else own
+    except (KeyError, TypeError, ValueError):
+        raise UserError(
+            f"{own.path}: the prompt search in `{column}`, or a column of counts that it chose, "
+            "is missing or damaged. Restore the table from a copy."
+        ) from None
+    return replace(own, search=search, best=best, best_at_1=at_1)
+
+
+def check_search(search: Json) -> None:
+    """A table may have been edited, and the report reads all of these."""
+    settings = [*(search[key] for key in CHOICES), *search["trials"]]
+    texts = [search["split"], search["method"], *(each["prompt"] for each in settings)]
+    numbers = [search["prompts"], search["k"], *search["temperatures"]]
+    numbers += [each["temperature"] for each in settings]
+    numbers += [t[key] for t in search["trials"] for key in ("problems", "pass_at_1", "pass_at_k")]
+    are_numbers = all(isinstance(each, int | float) for each in numbers)
+    if not are_numbers or not all(isinstance(each, str) for each in texts) or search["prompts"] < 1:
+        raise ValueError(search)
 
 
 def value_of(part: str) -> str:

@@ -14,7 +14,7 @@ from rl.results.types import Evaluation, MembersAre, RunResults, TrainingMetrics
 from rl.runs.files import Json, read_rows
 from rl.runs.layout import EvalFolder, RunFolder, read_record
 
-METRICS = ("reward", "loss", "entropy", "validation", "sampled", "reset", "seconds")
+METRICS = ("reward", "loss", "entropy", "validation", "sampled", "reset", "seconds", "grad_norm")
 
 
 def is_run(path: Path) -> bool:
@@ -68,7 +68,7 @@ def planned_comparisons(run: RunFolder) -> int:
     """Unfinished members count, so that a verdict does not change as the others finish."""
     names, members_are = planned_members(run)
     each = [planned_comparisons(RunFolder(run.root / name)) for name in names] or [1]
-    # A verdict over seeds needs them all to agree, so more seeds add no chance of a false one.
+    # Seeds share one band and one verdict, so more seeds add no chance of a false one.
     return max(each) if members_are == "seeds" else sum(each)
 
 

@@ -108,6 +108,10 @@ class Evaluation:
         return str(self.record.get("model") or self.label or self.path)
 
     @property
+    def finished_best(self) -> "Evaluation | None":
+        return self.best if self.best and not self.best.unfinished else None
+
+    @property
     def unfinished(self) -> int:
         """How many problems still lack samples."""
         drawn = {id_: tally.samples for id_, tally in self.tallies.items()}

@@ -14,6 +14,7 @@ from rl.report.evidence import (
     distribution,
     divergence,
     exact,
+    fair,
     groups,
     importance,
     passk,
@@ -25,6 +26,7 @@ from rl.report.paired import PairedEvaluation
 from rl.report.report import Section
 
 TOPICS: tuple[Callable[[PairedEvaluation], Section | None], ...] = (
+    fair.tried,
     controls.controls,
     passk.curves,
     *(partial(groups.by_tag, tag) for tag in TAGS),

@@ -10,7 +10,7 @@ import numpy as np
 from rl.core import Problem
 from rl.report import wording
 from rl.report.paired import PairedEvaluation
-from rl.report.report import Chart, PassAtK, Section, Series, Table, chart_by_k
+from rl.report.report import Chart, PassAtK, Section, Series, Table, chart_by_k, headings
 from rl.report.wording import capital
 from rl.results.budgets import estimate_flops
 from rl.results.types import Evaluation, Tally
@@ -19,7 +19,10 @@ from rl.runs.files import Json
 MOST_GROUPS = 40
 MOST_CHARTS = 8
 UNTAGGED = "(none)"
-TAG_NOTE = "Each row has its own {level} band, so among many rows one may stand out by chance."
+TAG_NOTE = (
+    "A change is a {level} band on trained minus base. Each row has its own, so among many rows "
+    "one may stand out by chance."
+)
 Models = Mapping[str, Sequence[Evaluation]]  # each has one for each seed
 OUTCOMES = ("solved", "illegal", "unfinished", "truncated", "unparsed")
 
@@ -71,21 +74,19 @@ def group_by(problems: Sequence[Problem], tag: str) -> dict[str, list[int]]:
 
 def tag_table(tag: str, pair: PairedEvaluation, results: Mapping[str, PassAtK]) -> Table:
     ks = sorted({1, pair.k})
-    header = [tag, "problems", *(f"pass@{k}" for k in ks)]
     rows = [
         [
             value,
             f"{result.problems:,}",
-            *map(result.before_and_after, ks),
+            *(cell for k in ks for cell in result.cells(k)),
             *([result.headline] if result.comparison else []),
         ]
         for value, result in results.items()
     ]
     if not pair.overall.comparison:
-        return Table("", header, rows)
-    return Table(
-        "", [*header, "verdict"], rows, TAG_NOTE.format(level=wording.level(pair.comparisons))
-    )
+        return Table("", [tag, "problems", *(f"pass@{k}" for k in ks)], rows)
+    header = [tag, "problems", *(heading for k in ks for heading in headings(k)), "verdict"]
+    return Table("", header, rows, TAG_NOTE.format(level=wording.level(pair.comparisons)))
 
 
 def tag_chart(name: str, title: str, pair: PairedEvaluation, result: PassAtK) -> Chart:

@@ -4,13 +4,21 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from statistics import fmean, stdev
 
+import numpy as np
+
+from rl.analysis.passk import pass_at_k
+from rl.analysis.seeds import band_over_seeds
+from rl.analysis.verdict import decide
 from rl.report import wording
-from rl.report.report import PassAtK, Report, Section, Table
+from rl.report.evidence.training import had_no_gradient
+from rl.report.report import PassAtK, Pooled, Report, Section, Table, headings
 from rl.runs.files import Json
 
 Route = tuple[str, ...]  # members' names, from the top down
+FEW_SEEDS = 5  # below this, Student's quantile is far above the normal one
 FINAL_SHARE = 0.1  # of the steps
 # Columns that appear if any row has a value: the key in the summary, the heading and the format.
 OPTIONAL = (("final_entropy", "final entropy", ".3f"), ("rollouts", "rollouts", ",.0f"))
@@ -31,6 +39,15 @@ class Entry:
     @property
     def k(self) -> int:
         return min(result.k for result in self.results)
+
+    @cached_property
+    def pooled(self) -> Pooled:
+        return pool(self.runs)
+
+    @property
+    def fair(self) -> "Entry | None":
+        runs = [run.fair for run in self.runs if run.fair]
+        return Entry(self.name, runs, self.style) if len(runs) == len(self.runs) else None
 
 
 def has_only_seeds(report: Report) -> bool:
@@ -61,13 +78,35 @@ def kinds_compared(report: Report) -> set[str]:
     return below | {report.members_are} - {"seeds"} if report.members else below
 
 
-def agreed(runs: Sequence[Report]) -> tuple[str, str]:
-    """The verdict and the headline of seeds."""
-    verdicts, headlines = {run.verdict for run in runs}, {run.headline for run in runs}
-    if len(verdicts) > 1:
-        return "inconclusive", "inconclusive"
-    verdict = str(verdicts.pop())
-    return verdict, headlines.pop() if len(headlines) == 1 else verdict
+def pool(runs: Sequence[Report]) -> Pooled:
+    """Of seeds that each have a comparison, on the problems and the k that all of them have."""
+    results = [run.overall for run in runs if run.overall]
+    first, k = results[0].comparison, min(result.k for result in results)
+    assert first
+    if len(runs) == 1:
+        problems, curves = results[0].problems, results[0].curves
+        return Pooled(1, problems, curves, first.band, first.margin, first.verdict)
+    ids = sorted(set.intersection(*({problem.id for problem in run.problems} for run in runs)))
+    if len(ids) > 1:
+        passes = {
+            role: np.array([pass_at_k(run.evaluations[role].counts(ids), k) for run in runs])
+            for role in results[0].curves
+        }
+    else:  # with nothing to pair, each seed's mean stands as one problem, and the band is [-1, 1]
+        passes = {
+            role: np.array([[result.curves[role][:k]] for result in results])
+            for role in results[0].curves
+        }
+    band = band_over_seeds(passes["trained"] - passes["base"], runs[0].comparisons)
+    curves = {role: each.mean(axis=(0, 1)) for role, each in passes.items()}
+    return Pooled(len(runs), len(ids), curves, band, first.margin, decide(band, first.margin))
+
+
+def pool_seeds(study: Report) -> Pooled | None:
+    """None until every seed has a verdict."""
+    if not all(member.verdict for member in study.members.values()):
+        return None
+    return pool([run for _, run in runs_of(study, name_seeds=False)])
 
 
 def by_base(compared: Sequence[Entry]) -> list[list[Entry]]:
@@ -86,28 +125,34 @@ def by_base(compared: Sequence[Entry]) -> list[list[Entry]]:
     ]
 
 
-def conclude_seeds(members: Mapping[str, Report]) -> tuple[str | None, str, str]:
+def conclude_seeds(
+    members: Mapping[str, Report], pooled: Pooled | None
+) -> tuple[str | None, str, str]:
     """The verdict, the headline and the sentence for them all."""
-    verdicts = {member.verdict for member in members.values()}
-    if verdicts == {None}:
+    if not any(member.verdict for member in members.values()):
         return None, "nothing to compare", "No seed has an evaluation of its trained model yet."
     headlines = Counter(m.headline if m.verdict else "unfinished" for m in members.values())
-    verdict, headline = agreed(list(members.values()))
-    if len(verdicts) > 1:
-        each = "; ".join(f"{count} {headline}" for headline, count in headlines.most_common())
-        sentence = f"The seeds do not agree: {each}."
-    else:
-        who = f"Each of the {len(members)} seeds" if len(members) > 1 else "The only seed"
-        sentence = f'{who} has the verdict "{verdict}".'
-    moves = [
-        f"pass@{k} changes by {found['min']:+.3f} to {found['max']:+.3f}"
-        for k, found in spread(members).items()
+    each = ", ".join(f'"{headline}" for {count}' for headline, count in headlines.most_common())
+    sentence = f"Seed by seed, the verdict is {each}."
+    if not pooled:
+        return "inconclusive", "inconclusive", sentence
+    changes = " and ".join(
+        f"{wording.span(pooled.band, k)} at k = {k}" for k in sorted({1, pooled.k})
+    )
+    parts = [
+        wording.meaning(pooled.verdict, pooled.band, pooled.margin),
+        f"Over {wording.plural(pooled.seeds, 'seed')} and "
+        f"{wording.plural(pooled.problems, 'problem')}, the band on the change is {changes}.",
+        sentence,
     ]
-    if moves:
-        sentence += f" Over seeds, {', and '.join(moves)}."
+    if all(had_no_gradient(member.metrics) for member in members.values()):
+        parts.append(wording.NO_GRADIENT)
+    elif pooled.verdict == "inconclusive" and 1 < pooled.seeds < FEW_SEEDS:
+        parts.append("So few seeds say little of how seeds vary. More would narrow the band.")
+    sentence = " ".join(filter(None, parts))
     if closed := [name for name, member in members.items() if is_closed(member)]:
         sentence += f" A control closes a gap for {', '.join(closed)}."
-    return verdict, headline, sentence
+    return pooled.verdict, pooled.headline, sentence
 
 
 def is_closed(member: Report) -> bool:
@@ -137,19 +182,30 @@ def spread(members: Mapping[str, Report]) -> dict[str, Json]:
 def over_seeds(study: Report) -> Section:
     members, results = study.members, with_verdicts(study.members)
     ks = sorted({1, min((result.k for result in results.values()), default=1)})
+    header = ["seed", *(heading for k in ks for heading in headings(k)), "verdict"]
     rows = [
-        [name, *(results[name].before_and_after(k) if m.verdict else "" for k in ks), m.headline]
+        [name, *(cell for k in ks for cell in results[name].cells(k)), m.headline]
+        if name in results
+        else [name, *[""] * (len(header) - 2), m.headline]
         for name, m in members.items()
     ]
     note = (
-        f"Each row has its own {wording.level(study.comparisons)} band, "
-        "and its verdict is at its own largest k."
+        f"A change is a {wording.level(study.comparisons)} band on trained minus base. Each seed "
+        "has its own, and its verdict is at its own largest k."
     )
-    tables = [Table("", ["seed", *(f"pass@{k}" for k in ks), "verdict"], rows, note)]
+    if (pooled := study.pooled) and pooled.seeds > 1:
+        cells = [cell for k in (1, pooled.k)[: len(ks)] for cell in pooled_cells(pooled, k)]
+        rows.append(["together", *cells, pooled.headline])
+        note += " The last row's band is over seeds and problems together."
+    tables = [Table("", header, rows, note)]
     if len(results) > 1:
         tables.append(spread_table(spread(members), shared_base=bool(study.overall)))
-    paragraphs = [f"{name}: {member.sentence}" for name, member in members.items()]
-    return Section("Over seeds", paragraphs, tables, [], {"spread": spread(members)}, headline=True)
+    return Section("Over seeds", [], tables, [], {"spread": spread(members)}, headline=True)
+
+
+def pooled_cells(pooled: Pooled, k: int) -> list[str]:
+    values = (f"{curve[k - 1]:.3f}" for curve in pooled.curves.values())
+    return [*values, wording.span(pooled.band, k)]
 
 
 def spread_table(found: Mapping[str, Json], shared_base: bool) -> Table:
@@ -174,41 +230,43 @@ def noun(study: Report) -> str:
 def conclude_entries(study: Report) -> tuple[None, str, str]:
     """The verdict, the headline and the sentence."""
     compared = entries(study)
-    names: dict[str, list[str]] = {}
-    for entry in compared:
-        names.setdefault(agreed(entry.runs)[1], []).append(entry.name)
-    each = "; ".join(f'"{headline}" for {", ".join(who)}' for headline, who in names.items())
     against = "Against the base" if study.overall else "Each against its own base"
     if any(entry.runs[0].against for entry in compared):
         against = "Each against what the table names"
-    sentence = f"{against}, the verdict is {each}."
+    sentence = f"{against}, the verdict is {verdicts_of(compared)}."
     if closed := [entry.name for entry in compared if any(map(is_closed, entry.runs))]:
         sentence += f" A control closes a gap for {', '.join(closed)}."
     return None, wording.plural(len(compared), noun(study)), sentence
 
 
+def verdicts_of(compared: Sequence[Entry]) -> str:
+    names: dict[str, list[str]] = {}
+    for entry in compared:
+        names.setdefault(entry.pooled.headline, []).append(entry.name)
+    return "; ".join(f'"{headline}" for {", ".join(who)}' for headline, who in names.items())
+
+
+def at_the_ends(pooled: Pooled) -> Json:
+    ks, band = sorted({1, pooled.k}), pooled.band
+    return {
+        "verdict": pooled.verdict,
+        "headline": pooled.headline,
+        "k": pooled.k,
+        "pass_at_k": {
+            role: {str(k): float(curve[k - 1]) for k in ks} for role, curve in pooled.curves.items()
+        },
+        "band": {str(k): [float(band.low[k - 1]), float(band.high[k - 1])] for k in ks},
+    }
+
+
 def summarise(entry: Entry) -> Json:
-    verdict, headline = agreed(entry.runs)
-    results, ks = entry.results, sorted({1, entry.k})
-    bands = [result.comparison.band for result in results if result.comparison]
+    fair = entry.fair
     return {
         "name": entry.name,
         "seeds": len(entry.runs),
         "against": entry.runs[0].against,
-        "verdict": verdict,
-        "headline": headline,
-        "k": entry.k,
-        "pass_at_k": {
-            role: {str(k): fmean(result.curves[role][k - 1] for result in results) for k in ks}
-            for role in results[0].curves
-        },
-        "band": {
-            str(k): [
-                float(min(band.low[k - 1] for band in bands)),
-                float(max(band.high[k - 1] for band in bands)),
-            ]
-            for k in ks
-        },
+        **at_the_ends(entry.pooled),
+        "fair": fair and at_the_ends(fair.pooled),
         "final_entropy": mean_of_known([final_entropy(run) for run in entry.runs]),
         "rollouts": mean_of_known(
             [max(run.metrics.get("sampled", {}).values(), default=None) for run in entry.runs]
@@ -241,27 +299,25 @@ def side_by_side(study: Report) -> Section:
     last = "K" if "K" in columns else largest[0]
     for name, ks in {"1": ["1"] * len(summary), last: largest}.items():
         cells = list(zip(summary, ks, strict=True))
-        columns[f"pass@{name}"] = [
-            " to ".join(f"{curve[k]:.3f}" for curve in row["pass_at_k"].values())
-            for row, k in cells
-        ]
-        columns[f"change at {name}"] = [
-            " to ".join(f"{end:+.3f}" for end in row["band"][k]) for row, k in cells
-        ]
+        before, after, change = headings(name)
+        for heading, role in ((before, "base"), (after, "trained")):
+            columns[heading] = [f"{row['pass_at_k'][role][k]:.3f}" for row, k in cells]
+        columns[change] = [" to ".join(f"{end:+.3f}" for end in row["band"][k]) for row, k in cells]
     for key, heading, spec in OPTIONAL:
         if any(row[key] is not None for row in summary):
             columns[heading] = ["" if r[key] is None else format(r[key], spec) for r in summary]
     columns["verdict"] = [row["headline"] for row in summary]
     notes = [
-        "pass@k is given before and after, and its change as a "
-        f"{wording.level(study.comparisons)} band. The bands compare each row with "
-        f"{rival}, and with nothing else."
+        f"A change is a {wording.level(study.comparisons)} band on trained minus base. The bands "
+        f"compare each row with {rival}, and with nothing else."
     ]
+    if any(row["fair"] for row in summary):
+        columns["fair verdict"] = [
+            row["fair"]["headline"] if row["fair"] else "no search" for row in summary
+        ]
+        notes.append("Only the fair verdict has each model at its best prompt and temperature.")
     if has_seeds:
-        notes.append(
-            "With seeds, values are means, the band spans all the seeds' bands, "
-            "and a verdict needs them all to agree."
-        )
+        notes.append("With seeds, values are means, and a band is over seeds and problems.")
     if "final entropy" in columns:
         notes.append("The final entropy is the mean over the last tenth of the steps.")
     rows = [list(row) for row in zip(*columns.values(), strict=True)]

@@ -1,6 +1,6 @@
 """What changed over the training steps: the checkpoints' pass@k, and the logged metrics."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -8,7 +8,8 @@ from rl.analysis.passk import pass_at_k
 from rl.report.paired import PairedEvaluation
 from rl.report.report import Chart, Section, Series, Table
 from rl.report.wording import plural
-from rl.results.types import Evaluation
+from rl.results.types import Evaluation, TrainingMetrics
+from rl.runs.files import Json
 
 SMOOTH_OVER = 0.05  # of the steps
 # For each key of metrics.jsonl that has a chart: its title, and its axis.
@@ -18,6 +19,50 @@ LABELS = {
     "validation": ("Validation pass@1", "pass@1 on the validation split"),
     "entropy": ("Entropy", "entropy"),
 }
+
+
+def had_no_gradient(metrics: TrainingMetrics) -> bool:
+    norms = metrics.get("grad_norm")
+    return bool(norms and not any(norms.values()))
+
+
+def about(pair: PairedEvaluation) -> Iterator[str]:
+    """What the recipe says of the training, which a reader needs to weigh the verdict."""
+    recipe = pair.results.run.get("recipe", {})
+    train, kind = recipe.get("train", {}), recipe.get("kind") or "grpo"
+    if not pair.results.metrics or not train:
+        return
+    algorithm = train.get("algorithm", kind) if kind == "grpo" else kind
+    rate = f" at a learning rate of {train['lr']:g}" if train.get("lr") is not None else ""
+    yield f"Trained with {algorithm}{rate}, for {plural(pair.results.last_step or 0, 'step')}."
+    sources = recipe.get("sft", {}).get("data") or () if kind == "sft" else ()
+    if any(source.get("path") or source.get("task") for source in sources):
+        return  # the task's levels do not say what such data holds
+    task = recipe.get("task")
+    seen = set(levels(task, "train"))
+    unseen: dict[str, list[str]] = {}
+    for name, key, value in dict.fromkeys(levels(task, "test")):
+        if (name, key, value) not in seen:
+            unseen.setdefault(key, []).append(value)
+    if unseen:
+        each = "; ".join(f"{key} {', '.join(values)}" for key, values in unseen.items())
+        yield f"The test has levels that this training never saw: {each}."
+
+
+def levels(task: Json | None, split: str) -> Iterator[tuple[str, str, str]]:
+    """The task's name, the key and the value, for each key that has a `test_` twin."""
+    if not isinstance(task, dict):
+        return
+    if split == "test" and task.get("test"):
+        yield from levels(task["test"], split)
+        return
+    for part in task.get("mix") or ():
+        yield from levels(part, split)
+    for key in task:
+        if (twin := f"test_{key}") in task:
+            values = (task[twin] if split == "test" else None) or task[key]
+            for value in values if isinstance(values, list) else [values]:
+                yield str(task.get("name")), key, str(value)
 
 
 def is_complete(evaluation: Evaluation, pair: PairedEvaluation) -> bool:

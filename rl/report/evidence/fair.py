@@ -1,0 +1,133 @@
+"""The fair test: each model at the prompt and temperature that a search chose for it."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from rl.core import TAGS
+from rl.report import wording
+from rl.report.evidence import groups, passk
+from rl.report.paired import PairedEvaluation, pair_up
+from rl.report.report import AT_BEST, Section, Table
+from rl.report.wording import plural, quoted
+from rl.results.types import Evaluation, Side
+from rl.runs.files import Json
+
+SETTINGS = ("prompt", "template", "stop", "temperature")
+SEARCH = ("split", "method", "problems", "k", "prompts", "temperatures", "trials")
+
+
+def at_best(pair: PairedEvaluation, k: int | None) -> PairedEvaluation | None:
+    """None unless every model was searched: the best of one is no match for the other as it is."""
+    best = {role: each.finished_best for role, each in pair.evaluations.items()}
+    if not best["base"] or not all(best.values()):
+        return None
+    results = replace(
+        pair.results, base=best["base"], trained=best.get("trained"), controls=(), checkpoints={}
+    )
+    return pair_up(results, best["base"], pair.margin, k)
+
+
+def search_warnings(pair: PairedEvaluation) -> Iterator[str]:
+    searches = [each.search for each in pair.evaluations.values()]
+    lacking = [role for role, each in pair.evaluations.items() if not each.finished_best]
+    if any(searches) and lacking:
+        yield (
+            f"There is no fair verdict, as the {' and the '.join(lacking)} model has no finished "
+            "prompt search. Run the command again with eval.fair=true."
+        )
+    elif any(searches[0].get(key) != searches[-1].get(key) for key in ("prompts", "temperatures")):
+        yield (
+            "The two searches tried different numbers of prompts, or different temperatures, "
+            "which favours the wider one. Search both models with one recipe."
+        )
+
+
+def prompts_tried(evaluations: Mapping[Side, Evaluation]) -> int:
+    return min(int(each.search["prompts"]) for each in evaluations.values())
+
+
+def settings_of(choice: Json) -> Json:
+    return {key: choice.get(key) for key in SETTINGS}
+
+
+def choices(pair: PairedEvaluation, best: PairedEvaluation) -> Json:
+    """What the search adds to `fair` in report.json."""
+    found: Json = {"chosen": {}, "best_at_1": {}, "search": {}}
+    for role, each in pair.evaluations.items():
+        found["chosen"][role] = settings_of(each.search["best"])
+        rate = {"pass_at_1": pass_at_1(each.best_at_1, best)}
+        found["best_at_1"][role] = settings_of(each.search["best_at_1"]) | rate
+        found["search"][role] = {key: each.search.get(key) for key in SEARCH}
+    return found
+
+
+def pass_at_1(evaluation: Evaluation | None, best: PairedEvaluation) -> float | None:
+    """On the problems of the fair verdict, so that it can be set beside those curves."""
+    if not evaluation or not evaluation.tallies.keys() >= set(best.ids):
+        return None
+    counts = evaluation.counts(best.ids)
+    return float((counts.correct / counts.samples).mean())
+
+
+def sections(pair: PairedEvaluation, best: PairedEvaluation) -> list[Section]:
+    """The evidence for the fair verdict. Their data belongs under `fair`."""
+    data = choices(pair, best)
+    note = (
+        "Settings are chosen on the validation split, and these figures are from the test split. "
+        "A search shows that a model can do something, and never that it cannot."
+    )
+    header = ["model", "chosen for", "prompt", "temperature", "pass@1", f"pass@{best.k}"]
+    table = Table("", header, list(chosen_rows(pair, best, data)), note)
+    # Charts are left to the recipe's prompt: their names are taken, and each is slow to draw.
+    topics = (passk.curves(best), *(groups.by_tag(tag, best) for tag in TAGS))
+    return [
+        Section("The settings chosen", tables=[table], data=data, headline=True, under=""),
+        *(replace(each, charts=(), under=AT_BEST) for each in topics),
+    ]
+
+
+def chosen_rows(pair: PairedEvaluation, best: PairedEvaluation, data: Json) -> Iterator[list[str]]:
+    for role, curve in best.overall.curves.items():
+        first = data["best_at_1"][role]
+        goals = (
+            (f"pass@{best.k}", data["chosen"][role], curve[0], curve[-1]),
+            ("pass@1", first, first["pass_at_1"], None),
+        )
+        for goal, choice, *rates in goals:
+            cells = ["" if rate is None else f"{rate:.3f}" for rate in rates]
+            yield [pair.name(role), goal, choice["prompt"], f"{choice['temperature']:g}", *cells]
+
+
+def tried(pair: PairedEvaluation) -> Section | None:
+    searches = {role: each.search for role, each in pair.evaluations.items() if each.search}
+    if not searches:
+        return None
+    paragraphs = [
+        f"For the {'base' if role == 'base' else 'trained model'}, the search chose "
+        f"{quoted(search['best']['prompt'])}: {wording.template(search['best'])}."
+        for role, search in searches.items()
+    ]
+    tables = [trials_table(pair.name(role), search) for role, search in searches.items()]
+    return Section("What was tried", paragraphs, tables, under="")
+
+
+def trials_table(name: str, search: Json) -> Table:
+    rows = [
+        [
+            str(trial["prompt"]),
+            f"{trial['temperature']:g}",
+            f"{trial['problems']:,}",
+            f"{trial['pass_at_1']:.3f}",
+            f"{trial['pass_at_k']:.3f}",
+        ]
+        for trial in search["trials"]
+    ]
+    how = "the probabilities of right answers" if search["method"] == "exact" else "samples"
+    temperatures = ", ".join(f"{each:g}" for each in search["temperatures"])
+    note = (
+        f"{plural(search['prompts'], 'prompt')} at temperature {temperatures}, scored by {how} on "
+        f"the {search['split']} split. Each is shown in the last round that it reached, so rows "
+        "with fewer problems are rougher."
+    )
+    header = ["prompt", "temperature", "problems", "pass@1", f"pass@{search['k']}"]
+    return Table(wording.capital(name), header, rows, note)
