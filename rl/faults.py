@@ -4,9 +4,11 @@ import errno
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from types import FrameType
 
 from rl.console import say
+from rl.core import UserError
 
 RESUME = "What was finished is kept, and the same command resumes."
 NAME_A_MODEL = "Set model to a folder or a hub's OWNER/NAME, and check the network and HF_TOKEN."
@@ -58,6 +60,12 @@ def signals_deferred(launched: bool = False) -> Iterator[list[int]]:
     finally:
         for number in ours:
             signal.signal(number, _stop_now)
+
+
+def model_error(doing: str, model: str, error: Exception, folder_needs: str = "") -> UserError:
+    in_folder = folder_needs and Path(model).is_dir()
+    fix = f"The folder needs {folder_needs}." if in_folder else NAME_A_MODEL
+    return UserError(f"Cannot {doing} {model}: {str(error).strip().splitlines()[0]}\n{fix}")
 
 
 def explain_fault(error: Exception) -> str | None:

@@ -13,11 +13,10 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from rl.backends.local import LocalSampler, uses_bf16
 from rl.console import warn
-from rl.core import UserError
 from rl.engine.kernels import linear_kernel, pack_weights
 from rl.engine.memory import release_memory, tune_cpu_memory
 from rl.engine.support import try_tree
-from rl.faults import NAME_A_MODEL
+from rl.faults import model_error
 from rl.latent.grid import Grid
 from rl.latent.network import LatentModel
 from rl.latent.sampler import LatentSampler
@@ -78,24 +77,17 @@ def quiet_transformers() -> Iterator[None]:
             settings.enable_progress_bar()
 
 
-def local_device() -> torch.device:
-    if torch.cuda.is_available():
-        return torch.device("cuda", LOCAL_RANK)
-    return torch.device("cpu")
-
-
 @quiet_transformers()
 def load_model(name: str, *, tree: bool, fp32: bool = False, unmerged: bool = False) -> Loaded:
     """bf16, on a GPU, would round small updates away. So `fp32` keeps full weights for training,
     and `unmerged` takes a LoRA run as its base and its adapter, as they were trained."""
     release_memory()
-    device = local_device()
+    device = torch.device("cuda", LOCAL_RANK) if torch.cuda.is_available() else torch.device("cpu")
     if tree and device.type == "cpu":
         tune_cpu_memory()
     if os.path.isfile(grid_record(Path(name))):  # noqa: PTH113 (never raises)
-        return Loaded(
-            LatentModel.from_pretrained(name).to(device), Grid.from_pretrained(name), False
-        )
+        latent = LatentModel.from_pretrained(name).to(device)
+        return Loaded(latent, Grid.from_pretrained(name), on_tree=False)
     dtype = torch.bfloat16 if uses_bf16(device) and not fp32 else torch.float32
     adapter = adapter_of(Path(name))
     apart = unmerged and dtype == torch.bfloat16 and adapter.is_dir()
@@ -103,15 +95,9 @@ def load_model(name: str, *, tree: bool, fp32: bool = False, unmerged: bool = Fa
         model = AutoModelForCausalLM.from_pretrained(str(adapter) if apart else name, dtype=dtype)
         tokenizer = AutoTokenizer.from_pretrained(name)
     except (OSError, ValueError) as error:
-        cause = str(error).strip().splitlines()[0]
-        fix = (
-            "The folder needs a causal language model and its tokenizer, from save_pretrained."
-            if Path(name).is_dir()
-            else NAME_A_MODEL
-        )
-        raise UserError(f"Cannot load the model {name}: {cause}\n{fix}") from None
+        needs = "a causal language model and its tokenizer, from save_pretrained"
+        raise model_error("load the model", name, error, needs) from None
     model.to(device)
-    obstacle = try_tree(model) if tree else None
-    if obstacle:
+    if obstacle := tree and try_tree(model):
         warn(f"The token tree cannot serve {name}: {obstacle}. Taking the slower stock path.")
     return Loaded(model, tokenizer, on_tree=tree and not obstacle)

@@ -11,18 +11,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from rl.backends.text import Codec, end_tokens
-from rl.core import (
-    Chat,
-    Completion,
-    Decoding,
-    Sampler,
-    SampleRequest,
-    ScoreRequest,
-    Span,
-    Tokens,
-    tokens_of,
-)
+from rl.backends.text import TokenSampler
+from rl.core import Completion, Decoding, SampleRequest, ScoreRequest, Tokens, tokens_of
 from rl.engine.kernels import packed_weights
 from rl.engine.memory import release_free_pages
 from rl.engine.sampling import Leaving, sample_tree
@@ -87,23 +77,16 @@ def batches_within(
         yield batch
 
 
-class LocalSampler(Sampler):
+class LocalSampler(TokenSampler):
     can_score = True
 
     def __init__(self, model: Any, tokenizer: Any, on_tree: bool, batch_tokens: int | None = None):
+        super().__init__(tokenizer, model.generation_config)
         self.model, self.on_tree = model, on_tree
-        self.codec = Codec(tokenizer, end_tokens(tokenizer, model.generation_config))
         self.batch_tokens = batch_tokens or default_batch_tokens(model)
-        self.has_chat_template = bool(tokenizer.chat_template)
         self.context_length = getattr(model.config, "max_position_embeddings", None)
         self.parameters = count_parameters(model)
         self.computed = 0  # tokens that sampling has put through the model
-
-    def prompt(self, content: str | Chat) -> Span:
-        return self.codec.prompt(content)
-
-    def forced(self, text: str) -> Span:
-        return self.codec.forced(text)
 
     def sample(self, requests: Sequence[SampleRequest]) -> list[Completion]:
         alike: dict[Decoding, list[int]] = defaultdict(list)
@@ -128,9 +111,8 @@ class LocalSampler(Sampler):
         sample = sample_tree if self.on_tree else sample_stock
         has_ended = partial(self.codec.has_ended, stops=decoding.endings)
         room = [decoding.max_tokens] * len(requests)
-        for number, batch in enumerate(
-            batches_within(contexts, room, self.batch_tokens, self.on_tree)
-        ):
+        batches = batches_within(contexts, room, self.batch_tokens, self.on_tree)
+        for number, batch in enumerate(batches):
             if number:
                 release_free_pages()
             leaving = self._leaving([requests[i] for i in batch])

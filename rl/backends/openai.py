@@ -111,11 +111,8 @@ class ServerSampler(Sampler):
         # ended. A closing tag or a pause could not be put back, so it is looked for here instead.
         if stops := [stop for stop in decoding.stop if not is_closing_tag(stop)]:
             body["stop"] = stops[:MAX_STOPS]
-        return {
-            name: value
-            for name, value in body.items()
-            if not (name in self._left_out and _is_optional(name, value))
-        }
+        refused = {name for name in self._left_out & body.keys() if _is_optional(name, body[name])}
+        return {name: value for name, value in body.items() if name not in refused}
 
     def _seed(self, stream: int) -> int:
         """Cut to 31 bits, two streams can meet. The second then moves on."""

@@ -66,12 +66,8 @@ def redact(text: str, key: str) -> str:
         return text
     size = min(len(key), SECRET_LENGTH)
     pieces = {key[at : at + size] for at in range(len(key) - size + 1)}
-    hidden = {
-        at + offset
-        for at in range(len(text))
-        if text[at : at + size] in pieces
-        for offset in range(size)
-    }
+    starts = (at for at in range(len(text)) if text[at : at + size] in pieces)
+    hidden = {at + offset for at in starts for offset in range(size)}
     return "".join(
         character if at not in hidden else "[key]" * (at - 1 not in hidden)
         for at, character in enumerate(text)
@@ -159,9 +155,8 @@ class Connection:
         except TimeoutError:
             raise TransientError(f"gave no whole reply in {self.server.timeout:g} s") from None
         except httpx.HTTPError as error:
-            raise TransientError(
-                f"could not be reached ({type(error).__name__}: {error})"
-            ) from None
+            cause = f"{type(error).__name__}: {error}"
+            raise TransientError(f"could not be reached ({cause})") from None
         if reply.status_code in RETRIED_STATUSES or reply.is_server_error:
             self._hold_back(url, retry_after(reply.headers.get("Retry-After", "")))
             raise TransientError(f"answered {reply.status_code} ({reply.text})")

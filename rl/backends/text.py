@@ -7,7 +7,7 @@ import numpy as np
 from jinja2 import TemplateError
 
 from rl.backends.stops import complete
-from rl.core import Chat, Completion, Decoding, Span, Tokens, UserError
+from rl.core import Chat, Completion, Decoding, Sampler, Span, Tokens, UserError
 from rl.streams import without_start_of
 
 
@@ -70,3 +70,17 @@ class Codec:
         """An unfinished sample's text, short of half a character or the start of a stop."""
         text = self.completion(tokens, (), decoding).span.text.rstrip("\ufffd")
         return without_start_of(text, decoding.stop)
+
+
+class TokenSampler(Sampler):
+    """A sampler that makes its spans with the model's tokenizer."""
+
+    def __init__(self, tokenizer: Any, generation_config: Any):
+        self.codec = Codec(tokenizer, end_tokens(tokenizer, generation_config))
+        self.has_chat_template = bool(tokenizer.chat_template)
+
+    def prompt(self, content: str | Chat) -> Span:
+        return self.codec.prompt(content)
+
+    def forced(self, text: str) -> Span:
+        return self.codec.forced(text)

@@ -14,32 +14,16 @@ from contextlib import closing, contextmanager, suppress
 from multiprocessing import Pipe
 from typing import Any
 
-from rl.backends.text import Codec, end_tokens
+from rl.backends.text import Codec, TokenSampler
 from rl.config.backends import Vllm
 from rl.console import say
-from rl.core import (
-    BackendLost,
-    Chat,
-    Completion,
-    Sampler,
-    SampleRequest,
-    Span,
-    UserError,
-    tokens_of,
-)
-from rl.faults import NAME_A_MODEL, RESUME
+from rl.core import BackendLost, Completion, SampleRequest, tokens_of
+from rl.faults import RESUME, model_error
 from rl.ranks import LOCAL_RANK, WORLD
 
 MEMORY_ALONE = 0.8  # leaves room for what training's CUDA context and NCCL still hold
 # With these, vLLM would take itself for one of our ranks, and wait for the others.
-OF_THE_LAUNCHER = (
-    "RANK",
-    "LOCAL_RANK",
-    "WORLD_SIZE",
-    "LOCAL_WORLD_SIZE",
-    "MASTER_",
-    "TORCHELASTIC",
-)
+LAUNCHER_KEYS = ("RANK", "LOCAL_RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", "MASTER_", "TORCHELASTIC")
 
 
 def stop_options(codec: Codec, stops: Sequence[str]) -> dict[str, Any]:
@@ -53,7 +37,7 @@ def stop_options(codec: Codec, stops: Sequence[str]) -> dict[str, Any]:
 
 
 def worker_environment() -> dict[str, str]:
-    kept = {name: v for name, v in os.environ.items() if not name.startswith(OF_THE_LAUNCHER)}
+    kept = {name: v for name, v in os.environ.items() if not name.startswith(LAUNCHER_KEYS)}
     kept.pop("VLLM_ENABLE_V1_MULTIPROCESSING", None)  # a colocated vLLM leaves this behind
     if WORLD > 1:
         visible = kept.get("CUDA_VISIBLE_DEVICES")
@@ -107,18 +91,21 @@ class Worker:
         self.pipe.close()
 
 
-class VllmSampler(Sampler):
+class VllmSampler(TokenSampler):
     schedules_itself = True
+    worker: Worker  # `open_vllm` starts it, once the tokenizer has loaded
 
-    def __init__(self, worker: Worker, codec: Codec, context_length: int):
-        self.worker, self.codec, self.context_length = worker, codec, context_length
-        self.has_chat_template = bool(codec.tokenizer.chat_template)
+    def __init__(self, model: str):
+        from transformers import AutoTokenizer, GenerationConfig
 
-    def prompt(self, content: str | Chat) -> Span:
-        return self.codec.prompt(content)
-
-    def forced(self, text: str) -> Span:
-        return self.codec.forced(text)
+        try:
+            tokenizer = AutoTokenizer.from_pretrained(model)
+        except (OSError, ValueError) as error:
+            raise model_error("load the tokenizer of", model, error) from None
+        config = None
+        with suppress(OSError):
+            config = GenerationConfig.from_pretrained(model)
+        super().__init__(tokenizer, config)
 
     def sample(self, requests: Sequence[SampleRequest]) -> list[Completion]:
         prompts = [tokens_of(request.context) for request in requests]
@@ -139,22 +126,6 @@ class VllmSampler(Sampler):
         }
 
 
-def _load_codec(model: str) -> Codec:
-    from transformers import AutoTokenizer, GenerationConfig
-
-    try:
-        tokenizer = AutoTokenizer.from_pretrained(model)
-    except (OSError, ValueError) as error:
-        raise UserError(
-            f"Cannot load the tokenizer of {model}: {str(error).strip().splitlines()[0]}\n"
-            f"{NAME_A_MODEL}"
-        ) from None
-    config = None
-    with suppress(OSError):
-        config = GenerationConfig.from_pretrained(model)
-    return Codec(tokenizer, end_tokens(tokenizer, config))
-
-
 def _free_gpu() -> None:
     """torch keeps what an earlier stage has let go, where another process cannot have it."""
     gc.collect()
@@ -164,7 +135,7 @@ def _free_gpu() -> None:
 
 @contextmanager
 def open_vllm(model: str, settings: Vllm) -> Iterator[VllmSampler]:
-    codec = _load_codec(model)
+    sampler = VllmSampler(model)
     _free_gpu()
     options = {
         "model": model,
@@ -175,4 +146,5 @@ def open_vllm(model: str, settings: Vllm) -> Iterator[VllmSampler]:
     }
     say(f"Starting vLLM with {model}")
     with closing(Worker(model, settings.timeout)) as worker:
-        yield VllmSampler(worker, codec, worker.ask(options, "start"))
+        sampler.worker, sampler.context_length = worker, worker.ask(options, "start")
+        yield sampler

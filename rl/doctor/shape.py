@@ -1,7 +1,6 @@
 """A model's sizes, from its config alone."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 import torch
 import transformers
@@ -9,8 +8,7 @@ from transformers import AutoConfig, AutoModelForCausalLM
 from transformers.pytorch_utils import Conv1D
 
 from rl.config.recipe import NEW, Recipe
-from rl.core import UserError
-from rl.faults import NAME_A_MODEL
+from rl.faults import model_error
 from rl.sft.new_model import new_config
 
 
@@ -29,21 +27,15 @@ class Shape:
 def shape_of(recipe: Recipe) -> Shape:
     transformers.logging.set_verbosity_error()
     try:
-        whole = (
-            new_config(recipe.new)
-            if recipe.model == NEW
-            else AutoConfig.from_pretrained(recipe.model, trust_remote_code=False)
-        )
+        if recipe.model == NEW:
+            whole = new_config(recipe.new)
+        else:
+            whole = AutoConfig.from_pretrained(recipe.model, trust_remote_code=False)
         with torch.device("meta"):
             model = AutoModelForCausalLM.from_config(whole, trust_remote_code=False)
     except (OSError, ValueError) as error:
-        fix = (
-            "The folder needs the config.json of a causal language model."
-            if Path(recipe.model).is_dir()
-            else NAME_A_MODEL
-        )
-        cause = str(error).strip().splitlines()[0]
-        raise UserError(f"Cannot read the config of {recipe.model}: {cause}\n{fix}") from None
+        needs = "the config.json of a causal language model"
+        raise model_error("read the config of", recipe.model, error, needs) from None
     parameters = sum(weight.numel() for weight in model.parameters())
     adapted = [m for m in model.base_model.modules() if isinstance(m, torch.nn.Linear | Conv1D)]
     rank, config = recipe.train.lora, whole.get_text_config()

@@ -10,19 +10,11 @@ from types import FrameType
 from typing import Any
 
 from rl.backends.loading import Loaded
-from rl.backends.text import Codec, end_tokens
+from rl.backends.text import TokenSampler
 from rl.backends.vllm import stop_options
 from rl.config.recipe import Recipe
 from rl.console import say, stderr
-from rl.core import (
-    Chat,
-    Completion,
-    Sampler,
-    SampleRequest,
-    Span,
-    UserError,
-    tokens_of,
-)
+from rl.core import Completion, SampleRequest, UserError, tokens_of
 from rl.faults import RESUME
 
 MEMORY_BESIDE_TRAINER = 0.3
@@ -74,14 +66,13 @@ def _waiting(recipe: Recipe, doing: str) -> Iterator[None]:
     except Exception as error:
         # TRL's client raises a bare Exception for a reply that is not 200.
         of_client = remote and (isinstance(error, OSError) or type(error) is Exception)
-        if not (
-            of_client or any(sign in str(error) for sign in ("vLLM", "memory utilization", "KV"))
-        ):
+        of_vllm = any(sign in str(error) for sign in ("vLLM", "memory utilization", "KV"))
+        if not (of_client or of_vllm):
             raise
         raise UserError(f"{peer} could not {doing}: {str(error)[:500]}\n{fix} {RESUME}") from None
 
 
-class VllmRollouts(Sampler):
+class VllmRollouts(TokenSampler):
     """A sampler over the trainer's `vllm_generation`. Every rank must call it equally often.
 
     TRL gives a whole batch one set of sampling settings, so there are no seeds: one seed would make
@@ -89,10 +80,8 @@ class VllmRollouts(Sampler):
     """
 
     def __init__(self, recipe: Recipe, loaded: Loaded):
-        model, tokenizer = loaded.model, loaded.tokenizer
-        self.recipe = recipe
-        self.codec = Codec(tokenizer, end_tokens(tokenizer, model.generation_config))
-        self.has_chat_template = bool(tokenizer.chat_template)
+        self.recipe, model = recipe, loaded.model
+        super().__init__(loaded.tokenizer, model.generation_config)
         limits = (recipe.vllm.max_length, getattr(model.config, "max_position_embeddings", None))
         self.context_length = min(filter(None, limits), default=None)
         self.computed = 0  # as if vLLM shared nothing: what its cache saves is not ours to claim
@@ -130,22 +119,13 @@ class VllmRollouts(Sampler):
 
         generation.sync_weights = sync_weights
 
-    def prompt(self, content: str | Chat) -> Span:
-        return self.codec.prompt(content)
-
-    def forced(self, text: str) -> Span:
-        return self.codec.forced(text)
-
     def sample(self, requests: Sequence[SampleRequest]) -> list[Completion]:
         prompts = [list(tokens_of(request.context)) for request in requests]
         with _waiting(self.recipe, "sample a batch"):
             _, drawn, logprobs, _, _ = self.generation.generate(prompts, None, 1)
         self.computed += sum(map(len, prompts)) + sum(len(tokens) - 1 for tokens in drawn)
+        rows = (tuple(math.nan if top[0] is None else top[0] for top in row) for row in logprobs)
         return [
-            self.codec.completion(
-                tuple(tokens),
-                tuple(math.nan if top[0] is None else top[0] for top in row),
-                request.decoding,
-            )
-            for request, tokens, row in zip(requests, drawn, logprobs, strict=True)
+            self.codec.completion(tuple(tokens), row, request.decoding)
+            for request, tokens, row in zip(requests, drawn, rows, strict=True)
         ]

@@ -1,6 +1,5 @@
 """The backend for a latent model: it recurses until it halts, and then writes all cells at once."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
@@ -26,6 +25,7 @@ from rl.latent.grid import Grid
 from rl.latent.network import LatentModel
 
 CELLS_IN_BATCH = 2**14
+Thought = tuple[Tensor, int]  # an answer's logits, and the steps taken
 
 
 class LatentSampler(Sampler):
@@ -54,11 +54,9 @@ class LatentSampler(Sampler):
         return count.get_total_flops()
 
     @torch.no_grad()
-    def _think(
-        self, questions: Sequence[Tokens], fixed: int | None
-    ) -> Iterator[tuple[Tokens, Tensor, int]]:
-        """Each with its answer's logits and the steps taken. Those that halt leave the batch."""
-        model, distinct = self.model, list(dict.fromkeys(questions))
+    def _think(self, asked: Sequence[Tokens], fixed: int | None) -> dict[Tokens, Thought]:
+        """Those that halt leave the batch."""
+        model, distinct, thought = self.model, list(dict.fromkeys(asked)), {}
         size, most = max(CELLS_IN_BATCH // model.config.cells, 1), fixed or model.config.steps
         for start in range(0, len(distinct), size):
             cells = torch.tensor(distinct[start : start + size], device=model.device)
@@ -67,18 +65,15 @@ class LatentSampler(Sampler):
                 step, steps = model.average(cells, state), steps + 1
                 ends = (step.halts & (not fixed)) | (steps == most)
                 for question, logits in zip(cells[ends].tolist(), step.logits[ends], strict=True):
-                    yield tuple(question), logits.cpu(), steps
+                    thought[tuple(question)] = logits.cpu(), steps
                 cells, state = cells[~ends], step.state[~ends]
+        return thought
 
     def sample(self, requests: Sequence[SampleRequest]) -> list[Completion]:
-        alike: dict[Decoding, list[int]] = defaultdict(list)
-        for index, request in enumerate(requests):
-            alike[request.decoding].append(index)
-        replies: dict[int, Completion] = {}
-        for decoding, indices in alike.items():
-            completions = self._sample_alike([requests[i] for i in indices], decoding)
-            replies |= zip(indices, completions, strict=True)
-        return [replies[index] for index in range(len(requests))]
+        decodings = dict.fromkeys(request.decoding for request in requests)
+        alike = {each: [r for r in requests if r.decoding == each] for each in decodings}
+        drawn = {each: self._sample_alike(group, each) for each, group in alike.items()}
+        return [next(drawn[request.decoding]) for request in requests]
 
     def _sample_alike(
         self, requests: Sequence[SampleRequest], decoding: Decoding
@@ -87,27 +82,20 @@ class LatentSampler(Sampler):
             yield from [Completion(Span("model", ""), "length")] * len(requests)
             return
         questions = [request.context[0].tokens for request in requests]
-        thought = {
-            q: (logits, steps) for q, logits, steps in self._think(questions, decoding.steps)
-        }
+        thought = self._think(questions, decoding.steps)
         logits = torch.stack([thought[question][0] for question in questions])
         seeds, rows = np.array([r.seed for r in requests], np.uint64), torch.arange(len(requests))
-        columns = [
-            draw(logits[:, cell].clone(), rows, torch.from_numpy(uniforms(seeds, cell)), decoding)[
-                0
-            ]
-            for cell in range(logits.size(1))
-        ]
+        points = (torch.from_numpy(uniforms(seeds, cell)) for cell in range(logits.size(1)))
+        columns = [draw(logits[:, at].clone(), rows, p, decoding)[0] for at, p in enumerate(points)]
         for question, cells in zip(questions, torch.stack(columns, 1).tolist(), strict=True):
             steps = thought[question][1]
             span = Span("model", f"<answer>{self.grid.read(cells)}</answer>", tuple(cells))
-            yield Completion(
-                span, "stop", notes={"steps": steps, "flops": steps * self.flops_in_step}
-            )
+            notes = {"steps": steps, "flops": steps * self.flops_in_step}
+            yield Completion(span, "stop", notes=notes)
 
     def score(self, requests: Sequence[ScoreRequest]) -> list[tuple[float, ...]]:
-        logits = {q: each for q, each, _ in self._think([r.context for r in requests], None)}
-        tables = [(logits[r.context] / r.temperature).log_softmax(1) for r in requests]
+        thought = self._think([r.context for r in requests], None)
+        tables = [(thought[r.context][0] / r.temperature).log_softmax(1) for r in requests]
         return [
             tuple(table[range(len(r.tokens)), list(r.tokens)].tolist())
             for table, r in zip(tables, requests, strict=True)
