@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, chain, islice
 from typing import Any
 
 from rl.config.recipe import Recipe
@@ -13,7 +13,7 @@ from rl.streams import split_steps
 from rl.tables import Row, read_rows
 from rl.tables.rows import as_text, unflattened
 from rl.tasks.layouts import Unusable, read_gold
-from rl.tasks.table import report
+from rl.tasks.table import read_usable
 
 Rated = tuple[str, list[str], list[bool]]  # the problem, its steps, and which of them hold
 # In the flat form 0 is false, and not PRM800K's neutral. An empty label leaves a step unrated.
@@ -83,16 +83,10 @@ def _rated(row: Row) -> Rated:
 
 
 def read_rated_steps(path: str) -> list[Rated]:
-    solutions, unusable = [], []
-    for number, row in enumerate(read_rows(path, expect=("question", "label", "prompt", "labels"))):
-        if not number and not row.find(["label.steps", "labels"]):
-            raise row.lacks("rated steps", "PRM800K has label.steps; its flat form has labels.")
-        try:
-            solutions.append(_rated(row))
-        except Unusable as why:
-            unusable.append(f"{row.place}: {why}")
-    report("rows that are no rated solution", unusable)
-    if not solutions:
+    rows = read_rows(path, expect=("question", "label", "prompt", "labels"))
+    if (first := list(islice(rows, 1))) and not first[0].find(["label.steps", "labels"]):
+        raise first[0].lacks("rated steps", "PRM800K has label.steps; its flat form has labels.")
+    if not (solutions := read_usable(chain(first, rows), _rated, "rated solution")):
         raise UserError(f"{path} has no rated solution. Give a file in PRM800K's layout.")
     return solutions
 
@@ -127,14 +121,9 @@ def _response(row: Row, end: str) -> Solution:
     return Solution(problem, tuple(split_steps(response, end)))
 
 
-def _responses(path: str, end: str) -> Iterator[Solution]:
-    unusable = []
-    for row in read_rows(path, expect=[name for names in COLUMNS.values() for name in names]):
-        try:
-            yield _response(row, end)
-        except Unusable as why:
-            unusable.append(f"{row.place}: {why}")
-    report("rows that are no solution", unusable)
+def _responses(path: str, end: str) -> list[Solution]:
+    rows = read_rows(path, expect=chain(*COLUMNS.values()))
+    return read_usable(rows, lambda row: _response(row, end), "solution")
 
 
 def training_solutions(recipe: Recipe) -> list[Solution]:
@@ -142,7 +131,7 @@ def training_solutions(recipe: Recipe) -> list[Solution]:
     settings, held_out = recipe.reward_model, held_out_identities(recipe)
     assert settings.data
     read = rated_solutions if settings.labels == "file" else _responses
-    given = list(read(settings.data, settings.separator))
+    given = read(settings.data, settings.separator)
     if settings.test:
         tested = rated_solutions(settings.test, settings.separator)
         held_out |= {recipe.task.identity(each.problem.text) for each in tested}

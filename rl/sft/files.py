@@ -10,7 +10,7 @@ from rl.core import Chat, Problem
 from rl.tables import Row, read_rows
 from rl.tables.rows import unflattened
 from rl.tasks.layouts import Unusable, content_of, messages_in
-from rl.tasks.table import report
+from rl.tasks.table import read_usable
 from rl.traces import Piece
 
 ASKS = ("problem", "question", "prompt", "instruction")
@@ -72,20 +72,16 @@ def _example(row: Row) -> SftExample:
     text = "\n\n".join(row.text(column) for column in (ask, "input") if row.text(column))
     response = _pieces(_as_written(row, reply), unflattened(row.get("inserted") or []))
     # A `prompt` is whole already. A problem or an instruction goes into the recipe's prompt.
-    return SftExample(
-        Problem("", text, ""), response, _as_written(row, ask) if ask == "prompt" else None
-    )
+    prompt = _as_written(row, ask) if ask == "prompt" else None
+    return SftExample(Problem("", text, ""), response, prompt)
 
 
 def read_examples(path: str) -> list[SftExample]:
-    examples, unusable = [], []
-    for row in read_rows(path, expect=COLUMNS, verbatim=(*ASKS, *REPLIES)):
-        try:
-            example = _example(row)
-            if not any(piece.text.strip() for piece in example.response):
-                raise Unusable("its response is empty")
-            examples.append(example)
-        except Unusable as why:
-            unusable.append(f"{row.place}: {why}")
-    report("rows that are no example", unusable)
-    return examples
+    def answered(row: Row) -> SftExample:
+        example = _example(row)
+        if not any(piece.text.strip() for piece in example.response):
+            raise Unusable("its response is empty")
+        return example
+
+    rows = read_rows(path, expect=COLUMNS, verbatim=(*ASKS, *REPLIES))
+    return read_usable(rows, answered, "example")

@@ -1,8 +1,9 @@
 """What tasks that read rows share: each row is checked, and each one left out is reported."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from typing import TypeVar
 
 from rl.console import say, warn
 from rl.core import Problem, UserError, stable_hash
@@ -10,6 +11,7 @@ from rl.tables import Row
 from rl.tasks.base import BaseTask
 from rl.tasks.layouts import Columns, Unusable, has_system_message, read_problem
 
+T = TypeVar("T")
 LISTED = 20
 
 
@@ -27,6 +29,18 @@ def report(what: str, lines: Sequence[str]) -> None:
     if lines:
         rest = [f"and {len(lines) - LISTED} more"] if len(lines) > LISTED else []
         warn("\n  ".join([f"Left out {len(lines)} {what}:", *lines[:LISTED], *rest]))
+
+
+def read_usable(rows: Iterable[Row], read: Callable[[Row], T], what: str) -> list[T]:
+    """Those that `read` finds `Unusable` are reported as no `what`."""
+    kept, unusable = [], []
+    for row in rows:
+        try:
+            kept.append(read(row))
+        except Unusable as why:
+            unusable.append(f"{row.place}: {why}")
+    report(f"rows that are no {what}", unusable)
+    return kept
 
 
 class RowTask(BaseTask):
