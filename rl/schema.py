@@ -15,6 +15,7 @@ def _as_list(value: Any) -> Any:
 
 
 OneOrMore = Annotated[tuple[T, ...], BeforeValidator(_as_list)]
+NonEmpty = Annotated[OneOrMore[T], Field(min_length=1)]
 Text = Annotated[str, Field(min_length=1)]
 
 
@@ -60,11 +61,8 @@ class Config(BaseModel):
         for key, value in given.items() if isinstance(given, dict) else ():
             if key not in cls.model_fields:
                 misplaced = [name for name in cls.dotted_keys() if name.endswith(f".{key}")]
-                advice = (
-                    f"Did you mean {' or '.join(misplaced)}?"
-                    if misplaced
-                    else suggest(str(key), cls.model_fields)
-                )
+                meant = misplaced and f"Did you mean {' or '.join(misplaced)}?"
+                advice = meant or suggest(str(key), cls.model_fields)
                 raise key_error(key, f"is not a recipe key. {advice}")
             if isinstance(value, bool) and not _admits_bool(cls.model_fields[key].annotation):
                 raise key_error(key, f"cannot be {str(value).lower()}. Quote it if it is text.")

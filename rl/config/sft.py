@@ -4,7 +4,6 @@ from typing import Annotated, Any, Self
 
 from pydantic import (
     AfterValidator,
-    Field,
     NonNegativeFloat,
     PositiveFloat,
     PositiveInt,
@@ -13,7 +12,7 @@ from pydantic import (
 )
 
 from rl.config.strategy import Strategy
-from rl.schema import Config, OneOrMore, Text, bare_text_as, key_error
+from rl.schema import Config, NonEmpty, Text, bare_text_as, key_error
 from rl.tasks.base import AnyTask
 from rl.traces import Traces
 
@@ -67,7 +66,7 @@ class SftSource(Config):
 
 
 class Sft(Config):
-    data: Annotated[OneOrMore[SftSource], Field(min_length=1)] = (SftSource(),)
+    data: NonEmpty[SftSource] = (SftSource(),)
     """The sources of examples, which are shuffled together. See [stages.md](stages.md#sft)."""
     epochs: PositiveFloat | None = None
     """Passes over the examples. If set, it takes the place of `train.steps`."""

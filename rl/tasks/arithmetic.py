@@ -5,12 +5,12 @@ import random
 import re
 from collections.abc import Iterator, Sequence
 from itertools import chain, product
-from typing import Annotated, Any, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import BeforeValidator, Field, PositiveInt
 
 from rl.core import Problem, Split, stable_hash
-from rl.schema import OneOrMore
+from rl.schema import NonEmpty
 from rl.tasks.base import Generated, round_robin
 
 EXAMPLES = {"3 + 4": 7, "25 - 18": 7, "12 * 3": 36}
@@ -18,13 +18,10 @@ OPERATION_NAMES = {"+": "addition", "-": "subtraction", "*": "multiplication", "
 CHAIN = re.compile(r"\d+(?: [-+*/] \d+)+")
 
 
-def _times_as_star(operation: Any) -> Any:
-    return "*" if operation == "x" else operation
-
-
-Operation = Annotated[Literal["+", "-", "*", "/"], BeforeValidator(_times_as_star)]
-Digits = Annotated[OneOrMore[Annotated[int, Field(ge=1, le=30)]], Field(min_length=1)]
-Operands = Annotated[OneOrMore[Annotated[int, Field(ge=2, le=20)]], Field(min_length=1)]
+Sign = Literal["+", "-", "*", "/"]
+Operation = Annotated[Sign, BeforeValidator(lambda sign: "*" if sign == "x" else sign)]
+Digits = NonEmpty[Annotated[int, Field(ge=1, le=30)]]
+Operands = NonEmpty[Annotated[int, Field(ge=2, le=20)]]
 
 
 def canonical(text: str) -> str:
@@ -59,7 +56,7 @@ def draw_chain(
 
 class Arithmetic(Generated):
     name: Literal["arithmetic"] = "arithmetic"
-    operations: Annotated[OneOrMore[Operation], Field(min_length=1)] = ("+",)
+    operations: NonEmpty[Operation] = ("+",)
     """Any of +, -, * (or x) and /."""
     digits: Digits = (2, 3)
     """Digits of each operand, one level for each. A dividend is as long as it needs to be."""
@@ -72,9 +69,7 @@ class Arithmetic(Generated):
     size: PositiveInt = 5000
     """Problems in each split. Small levels run out sooner."""
 
-    @property
-    def few_shot(self) -> str:
-        return "".join(f"{q} = {a}\n" for q, a in EXAMPLES.items()) + "{problem} ="
+    few_shot: ClassVar[str] = "".join(f"{q} = {a}\n" for q, a in EXAMPLES.items()) + "{problem} ="
 
     def identity(self, text: str) -> str:
         return canonical(text) if CHAIN.fullmatch(text) else super().identity(text)

@@ -12,7 +12,7 @@ from pydantic import Field, PositiveInt
 
 from rewards import Verdict
 from rl.core import Problem, Split, stable_hash
-from rl.schema import OneOrMore
+from rl.schema import NonEmpty
 from rl.tasks.base import Generated, round_robin
 
 OPERATIONS: dict[type, Callable[[Any, Any], Any]] = {
@@ -89,7 +89,7 @@ def _combine(rng: random.Random, numbers: Sequence[int]) -> tuple[Fraction, str]
 
 class Countdown(Generated):
     name: Literal["countdown"] = "countdown"
-    operands: Annotated[OneOrMore[Annotated[int, Field(ge=2, le=8)]], Field(min_length=1)] = (3, 4)
+    operands: NonEmpty[Annotated[int, Field(ge=2, le=8)]] = (3, 4)
     """Numbers in a puzzle, one level for each."""
     max_number: Annotated[int, Field(ge=2, le=10**6)] = 99
     """The largest of those numbers."""

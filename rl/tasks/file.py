@@ -2,18 +2,15 @@
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Annotated
-
-from pydantic import Field
 
 from rl.core import UserError
-from rl.schema import OneOrMore
+from rl.schema import NonEmpty
 from rl.tables import Row, read_rows
 from rl.tasks.table import RowTask
 
 
 class File(RowTask):
-    path: Annotated[OneOrMore[str], Field(min_length=1)]
+    path: NonEmpty[str]
     """A JSONL, JSON, CSV, TSV or Parquet file, or a list of them, with a problem in each row."""
 
     def tables(self) -> Iterator[tuple[str, Iterable[Row]]]:

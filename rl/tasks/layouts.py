@@ -3,12 +3,10 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Any
-
-from pydantic import Field
+from typing import Any
 
 from rl.core import Problem
-from rl.schema import Config, OneOrMore
+from rl.schema import Config, NonEmpty
 from rl.tables import Row, as_text, nested
 from rl.tasks.marks import boxes
 
@@ -25,9 +23,8 @@ USUAL = {
     "source": ("source", "data_source", "subject", "subfield", "type"),
 }
 PREAMBLES = ("body", "context", "instruction")  # what the question is about, as in SVAMP
-ANSWER_MARKUP = re.compile(
-    r"[\s$,#{}]|\\boxed"
-)  # an answer with these is still not a worked solution
+# An answer with these is still not a worked solution.
+ANSWER_MARKUP = re.compile(r"[\s$,#{}]|\\boxed")
 HASHED_IDS = "hash"
 WORDS_OF_WORKED_TEXT = 12
 # "\frac" and "\times" with one backslash are valid JSON, for a form feed and a tab.
@@ -41,7 +38,7 @@ class Unusable(Exception):
 
 
 class Columns(Config):
-    problem: Annotated[OneOrMore[str], Field(min_length=1)] | None = None
+    problem: NonEmpty[str] | None = None
     """The column of the problem, or several to join. `a.b` looks inside `a`."""
     answer: str | None = None
     """The column of the gold answer, or of a solution that ends in `####` or a box."""
@@ -70,15 +67,13 @@ class Columns(Config):
     def check(self, row: Row) -> None:
         """Refuses a table, by its first row, that lacks a column that is needed or was named."""
         for role in USUAL:
-            if getattr(self, role) is None:
-                if role in ("problem", "answer") and not row.find(USUAL[role]):
-                    raise row.lacks(
-                        f"{role} column", f"Call one {role}, or name it in task.columns.{role}."
-                    )
-                continue
-            for name in self.choices(role):
-                if not row.find([name]) and (role, name) != ("id", HASHED_IDS):
-                    raise row.lacks(f"column {name}", f"Check task.columns.{role}.")
+            if getattr(self, role) is not None:
+                for name in self.choices(role):
+                    if not row.find([name]) and (role, name) != ("id", HASHED_IDS):
+                        raise row.lacks(f"column {name}", f"Check task.columns.{role}.")
+            elif role in ("problem", "answer") and not row.find(USUAL[role]):
+                fix = f"Call one {role}, or name it in task.columns.{role}."
+                raise row.lacks(f"{role} column", fix)
 
 
 def messages_in(row: Row, column: str) -> list[Mapping[str, Any]]:
@@ -134,12 +129,11 @@ def _final_answer(text: str, column: str) -> str:
 
 def read_gold(row: Row, column: str) -> str:
     value = nested(row.get(column))
-    if not isinstance(value, list | tuple):
-        return _final_answer(row.text(column), column)
-    if len(value) > 1:  # all of them, or any one?
-        raise Unusable(f"{column} is a list of {len(value)} answers")
-    only = Row({column: value[0] if value else None}, row.place)
-    return _final_answer(only.text(column), column)
+    if isinstance(value, list | tuple):
+        if len(value) > 1:  # all of them, or any one?
+            raise Unusable(f"{column} is a list of {len(value)} answers")
+        row = Row({column: value[0] if value else None}, row.place)
+    return _final_answer(row.text(column), column)
 
 
 def _tags(row: Row, columns: Columns) -> Iterable[tuple[str, str]]:

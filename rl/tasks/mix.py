@@ -5,21 +5,18 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import cycle, islice
-from typing import Annotated
-
-from pydantic import Field
 
 from rewards import Verdict
 from rl.console import say
 from rl.core import Problem, Split, UserError
-from rl.schema import OneOrMore
+from rl.schema import NonEmpty
 from rl.tasks.base import AnyTask, BaseTask
 
 MAX_CYCLE = 5_000_000
 
 
 class Mix(BaseTask):
-    mix: Annotated[OneOrMore[AnyTask], Field(min_length=1)]
+    mix: NonEmpty[AnyTask]
     """The tasks, each with its own keys and its `weight`."""
 
     @cached_property

@@ -13,12 +13,12 @@ from pydantic import Field, PositiveInt
 
 from rewards import Verdict
 from rl.core import Problem, Split, stable_hash
-from rl.schema import OneOrMore
+from rl.schema import NonEmpty
 from rl.streams import split_context, with_context
 from rl.tasks.base import Generated, round_robin
 
 QuestionType = Literal["count", "commonest", "pairs"]
-Lengths = Annotated[OneOrMore[Annotated[int, Field(ge=1, le=10**6)]], Field(min_length=1)]
+Lengths = NonEmpty[Annotated[int, Field(ge=1, le=10**6)]]
 WORDS = {
     "animal": ("tiger", "horse", "otter", "camel", "goat", "wolf", "frog", "whale"),
     "fruit": ("apple", "mango", "grape", "melon", "pear", "fig", "banana", "cherry"),
@@ -62,7 +62,7 @@ def _overlap(answer: str, gold: str) -> float:
 
 class Records(Generated):
     name: Literal["records"] = "records"
-    questions: Annotated[OneOrMore[QuestionType], Field(min_length=1)] = ("count",)
+    questions: NonEmpty[QuestionType] = ("count",)
     """Any of `count`, `commonest` and `pairs`."""
     records: Lengths = (8, 64, 512)
     """Records in an input, one level for each."""

@@ -7,11 +7,11 @@ from functools import cache
 from itertools import islice
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import BeforeValidator, Field, PositiveInt, model_validator
+from pydantic import BeforeValidator, PositiveInt, model_validator
 
 from rewards import Verdict
 from rl.core import Problem, Split, stable_hash
-from rl.schema import OneOrMore, key_error
+from rl.schema import NonEmpty, key_error
 from rl.tasks.base import Generated, round_robin, split_of
 
 Cells = list[int]  # row after row, with 0 for a blank
@@ -93,7 +93,7 @@ class Sudoku(Generated):
     name: Literal["sudoku"] = "sudoku"
     side: Annotated[Literal[4, 6, 9], BeforeValidator(_as_number)] = 6
     """Cells in a row. The boxes of side 6 are 2 high and 3 wide."""
-    blanks: Annotated[OneOrMore[PositiveInt], Field(min_length=1)] = (6, 12)
+    blanks: NonEmpty[PositiveInt] = (6, 12)
     """Empty cells, one level for each."""
     shuffles: PositiveInt = 1
     """Training problems to make of each puzzle, by its symmetries: far quicker than new ones."""

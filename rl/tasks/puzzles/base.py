@@ -12,12 +12,12 @@ from rewards import Verdict
 from rewards.thinking import after_thinking
 from rewards.verdict import Reason
 from rl.core import Problem, Split, stable_hash
-from rl.schema import OneOrMore
+from rl.schema import NonEmpty
 from rl.tasks.base import Generated, round_robin
 from rl.tasks.marks import stated
 
 Move = tuple[str, ...]
-PieceCounts = Annotated[OneOrMore[Annotated[int, Field(ge=1, le=14)]], Field(min_length=1)]
+PieceCounts = NonEmpty[Annotated[int, Field(ge=1, le=14)]]
 LETTERS: dict[Split, str] = {"train": "ABCDEFGHJKLMNP", "validation": "QRSTU", "test": "VWXYZ"}
 FILLERS = {"move", "moves", "from", "to", "and", "disk", "peg", "block", "stack", "position"}
 _NAME = re.compile(r"[A-Za-z]?\d*")
