@@ -1,6 +1,7 @@
 """Runs a transformers model on packed tree nodes, by way of a custom attention function."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -64,21 +65,14 @@ def attend_to_ancestors(trie: Trie, device: torch.device) -> Attend:
         queries = keys[len(ancestors) :, None]
         blocks.append((keys, (keys <= queries) & (queries < end[keys])))
 
-    def attend(
-        layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float | None
-    ) -> Tensor:
+    def attend(layer: int, q: Tensor, k: Tensor, v: Tensor, scale: float | None) -> Tensor:
         if device.type != "cpu":  # CUDA's kernel for masks takes no grouped heads
-            key, value = (x.repeat_interleave(query.size(1) // x.size(1), 1) for x in (key, value))
+            k, v = (x.repeat_interleave(q.size(1) // x.size(1), 1) for x in (k, v))
+        is_grouped = q.size(1) != k.size(1)
+        sdpa = partial(F.scaled_dot_product_attention, scale=scale, enable_gqa=is_grouped)
         outputs = [
-            F.scaled_dot_product_attention(
-                queries,
-                key.index_select(2, keys),
-                value.index_select(2, keys),
-                visible,
-                scale=scale,
-                enable_gqa=query.size(1) != key.size(1),
-            ).transpose(1, 2)
-            for queries, (keys, visible) in zip(query.split(size, 2), blocks, strict=True)
+            sdpa(queries, k.index_select(2, keys), v.index_select(2, keys), visible).transpose(1, 2)
+            for queries, (keys, visible) in zip(q.split(size, 2), blocks, strict=True)
         ]
         # Joined in the layout that the model wants next, which saves it a copy.
         return torch.cat(outputs, 1).transpose(1, 2)

@@ -89,9 +89,8 @@ class TreeCache:
             # The query heads that share a key head act as several queries of that one head.
             query = q[0].transpose(0, 1).reshape(rows, heads, -1, dim)
             branch, branch_mass = partial_attention(query, keys, values, None, scale)
-            gridded = (
-                query.flatten(0, 1).index_select(0, to_grid).view(len(self.nodes), heads, -1, dim)
-            )
+            gridded = query.flatten(0, 1).index_select(0, to_grid)
+            gridded = gridded.view(len(self.nodes), heads, -1, dim)
             keys, values = self.shared[layer]
             shared, shared_mass = (
                 x.reshape(len(to_grid), -1).index_select(0, to_rows).view(*query.shape[:3], -1)

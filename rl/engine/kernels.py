@@ -93,11 +93,8 @@ def use_fast_kernels(model: nn.Module) -> None:
 
 def pack_weights(model: nn.Module) -> list[Any]:
     """Keep a copy of the weights in the layout that oneDNN reads fastest. They must not change."""
-    layers = [
-        layer
-        for layer in _linear_layers(model)
-        if _suits_onednn(layer.weight) and "packed" not in layer.__dict__
-    ]
+    suited = (layer for layer in _linear_layers(model) if _suits_onednn(layer.weight))
+    layers = [layer for layer in suited if "packed" not in layer.__dict__]
     for layer in layers:
         layer.packed = _pack(layer.weight)
     return layers

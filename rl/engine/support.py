@@ -24,9 +24,7 @@ def _obstacle_in_config(model: Any) -> str | None:
         return f"it has {', '.join(sorted(others))} layers"
     if not kinds and getattr(config, "sliding_window", None):
         return "it has a sliding window"
-    if getattr(config, "attn_logit_softcapping", None) or getattr(
-        config, "final_logit_softcapping", None
-    ):
+    if any(getattr(config, f"{where}_logit_softcapping", None) for where in ("attn", "final")):
         return "it caps its logits"
     # These rescale every position by the longest one in the batch, which a short probe cannot see.
     if (getattr(config, "rope_parameters", None) or {}).get("rope_type") in ("dynamic", "longrope"):

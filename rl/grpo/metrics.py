@@ -86,11 +86,8 @@ def why_no_reward(rows: Sequence[dict[str, float]], max_tokens: int) -> str:
             "They end and give answers, so the problems are too hard for this model. "
             "Mix in easier ones, raise train.samples, or start from a stronger model."
         )
-    effect = (
-        "only the other rewards train it"
-        if any(r["shaping"] for r in rows)
-        else "nothing is learned"
-    )
+    is_shaped = any(row["shaping"] for row in rows)
+    effect = "only the other rewards train it" if is_shaped else "nothing is learned"
     return f"No sample in the first {len(rows)} steps was right, so {effect}. {cause}"
 
 

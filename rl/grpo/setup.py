@@ -85,11 +85,8 @@ def reward(score: list[float], **_: Any) -> list[float]:
 
 
 def start_rollouts(recipe: Recipe, loaded: Loaded, problems: Sequence[Problem]) -> Rollouts:
-    sampler = (
-        loaded.sampler(recipe.sampling.batch_tokens)
-        if recipe.train.rollouts == "local"
-        else VllmRollouts(recipe, loaded)
-    )
+    is_local, batch_tokens = recipe.train.rollouts == "local", recipe.sampling.batch_tokens
+    sampler = loaded.sampler(batch_tokens) if is_local else VllmRollouts(recipe, loaded)
     decoding = Decoding(recipe.sampling.max_tokens, recipe.train.temperature)
     harness = training_harness(recipe, recipe.task, decoding, sampler)
     return Rollouts(recipe, harness, sampler, harness.that_fit(problems), reward_terms(recipe))
@@ -100,9 +97,8 @@ def build_trainer(loaded: Loaded, rollouts: Rollouts) -> Any:
     if not isinstance(sampler, VllmRollouts):
         return _build_trainer(loaded, rollouts)
     with sampler.starting():
-        trainer = _build_trainer(
-            loaded, rollouts, **sampler.trl_options(rollouts.harness.decoding.stop)
-        )
+        options = sampler.trl_options(rollouts.harness.decoding.stop)
+        trainer = _build_trainer(loaded, rollouts, **options)
     sampler.attach(trainer.vllm_generation)
     return trainer
 
@@ -111,9 +107,9 @@ def build_trainer(loaded: Loaded, rollouts: Rollouts) -> Any:
 def _build_trainer(loaded: Loaded, rollouts: Rollouts, **more: Any) -> Any:
     """`more` goes to TRL's config."""
     os.environ.setdefault("TRL_EXPERIMENTAL_SILENCE", "1")
-    recipe, model = rollouts.recipe, loaded.model
-    prompts, groups = recipe.train.prompts, groups_per_rank(recipe.train.prompts)
-    rows = groups * recipe.train.samples
+    recipe, train, model = rollouts.recipe, rollouts.recipe.train, loaded.model
+    groups = groups_per_rank(train.prompts)
+    rows = groups * train.samples
     batch_tokens = recipe.train.batch_tokens or DEFAULT_BATCH_TOKENS[model.device.type]
     options = {
         "model": model,
@@ -125,26 +121,23 @@ def _build_trainer(loaded: Loaded, rollouts: Rollouts, **more: Any) -> Any:
         "peft_config": lora_config(recipe.train),
     }
     if loaded.on_tree:
-        config = grpo_config(recipe, model, rows, micro_batch=rows, **more)
         trainer = TreeTrainer(
-            args=config,
+            args=grpo_config(recipe, model, rows, micro_batch=rows, **more),
             batch_tokens=batch_tokens,
-            updates=recipe.train.updates,
-            loss=LOSSES[recipe.train.method.loss],
-            rows_per_sample=groups * ranks.WORLD / prompts,
+            updates=train.updates,
+            loss=LOSSES[train.method.loss],
+            rows_per_sample=groups * ranks.WORLD / train.prompts,
             **options,
         )
     else:
         check_whole_groups(recipe.train)
         micro_batch = _stock_micro_batch(rollouts, rows, batch_tokens)
-        config = grpo_config(
-            recipe, model, rows, micro_batch, num_iterations=recipe.train.updates, **more
-        )
+        config = grpo_config(recipe, model, rows, micro_batch, num_iterations=train.updates, **more)
         trainer = GRPOTrainer(args=config, **options)
         for scorer in filter(None, (model, trainer.ref_model)):
             if hasattr(scorer.base_model, "wpe"):
                 scorer.register_forward_pre_hook(_count_positions_past_padding, with_kwargs=True)
-    if recipe.train.lora and recipe.train.kl and recipe.train.resets:
+    if train.lora and train.kl and train.resets:
         add_reference_adapter(trainer.model)
     trainer.remove_callback(PrinterCallback)
     return trainer

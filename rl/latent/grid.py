@@ -61,12 +61,8 @@ class Grid:
     def _cells(self, text: str, words: Sequence[str], widths: Sequence[int], fits: bool) -> Tokens:
         padded = [""] * (len(widths) - len(words)) + list(words)
         row = "".join(word.rjust(width, EMPTY) for word, width in zip(padded, widths, strict=False))
-        if (
-            not fits
-            or len(padded) > len(widths)
-            or len(row) > sum(widths)
-            or {*row} - {*self.alphabet}
-        ):
+        overflows = len(padded) > len(widths) or len(row) > sum(widths)
+        if not fits or overflows or {*row} - {*self.alphabet}:
             raise UserError(
                 f"{text.strip()[-80:]!r} does not fit this latent model, which reads words of up "
                 f"to {list(widths)} of the characters {self.alphabet.strip()!r}. "

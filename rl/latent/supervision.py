@@ -54,9 +54,8 @@ class Supervision:
             following = self.model(cells, step.state).halting
         is_last = [slot.steps + 2 >= self.model.config.steps for slot in self.slots]
         best = following[:, 0].where(torch.tensor(is_last).to(cells.device), following.amax(1))
-        return F.binary_cross_entropy_with_logits(
-            step.halting[:, 1], best.sigmoid(), reduction="sum"
-        )
+        worth = best.sigmoid()
+        return F.binary_cross_entropy_with_logits(step.halting[:, 1], worth, reduction="sum")
 
     def _move_on(self, step: Step) -> None:
         most = self.model.config.steps
@@ -64,9 +63,7 @@ class Supervision:
             # Now and then it may not halt early, and so learns what more steps would bring.
             draw, luck = divmod(stable_hash(self.seed, "explore", slot.place), EXPLORE_ONE_IN)
             least, steps = 1 if luck else 1 + draw % most, slot.steps + 1
-            is_done = steps >= most or (halts and steps >= least)
-            self.slots[at] = (
-                BatchSlot(slot.place + self.size)
-                if is_done
-                else BatchSlot(slot.place, steps, step.state[at])
-            )
+            if steps >= most or (halts and steps >= least):
+                self.slots[at] = BatchSlot(slot.place + self.size)
+            else:
+                self.slots[at] = BatchSlot(slot.place, steps, step.state[at])

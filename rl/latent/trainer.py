@@ -36,42 +36,29 @@ class SupervisionCallback(TrainerCallback):
 
     def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         own = [
-            (
-                slot.place,
-                slot.steps,
-                None if slot.state is None else slot.state.to("cpu", copy=True),
-            )
-            for slot in self.supervision.slots
+            (s.place, s.steps, None if s.state is None else s.state.to("cpu", copy=True))
+            for s in self.supervision.slots
         ]
         slots = {slot[0] % self.supervision.size: slot for each in gather(own) for slot in each}
-        on_first_rank(torch.save)(
-            slots, Path(args.output_dir, f"checkpoint-{state.global_step}", SLOTS)
-        )
+        path = Path(args.output_dir, f"checkpoint-{state.global_step}", SLOTS)
+        on_first_rank(torch.save)(slots, path)
 
 
 class LatentTrainer(Trainer):
     def __init__(self, loaded: Loaded, recipe: Recipe):
-        size, grid, prompt_format = (
-            recipe.train.prompts,
-            loaded.tokenizer,
-            choose_format(recipe, False),
-        )
+        size, grid, prompt = recipe.train.prompts, loaded.tokenizer, choose_format(recipe, False)
         if size < WORLD:
             raise UserError(f"train.prompts is {size}, fewer than the {WORLD} ranks. Raise it.")
         loaded.model.average.requires_grad_(False)  # loading thaws it, and ranks would wait on it
         known = {each.name for each in fields(TrainingArguments)} - {"activation_checkpointing"}
         keys = {k: v for k, v in common_arguments(recipe, loaded.model).items() if k in known}
-        config = TrainingArguments(
-            **keys, per_device_train_batch_size=1, remove_unused_columns=False
-        )
+        args = TrainingArguments(**keys, per_device_train_batch_size=1, remove_unused_columns=False)
         ticks = [{"tick": 0}] * 1024 * WORLD  # they only count the steps
         super().__init__(
-            loaded.model, use_one_gpu(config), train_dataset=ticks, processing_class=grid
+            loaded.model, use_one_gpu(args), train_dataset=ticks, processing_class=grid
         )
         self.problems, self.seed = recipe.task.problems("train"), recipe.seed
-        examples = [
-            (grid.question(prompt_format.render(p)), grid.answer(p.gold)) for p in self.problems
-        ]
+        examples = [(grid.question(prompt.render(p)), grid.answer(p.gold)) for p in self.problems]
         slots = [BatchSlot(place) for place in range(RANK, size, WORLD)]
         example_at = partial(item_at, examples, recipe.seed)
         self.supervision = Supervision(loaded.model, example_at, size, recipe.seed, slots)
@@ -81,9 +68,8 @@ class LatentTrainer(Trainer):
     def train(self, resume_from_checkpoint: str | None = None) -> Any:
         if resume_from_checkpoint:
             saved = torch.load(Path(resume_from_checkpoint, SLOTS), self.args.device)
-            self.supervision.slots = [
-                BatchSlot(*saved[at]) for at in range(RANK, len(saved), WORLD)
-            ]
+            own = range(RANK, len(saved), WORLD)
+            self.supervision.slots = [BatchSlot(*saved[at]) for at in own]
         return super().train(resume_from_checkpoint)
 
     def training_step(self, model: Any, inputs: Any, num_items_in_batch: Any = None) -> Tensor:

@@ -89,12 +89,12 @@ def _open(study: Study, changes: Changes) -> None:
     record: dict[str, Any] = {"format": FORMAT, "versions": versions(), "hardware": processor()}
     record |= stored_record(run.record)
     record |= {"recipe": recipe.model_dump(mode="json"), "problem_digests": problem_digests(recipe)}
-    if not study.members:
-        first = record.get("code_digests", {}) if Progress.of(run) else {}
-        record["code_digests"] = code_digests(recipe, first)
     if study.members:
         reported = [name for name, member in study.members.items() if member.compared]
         record |= {"members": reported, "members_are": study.members_are}
+    else:
+        first = record.get("code_digests", {}) if Progress.of(run) else {}
+        record["code_digests"] = code_digests(recipe, first)
     own = {"": study} | dict(study.members if study.members_are == "stages" else {})
     made = {name: each.recipe.makes for name, each in own.items() if not each.members}
     record["reward_models"] = [name for name, product in made.items() if product == "reward model"]

@@ -1,7 +1,7 @@
 """A recipe with arms, seeds or stages is a study: each member is a recipe, in a subfolder."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
@@ -71,12 +71,11 @@ def _linked(
     start = {"model": trained[-1] if trained else BASE}
     run = _changed(recipe, {**start, **changes, "stages": {}, "budgets": {}}, origin)
     left_out, needs = recipe.stages.keys() - _kept_stages(recipe), set()
+    scorers = ["strategy.reward_model"] if run.strategy.scorer else []
     links: dict[str, tuple[Product, ...]] = {
         "model": ("policy",),
         "eval.against": ("policy", "evaluation"),
-        **dict.fromkeys(
-            ["strategy.reward_model"] if run.strategy.scorer else [], ("reward model",)
-        ),
+        **dict.fromkeys(scorers, ("reward model",)),
         **dict.fromkeys(run.stage_kind.inputs, ("data",)),
     }
 
@@ -155,13 +154,11 @@ def plan(recipe: Recipe) -> Study:
     stages: dict[str, Study] = {}
     for name in _kept_stages(recipe):
         stages[name] = _stage(recipe, name, stages)
-    study = Study(
-        recipe, stages, "stages" if stages else None, points=tuple(_points(recipe, stages))
-    )
+    points = tuple(_points(recipe, stages))
     if stages:
-        return study
+        return Study(recipe, stages, "stages", points=points)
     if recipe.stages:  # all are left out
         recipe = recipe.model_copy(update={"kind": "eval"})
-    if recipe.makes == "evaluation" and not study.points:
+    if recipe.makes == "evaluation" and not points:
         raise UserError("kind is eval, which is for a stage. For one model, use `rlvr eval`.")
-    return replace(study, recipe=_validated(recipe))
+    return Study(_validated(recipe), points=points)

@@ -55,10 +55,8 @@ def _product_key(recipe: Recipe) -> int:
 
     named = ("model", "strategy.reward_model", *recipe.stage_kind.inputs)
     keys = flattened(recipe.with_paths(named, content).model_dump(mode="json"))
-    shaping = (
-        k for k in keys if is_read(k, recipe.stage_kind) and not is_within(k, AFTER_THE_WORK)
-    )
-    return stable_hash(sorted((key, keys[key]) for key in shaping))
+    read = (key for key in keys if is_read(key, recipe.stage_kind))
+    return stable_hash(sorted((k, keys[k]) for k in read if not is_within(k, AFTER_THE_WORK)))
 
 
 def _copy_work(source: RunFolder, target: RunFolder) -> None:

@@ -1,6 +1,6 @@
 """Each step's label: the outcome, the exact checker's, or Monte-Carlo rollouts (Math-Shepherd)."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean
 
@@ -83,32 +83,24 @@ def label_by_rollouts(recipe: Recipe) -> None:
                 show(count, f"{fmean(row['share'] for row in rows):.1%} right")
 
 
-def _labeller(recipe: Recipe) -> Callable[[Solution], Sequence[float]]:
-    settings = recipe.reward_model
-    shares = {row["key"]: row["share"] for row in read_rows(recipe.folder.labels)}
-
-    def outcome(solution: Solution) -> float:
-        return float(recipe.task.grade("".join(solution.steps), solution.problem).correct)
-
-    def by_rollouts(solution: Solution) -> list[float]:
-        found = [shares[prefix_key(solution.problem, p)] for p in solution.prefixes[:-1]]
-        return [
-            *(share if settings.soft else float(share > 0) for share in found),
-            outcome(solution),
-        ]
-
-    labellers: dict[str, Callable[[Solution], Sequence[float]]] = {
-        "outcome": lambda solution: [outcome(solution)] * (len(solution.steps) + 1),
-        "rollouts": by_rollouts,
-        "exact": exact_labels,
-        "file": lambda solution: solution.labels,
-    }
-    return labellers[settings.labels]
+def _labels(solution: Solution, recipe: Recipe, shares: Mapping[str, float]) -> Sequence[float]:
+    settings, problem = recipe.reward_model, solution.problem
+    if settings.labels == "file":
+        return solution.labels
+    if settings.labels == "exact":
+        return exact_labels(solution)
+    outcome = float(recipe.task.grade("".join(solution.steps), problem).correct)
+    if settings.labels == "outcome":
+        return [outcome] * (len(solution.steps) + 1)
+    found = [shares[prefix_key(problem, prefix)] for prefix in solution.prefixes[:-1]]
+    return [*(share if settings.soft else float(share > 0) for share in found), outcome]
 
 
 def labelled_solutions(recipe: Recipe) -> list[Solution]:
-    label, solutions = _labeller(recipe), training_solutions(recipe)
-    labelled = [replace(s, labels=tuple(labels)) for s in solutions if (labels := label(s))]
+    shares = {row["key"]: row["share"] for row in read_rows(recipe.folder.labels)}
+    solutions = training_solutions(recipe)
+    found = ((each, _labels(each, recipe, shares)) for each in solutions)
+    labelled = [replace(each, labels=tuple(labels)) for each, labels in found if labels]
     if not labelled:
         raise UserError(
             f"{recipe.reward_model.data} gives no solution to learn from. Exact labels need "

@@ -46,9 +46,7 @@ class LocalRewardModel:
 
     def score(self, requests: Sequence[RewardRequest]) -> list[StepScores]:
         distinct = list(dict.fromkeys(requests))
-        solutions = [
-            (each.problem, split_steps(each.response, self.separator)) for each in distinct
-        ]
+        solutions = [(r.problem, split_steps(r.response, self.separator)) for r in distinct]
         scored = dict(zip(distinct, self.score_steps(solutions), strict=True))
         return [scored[request] for request in requests]
 

@@ -1,6 +1,6 @@
 """The stage kind `reward-model`: label, train, and score held-out solutions."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from rl.config.kinds import Kind
@@ -50,15 +50,13 @@ def _make(recipe: Recipe, evaluator: Evaluator) -> None:
 def _sampled(folder: EvalFolder, end: str) -> list[tuple[Solution, bool]]:
     opened = read_record(folder.record)["opened_tag"]
     texts = {row["problem_id"]: row["problem"] for row in read_rows(folder.problems)}
-
-    def solutions() -> Iterator[tuple[Solution, bool]]:
-        for row in read_samples(folder.samples):
-            if row.sample < SAMPLES_OF_A_PROBLEM and row.text:
-                problem = Problem(row.problem_id, texts[row.problem_id], "")
-                solution = Solution(problem, tuple(split_steps(opened + row.text, end)))
-                yield replace(solution, labels=exact_labels(solution)), row.correct
-
-    return list(solutions())
+    solutions = []
+    for row in read_samples(folder.samples):
+        if row.sample < SAMPLES_OF_A_PROBLEM and row.text:
+            problem = Problem(row.problem_id, texts[row.problem_id], "")
+            solution = Solution(problem, tuple(split_steps(opened + row.text, end)))
+            solutions.append((replace(solution, labels=exact_labels(solution)), row.correct))
+    return solutions
 
 
 def _score_held_out(recipe: Recipe) -> None:

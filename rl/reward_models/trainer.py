@@ -24,6 +24,8 @@ from rl.sft.tokens import TokenizedExample
 from rl.sft.trainer import SupervisedTrainer
 from rl.training.loop import Training, supervised
 
+Scored = tuple[Tensor, Sequence[Tensor]]
+
 
 @dataclass(frozen=True)
 class TokenizedSolution(TokenizedExample):
@@ -67,14 +69,10 @@ class RewardTrainer(SupervisedTrainer):
         labels = torch.tensor([label for example in examples for label in example.labels]).to(odds)
         return F.binary_cross_entropy_with_logits(odds, labels, reduction="sum") * weight
 
-    def _on_tree(
-        self, model: Any, examples: Sequence[TokenizedSolution]
-    ) -> tuple[Tensor, Sequence[Tensor]]:
+    def _on_tree(self, model: Any, examples: Sequence[TokenizedSolution]) -> Scored:
         """The log-odds at each marked token, and any log-probabilities of each solution."""
         signs = verdict_tokens(self.processing_class)
-        marked = [
-            (tuple(each.tokens.tolist()), np.flatnonzero(each.loss_mask)) for each in examples
-        ]
+        marked = [(tuple(e.tokens.tolist()), np.flatnonzero(e.loss_mask)) for e in examples]
         asked = [(text[: end + 1], (s,)) for text, ends in marked for end in ends for s in signs]
         solutions = [(text[: ends[0] + 1], text[ends[0] + 1 :]) for text, ends in marked]
         solutions = solutions if self.recipe.reward_model.likelihood else []
@@ -82,9 +80,7 @@ class RewardTrainer(SupervisedTrainer):
         verdicts, *rest = logprobs.split([len(asked), *(len(steps) for _, steps in solutions)])
         return verdicts[::2] - verdicts[1::2], rest
 
-    def _padded(
-        self, model: Any, examples: Sequence[TokenizedSolution]
-    ) -> tuple[Tensor, Sequence[Tensor]]:
+    def _padded(self, model: Any, examples: Sequence[TokenizedSolution]) -> Scored:
         """Likewise, padded on the right, where no earlier token sees it."""
         good, bad = verdict_tokens(self.processing_class)
         width = max(len(example.tokens) for example in examples)

@@ -30,9 +30,8 @@ class TokenizedExample:
 def _prompt(example: SftExample, prompt_format: PromptFormat, codec: Codec) -> Span:
     own = example.prompt
     if own is None:
-        problem = replace(
-            example.problem, text=with_instructions(example.problem.text, example.strategy)
-        )
+        text = with_instructions(example.problem.text, example.strategy)
+        problem = replace(example.problem, text=text)
         return codec.prompt(prompt_format.with_hint(example.hint).render(problem))
     if isinstance(own, str) or codec.tokenizer.chat_template:
         return codec.prompt(own)
@@ -76,9 +75,8 @@ def _tokenize(example: SftExample, prompt_format: PromptFormat, codec: Codec) ->
     by_character = np.repeat([p.has_loss for p in pieces], [len(p.text) for p in pieces])
     loss_mask = [by_character[start:end].all() for start, end in encoded["offset_mapping"]]
     tokens = [*prompt.tokens, *encoded["input_ids"], codec.tokenizer.eos_token_id]
-    return TokenizedExample(
-        example.problem, np.array(tokens, np.int32), np.array([*loss_mask, True])
-    )
+    mask = np.array([*loss_mask, True])
+    return TokenizedExample(example.problem, np.array(tokens, np.int32), mask)
 
 
 def tokenize_examples(

@@ -15,22 +15,20 @@ DEFAULT_BATCH_TOKENS = {"cpu": 1024, "cuda": 8192}
 def common_arguments(recipe: Recipe, model: Any) -> dict[str, Any]:
     train, on_cpu = recipe.train, model.device.type == "cpu"
     schedule = "constant_with_warmup" if train.schedule == "constant" else train.schedule
+    router_logits = getattr(model.config, "output_router_logits", None)
+    has_router = hasattr(model.config, "output_router_logits")
     return {
         "output_dir": str(recipe.folder.staging),
         "seed": recipe.seed,
         "max_steps": train.most_steps,
-        "router_aux_loss_coef": None
-        if getattr(model.config, "output_router_logits", False)
-        else 0.0,
+        "router_aux_loss_coef": None if router_logits else 0.0,
         "optim": "adamw_torch_fused",
         "learning_rate": train.lr,
         "lr_scheduler_type": schedule,
         "warmup_steps": train.warmup_steps,
         "max_grad_norm": train.max_grad_norm,
         "deepspeed": start_deepspeed(train),
-        "ddp_find_unused_parameters": None
-        if hasattr(model.config, "output_router_logits")
-        else False,
+        "ddp_find_unused_parameters": None if has_router else False,
         "use_cpu": on_cpu,
         "bf16": uses_bf16(model.device),
         "activation_checkpointing": not on_cpu,
