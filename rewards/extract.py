@@ -55,9 +55,7 @@ def _read_tagged(blocks: list[str], first: bool) -> Extraction | None:
     if not extractions:
         return None
     chosen = extractions[0 if first else -1]
-    candidates = tuple(
-        candidate for extraction in extractions for candidate in extraction.candidates
-    )
+    candidates = tuple(candidate for each in extractions for candidate in each.candidates)
     return Extraction(chosen.answer, candidates, chosen.rejection)
 
 
@@ -91,18 +89,15 @@ def _read_marked(text: str, markers: list[Marker], first: bool) -> Extraction | 
             break
         rivals.append(marker.found.text)
         neighbour = marker
-    candidates = (
-        (*extraction.candidates, *rivals) if first else (*reversed(rivals), *extraction.candidates)
-    )
+    own = extraction.candidates
+    candidates = (*own, *rivals) if first else (*reversed(rivals), *own)
     return Extraction(extraction.answer, candidates, extraction.rejection)
 
 
 def _compete(text: str, earlier: Marker, later: Marker, first: bool) -> bool:
     """Whether two neighbouring answers are candidates at once, and so a hedge."""
     gap = text[earlier.found.end : later.found.start]
-    if hedging.corrects(gap) or hedging.is_negated(text, earlier.found):
-        return False
-    if hedging.is_negated(text, later.found):
+    if hedging.corrects(gap) or any(hedging.is_negated(text, m.found) for m in (earlier, later)):
         return False
     if first and ("?" in gap or re.search(r"\n.*\d", gap[:_MAX_PHRASE])):
         return False  # the next problem has begun

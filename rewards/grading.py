@@ -31,14 +31,11 @@ def grade(
     """
     bare = response.strip()
     if is_plain(gold) and (number := plain_answer(bare, first)):
-        return binary_verdict(
-            number, compare(number, gold, Rules(tolerance) if tolerance else _EXACT)
-        )
-    text = after_thinking(bare)
-    if text is None:
+        rules = Rules(tolerance) if tolerance else _EXACT
+        return binary_verdict(number, compare(number, gold, rules))
+    if (text := after_thinking(bare)) is None:
         return binary_verdict(None, "unclosed_thinking")
-    extraction = read_answer(text, first=first)
-    if extraction is None:
+    if (extraction := read_answer(text, first=first)) is None:
         return binary_verdict(None, "no_answer")
     pool.reset_clock()
     try:
@@ -57,9 +54,8 @@ def _grade_extraction(extraction: Extraction, gold: str, rules: Rules) -> Verdic
     if len(distinct) > 1:
         # Several answers are a hedge, unless the gold is a list of just these.
         listed = ", ".join(distinct)
-        return binary_verdict(
-            listed, "match" if compare(listed, gold, rules) == "match" else "hedged"
-        )
+        is_listed = compare(listed, gold, rules) == "match"
+        return binary_verdict(listed, "match" if is_listed else "hedged")
     return binary_verdict(extraction.answer, compare(extraction.answer, gold, rules))
 
 

@@ -76,9 +76,8 @@ def is_negated(text: str, found: Found) -> bool:
 
 def is_vague(text: str, found: Found) -> bool:
     """Whether the number is only a bound on the answer, or a part of it."""
-    return bool(
-        _VAGUE_BEFORE.search(_before(text, found)) or _VAGUE_AFTER.match(_after(text, found))
-    )
+    before, after = _before(text, found), _after(text, found)
+    return bool(_VAGUE_BEFORE.search(before) or _VAGUE_AFTER.match(after))
 
 
 def is_operand(text: str, found: Found) -> bool:
@@ -103,8 +102,7 @@ def alternatives(text: str, found: Found, boxed: bool) -> tuple[list[str], list[
             competes = _OR_BEFORE.fullmatch(gap) and (rival or not boxed)
             if competes or (not boxed and _JOINED.fullmatch(gap)):
                 earlier.append(completed(run, before).text)
-    link = _OR_AFTER.match(after) or (None if boxed else _JOINED.match(after))
-    if link:
+    if link := _OR_AFTER.match(after) or (None if boxed else _JOINED.match(after)):
         rest = after[link.end() :]
         later = [completed(run, rest).text for run in formulas(rest)[:1] if run.start < 4]
     return [v for v in earlier if "boxed" not in v], [v for v in later if "boxed" not in v]
@@ -121,9 +119,7 @@ def _rephrased(earlier: str, answer: str) -> bool:
 def retraction(text: str, found: Found) -> int | None:
     """Where the response takes `found` back, if it does so at once."""
     taken_back = _RETRACTION.search(_after(text, found))
-    if taken_back and taken_back.start() < 30:
-        return found.end + taken_back.end()
-    return None
+    return found.end + taken_back.end() if taken_back and taken_back.start() < 30 else None
 
 
 def corrects(gap: str) -> bool:

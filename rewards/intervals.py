@@ -78,10 +78,8 @@ def _solved(relation: Relation) -> list[Interval] | None:
         case [">" | r"\ge" as sign]:
             return [Interval(sides[0], _HIGH, "()" if sign == ">" else "[)", variable)]
         case [r"\ne"]:
-            return [
-                Interval(_LOW, sides[0], "()", variable),
-                Interval(sides[0], _HIGH, "()", variable),
-            ]
+            halves = (_LOW, sides[0]), (sides[0], _HIGH)
+            return [Interval(low, high, "()", variable) for low, high in halves]
         case ["="]:
             return [Interval(sides[0], sides[0], "[]", variable)]
     return None

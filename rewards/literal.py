@@ -47,9 +47,7 @@ def compare_text(answer: str, gold: str, rules: Rules) -> Reason | None:
         if _ANOTHER.search(given[3] or ""):
             return "hedged"
         return "match" if (given[1] or given[2]).upper() == wanted[0].strip("( )") else "mismatch"
-    if (words := phrase(gold)) and words == phrase(answer):
-        return "match"
-    return None
+    return "match" if (words := phrase(gold)) and words == phrase(answer) else None
 
 
 def phrase(text: str) -> str | None:

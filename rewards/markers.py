@@ -80,9 +80,8 @@ def _boxes(text: str, first: bool) -> list[Marker]:
             body, end = text[box.end() : close].strip(), close + 1
             if not body:
                 continue  # an echo of "put your answer in \boxed{}"
-        markers.append(
-            Marker(with_unit(Found(body, box.start(), end), text), box.start(), boxed=True)
-        )
+        found = with_unit(Found(body, box.start(), end), text)
+        markers.append(Marker(found, box.start(), boxed=True))
     return markers
 
 

@@ -38,9 +38,8 @@ def _loaded(
         if isinstance(overrides, Mapping):
             changes = as_recipe_keys(merging_sections(overrides), add)
         else:
-            changes = parse_overrides(
-                [overrides] if isinstance(overrides, str) else overrides or ()
-            )
+            words = [overrides] if isinstance(overrides, str) else overrides or ()
+            changes = parse_overrides(words)
         changes |= {"out": os.fspath(out)} if out else {}
         yield load_recipe(as_recipe_keys(recipe, add), changes, out_suffix), changes
 
@@ -145,9 +144,8 @@ def pass_at_k(n: Any, c: Any, k: Any) -> Any:
 
     n, c, k = np.broadcast_arrays(*(np.asarray(each, dtype=float) for each in (n, c, k)))
     is_whole = all((each == each.round()).all() for each in (n, c, k))
-    if not (
-        is_whole and np.isfinite(n).all() and ((c >= 0) & (c <= n) & (k >= 1) & (k <= n)).all()
-    ):
+    in_range = ((c >= 0) & (c <= n) & (k >= 1) & (k <= n)).all()
+    if not (is_whole and np.isfinite(n).all() and in_range):
         raise UserError("pass_at_k(n, c, k) needs whole numbers with 0 <= c <= n and 1 <= k <= n.")
     misses = np.ones(n.shape)
     for drawn in range(int(k.max(initial=0))):  # as a product, so that no binomial overflows

@@ -42,8 +42,9 @@ def _module_of(spec: str) -> ModuleType:
         raise UserError(f"Cannot read {spec!r}. Write module:function or file.py:function.")
     if where == IN_MEMORY:
         raise UserError(f"{name} was an object in a Python program. Run that program again.")
+    is_file = where.endswith(".py")
     try:
-        return _from_file(Path(where).expanduser().resolve()) if _is_file(where) else _named(where)
+        return _from_file(Path(where).expanduser().resolve()) if is_file else _named(where)
     except UserError:
         raise
     except Exception as error:
@@ -114,10 +115,6 @@ def describe(error: Exception) -> str:
     if isinstance(error, SyntaxError) or not frames:  # its text has the line
         return text
     return f"{text} ({frames[-1].filename}, line {frames[-1].lineno})"
-
-
-def _is_file(where: str) -> bool:
-    return where.endswith(".py")
 
 
 def _look_in(folder: Path) -> None:

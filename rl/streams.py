@@ -11,9 +11,7 @@ _ANSWER_TAGS = ("<answer>", "</answer>")
 
 def without_start_of(text: str, markers: Iterable[str]) -> str:
     """Short of any ending that may yet become one of `markers`."""
-    held = (
-        size for marker in markers for size in range(1, len(marker)) if text.endswith(marker[:size])
-    )
+    held = (size for m in markers for size in range(1, len(m)) if text.endswith(m[:size]))
     return text[: len(text) - max(held, default=0)]
 
 

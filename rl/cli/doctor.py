@@ -13,8 +13,7 @@ def doctor(
         typer.Argument(metavar="[RECIPE] [KEY=VALUE]...", help="The run to check for."),
     ] = None,
     ranks: Annotated[
-        int | None,
-        typer.Option(min=1, help="Processes on each node. [default: its GPUs]"),
+        int | None, typer.Option(min=1, help="Processes on each node. [default: its GPUs]")
     ] = None,
     nodes: Annotated[int, typer.Option(min=1, help="Nodes in all.")] = 1,
 ) -> None:

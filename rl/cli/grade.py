@@ -91,14 +91,9 @@ def grade_file(
         warn(f"{len(empty)} responses are empty, and so wrong. The first is at {empty[0]}.")
     reasons: Counter[str] = Counter()
     timed_out = []
+    rules: dict[str, Any] = {"tolerance": tolerance, "allow_expressions": allow_expressions}
     for pair in pairs:
-        verdict = rewards.grade(
-            pair.response,
-            pair.gold,
-            first=first,
-            tolerance=tolerance,
-            allow_expressions=allow_expressions,
-        )
+        verdict = rewards.grade(pair.response, pair.gold, first=first, **rules)
         reasons[verdict.reason] += 1
         if verdict.reason == "timeout":
             timed_out.append(pair.place)

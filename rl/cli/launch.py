@@ -60,12 +60,6 @@ def launch(
     if not dry_run:
         raise typer.Exit(submit(batch_script(cluster, words)) if slurm else start(cluster, words))
     variables = [f"{name}={value}" for name, value in RANK_ENVIRONMENT.items()]
-    torchrun = [
-        "env",
-        *variables,
-        sys.executable,
-        "-m",
-        "torch.distributed.run",
-        *torchrun_arguments(cluster, words),
-    ]
+    python = ["env", *variables, sys.executable]
+    torchrun = [*python, "-m", "torch.distributed.run", *torchrun_arguments(cluster, words)]
     print(batch_script(cluster, words).rstrip() if slurm else shlex.join(torchrun))

@@ -84,9 +84,8 @@ def _members(given: Any, group: str, typed: Mapping[str, Any], general: Iterable
 def with_command_line(keys: Mapping[str, Any], typed: Mapping[str, Any]) -> dict[str, Any]:
     """A typed key holds in every arm and stage. `arms.NAME.KEY` is one arm's, `arms.NAME=null`
     drops it, and likewise for stages and budgets."""
-    general = {
-        k: value for k, value in typed.items() if not k.startswith(("arms.", "stages.", "budgets."))
-    }
+    of_members = ("arms.", "stages.", "budgets.")
+    general = {key: value for key, value in typed.items() if not key.startswith(of_members)}
     result = overridden(keys, general)
     # A stage's own model is its link to another stage, so a typed one is only the first's.
     linked = general.keys() - {"model"}

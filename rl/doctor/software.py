@@ -89,6 +89,5 @@ def keys(recipe: Recipe | None) -> Iterator[Check]:
         if os.environ.get(name):
             yield Check("ok", "keys", f"{name} is set.")
         else:
-            yield Check(
-                "FAIL", "keys", f"{name} is not set.", "Export it, or unset openai.key_env."
-            )
+            fix = "Export it, or unset openai.key_env."
+            yield Check("FAIL", "keys", f"{name} is not set.", fix)

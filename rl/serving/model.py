@@ -39,12 +39,8 @@ def _as_trained(harness: Harness, recipe: Recipe) -> Harness:
     if "max_tokens" not in recipe.sampling.model_fields_set:
         decoding = replace(decoding, max_tokens=record.get("max_tokens", decoding.max_tokens))
     tag = harness.tag if "tag" in recipe.traces.model_fields_set else record.get("tag", harness.tag)
-    return replace(
-        harness,
-        prompt_format=prompt_format,
-        tag=tag,
-        decoding=replace(decoding, stop=prompt_format.stop),
-    )
+    decoding = replace(decoding, stop=prompt_format.stop)
+    return replace(harness, prompt_format=prompt_format, tag=tag, decoding=decoding)
 
 
 def _trained_strategy(recipe: Recipe) -> Strategy:

@@ -16,15 +16,7 @@ from rl.strategies.instructions import with_instructions
 from rl.streams import with_context
 
 # Thinking tokens, as shares of sampling.max_tokens.
-EFFORTS = {
-    "none": 0,
-    "minimal": 1 / 8,
-    "low": 1 / 4,
-    "medium": 1 / 2,
-    "high": 1,
-    "xhigh": 2,
-    "max": 4,
-}
+EFFORTS = {"none": 0, "minimal": 0.125, "low": 0.25, "medium": 0.5, "high": 1, "xhigh": 2, "max": 4}
 # Anything but these values would change the reply, and so cannot be passed over in silence.
 UNSUPPORTED: dict[str, tuple[Any, ...]] = {
     **dict.fromkeys(("tools", "functions", "logit_bias", "suffix", "audio"), ([], {}, "")),

@@ -46,9 +46,7 @@ class Scheduler:
     def submit(self, attempts: Sequence[QueuedAttempt]) -> bool:
         """Queues all of them, or none if there is no room. Says which."""
         with self._changed:
-            self._waiting = deque(
-                attempt for attempt in self._waiting if not attempt.is_cancelled()
-            )
+            self._waiting = deque(each for each in self._waiting if not each.is_cancelled())
             if len(self._running) + len(self._waiting) + len(attempts) > self.capacity:
                 return False
             self._waiting += attempts

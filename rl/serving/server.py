@@ -6,7 +6,7 @@ import socket
 from contextlib import closing
 from importlib.util import find_spec
 
-from rl.config.recipe import Recipe, Serve
+from rl.config.recipe import Recipe
 from rl.console import say, warn
 from rl.core import UserError
 from rl.serving.model import open_model
@@ -15,13 +15,11 @@ from rl.serving.scheduler import Scheduler
 SECONDS_TO_FINISH = 5
 
 
-def _key(settings: Serve) -> str | None:
-    if not settings.key_env:
+def _key(name: str | None) -> str | None:
+    if not name:
         return None
-    if not (key := os.environ.get(settings.key_env, "").strip()):
-        raise UserError(
-            f"serve.key_env is {settings.key_env}, which is empty. Export the key in it."
-        )
+    if not (key := os.environ.get(name, "").strip()):
+        raise UserError(f"serve.key_env is {name}, which is empty. Export the key in it.")
     return key
 
 
@@ -43,7 +41,7 @@ def serve(recipe: Recipe, port: int) -> None:
 
     from rl.serving.api import Api, make_app
 
-    settings, key = recipe.serve, _key(recipe.serve)
+    settings, key = recipe.serve, _key(recipe.serve.key_env)
     name = settings.name or recipe.model
     with _listen(settings.host, port) as listening, open_model(recipe) as harness:
         host, port = listening.getsockname()[:2]

@@ -36,10 +36,8 @@ def _itemised(usage: TokenUsage, notes: Mapping[str, Any]) -> str:
     if usage.reasoning is None:
         parts.append(f"{usage.completion:,} of reasoning and answer")
     else:
-        parts += [
-            f"{usage.reasoning:,} of reasoning",
-            f"{usage.completion - usage.reasoning:,} of answer",
-        ]
+        parts.append(f"{usage.reasoning:,} of reasoning")
+        parts.append(f"{usage.completion - usage.reasoning:,} of answer")
     parts += [f"{scored:,} read by the reward model"] if scored else []
     return f"Tokens: {', '.join(parts)}." + (f" Calls: {calls:,}." if calls else "")
 

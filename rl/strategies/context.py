@@ -44,9 +44,8 @@ class StrategyContext:
 
     def about(self, problem: str, settings: Strategy) -> "StrategyContext":
         assert self.pose
-        return replace(
-            self, problem=problem, prompt=self.pose(problem, settings), settings=settings
-        )
+        prompt = self.pose(problem, settings)
+        return replace(self, problem=problem, prompt=prompt, settings=settings)
 
     def request(self, so_far: str = "", **decoding: Any) -> SampleRequest:
         """To go on from the response `so_far`."""

@@ -28,9 +28,7 @@ def _thinking(context: StrategyContext, limit: int) -> Attempt:
         spans.append(thought.span)
         text, used = text + thought.span.text, used + thought.span.length
         wants_more = waits < (settings.waits or 0) or used < (settings.min_thinking or 0)
-        wait = context.sampler.forced(
-            settings.wait_text if text[-1:].isspace() else f"\n{settings.wait_text}"
-        )
+        wait = context.sampler.forced("\n" * (not text[-1:].isspace()) + settings.wait_text)
         wait_length = max(wait.length, 1)  # a server's are not known
         if thought.finish == "length" or not wants_more or used + wait_length >= limit:
             notes = {"thinking_tokens": used, "waits": waits, "looped": _loops(spans)}

@@ -3,16 +3,12 @@
 from rl.config.strategy import Strategy
 from rl.strategies import program, react, recursive
 
-INSTRUCTIONS = {
-    "react": react.instructions,
-    "program": program.instructions,
-    "recursive": recursive.instructions,
-}
+PROTOCOLS = {"react": react, "program": program, "recursive": recursive}
 
 
 def with_instructions(problem: str, settings: Strategy) -> str:
     if settings.name == "recursive":
         problem = recursive.summary(problem, settings.depth)
     if settings.uses_tools and settings.instruct:
-        return f"{INSTRUCTIONS[settings.name](settings)}\n\n{problem}"
+        return f"{PROTOCOLS[settings.name].instructions(settings)}\n\n{problem}"
     return problem

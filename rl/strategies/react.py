@@ -35,9 +35,8 @@ def _action(output: str) -> tuple[str, str] | None:
     for at, depth in enumerate(depths):
         if depth < 0 and not rest[at + 1 :].partition("\n")[0].strip(" ."):
             return starts[0][1], rest[:at]
-    argument, closed, _ = rest.rpartition(
-        "]"
-    )  # a bracket within a string may leave none to balance
+    # A bracket within a string may leave none to balance.
+    argument, closed, _ = rest.rpartition("]")
     return (starts[0][1], argument) if closed else None
 
 

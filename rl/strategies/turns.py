@@ -64,10 +64,12 @@ def converse(context: StrategyContext, pause: str, act: Act) -> Attempt:
     is_opened = opened_tag(context.prompt.text)
     spans = [] if is_opened else [context.sampler.forced(f"<{context.tag}>\n")]
 
+    def closing() -> str:
+        return unclosed(context.response("".join(span.text for span in spans)))
+
     def ended(finish: Finish, answer: str | None = None) -> Rollout:
         if answer is not None:
-            closing = unclosed(context.response("".join(span.text for span in spans)))
-            spans.append(context.sampler.forced(f"{closing}\n{answer}"))
+            spans.append(context.sampler.forced(f"{closing()}\n{answer}"))
         return Rollout((context.prompt, *spans), finish)
 
     for turn in range(context.settings.turns):
@@ -79,9 +81,8 @@ def converse(context: StrategyContext, pause: str, act: Act) -> Attempt:
         reply = yield from act(text)
         if reply is None and not completion.paused:
             spans.append(completion.span)
-            is_open = unclosed(context.response("".join(span.text for span in spans)))
             # A model that knows no tags has answered within the block.
-            return ended("stop", (after_thinking(text) or text) if is_open else None)
+            return ended("stop", (after_thinking(text) or text) if closing() else None)
         spans.append(_open_ended(completion))
         if isinstance(reply, FinalAnswer):
             return ended(reply.finish, f"<answer>{reply.text}</answer>")

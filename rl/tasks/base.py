@@ -71,8 +71,7 @@ def _task_class(given: dict[str, Any]) -> "type[BaseTask]":
     for key, target in SOURCES.items():
         if key in given:
             return resolve_name(target)
-    unknown = [key for key in given if key not in BaseTask.model_fields]
-    if unknown:
+    if unknown := [key for key in given if key not in BaseTask.model_fields]:
         raise key_error(unknown[0], f"names no source. {suggest(unknown[0], SOURCE_KEYS)}")
     raise ValueError(f"needs one of the keys {', '.join(SOURCE_KEYS)}.")
 
@@ -176,8 +175,7 @@ class BaseTask(Config):
         for other in LATER.get(split, []):
             if everywhere or self.source(other) is not self.source(split):
                 held_out = {self.identity(problem.text) for problem in self.problems(other)}
-                overlap = [p.id for p in problems if self.identity(p.text) in held_out]
-                if overlap:
+                if overlap := [p.id for p in problems if self.identity(p.text) in held_out]:
                     ids = ", ".join(overlap[:5]) + ", ..." * (len(overlap) > 5)
                     count = f"{len(overlap)} {split} problems"
                     warn(f"Left out {count} that are also {other} problems: {ids}")
@@ -223,11 +221,8 @@ class Generated(BaseTask):
             misses += 1
             if problem := next(draws):
                 identity = self.identity(problem.text)
-                if (
-                    split in (None, split_of(identity))
-                    and (key := stable_hash(identity)) not in seen
-                ):
-                    seen.add(key)
+                if split in (None, split_of(identity)) and stable_hash(identity) not in seen:
+                    seen.add(stable_hash(identity))
                     misses = 0
                     yield problem
 

@@ -77,7 +77,7 @@ class Repl:
 
     def run(self, code: str) -> RequestGenerator[ProgramResult]:
         self._printed, refusals = "", 0
-        (end,) = yield [ToolCall(partial(self._run_until_call, partial(self._start, code)))]
+        (end,) = yield [ToolCall(partial(self._run_until_call, self._start, code))]
         while isinstance(end, _Waiting):
             try:
                 result = {"return_value": (yield from self.functions[end.function](*end.args))}
@@ -87,7 +87,7 @@ class Repl:
                     break
                 result = {"exception": RuntimeError(str(why))}
             (end,) = yield [
-                ToolCall(partial(self._run_until_call, partial(self._resume, end.state, result)))
+                ToolCall(partial(self._run_until_call, self._resume, end.state, result))
             ]
         most = self.limits.characters
         return ProgramResult(cut(self._printed, most), cut(end, most))
@@ -121,12 +121,12 @@ class Repl:
             pool = _pool(self.limits.seconds)
         return pool.checkout(limits=limits, os_policy=policy)
 
-    def _run_until_call(self, begin: Callable[[Any], Any]) -> _Waiting | str:
+    def _run_until_call(self, begin: Callable[..., Any], *given: Any) -> _Waiting | str:
         """Up to the next call of a host function, or to the end, which is its error or nothing."""
         try:
             with self._checkout() as session:
                 try:
-                    end = self._drive(session, begin(session))
+                    end = self._drive(session, begin(*given, session))
                 except (monty.MontyRuntimeError, monty.MontySyntaxError) as error:
                     end = error.display("type-msg")
                     if isinstance(error.exception(), FATAL_ERRORS):

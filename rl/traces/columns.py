@@ -32,9 +32,8 @@ class ColumnState:
     def after(self, column: int) -> "ColumnState":
         """`column` has the next carry in its tens and the next digit in its units."""
         bottom = self.bottom if self.sign == "*" else self.bottom[:-1]
-        return ColumnState(
-            self.top[:-1], self.sign, bottom, f"{column % 10}{self.done}", column // 10
-        )
+        done = f"{column % 10}{self.done}"
+        return ColumnState(self.top[:-1], self.sign, bottom, done, column // 10)
 
     @property
     def digits(self) -> tuple[int, int]:

@@ -53,11 +53,7 @@ def _gather(node: ast.expr, ops: list[BinaryOp]) -> int:
     if isinstance(node, ast.Constant) and isinstance(node.value, int):
         return node.value
     if isinstance(node, ast.BinOp) and type(node.op) in _SIGNS:
-        op = (
-            _gather(node.left, ops),
-            _SIGNS[type(node.op)],
-            _gather(node.right, ops),
-        )
+        op = (_gather(node.left, ops), _SIGNS[type(node.op)], _gather(node.right, ops))
         if (value := _value(op)) is not None:
             ops.append(op)
             return value

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 
 from rl.traces.blocks import ThinkBlock, answer_opening, find_block
-from rl.traces.checker import TraceStep, examine, start_walk
+from rl.traces.checker import examine, start_walk
 from rl.traces.lines import WAIT, Walk, near
 
 _NUMBER = r"([0-9]{1,60})(?![0-9]|[0-9.]{0,60}>>)"  # GSM8K states a result again after >>
@@ -40,7 +40,8 @@ def corrupt(problem_text: str, response: str, rng: random.Random) -> Edit | None
     index, errors = rng.choice(choices)
     error = rng.choice(errors)
     implied = _implied(start_walk(problem_text, response), [*lines[:index], error])
-    return _replaced(response, standing[index], lines[index], error, implied)
+    before = response[: standing[index].end - len(lines[index])]
+    return Edit(f"{before}{error}\n", implied, f"{before}{lines[index]}\n")
 
 
 def _follow(walk: Walk, line: str) -> None:
@@ -54,11 +55,6 @@ def _implied(walk: Walk | None, lines: list[str]) -> str | None:
     for line in lines:
         _follow(walk, line)
     return walk.final_answer()
-
-
-def _replaced(response: str, step: TraceStep, line: str, error: str, implied: str | None) -> Edit:
-    before = response[: step.end - len(line)]
-    return Edit(f"{before}{error}\n", implied, f"{before}{line}\n")
 
 
 def _corrupt_free_text(response: str, block: ThinkBlock, rng: random.Random) -> Edit | None:
