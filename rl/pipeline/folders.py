@@ -9,15 +9,9 @@ from filelock import FileLock, Timeout
 
 from rl.config.recipe import Recipe
 from rl.core import UserError
+from rl.pipeline import resume
 from rl.pipeline.plan import Study
-from rl.pipeline.resume import (
-    Progress,
-    code_digests,
-    problem_digests,
-    refuse_changed_inputs,
-    refuse_changed_keys,
-    refuse_changed_problems,
-)
+from rl.pipeline.resume import Progress, code_digests, problem_digests
 from rl.ranks import RANK, gather, on_first_rank
 from rl.runs.files import discard, write_json
 from rl.runs.layout import COUNTS, FORMAT, RunFolder, read_record
@@ -44,15 +38,15 @@ def _check_earlier(study: Study, run: RunFolder, is_built_on: bool) -> Changes:
         before = _moved(before, RunFolder.at(before["out"]).root.parent, run.root.parent)
     # Through the model, so that keys added since then take their defaults.
     changes = differences(Recipe(**before).model_dump(mode="json"), recipe.model_dump(mode="json"))
-    refuse_changed_keys(changes, recipe, is_built_on)
+    resume.refuse_changed_keys(changes, recipe, is_built_on)
     for members in ("arms", "stages"):
         now = bool(getattr(recipe, members))
         if now != bool(before.get(members)) and Progress.of(run):
             raise UserError(
                 f"{run.root} was started with{'out' * now} {members}. Set out to a new folder."
             )
-    refuse_changed_inputs(recipe, earlier.get("input_digests", {}))
-    refuse_changed_problems(run, earlier.get("problem_digests", {}), problem_digests(recipe))
+    resume.refuse_changed_inputs(recipe, earlier.get("input_digests", {}))
+    resume.refuse_changed_problems(run, earlier.get("problem_digests", {}), problem_digests(recipe))
     return changes
 
 

@@ -116,13 +116,12 @@ def _tree(rollout: Rollout) -> list[Any]:
     return [read, written, list(map(_tree, rollout.attempts))]
 
 
-def _totals(tree: list[Any]) -> tuple[int, int]:
-    read, _, sub_calls = tree
-    parts = list(map(_totals, sub_calls))
-    return len(sub_calls) + sum(calls for calls, _ in parts), read + sum(each for _, each in parts)
+def _all_calls(tree: list[Any]) -> list[list[Any]]:
+    return [tree, *(call for sub_call in tree[2] for call in _all_calls(sub_call))]
 
 
 def recursive(context: StrategyContext) -> Attempt:
     rollout = yield from _call(context, CallBudget(context.settings.calls))
-    calls, read = _totals(tree := _tree(rollout))
+    nodes = _all_calls(tree := _tree(rollout))
+    calls, read = len(nodes) - 1, sum(read for read, _, _ in nodes)
     return replace(rollout, notes={"calls": calls, "prompt_tokens": read, "tree": tree})

@@ -4,12 +4,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from pydantic import Field, model_validator
+from pydantic import model_validator
 
 from rl.core import Problem, Split, UserError
-from rl.schema import suggest
+from rl.schema import Text, suggest
 from rl.tables import Row
 from rl.tasks.base import BaseTask
 from rl.tasks.table import RowTask
@@ -35,7 +35,7 @@ def _load(where: str, subset: str | None, revision: str | None) -> Mapping[str, 
 
 
 class Hub(RowTask):
-    hub: Annotated[str, Field(min_length=1)]
+    hub: Text
     """A data set's name on the hub, or a folder with a copy of it."""
     subset: str | None = None
     """Its configuration, if it has several."""
