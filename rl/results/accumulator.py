@@ -1,15 +1,17 @@
-"""Adds up one problem's samples as they stream past, keeping 16 bytes of each at most."""
+"""Adds up one problem's samples as they stream past, keeping 24 bytes of each at most."""
 
 from array import array
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import fields
 from functools import lru_cache
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from rewards.literal import normalise
 from rewards.quantity import parse_quantity
 from rl.core import Problem
-from rl.results.behaviours import BehaviourCounter
+from rl.results.behaviours import BehaviourCounter, Behaviours
 from rl.results.types import Calls, Example, Tally, is_tree
 from rl.runs.samples import SampleRow
 
@@ -25,6 +27,7 @@ EXTRAS = {
     "outcome",
     "first_illegal",
 }
+COUNTS = ("samples", "correct", "truncated", "timeouts")  # those of a tally that `add` keeps
 HEAD, TAIL = 900, 600  # characters of an example
 
 
@@ -65,6 +68,17 @@ def shortened(text: str) -> str:
     return f"{text[:HEAD]}\n[... {left_out:,} characters ...]\n{text[-TAIL:]}"
 
 
+def one_in(hashes: Sequence[int], times: int) -> "array[int]":
+    """Of each value, the first of every `times`."""
+    seen: Counter[int] = Counter()
+    kept = array("q")
+    for each in hashes:
+        if seen[each] % times == 0:
+            kept.append(each)
+        seen[each] += 1
+    return kept
+
+
 class Accumulator:
     def __init__(self, problem: Problem, place: str, golds: Sequence[str], opened_tag: str):
         self.problem, self.opened_tag = problem, opened_tag
@@ -73,6 +87,7 @@ class Accumulator:
         self.behaviours = BehaviourCounter(problem, opened_tag)
         self.endings = [0, 0]  # samples known to have stopped, and to have hit the limit
         self.texts, self.votes = array("q"), array("q")  # hashes
+        self.marks = array("q")  # hashes of whole samples, where some may be copies
         self.room = [EXAMPLES_OF_A_KIND, EXAMPLES_OF_A_KIND]  # for wrong ones, and for right ones
         self.tokens = 0
         self.measured = self.answered = 0  # samples whose length is known, and whose answer is
@@ -128,6 +143,45 @@ class Accumulator:
         """Where only a request's total is known."""
         self.tokens += tokens
         self.measured += samples
+
+    def thin(self, times: int) -> None:
+        """Every sample was added this many times, and is to count once."""
+        tally = self.tally
+        for name in COUNTS:
+            setattr(tally, name, getattr(tally, name) // times)
+        for counter in (tally.sums, tally.outcomes):
+            for key in counter:
+                counter[key] //= times
+        self.endings = [each // times for each in self.endings]
+        self.texts, self.votes = one_in(self.texts, times), one_in(self.votes, times)
+        self.marks = one_in(self.marks, times)
+        self.tokens //= times
+        self.measured //= times
+        self.answered //= times
+        self.behaviours.counts.sound //= times  # the others are shares of the samples read
+
+    def absorb(self, other: "Accumulator") -> None:
+        """Takes in other samples of the same problem."""
+        tally, more = self.tally, other.tally
+        for name in (*COUNTS, "sums", "outcomes", "first_illegal"):
+            setattr(tally, name, getattr(tally, name) + getattr(more, name))
+        ours, theirs = self.behaviours.counts, other.behaviours.counts
+        for name in (each.name for each in fields(Behaviours)):
+            setattr(ours, name, getattr(ours, name) + getattr(theirs, name))
+        if tally.calls and more.calls:
+            tally.calls.samples += more.calls.samples
+            levels = zip_longest(tally.calls.by_depth, more.calls.by_depth, fillvalue=[0, 0, 0])
+            tally.calls.by_depth = [list(map(sum, zip(*each, strict=True))) for each in levels]
+        for example in more.examples:
+            if self.room[example.correct] and example not in tally.examples:
+                self.room[example.correct] -= 1
+                tally.examples.append(example)
+        self.endings = [a + b for a, b in zip(self.endings, other.endings, strict=True)]
+        self.texts += other.texts
+        self.votes += other.votes
+        self.tokens += other.tokens
+        self.measured += other.measured
+        self.answered += other.answered
 
     def finish(self) -> Tally:
         """A metric that only some of the samples have would mislead, so it stays unknown."""

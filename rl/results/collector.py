@@ -7,7 +7,9 @@ from typing import Any
 
 import rewards
 from rewards.thinking import opened_tag
+from rewards.truncation import has_marked_answer
 from rl.core import Problem, UserError
+from rl.results import repeats
 from rl.results.accumulator import Accumulator, Sample
 from rl.results.options import ReadOptions
 from rl.results.types import Evaluation
@@ -25,6 +27,7 @@ class Collector:
         self.path, self.options, self.record = path, options, record or {}
         self.planned = planned or {}  # an evaluation's problems, sampled yet or not
         self.regrade = options.wants_grading
+        self.is_ours = bool(record)  # then each sample has a random stream of its own
         self.accumulators: dict[tuple[str, str], Accumulator] = {}
         self.warnings: list[str] = []
         self.graded = self.scored = self.changed = 0
@@ -74,6 +77,8 @@ class Collector:
 
     def add(self, accumulator: Accumulator, *samples: Sample) -> None:
         for sample in samples:
+            if not self.is_ours:
+                accumulator.marks.append(hash(sample[:-1]))  # all but `extra`, which has its number
             needs_grade = self.regrade or sample.correct is None
             accumulator.add(self._grade(accumulator, sample) if needs_grade else sample)
 
@@ -89,16 +94,19 @@ class Collector:
                 f"{place}: problem {id_!r} has no plain gold answer to grade against. "
                 "Give a table with the columns id and answer in --problems."
             )
+        response = accumulator.opened_tag + sample.text
         for gold in accumulator.golds:
-            verdict = rewards.grade(accumulator.opened_tag + sample.text, gold, **self._rules)
+            verdict = rewards.grade(response, gold, **self._rules)
             if verdict.correct:
                 break
-        correct = verdict.correct
+        correct, answer = verdict.correct, verdict.answer or ""
+        timed_out = verdict.reason == "timeout"
+        if sample.hit_limit and not has_marked_answer(response, self._rules["first"]):
+            correct, answer, timed_out = False, "", False
         self.graded += 1
         if sample.correct is not None:
             self.scored += 1
             self.changed += sample.correct != correct
-        answer, timed_out = verdict.answer or "", verdict.reason == "timeout"
         return sample._replace(correct=correct, answer=answer, timed_out=timed_out)
 
     def setting(self, name: str, value: Any, place: str) -> None:
@@ -120,17 +128,23 @@ class Collector:
         several = len({benchmark for benchmark, _ in sampled}) > 1
         tallies = {}
         problems = {id_: self.options.completed(p) for id_, p in self.planned.items()}
-        for (benchmark, id_), each in sampled.items():
-            id_ = f"{benchmark}/{id_}" if several else id_
+        by_id = {f"{key[0]}/{key[1]}" if several else key[1]: each for key, each in sampled.items()}
+        repeated = [] if self.is_ours else repeats.undo_paste(self.path, by_id)
+        kept, merged = repeats.merge_samples(self.path, by_id, may_be_copies=not self.is_ours)
+        for id_ in by_id.keys() - kept.keys():
+            problems.pop(id_, None)
+        for id_, each in kept.items():
             tallies[id_] = each.finish()
             if each.problem.text or each.problem.gold or each.problem.tags:
                 problems[id_] = replace(each.problem, id=id_)
-        warnings = (*self.warnings, *self._about_grading())
+        warnings = (*self.warnings, *repeated, *merged, *self._about_grading())
         label = str(self.path)
-        return Evaluation(self.path, tallies, problems, self._record(), [], label, warnings)
+        return Evaluation(self.path, tallies, problems, self._record(), label, warnings)
 
     def _record(self) -> Json:
         record = dict(self.record)
+        if self.is_ours and self.regrade:
+            record["grading"] = (record.get("grading") or {}) | {"truncated": "wrong"}
         if self._prompt:
             record["prompt"] = {"template": self._prompt[1]}
         for name, (value, _) in self._settings.items():

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from rl.console import say
 from rl.core import Problem, UserError
-from rl.results import cells
+from rl.results import cells, repeats
 from rl.results.cells import MOST_SAMPLES
 from rl.results.options import ReadOptions
 from rl.results.types import Evaluation, Tally
@@ -84,6 +84,9 @@ def read(path: Path, first: Row, options: ReadOptions) -> list[Evaluation]:
     tallies: dict[str, dict[str, Tally]] = defaultdict(dict, {m: {} for m in models if not is_long})
     problems: dict[str, Problem] = {}
     seen: dict[tuple[str, str], str] = {}
+    text_column = first.find(name for name in ("problem", "question") if name != id_column)
+    gold_column = first.find([*cells.GOLDS, "answer"])
+    asked: dict[str, Problem] = {}  # only to tell which ids are one problem
     for row in read_rows(path, expect=EXPECTED):
         id_, named = cells.id_in(row, id_column), cells.id_in(row, "model") if is_long else ""
         cells.once(seen, (named, id_), row, f"problem {id_!r}")
@@ -92,9 +95,15 @@ def read(path: Path, first: Row, options: ReadOptions) -> list[Evaluation]:
                 tallies[named or model][id_] = tally
         problem = Problem(id_, "", "", cells.tags_in(row))
         problems.setdefault(id_, options.completed(problem))
+        text = row.get(text_column) if text_column else None
+        # A number there is a place in some exam, and no text.
+        text = text if isinstance(text, str) and not text.strip().isdecimal() else ""
+        gold = str(row.get(gold_column)) if gold_column else ""
+        asked.setdefault(id_, options.completed(Problem(id_, text, gold)))
     for model in tallies or models:
         if not tallies[model]:
             raise UserError(f"{path} holds no counts for {model or 'its model'}. Fill them in.")
+    warnings = repeats.merge_counts(path, list(tallies.values()), asked)
     order = sorted(tallies, key=lambda model: model.lower() not in BASES)
     if len(order) > 1 and order[0].lower() not in BASES:
         say(f"{path} has no model named base, so its first, {order[0]}, is taken as the base.")
@@ -104,6 +113,7 @@ def read(path: Path, first: Row, options: ReadOptions) -> list[Evaluation]:
             tallies[model],
             {id_: problems[id_] for id_ in tallies[model]},
             label=model if len(order) > 1 else str(path),
+            warnings=tuple(warnings),
         )
         for model in order
     ]
