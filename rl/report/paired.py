@@ -11,6 +11,8 @@ from rl.report.report import PassAtK
 from rl.report.wording import plural, quoted
 from rl.results.types import Evaluation, RunResults, Side, Tally
 
+MOST_LEFT_OUT = 0.2  # the share of the problems that may be left out for having few samples
+
 
 @dataclass(frozen=True)
 class PairedEvaluation:
@@ -20,6 +22,7 @@ class PairedEvaluation:
     counts: Mapping[Side, Counts]  # a row for each of `problems`
     overall: PassAtK
     margin: float
+    short: Sequence[str] = ()  # problems left out, as their few samples would have set K
 
     @property
     def comparisons(self) -> int:
@@ -66,10 +69,50 @@ def pair_up(
     if results.trained:
         evaluations["trained"] = results.trained
     problems = shared_problems(base, results.trained or base)
+    # A k that the user chose is for every problem, and is refused if one falls short of it.
+    shared = [problem.id for problem in problems]
+    short = short_problems([*evaluations.values()], shared) if k is None else set()
+    problems = [problem for problem in problems if problem.id not in short]
     ids = [problem.id for problem in problems]
+    searched = (best for each in evaluations.values() for best in (each.best, each.best_at_1))
+    others = (*results.controls, *results.checkpoints.values(), *filter(None, searched))
+    refuse_mixed_rules([*evaluations.values(), *others], ids)
     counts = {role: evaluation.counts(ids) for role, evaluation in evaluations.items()}
     overall = analyse(counts, choose_k(k, evaluations.values(), ids), margin, results.comparisons)
-    return PairedEvaluation(results, evaluations, problems, counts, overall, margin)
+    return PairedEvaluation(results, evaluations, problems, counts, overall, margin, sorted(short))
+
+
+def short_problems(evaluations: Sequence[Evaluation], ids: Sequence[str]) -> set[str]:
+    """Those with under half of the samples that most have."""
+    drawn = {id_: min(each.tallies[id_].samples for each in evaluations) for id_ in ids}
+    usual = sorted(drawn.values())[int(MOST_LEFT_OUT * len(ids))]
+    return {id_ for id_, n in drawn.items() if 2 * n < usual}
+
+
+def truncation_rule(evaluation: Evaluation) -> str | None:
+    """How a sample that was cut off before it marked an answer was graded. None if not by us."""
+    if "format" not in evaluation.record:
+        return None
+    return str(evaluation.settings("grading").get("truncated", "graded"))
+
+
+def cut_off_and_right(evaluation: Evaluation, ids: Iterable[str]) -> int:
+    tallies = (evaluation.tallies[id_] for id_ in ids if id_ in evaluation.tallies)
+    return sum(t.samples - t.stopped - t.truncated for t in tallies if t.stopped is not None)
+
+
+def refuse_mixed_rules(evaluations: Sequence[Evaluation], ids: Sequence[str]) -> None:
+    strict = next((each for each in evaluations if truncation_rule(each) == "wrong"), None)
+    if not strict:
+        return
+    for each in evaluations:
+        if truncation_rule(each) == "graded" and (right := cut_off_and_right(each, ids)):
+            raise UserError(
+                f"{each.path} and {strict.path} were graded under different rules. A response "
+                "that was cut off before it marked an answer is graded by its last number in the "
+                f"first, which has {plural(right, 'sample')} cut off and right, and is wrong in "
+                "the second. Run `rlvr report` with --regrade, which counts it as wrong in both."
+            )
 
 
 def choose_k(k: int | None, evaluations: Iterable[Evaluation], ids: Sequence[str]) -> int:

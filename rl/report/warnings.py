@@ -6,7 +6,7 @@ from rl.analysis.verdict import guessing_pass_at_k
 from rl.config.recipe import NEW
 from rl.core import TAGS, Problem
 from rl.report.evidence.groups import MOST_GROUPS, group_by
-from rl.report.paired import PairedEvaluation
+from rl.report.paired import PairedEvaluation, cut_off_and_right, truncation_rule
 from rl.report.report import PassAtK
 from rl.report.wording import plural, quoted
 from rl.results.types import Evaluation, Side
@@ -17,19 +17,29 @@ CEILING = 0.95
 GUESSABLE = 0.25
 OFTEN_TRUNCATED = 0.01
 STILL_RISING = 0.03  # over the last doubling of k
+MOST_NAMED = 5
+# By the rule that graded a truncated sample.
+WHY_RIGHT = {
+    "wrong": ", as they had marked their answer by then.",
+    "graded": ", some perhaps by a last number that was no answer: --regrade counts those wrong.",
+    None: ". With --regrade, only those that had marked their answer do.",
+}
 
 
 def warnings_for(pair: PairedEvaluation) -> Iterator[str]:
     result, evaluations, ids = pair.overall, pair.evaluations, pair.ids
-    for role, evaluation in evaluations.items():
-        name = f"the {role} model" if result.comparison else "the model"
-        yield from left_out(name, evaluation, ids)
+    for name, evaluation, is_base in named_evaluations(pair):
+        own = [id_ for id_ in ids if id_ in evaluation.tallies]  # a long prompt may not fit all
+        yield from (each for each in evaluation.warnings if each not in pair.results.warnings)
+        yield from left_out(name, evaluation, [*ids, *pair.short])
         yield from unfinished(name, evaluation)
-        if not (role == "base" and starts_at_random(pair)):  # more tokens would not help that
-            yield from truncated(name, evaluation, ids)
-        yield from timed_out(name, evaluation, ids)
-    for control in pair.results.controls:
-        yield from unfinished(f"a control, {control.label},", control)
+        if own and not (is_base and starts_at_random(pair)):  # nothing is expected of that
+            yield from truncated(name, evaluation, own)
+            if is_anything_solved(pair):
+                yield from never_right(name, evaluation, own)
+        yield from timed_out(name, evaluation, own)
+    yield from few_samples(pair)
+    yield from nothing_solved(pair)
     yield from unequal_samples(evaluations, ids)
     yield from guessable(pair.problems, result.k)
     yield from too_many_groups(pair.problems)
@@ -37,6 +47,57 @@ def warnings_for(pair: PairedEvaluation) -> Iterator[str]:
         yield from different_settings(evaluations["base"], evaluations["trained"])
         yield from little_to_see(result)
         yield from still_rising(result)
+
+
+def named_evaluations(pair: PairedEvaluation) -> Iterator[tuple[str, Evaluation, bool]]:
+    """All that a conclusion rests on, each with its name and whether it is of the base."""
+    for role, evaluation in pair.evaluations.items():
+        name = f"{role} model" if pair.overall.comparison else "model"
+        yield f"the {name}", evaluation, role == "base"
+        seen = {evaluation.path}  # the search may have chosen the recipe's own settings
+        for goal, best in (("", evaluation.best), (" for pass@1", evaluation.best_at_1)):
+            if best and best.path not in seen:
+                seen.add(best.path)
+                yield f"the {name} (at its best settings{goal})", best, role == "base"
+    for control in pair.results.controls:
+        yield f"a control ({control.label})", control, True
+
+
+def is_anything_solved(pair: PairedEvaluation) -> bool:
+    return any(counts.correct.any() for counts in pair.counts.values())
+
+
+def nothing_solved(pair: PairedEvaluation) -> Iterator[str]:
+    if not is_anything_solved(pair):
+        which = "either model" if pair.overall.comparison else "the model"
+        yield (
+            f"Nothing was ever solved: no sample of {which} is right, so these results say "
+            "nothing about training. Check the gold answers, the prompt and the token limit "
+            "against a few samples, or use easier problems."
+        )
+
+
+def never_right(name: str, evaluation: Evaluation, ids: Sequence[str]) -> Iterator[str]:
+    if not any(evaluation.tallies[id_].correct for id_ in ids):
+        yield (
+            f"No sample of {name} is right. Read a few, as the cause may be the prompt or the "
+            "answer's format, and not the problems."
+        )
+
+
+def few_samples(pair: PairedEvaluation) -> Iterator[str]:
+    if not pair.short:
+        return
+    evaluations = pair.evaluations.values()
+    drawn = {id_: min(each.tallies[id_].samples for each in evaluations) for id_ in pair.short}
+    named = [f"{quoted(id_)} has {drawn[id_]}" for id_ in pair.short[:MOST_NAMED]]
+    more = ", ..." if len(drawn) > MOST_NAMED else ""
+    fewest = min(drawn.values())
+    yield (
+        f"Left out: {plural(len(drawn), 'problem')} with too few samples for k = {pair.k} "
+        f"({', '.join(named)}{more}). Draw the missing samples, or keep every problem with "
+        f"--k {fewest}."
+    )
 
 
 def starts_at_random(pair: PairedEvaluation) -> bool:
@@ -62,12 +123,19 @@ def unfinished(name: str, evaluation: Evaluation) -> Iterator[str]:
 
 def truncated(name: str, evaluation: Evaluation, ids: Sequence[str]) -> Iterator[str]:
     tallies = [evaluation.tallies[id_] for id_ in ids]
-    share = sum(tally.truncated for tally in tallies) / sum(tally.samples for tally in tallies)
-    if share >= OFTEN_TRUNCATED:
-        yield (
-            f"{share:.1%} of {name}'s samples were truncated at the token limit and count as "
-            "wrong. Raise sampling.max_tokens to see what they would have solved."
-        )
+    total = sum(tally.samples for tally in tallies)
+    wrong = sum(tally.truncated for tally in tallies) / total
+    right = cut_off_and_right(evaluation, ids) / total
+    if wrong + right < OFTEN_TRUNCATED:
+        return
+    # A name that ends in a bracket cannot take an apostrophe.
+    samples = f"the samples of {name}" if name.endswith(")") else f"{name}'s samples"
+    cut = f"of {samples} were truncated at the token limit and count as"
+    why = WHY_RIGHT.get(truncation_rule(evaluation), WHY_RIGHT[None])
+    found = f"{wrong:.1%} {cut} wrong." if wrong else f"{right:.1%} {cut} right{why}"
+    if wrong and right:
+        found += f" Another {right:.1%} were truncated and count as right{why}"
+    yield f"{found} Raise sampling.max_tokens to see how they would have ended."
 
 
 def timed_out(name: str, evaluation: Evaluation, ids: Sequence[str]) -> Iterator[str]:
@@ -128,7 +196,8 @@ def different_settings(base: Evaluation, trained: Evaluation) -> Iterator[str]:
     for section in ("prompt", "sampling", "grading"):
         before, after = base.settings(section), trained.settings(section)
         for key in sorted(before.keys() & after.keys()):
-            if before[key] != after[key]:
+            # Pairing has refused two rules for truncated samples wherever they could matter.
+            if before[key] != after[key] and (section, key) != ("grading", "truncated"):
                 yield (
                     f"{section}.{key} differs: {quoted(before[key])} for the base and "
                     f"{quoted(after[key])} for the trained model. That alone can move the curves."
