@@ -1,0 +1,65 @@
+"""Whole responses' log-probabilities under the decoding that drew them, top-p and top-k too."""
+
+from collections.abc import Iterator, Sequence
+
+import torch
+from torch import Tensor
+
+from rl.backends.local import LocalSampler, uses_bf16
+from rl.core import Decoding, ScoreRequest, Tokens
+from rl.engine.attention import attend_to_ancestors, packed_inputs
+from rl.engine.draw import _nucleus_floor
+from rl.engine.trie import build_trie
+
+POSITIONS_AT_ONCE = 128  # a long response's logits would take gigabytes
+
+
+def _logits(sampler: LocalSampler, prompt: Tokens, tokens: Tokens) -> Iterator[Tensor]:
+    """Those before each of `tokens`, in pieces, from one pass over the response."""
+    model, device = sampler.model, sampler.model.device
+    whole, start = prompt + tokens[:-1], len(prompt) - 1
+    if not sampler.on_tree:
+        logits = model(input_ids=torch.tensor([whole], device=device), use_cache=False).logits
+        yield from logits[0, start:].split(POSITIONS_AT_ONCE)
+        return
+    trie = build_trie([whole])
+    inputs = packed_inputs(trie.token, trie.depth, attend_to_ancestors(trie, device), device)
+    hidden = model.base_model(**inputs).last_hidden_state[0, trie.paths[0][start:]]
+    yield from map(model.get_output_embeddings(), hidden.split(POSITIONS_AT_ONCE))
+
+
+def _under_cut(logits: Tensor, tokens: Tensor, decoding: Decoding, was_drawn: bool) -> float:
+    logits = logits.float()
+    scaled = (logits - logits.amax(1, keepdim=True)) / (decoding.temperature or 1.0)
+    weights, top_k = scaled.exp(), decoding.top_k if decoding.temperature else 1
+    if 0 < top_k < weights.size(1):
+        weights *= weights >= weights.topk(top_k).values[:, -1:]
+    if decoding.top_p < 1:
+        weights *= weights >= _nucleus_floor(weights, decoding.top_p * weights.sum(1, keepdim=True))
+    chosen, is_cut = scaled.gather(1, tokens[:, None]), weights.gather(1, tokens[:, None]) == 0
+    # Rounding can put a token at the edge on the other side, but one that was drawn was not cut.
+    if is_cut.any() and not was_drawn:
+        return -torch.inf
+    total = weights.sum(1, keepdim=True) + is_cut * chosen.exp()
+    return float((chosen - total.log()).double().sum())
+
+
+@torch.no_grad()
+def response_logprobs(
+    sampler: LocalSampler,
+    prompt: Tokens,
+    responses: Sequence[Tokens],
+    decoding: Decoding,
+    drawn: set[Tokens],
+) -> list[float]:
+    """Minus infinity for one that the cut removes. `drawn` are those that this model wrote."""
+    if decoding.temperature and decoding.top_p >= 1 and not decoding.top_k:
+        asked = [ScoreRequest(prompt, tokens, decoding.temperature) for tokens in responses]
+        return list(map(sum, sampler.score(asked)))
+    device, found = sampler.model.device, []
+    with torch.autocast(device.type, torch.bfloat16, enabled=uses_bf16(device)):
+        for tokens in responses:
+            pieces = torch.tensor(tokens, device=device).split(POSITIONS_AT_ONCE)
+            both = zip(_logits(sampler, prompt, tokens), pieces, strict=True)
+            found.append(sum(_under_cut(*each, decoding, tokens in drawn) for each in both))
+    return found
