@@ -24,6 +24,7 @@ _OWN_KEYS = {
     "beam": "samples reward_model score width lookahead",
     "revise": "samples reward_model score revise_text",
     "optimal": "samples reward_model score width lookahead revise_text tokens options bins plan",
+    "power": "samples exponent block",
     "react": "tools turns calls instruct sandbox",
     "program": "turns calls instruct sandbox",
     "recursive": "turns calls depth instruct sandbox",
@@ -57,7 +58,7 @@ class Strategy(Config):
     name: str = "single"
     """How each attempt is made: [one of ours](strategies.md), or `module:function`."""
     samples: PositiveInt = 8
-    """N: the samples, beams or revisions in an attempt. For `optimal`, those of its estimate."""
+    """N: an attempt's samples, beams, particles or revisions. For `optimal`, its estimate's."""
     confidence: Annotated[float, Field(gt=0.5, le=1)] = 1.0
     """`vote` stops once its leader is this likely to stay ahead. At 1 it cannot be caught."""
     max_thinking: NonNegativeInt | None = None
@@ -92,6 +93,10 @@ class Strategy(Config):
     """Its levels of difficulty."""
     plan: tuple[Bin, ...] = ()
     """Its choice for each level. Unset, it is fitted on the validation split."""
+    exponent: Annotated[float, Field(ge=1, le=100)] = 4.0
+    """`power` draws a response in proportion to its probability raised to this."""
+    block: PositiveInt | None = None
+    """Its tokens between resamplings. Unset: an eighth of `sampling.max_tokens`, at least 8."""
     steps: PositiveInt | None = None
     """A [latent model](latent.md) takes exactly this many steps. Unset, it halts by itself."""
     tools: Annotated[OneOrMore[Text], Field(min_length=1)] = ("calculator",)
@@ -161,7 +166,7 @@ class Strategy(Config):
 
     @property
     def takes_limits(self) -> bool:
-        return not (self.uses_beams or self.uses_tools)
+        return not (self.uses_beams or self.uses_tools or self.name == "power")
 
     @property
     def uses_beams(self) -> bool:

@@ -13,6 +13,7 @@ from rl.strategies.context import StrategyContext
 from rl.strategies.custom import custom
 from rl.strategies.optimal import optimal
 from rl.strategies.parallel import best_of_n, vote, weighted
+from rl.strategies.power import check_scoring, power
 from rl.strategies.revise import revise
 from rl.strategies.single import single
 from rl.strategies.usage import with_usage
@@ -25,6 +26,7 @@ STRATEGIES: dict[str, Callable[[StrategyContext], Attempt]] = {
     "beam": beam,
     "revise": revise,
     "optimal": optimal,
+    "power": power,
     "react": react.react,
     "program": program.program,
     "recursive": recursive.recursive,
@@ -32,6 +34,7 @@ STRATEGIES: dict[str, Callable[[StrategyContext], Attempt]] = {
 
 
 def check_continuation(context: StrategyContext) -> None:
+    check_scoring(context)
     if not context.can_continue and (context.settings.forces or context.settings.uses_beams):
         raise UserError(
             "A limit on thinking and beam search both continue a reply, which a chat server "
