@@ -14,14 +14,19 @@ import numpy as np
 
 from rl.core import TAGS, Problem
 from rl.report.charts import verdict_panels
+from rl.report.evidence.divergence import Mark, scored_problems
 from rl.report.report import Report, Section, Table
 from rl.report.wording import capital, encodable, shorten
+from rl.results.accumulator import shortened
 from rl.results.types import Example, Tally
 
 PAGE_BYTES = 9_500_000
 MOST_PROBLEMS = 20_000
 SAMPLES_SHOWN = (4, 2, 1)  # for each model and problem: fewer are shown before any gets too short
 READABLE_BYTES = 400
+MARKS_SHARE = 0.2  # of the table's bytes, at most
+
+Marks = Mapping[tuple[str, str], list[Mark]]  # by a problem's id and an example's text
 
 
 @dataclass(frozen=True)
@@ -32,7 +37,7 @@ class ProblemTable:
 
 def render_page(report: Report, svgs: Mapping[str, bytes], links: Mapping[str, str]) -> str:
     """`svgs` is keyed by chart name. `links` has the address of each member's folder."""
-    style, script = _asset("report.css"), _asset("report.js")
+    style, script = _asset("report.css") + _asset("tokens.css"), _asset("report.js")
     # A study's sections are in order, and its main figure needs the width for its many lines.
     beside, below = ([], report.sections) if report.members else _arrange(report.sections)
 
@@ -114,6 +119,10 @@ def problem_table(report: Report, budget: int) -> ProblemTable:
         notes.append(f"it lists the {len(problems):,} problems that changed most")
     tallies = [each.tallies[p.id] for each in report.evaluations.values() for p in problems]
     stored = max((len(tally.examples) for tally in tallies), default=0)
+    marks, most = _fitting_marks(_marks(report, problems), int(MARKS_SHARE * budget))
+    budget -= _marks_size(marks)
+    if most is not None:
+        notes.append(f"it marks at most {most} token{'s' * (most != 1)} in a sample")
     for shown in SAMPLES_SHOWN:
         cap = _fair_cap(report, problems, shown, budget)
         if cap is None or cap >= READABLE_BYTES:
@@ -122,7 +131,7 @@ def problem_table(report: Report, budget: int) -> ProblemTable:
         notes.append(f"it shows {shown} sample{'s' * (shown > 1)} of each model for a problem")
     if cap is not None:
         notes.append(f"texts are cut in the middle to about {cap:,} bytes")
-    data = _data(report, problems, shown, lambda text: text if cap is None else _cut(text, cap))
+    data = _data(report, problems, shown, lambda t: t if cap is None else _cut(t, cap), marks)
     note = f"To keep this page small, {', and '.join(notes)}. The input files hold everything."
     return ProblemTable(_encode(data), note if notes else "")
 
@@ -139,17 +148,67 @@ def _chosen(report: Report) -> Sequence[Problem]:
     return sorted(report.problems, key=change, reverse=True)[:MOST_PROBLEMS]
 
 
+def _marks(report: Report, problems: Sequence[Problem]) -> Marks:
+    """The tokens where the models part, in the trained model's examples."""
+    scored = scored_problems(report.evaluations.get("trained"))
+    return {
+        (problem.id, shortened(text)): _moved(marks, text, shortened(text))
+        for problem in problems
+        if problem.id in scored
+        for text, marks in scored[problem.id].shown.items()
+    }
+
+
+def _shared(a: str, b: str) -> int:
+    differences = (at for at, (x, y) in enumerate(zip(a, b, strict=False)) if x != y)
+    return next(differences, min(len(a), len(b)))
+
+
+def _moved(marks: list[Mark], text: str, cut: str) -> list[Mark]:
+    """From `text` to `cut`, which lacks its middle. Marks in that middle go."""
+    if cut == text:
+        return marks
+    head = _shared(text, cut)
+    tail = _shared(text[head:][::-1], cut[head:][::-1])
+    shift = len(cut) - len(text)
+    return [mark for mark in marks if mark[1] <= head] + [
+        (start + shift, end + shift, probability, rank)
+        for start, end, probability, rank in marks
+        if end > head and start >= len(text) - tail
+    ]
+
+
+def _marks_size(marks: Marks) -> int:
+    return sum(len(_encode(each)) + 1 for each in marks.values())
+
+
+def _fitting_marks(marks: Marks, budget: int) -> tuple[Marks, int | None]:
+    """With the most that a sample keeps, if not all. Those that the base least expected stay."""
+    most = None
+    while marks and _marks_size(marks) > budget:
+        most = max(map(len, marks.values())) // 2
+        rarest = {key: sorted(each, key=lambda m: m[2])[:most] for key, each in marks.items()}
+        marks = {key: sorted(each, key=lambda m: m[0]) for key, each in rarest.items() if most}
+    return marks, most
+
+
 def _data(
-    report: Report, problems: Sequence[Problem], shown: int, fit: Callable[[str], str]
+    report: Report,
+    problems: Sequence[Problem],
+    shown: int,
+    fit: Callable[[str], str],
+    marks: Marks,
 ) -> dict[str, Any]:
     """Rows are lists, since keys would take a tenth of the page. report.js names their parts."""
     tags = [tag for tag in TAGS if len({problem.tags.get(tag) for problem in problems}) > 1]
 
-    def side(tally: Tally) -> list[Any]:
-        examples = [
-            [int(each.correct), fit(each.text), fit(each.answer or "")]
-            for each in _mixed(tally)[:shown]
-        ]
+    def example(each: Example, marked: list[Mark] | None) -> list[Any]:
+        parts: list[Any] = [int(each.correct), text := fit(each.text), fit(each.answer or "")]
+        return parts if marked is None else [*parts, _moved(marked, each.text, text)]
+
+    def side(role: str, id_: str, tally: Tally) -> list[Any]:
+        own = marks if role == "trained" else {}
+        examples = [example(each, own.get((id_, each.text))) for each in _mixed(tally)[:shown]]
         return [tally.correct, tally.samples, examples]
 
     rows = [
@@ -158,7 +217,10 @@ def _data(
             fit(problem.text),
             fit(problem.gold),
             [fit(str(problem.tags.get(tag, ""))) for tag in tags],
-            [side(each.tallies[problem.id]) for each in report.evaluations.values()],
+            [
+                side(role, problem.id, each.tallies[problem.id])
+                for role, each in report.evaluations.items()
+            ],
         ]
         for problem in problems
     ]
@@ -181,7 +243,7 @@ def _fair_cap(report: Report, problems: Sequence[Problem], shown: int, budget: i
         measured.append(_size(text))
         return ""
 
-    budget -= len(_encode(_data(report, problems, shown, measure)))
+    budget -= len(_encode(_data(report, problems, shown, measure, {})))
     sizes = np.sort(measured)
     if sizes.sum() <= budget:
         return None

@@ -45,15 +45,39 @@ function nameCell(p) {
   return cell;
 }
 
-function sampleCard([correct, text, answer]) {
+// By the base's probability of the token: the least that each level takes, its class and its name.
+const LEVELS = [[0.1, "likely", "0.1 or more"], [0.01, "unlikely", "0.01 to 0.1"], [0, "rare", "under 0.01"]];
+
+function markedText(text, marks) {
+  const characters = [...text]; // marks count code points, and a string's indices do not
+  const parts = [];
+  let at = 0;
+  for (const [start, end, probability, rank] of marks) {
+    const [, level] = LEVELS.find(([least]) => probability >= least);
+    const token = element("mark", `token ${level}${start === end ? " ending" : ""}`, characters.slice(start, end).join(""));
+    token.title = `Under the base: probability ${probability}${rank ? `, rank ${rank}` : ""}`;
+    parts.push(characters.slice(at, start).join(""), token);
+    at = end;
+  }
+  return [...parts, characters.slice(at).join("")];
+}
+
+function legend() {
+  const keys = LEVELS.flatMap(([, level, name]) => [element("span", `token ${level}`, name), " "]);
+  const lead = "Training made each marked token at least twice as likely. Its probability under the base: ";
+  return element("p", "quiet legend", lead, ...keys, "Point at a token for its figures.");
+}
+
+function sampleCard([correct, text, answer, marks]) {
   const grade = (correct ? "✓ correct" : "✗ wrong") + (answer ? `, read as ${answer}` : "");
-  return element("div", `sample ${correct ? "right" : "wrong"}`, element("p", "", grade), element("pre", "", text));
+  return element("div", `sample ${correct ? "right" : "wrong"}`, element("p", "", grade), element("pre", "", ...(marks ? markedText(text, marks) : [text])));
 }
 
 function details(p) {
   const sides = p.sides.map((side, i) => {
     const title = element("h3", "", `${data.roles[i]}: ${side.correct} of ${side.n} correct`);
-    return element("div", `side ${data.roles[i]}`, title, ...side.samples.map(sampleCard));
+    const key = side.samples.some(([, , , marks]) => marks?.length) ? [legend()] : [];
+    return element("div", `side ${data.roles[i]}`, title, ...side.samples.map(sampleCard), ...key);
   });
   const facts = [["id", p.id], ["gold answer", p.gold], ...data.tags.map((tag, i) => [tag, p.tags[i]])];
   const line = facts.filter(([, value]) => value).map((fact) => fact.join(": ")).join(" · ");
