@@ -1,11 +1,22 @@
 """Controls: the base again, in ways that could explain a gap without any training."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from rl.config.recipe import Controls
+from rl.config.strategy import Strategy
+from rl.console import warn
+from rl.core import Decoding
+from rl.evaluation.divergence import can_score
 from rl.evaluation.spec import EvalSpec
+from rl.prompts import choose_format
 from rl.ranks import on_first_rank
+from rl.runs.evaluations import set_aside
+from rl.runs.records import stored_record
 from rl.runs.samples import read_samples
+
+# Only pass@1 is compared, and its error lies mostly between problems, so one run will do.
+POWER, POWER_RUNS = Strategy(name="power", samples=8, exponent=4.0), 1
 
 
 @on_first_rank
@@ -18,6 +29,49 @@ def _solved_then_correct(trial: EvalSpec) -> tuple[int, int]:
 def _at_temperature(base: EvalSpec, value: float, why: str = "") -> EvalSpec:
     control = {"kind": "temperature", "label": f"the base at temperature {value:g}{why}"}
     return base.at_temperature(value).named(f"control-t{value:g}", control=control)
+
+
+def _sharpened(base: EvalSpec) -> Iterator[EvalSpec]:
+    """The report knows these by how their labels begin, as counts.csv keeps no more."""
+    if not base.strategy.is_plain:
+        warn("controls.sharpened is left out: it compares single samples, with no strategy.")
+        return
+    limit = base.decoding.max_tokens
+    control = {"kind": "greedy", "label": "the sharpened base (greedy)"}
+    yield base.named("control-greedy", control=control, samples=1, decoding=Decoding(limit, 0.0))
+    if not can_score(base):
+        warn("controls.sharpened has no power sampling here: it needs a language model's weights.")
+        return
+    yield base.named(
+        "control-power",
+        control={"kind": "power", "label": "the sharpened base (power sampling)"},
+        samples=POWER_RUNS,
+        decoding=Decoding(limit, 1 / POWER.exponent),
+        strategy=POWER,
+        backend=replace(base.backend, name="local"),
+    )
+
+
+def _with_stop_of(base: EvalSpec, control: EvalSpec) -> EvalSpec:
+    """A bare template has no stop, and would run on to the token limit where the base did not.
+
+    Another style keeps its own ending: the base's new line would cut a chat's reasoning short.
+    """
+    used = on_first_rank(stored_record)(base.folder.record)
+    style, stop = used["prompt"]["style"], tuple(used["sampling"]["stop"])
+    own = choose_format(control, has_chat_template=style == "chat")
+    takes_it = own.style == style or (own.style == "few-shot" and control.prompt.template)
+    if control.prompt.stop is not None or not takes_it or not stop or stop == own.stop:
+        return control
+    if own.stop and control.sampling.stop is None:  # its style's
+        return control
+    if on_first_rank(_holds_samples_of)(control):
+        set_aside(control.folder, "holds samples that were drawn without the base's stop strings")
+    return replace(control, prompt=control.prompt.model_copy(update={"stop": stop}))
+
+
+def _holds_samples_of(spec: EvalSpec) -> bool:
+    return spec.folder.samples.exists() and not spec.differences().keys() - {"seed"}
 
 
 def controls(base: EvalSpec, wanted: Controls) -> Iterator[EvalSpec]:
@@ -36,4 +90,7 @@ def controls(base: EvalSpec, wanted: Controls) -> Iterator[EvalSpec]:
         yield _at_temperature(base, best, f" (the best of {tried} on the {tuning.split} split)")
     for number, prompt in enumerate(wanted.prompts, 1):
         control = {"kind": "prompt", "label": f"the base under prompt {number}"}
-        yield base.named(f"control-prompt-{number}", prompt=prompt, control=control)
+        spec = base.named(f"control-prompt-{number}", prompt=prompt, control=control)
+        yield _with_stop_of(base, spec)
+    if wanted.sharpened:
+        yield from _sharpened(base)

@@ -1,6 +1,7 @@
 """The controls: each against the base, and the trained model against each."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from rl.analysis.verdict import Closure, closure
 from rl.report import wording
@@ -14,6 +15,9 @@ NOTE = (
     "clearly moves the base the same way, and the band on what is left reaches zero "
     "and stays below the margin."
 )
+SHARPENED = "the sharpened base"  # how such a control's label begins, in counts.csv too
+
+Sharpening = Literal["no gain", "only sharpened", "more than sharpened", "not settled"]
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,10 @@ class ControlResult:
     against_base: PassAtK  # here the control has the trained model's place
     trained_against: PassAtK | None  # and here the base's
     closures: dict[int, Closure]  # at 1 and at the largest k
+
+    @property
+    def is_sharpened(self) -> bool:
+        return self.label.startswith(SHARPENED)
 
     def to_json(self) -> Json:
         return {
@@ -38,7 +46,7 @@ def examine(control: Evaluation, pair: PairedEvaluation) -> ControlResult | None
     if not ids:
         return None
     own, base = control.counts(ids), pair.evaluations["base"].counts(ids)
-    k = min(pair.k, int(own.samples.min()))
+    k = 1 if control.label.startswith(SHARPENED) else min(pair.k, int(own.samples.min()))
     moved = pair.analyse({"base": base, "trained": own}, k)
     if "trained" not in pair.evaluations:
         return ControlResult(control.label, moved, None, {})
@@ -62,14 +70,74 @@ def controls(pair: PairedEvaluation) -> Section | None:
     for number, control in enumerate(results, 1):
         series.append(control.against_base.series(f"control {number}", "trained"))
         paragraphs.append(f"Control {number} is {describe(control, pair)}")
+    data: Json = {"controls": [control.to_json() for control in results]}
+    said = [text for control in results if not control.is_sharpened for text in clauses(control)]
+    if sharpened := [each for each in results if each.is_sharpened and each.trained_against]:
+        outcome = sharpening(sharpened)
+        sentence = describe_sharpening(outcome, sharpened, pair)
+        data["sharpened"] = {
+            "verdict": outcome,
+            "sentence": sentence,
+            "controls": [at_one(control) for control in sharpened],
+        }
+        (paragraphs if outcome == "no gain" else said).append(sentence)
     return Section(
         "Controls",
         paragraphs,
         [table(results, pair)],
         [chart_by_k("controls", "pass@k with the controls", series)],
-        {"controls": [control.to_json() for control in results]},
+        data,
         headline=True,
-        clause=" ".join(clause for control in results for clause in clauses(control)),
+        clause=" ".join(said),
+    )
+
+
+def at_one(control: ControlResult) -> Json:
+    left = control.trained_against
+    assert left and left.comparison
+    band = left.comparison.band
+    return {
+        "label": control.label,
+        "pass_at_1": float(left.curves["base"][0]),
+        "trained_pass_at_1": float(left.curves["trained"][0]),
+        "band": [float(band.low[0]), float(band.high[0])],
+    }
+
+
+def sharpening(sharpened: list[ControlResult]) -> Sharpening:
+    """One way of sharpening that matches is enough. To do more, training must beat them all."""
+    gained = [
+        control
+        for control in sharpened
+        if control.closures[1] != "no gap"
+        and at_one(control)["trained_pass_at_1"] > control.against_base.curves["base"][0]
+    ]
+    if not gained:
+        return "no gain"
+    if any(control.closures[1] == "closes" for control in gained):
+        return "only sharpened"
+    is_ahead = all(at_one(control)["band"][0] > 0 for control in sharpened)
+    return "more than sharpened" if is_ahead else "not settled"
+
+
+def describe_sharpening(
+    outcome: Sharpening, sharpened: list[ControlResult], pair: PairedEvaluation
+) -> str:
+    if outcome == "no gain":
+        return "pass@1 did not clearly rise, so there is no gain for sharpening to explain."
+    # The control that decides: one that matches, or else the one that is hardest to beat.
+    closing = [each for each in sharpened if each.closures[1] == "closes"]
+    found = min(map(at_one, closing or sharpened), key=lambda each: each["band"][0])
+    opening = {
+        "only sharpened": "At k = 1, training did no more than sharpening the base does",
+        "more than sharpened": "At k = 1, training did more than sharpen the base",
+        "not settled": "Whether training only sharpened the base is not settled",
+    }[outcome]
+    low, high = found["band"]
+    return (
+        f"{opening}: {found['label']} has pass@1 {found['pass_at_1']:.3f} against the trained "
+        f"model's {found['trained_pass_at_1']:.3f} (trained minus it, "
+        f"{wording.level(pair.comparisons)} band: {low:+.3f} to {high:+.3f})."
     )
 
 
@@ -79,6 +147,8 @@ def describe(control: ControlResult, pair: PairedEvaluation) -> str:
     cells = result.comparison.coverage
     fewer = result.problems < len(pair.problems)
     only = f", on only {wording.plural(result.problems, 'problem')}" if fewer else ""
+    if control.is_sharpened:  # with so few samples, what it misses says nothing
+        return f"{control.label}{only}. It is compared at k = 1 alone."
     return (
         f"{control.label}{only}. It solves {wording.plural(cells.trained_only, 'problem')} that "
         f"the base does not, and misses {cells.base_only:,} that the base solves."
