@@ -8,7 +8,7 @@ from rl.analysis.verdict import DEFAULT_MARGIN
 from rl.core import UserError
 from rl.report import wording
 from rl.report.charts import each_base, over_training
-from rl.report.evidence import fair, gather, study, training
+from rl.report.evidence import fair, gather, seeds, study, training
 from rl.report.evidence.budgets import budget_section
 from rl.report.evidence.calls import call_trees
 from rl.report.evidence.groups import against_difficulty
@@ -16,7 +16,7 @@ from rl.report.evidence.reward_models import reward_model_section
 from rl.report.evidence.study import entries, has_only_seeds
 from rl.report.paired import PairedEvaluation, pair_up
 from rl.report.report import AT_BEST, OWN_PROMPT, Report, Section
-from rl.report.warnings import warnings_for
+from rl.report.warnings import curve_warnings, warnings_for
 from rl.results import counts_file
 from rl.results.options import ReadOptions
 from rl.results.paths import read_results
@@ -55,7 +55,7 @@ def report_on(results: RunResults, margin: float, k: int | None = None) -> Repor
             warnings=said_once(results.warnings, {n: m.warnings for n, m in members.items()}),
             about=said_once((), {name: member.about for name, member in members.items()}),
         )
-        report = with_fair_study(as_study(report))
+        report = with_fair_study(as_study(report), results.warnings)
     sections = budget_section(results.budgets), reward_model_section(results.ratings)
     compute = [each for each in sections if each]
     data = {key: value for each in compute for key, value in each.data.items()}
@@ -80,9 +80,8 @@ def sentence_on(pair: PairedEvaluation) -> str:
     """What holds whatever the prompt, with no clauses from the evidence."""
     result = pair.overall
     sentence = result.sentence
-    if result.comparison and training.had_no_gradient(pair.results.metrics):
-        found = wording.sentence(result.comparison, result.curves, advise=False)
-        sentence = f"{wording.NO_GRADIENT} {found}"
+    if result.comparison and result.is_untrained:
+        sentence = f"{wording.NO_GRADIENT} {sentence}"
     if against := stand_in(pair):
         sentence += f" The base here is {against}, and not the model that this run started from."
     return sentence
@@ -95,8 +94,7 @@ def stand_in(pair: PairedEvaluation) -> str | None:
 
 def report_on_pair(pair: PairedEvaluation) -> Report:
     result, sections = pair.overall, gather(pair)
-    stalled = [wording.NO_GRADIENT] * training.had_no_gradient(pair.results.metrics)
-    warnings = (*stalled, *warnings_for(pair), *fair.search_warnings(pair))
+    warnings = (*warnings_for(pair), *fair.search_warnings(pair))
     return Report(
         overall=result,
         evaluations=pair.evaluations,
@@ -119,6 +117,10 @@ def with_fair(report: Report, pair: PairedEvaluation, k: int | None) -> Report:
     if not (best := fair.at_best(pair, k)):
         return report
     result, sections = best.overall, fair.sections(pair, best)
+    # What the recipe's own curves call for is left to report.json, unless these call for it too.
+    own_only = set(curve_warnings(pair)) - set(curve_warnings(best))
+    new = [each for each in fair.fair_warnings(pair, best) if each not in report.warnings]
+    new = [f"{wording.capital(AT_BEST)}: {each}" for each in new]
     found = replace(
         report,
         overall=result,
@@ -127,71 +129,84 @@ def with_fair(report: Report, pair: PairedEvaluation, k: int | None) -> Report:
         verdict=result.comparison.verdict if result.comparison else None,
         headline=result.headline,
         sentence=sentence_on(best),
+        warnings=(*(each for each in report.warnings if each not in own_only), *new),
         sections=(),
         data={key: value for each in sections for key, value in each.data.items()},
         prompts=fair.prompts_tried(pair.evaluations),
     )
-    clauses = [each.clause for each in report.sections if each.under != OWN_PROMPT]
+    general = [each for each in report.sections if each.under != OWN_PROMPT]
+    clauses = [each.clause for each in (*sections, *general)]
     if report.verdict:
         clauses.append(own_verdict(report))
         clauses += [each.clause for each in report.sections if "controls" in each.data]
-    new = [each for each in fair_warnings(best) if each not in report.warnings]
-    own = [] if pair.results.members else [own_result(report)]  # a study has its own
+    # The terminal shows each topic once, so the recipe's own gives way where there are two.
+    twins = {each.title for each in sections}
+    own = [
+        replace(each, headline=False) if each.title in twins else each
+        for each in report.sections
+        if each.under == OWN_PROMPT
+    ]
+    if not pair.results.members:  # a study has its own
+        own.insert(0, own_result(report))
     return replace(
         report,
         fair=extended(found, *clauses),
-        sections=[*filter(has_content, sections), *own, *report.sections],
-        warnings=(*report.warnings, *(f"{wording.capital(AT_BEST)}: {each}" for each in new)),
+        sections=[*filter(has_content, sections), *general, *own],
+        warnings=(*report.warnings, *new),
     )
 
 
-def fair_warnings(best: PairedEvaluation) -> list[str]:
-    """The prompts and temperatures differ on purpose, so those are not compared."""
-    same = {key: best.evaluations["base"].settings(key) for key in ("prompt", "sampling")}
-    evaluations = {
-        role: replace(each, record=each.record | same) for role, each in best.evaluations.items()
-    }
-    read = (text for each in evaluations.values() for text in each.warnings)
-    return list(dict.fromkeys((*read, *warnings_for(replace(best, evaluations=evaluations)))))
-
-
 def own_verdict(report: Report) -> str:
-    return f'Under the recipe\'s prompt alone, the verdict is "{report.headline}".'
+    opening = f"{wording.capital(OWN_PROMPT)} alone,"
+    if not report.verdict:
+        return f"{opening} it is {study.verdicts_of(entries(report))}."
+    found = report.pooled if report.members else report.overall
+    assert found
+    base, trained = (found.curves[role][-1] for role in ("base", "trained"))
+    return (
+        f'{opening} the verdict is "{report.headline}", with a pass@{found.k} of {base:.3f} for '
+        f"the base and {trained:.3f} after training."
+    )
 
 
 def own_result(report: Report) -> Section:
     first = f"{wording.capital(report.headline)}. " if report.verdict else ""
-    paragraphs = [first + report.sentence, report.scope]
-    return Section(wording.capital(OWN_PROMPT), paragraphs, headline=True, under="")
+    return Section(wording.capital(OWN_PROMPT), [first + report.sentence, report.scope], under="")
 
 
 def concluded(report: Report) -> tuple[Report, Section]:
     """A study with its verdict, and the table behind that."""
     verdict: str | None
     if has_only_seeds(report):
-        report = replace(report, pooled=study.pool_seeds(report))
-        verdict, headline, sentence = study.conclude_seeds(report.members, report.pooled)
-        summary = study.over_seeds(report)
+        report = replace(report, pooled=seeds.pool_seeds(report))
+        verdict, headline, sentence = seeds.conclude_seeds(report.members, report.pooled)
+        summary = seeds.over_seeds(report)
     else:
         verdict, headline, sentence = study.conclude_entries(report)
         summary = study.side_by_side(report)
     return replace(report, verdict=verdict, headline=headline, sentence=sentence), summary
 
 
-def with_fair_study(report: Report) -> Report:
-    """A study is fair as a whole only if all its members are."""
+def with_fair_study(report: Report, warnings: Sequence[str]) -> Report:
+    """A study is fair as a whole only if all its members are. `warnings` are the study's own."""
     members = {name: member.fair for name, member in report.members.items() if member.fair}
     if len(members) < len(report.members):
-        searched = [found for entry in entries(report) if (found := entry.fair)]
+        searched = [entry.fair for entry in entries(report) if entry.fair]
         clause = f"With each model at its best, it is {study.verdicts_of(searched)}."
         return extended(replace(report, fair=None), clause if searched else "")
     base = report.fair or replace(report, sections=(), data={})
-    prompts = min(member.prompts for member in members.values())
     found, summary = concluded(replace(base, members=members, members_are=report.members_are))
-    found = replace(found, prompts=prompts, data=found.data | summary.data)
-    if report.verdict:
-        found = extended(found, own_verdict(report))
-    sections = [replace(summary, under=AT_BEST), own_result(report), *report.sections]
+    found = replace(
+        found,
+        prompts=min(member.prompts for member in members.values()),
+        data=found.data | summary.data,
+        warnings=said_once(warnings, {name: member.warnings for name, member in members.items()}),
+    )
+    own_summary, *rest = report.sections
+    own = own_result(report), replace(own_summary, headline=False)
+    sections = [replace(summary, under=AT_BEST), *own, *rest]
+    is_settled = report.pooled or not has_only_seeds(report)
+    found = extended(found, own_verdict(report) if is_settled else "")
     return replace(report, fair=found, sections=sections)
 
 

@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import Literal
 
 from rl.report import wording
-from rl.report.evidence.study import Entry, by_base, entries, has_only_seeds, summarise
+from rl.report.evidence.study import Entry, band_of, by_base, entries, has_only_seeds, summarise
 from rl.report.evidence.training import LABELS, smoothed, smoothing_window
 from rl.report.report import Chart, PassAtK, Report, Section, Series, chart_by_k
 
@@ -35,7 +35,7 @@ def verdict_panels(report: Report) -> list[Chart]:
             label = name if report.members else f"difference, {level} band"
             mean, low, high = (each.tolist() for each in (band.mean, band.low, band.high))
             differences.append(Series(label, curves[-1].x, mean, role, low, high))
-    if (pooled := report.pooled) and pooled.seeds > 1:  # the verdict rests on this band alone
+    if (pooled := report.pooled) and pooled.seeds > 1:  # the seeds' own bands would hide each other
         mean, low, high = (each.tolist() for each in astuple(pooled.band))
         label = f"mean of {pooled.seeds} seeds, {level} band"
         differences = [Series(label, range(1, pooled.k + 1), mean, "trained", low, high)]
@@ -72,7 +72,8 @@ def line(entry: Entry, seeds: Sequence[Points], shaded: bool) -> Series:
 
 
 def curves_chart(name: str, title: str, base: PassAtK, compared: Sequence[Entry]) -> Chart:
-    series = [base.series("base", "base", "base")]
+    at_best = any(run.prompts for entry in compared for run in entry.runs)
+    series = [base.series("base, at its best" if at_best else "base", "base", "base")]
     for entry in compared:
         seeds = [dict(enumerate(r.curves["trained"].tolist(), 1)) for r in entry.results]
         series.append(line(entry, seeds, len(compared) <= MOST_SHADED))
@@ -88,7 +89,7 @@ def changes_chart(name: str, study: Report) -> Chart:
     for label, ks in {"1": ["1"] * len(summary), last: largest}.items():
         cells = list(zip(summary, ks, strict=True))
         changes = [row["pass_at_k"]["trained"][k] - row["pass_at_k"]["base"][k] for row, k in cells]
-        low, high = zip(*(row["band"][k] for row, k in cells), strict=True)
+        low, high = zip(*(band_of(row, k) for row, k in cells), strict=True)
         style = 3 - len(series)  # light colours, on which the dark lines of the bands show
         series.append(
             Series(f"pass@{label}", range(len(cells)), changes, "other", low, high, style)

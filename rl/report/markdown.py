@@ -42,9 +42,9 @@ def _blocks(report: Report, images: Mapping[str, str], links: Mapping[str, str])
             f"- [{escape(name)}]({link}/report.md): {escape(report.members[name].shown.headline)}"
             for name, link in links.items()
         )
-    if report.warnings:
+    if shown.warnings:
         yield "## Warnings"
-        yield "\n".join(f"- {escape(warning)}" for warning in report.warnings)
+        yield "\n".join(f"- {escape(warning)}" for warning in shown.warnings)
     for section in sorted(report.sections, key=lambda section: not section.headline):
         yield f"## {escape(report.title_of(section))}"
         yield from map(escape, section.paragraphs)

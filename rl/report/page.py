@@ -15,7 +15,7 @@ import numpy as np
 from rl.core import TAGS, Problem
 from rl.report.charts import verdict_panels
 from rl.report.evidence.divergence import Mark, scored_problems
-from rl.report.report import Report, Section, Table
+from rl.report.report import OWN_PROMPT, Report, Section, Table
 from rl.report.wording import capital, encodable, shorten
 from rl.results.accumulator import shortened
 from rl.results.types import Example, Tally
@@ -76,19 +76,20 @@ def render_summary(report: Report) -> str:
     return encodable(
         f"<h3>{escape(title)}</h3><p>{escape(report.sentence)}</p>"
         f'<img alt="pass@k" src="data:image/svg+xml;base64,{image}">'
-        f"<p><small>{escape(report.scope)}{notes}</small></p>"
+        f"<p><small>{escape(' '.join([report.scope, *report.about]))}{notes}</small></p>"
     )
 
 
 def _arrange(sections: Sequence[Section]) -> tuple[list[Section], list[Section]]:
-    """The controls go beside the verdict, but for their charts, which open the evidence."""
+    """The controls go beside the verdict, but for their charts, which go with their prompt."""
     beside = [section for section in sections if "controls" in section.data]
     below = [section for section in sections if "controls" not in section.data]
     below.sort(key=lambda section: not section.headline)
-    if not below:
+    at = next((at for at, section in enumerate(below) if section.under == OWN_PROMPT), None)
+    if at is None:
         return beside, below
-    charts = [chart for section in (below[0], *beside) for chart in section.charts]
-    below[0] = replace(below[0], charts=charts)
+    charts = [chart for section in (below[at], *beside) for chart in section.charts]
+    below[at] = replace(below[at], charts=charts)
     return [replace(section, charts=()) for section in beside], below
 
 

@@ -1,7 +1,7 @@
 """Pairs two evaluations by problem id. Every topic of the evidence is given the pair."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from rl.analysis.passk import Counts, pass_at_k
@@ -9,7 +9,7 @@ from rl.analysis.verdict import compare
 from rl.core import Problem, UserError
 from rl.report.report import PassAtK
 from rl.report.wording import plural, quoted
-from rl.results.types import Evaluation, RunResults, Side, Tally
+from rl.results.types import Evaluation, RunResults, Side, Tally, had_no_gradient
 
 MOST_LEFT_OUT = 0.2  # the share of the problems that may be left out for having few samples
 
@@ -51,15 +51,18 @@ class PairedEvaluation:
 
     def analyse(self, counts: Mapping[Side, Counts], k: int) -> PassAtK:
         """Other counts, with this pair's margin and level."""
-        return analyse(counts, k, self.margin, self.comparisons)
+        return analyse(counts, k, self.margin, self.results)
 
 
-def analyse(counts: Mapping[Side, Counts], k: int, margin: float, comparisons: int) -> PassAtK:
+def analyse(counts: Mapping[Side, Counts], k: int, margin: float, results: RunResults) -> PassAtK:
     curves = {role: pass_at_k(each, k).mean(axis=0) for role, each in counts.items()}
     found = None
     if "trained" in counts:
-        found = compare(counts["base"], counts["trained"], k, margin, comparisons)
-    return PassAtK(len(counts["base"]), k, curves, found)
+        found = compare(counts["base"], counts["trained"], k, margin, results.comparisons)
+    is_untrained = had_no_gradient(results.metrics)
+    if found and is_untrained:  # there is no change for more problems to find
+        found = replace(found, problems_needed=None)
+    return PassAtK(len(counts["base"]), k, curves, found, is_untrained)
 
 
 def pair_up(
@@ -78,7 +81,7 @@ def pair_up(
     others = (*results.controls, *results.checkpoints.values(), *filter(None, searched))
     refuse_mixed_rules([*evaluations.values(), *others], ids)
     counts = {role: evaluation.counts(ids) for role, evaluation in evaluations.items()}
-    overall = analyse(counts, choose_k(k, evaluations.values(), ids), margin, results.comparisons)
+    overall = analyse(counts, choose_k(k, evaluations.values(), ids), margin, results)
     return PairedEvaluation(results, evaluations, problems, counts, overall, margin, sorted(short))
 
 

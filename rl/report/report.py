@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from rl.analysis.band import Band, level
 from rl.analysis.passk import Floats
-from rl.analysis.verdict import Comparison
+from rl.analysis.verdict import Comparison, decide
 from rl.core import Problem
 from rl.report import wording
 from rl.results.types import Evaluation, MembersAre, Side, TrainingMetrics
@@ -89,6 +89,7 @@ class PassAtK:
     k: int
     curves: Mapping[Side, Floats]  # pass@1..k of "base" and, if there is one, of "trained"
     comparison: Comparison | None
+    is_untrained: bool = False  # the run never had a gradient
 
     @property
     def headline(self) -> str:
@@ -98,7 +99,7 @@ class PassAtK:
     @property
     def sentence(self) -> str:
         if self.comparison:
-            return wording.sentence(self.comparison, self.curves)
+            return wording.sentence(self.comparison, self.curves, advise=not self.is_untrained)
         return wording.lone_sentence(self.curves["base"])
 
     def series(self, label: str, side: Side, role: Side | Literal["other"] = "other") -> Series:
@@ -139,20 +140,39 @@ class Pooled:
     problems: int
     curves: Mapping[Side, Floats]  # means over the seeds
     band: Band
+    envelope: Band  # from the lowest low of the seeds' own bands to their highest high
     margin: float
-    verdict: str
+    agreed: str | None  # the verdict of every seed, unless that is inconclusive
 
     @property
     def k(self) -> int:
         return len(self.band.mean)
 
     @property
+    def verdict(self) -> str:
+        """Seeds that agree keep their verdict, or two would say less than one."""
+        return self.agreed or decide(self.band, self.margin)
+
+    @property
+    def is_by_agreement(self) -> bool:
+        """Whether the verdict holds for these seeds, but is not settled for another."""
+        return self.verdict != decide(self.band, self.margin)
+
+    @property
+    def basis(self) -> Band:
+        return self.envelope if self.agreed else self.band
+
+    @property
     def headline(self) -> str:
-        return wording.headline(self.verdict, self.band)
+        return wording.headline(self.verdict, self.basis)
+
+    @property
+    def cell(self) -> str:
+        return f"{self.headline} in each seed" if self.is_by_agreement else self.headline
 
     def to_json(self) -> Json:
         return {
-            "verdict": self.verdict,
+            "verdict": decide(self.band, self.margin),
             "seeds": self.seeds,
             "problems": self.problems,
             "k": self.k,
@@ -200,13 +220,15 @@ class Report:
     @property
     def shown(self) -> "Report":
         """What a reader is told first: the fair findings, if any, and what they rest on."""
-        lead = replace(self.fair, warnings=self.warnings) if self.fair else self
+        lead = self.fair or self
         if not self.compares:
             return lead
         basis = "under one prompt"
         if lead.prompts:
             basis = f"with each model at its best of {wording.plural(lead.prompts, 'prompt')}"
-        if self.seeds > 1:
+        if lead.pooled and lead.pooled.is_by_agreement:
+            seeds = f", in each of {self.seeds} seeds"
+        elif self.seeds > 1:
             seeds = f", over {self.seeds} seeds" if self.verdict else ""
         elif all(member.seeds == 1 for member in self.members.values()):
             seeds = ", on one seed" if self.verdict else ", on one seed each"
@@ -223,7 +245,9 @@ class Report:
     def scope(self) -> str:
         holds = "Each has a base of its own. Its page names the settings that it holds for."
         if self.overall and self.prompts:
-            holds = wording.fair_scope(self.overall.problems, self.overall.k, self.data["chosen"])
+            chosen, split = self.data["chosen"], self.data["search"]["base"]["split"]
+            holds = wording.fair_scope(self.overall.problems, self.overall.k, chosen, split)
+            holds += " Each trained model's page names its own." * bool(self.members)
         elif self.overall:
             holds = wording.scope(self.overall.problems, self.overall.k, self.evaluations)
         return f"{holds} {wording.allowance(self.comparisons)}".strip()

@@ -41,18 +41,18 @@ def print_report(report: Report) -> None:
         for paragraph in section.paragraphs:
             line(paragraph)
         for table in section.tables:
-            if len(section.tables) > 1 and table.title != section.title:
+            if len(section.tables) > 1 and table.title not in ("", section.title):
                 line()
                 line(table.title, "italic")
             console.print(grid(table))
             if table.note:
                 line(table.note, "dim")
     line()
-    for warning in report.warnings:
-        line(f"Warning: {warning}", "yellow")
-    if report.warnings:
-        line()
     shown = report.shown
+    for warning in shown.warnings:
+        line(f"Warning: {warning}", "yellow")
+    if shown.warnings:
+        line()
     for text in (*report.about, shown.scope):
         line(text, "dim")
     if report.compares:

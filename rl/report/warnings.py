@@ -28,6 +28,7 @@ WHY_RIGHT = {
 
 def warnings_for(pair: PairedEvaluation) -> Iterator[str]:
     result, evaluations, ids = pair.overall, pair.evaluations, pair.ids
+    yield from no_gradient(result)
     for name, evaluation, is_base in named_evaluations(pair):
         own = [id_ for id_ in ids if id_ in evaluation.tallies]  # a long prompt may not fit all
         yield from (each for each in evaluation.warnings if each not in pair.results.warnings)
@@ -39,14 +40,29 @@ def warnings_for(pair: PairedEvaluation) -> Iterator[str]:
                 yield from never_right(name, evaluation, own)
         yield from timed_out(name, evaluation, own)
     yield from few_samples(pair)
-    yield from nothing_solved(pair)
     yield from unequal_samples(evaluations, ids)
     yield from guessable(pair.problems, result.k)
     yield from too_many_groups(pair.problems)
     if result.comparison:
         yield from different_settings(evaluations["base"], evaluations["trained"])
-        yield from little_to_see(result)
-        yield from still_rising(result)
+    yield from curve_warnings(pair)
+
+
+def curve_warnings(pair: PairedEvaluation) -> Iterator[str]:
+    """Those that another prompt may make or unmake."""
+    yield from nothing_solved(pair)
+    if pair.overall.comparison:
+        yield from little_to_see(pair.overall)
+        yield from still_rising(pair.overall)
+
+
+def no_gradient(result: PassAtK) -> Iterator[str]:
+    if result.is_untrained:
+        yield (
+            "There was no gradient: grad_norm is 0 at every step. In RL, that happens when all "
+            "the samples of each problem get the same reward. Train on problems that the base "
+            "solves some of the time."
+        )
 
 
 def named_evaluations(pair: PairedEvaluation) -> Iterator[tuple[str, Evaluation, bool]]:
@@ -157,7 +173,7 @@ def too_many_groups(problems: Sequence[Problem]) -> Iterator[str]:
 
 
 def still_rising(result: PassAtK) -> Iterator[str]:
-    if result.k < FEW_TRIES:  # that has a warning of its own
+    if result.k < FEW_TRIES or result.is_untrained:  # those have warnings of their own
         return
     half = result.k // 2
     rises = [
@@ -210,7 +226,7 @@ def little_to_see(result: PassAtK) -> Iterator[str]:
             f"The base's pass@{result.k} is already {reach:.3f}, which leaves almost no room to "
             "expand. Add harder problems."
         )
-    if result.problems < FEW_PROBLEMS:
+    if result.problems < FEW_PROBLEMS and not result.is_untrained:
         yield (
             f"With only {plural(result.problems, 'problem')}, the band is wide and only a large "
             "change can show. Evaluate on more problems."

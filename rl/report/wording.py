@@ -11,10 +11,7 @@ from rl.console import printable
 from rl.results.types import Evaluation, Side
 from rl.runs.files import Json
 
-NO_GRADIENT = (
-    "This run never had a gradient: grad_norm is 0 at every step, so training taught the model "
-    "nothing. In RL, that happens when all the samples of each problem get the same reward."
-)
+NO_GRADIENT = "This run never had a gradient, so training taught the model nothing."
 
 
 def encodable(text: str) -> str:
@@ -170,14 +167,14 @@ def scope(problems: int, k: int, evaluations: Mapping[Side, Evaluation]) -> str:
     return f"This holds for k up to {k}, on {plural(problems, 'problem')}, with {under}."
 
 
-def fair_scope(problems: int, k: int, chosen: Mapping[Side, Json]) -> str:
+def fair_scope(problems: int, k: int, chosen: Mapping[Side, Json], split: str) -> str:
     under = "; ".join(
         f"the prompt {quoted(choice['prompt'])} at temperature {choice['temperature']:g} ({role})"
         for role, choice in chosen.items()
     )
     return (
         f"This holds for k up to {k}, on {plural(problems, 'problem')}, with the settings that "
-        f"were best on the validation split: {under}."
+        f"were best on the {split} split: {under}."
     )
 
 

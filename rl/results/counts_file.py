@@ -18,14 +18,13 @@ from rl.core import TAGS, Problem, UserError
 from rl.results import cells
 from rl.results.formats.counts import tally_in
 from rl.results.options import ReadOptions
+from rl.results.search import CHOICES, is_search
 from rl.results.types import Evaluation, MembersAre, RunResults, Tally, singular
-from rl.runs.files import Json
 from rl.tables import Row, read_rows
 from rl.tables.rows import fold
 
 MARK, VERSION = "rlvr_counts", "1"  # a column that tells our tables from users' own
 SEARCHED = "2"  # the version of a table with prompt searches, which the first release cannot read
-CHOICES = ("best", "best_at_1")  # in front of a model's name: its counts at those settings
 EXPECTED = ("problem_id", "n", MARK)
 SETTINGS = (MARK, "comparisons", "margin", "k", "base_model", "unfinished")
 KINDS: dict[str, MembersAre] = {singular(each): each for each in get_args(MembersAre)}
@@ -212,28 +211,17 @@ def with_search(name: str, models: Mapping[str, Evaluation], rows: Sequence[Row]
         return own
     try:
         search = json.loads(unquote(row.get(column)) if row else "")
-        check_search(search)
+        if not is_search(search):
+            raise ValueError(search)
         first, second = (search[key]["folder"] for key in CHOICES)
         best = models[f"best/{name}"] if first else own
-        at_1 = best if second == first else models[f"best_at_1/{name}"] if second else own
-    except (KeyError, TypeError, ValueError):
+        at_1 = best if second == first else models.get(f"best_at_1/{name}") if second else own
+    except (KeyError, ValueError):
         raise UserError(
             f"{own.path}: the prompt search in `{column}`, or a column of counts that it chose, "
             "is missing or damaged. Restore the table from a copy."
         ) from None
     return replace(own, search=search, best=best, best_at_1=at_1)
-
-
-def check_search(search: Json) -> None:
-    """A table may have been edited, and the report reads all of these."""
-    settings = [*(search[key] for key in CHOICES), *search["trials"]]
-    texts = [search["split"], search["method"], *(each["prompt"] for each in settings)]
-    numbers = [search["prompts"], search["k"], *search["temperatures"]]
-    numbers += [each["temperature"] for each in settings]
-    numbers += [t[key] for t in search["trials"] for key in ("problems", "pass_at_1", "pass_at_k")]
-    are_numbers = all(isinstance(each, int | float) for each in numbers)
-    if not are_numbers or not all(isinstance(each, str) for each in texts) or search["prompts"] < 1:
-        raise ValueError(search)
 
 
 def value_of(part: str) -> str:

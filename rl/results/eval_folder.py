@@ -13,6 +13,7 @@ from rl.results.accumulator import Accumulator, Sample
 from rl.results.collector import Collector
 from rl.results.formats import plain
 from rl.results.options import ReadOptions
+from rl.results.search import CHOICES, is_search
 from rl.results.types import Evaluation, ProbeRates
 from rl.runs.files import Json, read_rows
 from rl.runs.layout import PAIR_EVIDENCE, EvalFolder, RunFolder, read_record
@@ -49,15 +50,24 @@ def read_evaluation(folder: EvalFolder, options: ReadOptions) -> Evaluation:
     return with_search(found, folder, options) if folder.fair.exists() else found
 
 
+def has_samples(folder: EvalFolder) -> bool:
+    return folder.samples.exists() and next(read_rows(folder.samples), None) is not None
+
+
 def with_search(found: Evaluation, folder: EvalFolder, options: ReadOptions) -> Evaluation:
     """A choice whose `folder` is null is the recipe's own settings."""
     search = read_record(folder.fair)
-    names = [search[key]["folder"] for key in ("best", "best_at_1")]
-    read = {
-        name: read_evaluation(EvalFolder(folder.root / name), options) if name else found
-        for name in set(names)
-    }
-    return replace(found, search=search, best=read[names[0]], best_at_1=read[names[1]])
+    if not is_search(search):
+        raise UserError(
+            f"{folder.fair} is not a whole record of a prompt search. Delete it, and run the "
+            "command again with eval.fair=true."
+        )
+    best, at_1 = (search[key]["folder"] for key in CHOICES)
+    read: dict[str | None, Evaluation] = {None: found}
+    for name in filter(None, {best, at_1}):
+        if has_samples(nested := EvalFolder(folder.root / name)):  # none in an interrupted run
+            read[name] = read_evaluation(nested, options)
+    return replace(found, search=search, best=read.get(best), best_at_1=read.get(at_1))
 
 
 def collect(path: Path, into: Collector) -> None:

@@ -8,8 +8,9 @@ from pathlib import Path
 
 from rl.core import UserError
 from rl.results.budgets import read_budgets, read_ratings
-from rl.results.eval_folder import read_evaluation
+from rl.results.eval_folder import has_samples, read_evaluation
 from rl.results.options import ReadOptions
+from rl.results.search import is_subfolder
 from rl.results.types import Evaluation, MembersAre, RunResults, TrainingMetrics
 from rl.runs.files import Json, read_rows
 from rl.runs.layout import EvalFolder, RunFolder, read_record
@@ -26,10 +27,6 @@ def is_run(path: Path) -> bool:
 
 def warnings_of(*evaluations: Evaluation | None) -> tuple[str, ...]:
     return tuple(dict.fromkeys(text for each in evaluations if each for text in each.warnings))
-
-
-def has_samples(folder: EvalFolder) -> bool:
-    return folder.samples.exists() and next(read_rows(folder.samples), None) is not None
 
 
 def read_run(run: RunFolder, options: ReadOptions) -> RunResults:
@@ -58,10 +55,6 @@ def planned_members(run: RunFolder) -> tuple[list[str], MembersAre]:
     if not isinstance(names, list) or not all(map(is_subfolder, names)):
         raise UserError(f"{run.record}: `members` is {names!r}. List the names of subfolders.")
     return names, members_are
-
-
-def is_subfolder(name: object) -> bool:
-    return isinstance(name, str) and name not in ("", "..") and Path(name).name == name
 
 
 def planned_comparisons(run: RunFolder) -> int:

@@ -152,5 +152,10 @@ class RunResults:
     k: int | None = None
 
 
+def had_no_gradient(metrics: TrainingMetrics) -> bool:
+    norms = metrics.get("grad_norm")
+    return bool(norms and not any(norms.values()))
+
+
 def singular(members_are: MembersAre) -> str:
     return members_are.removesuffix("s")

@@ -3,7 +3,7 @@
 import numpy as np
 
 from rl.runs.files import write_json, write_rows
-from rl.runs.layout import RunFolder
+from rl.runs.layout import EvalFolder, RunFolder
 from rl.runs.samples import SampleRow
 
 N = 16
@@ -75,3 +75,36 @@ def seeds_with_stages(root):
         leaf(root / f"seed-{seed}" / "rl", seed, 0.4, base=10 + seed)
         study(root / f"seed-{seed}", "stages", ["warm-up", "rl"], base=None)
     return study(root, "seeds", ["seed-1", "seed-2"], base=None)
+
+
+def choice(prompt, folder, temperature=1.0):
+    template = f"{prompt}: {{problem}} ="
+    settings = {"prompt": prompt, "template": template, "stop": ["\n"], "temperature": temperature}
+    return settings | {"folder": folder}
+
+
+def search(folder, best=None, at_1=None, prompts=5):
+    """Adds a prompt search to an evaluation. With no counts, it chose the recipe's own settings."""
+    first = second = choice("recipe", None)
+    if best is not None:
+        first = second = choice("prose", "best")
+        evaluation(EvalFolder(folder.root / "best"), best)
+    if at_1 is not None:
+        second = choice("question", "best-at-1", 0.3)
+        evaluation(EvalFolder(folder.root / "best-at-1"), at_1)
+    trials = [
+        {"prompt": name, "temperature": 1.0, "problems": 40, "pass_at_1": p / 4, "pass_at_k": p}
+        for name, p in (("prose", 0.8), ("question", 0.6), ("recipe", 0.4))
+    ]
+    record = {"format": 1, "key": "0", "split": "validation", "method": "sampled", "problems": 40}
+    record |= {"k": N, "prompts": prompts, "temperatures": [0.3, 1.0], "trials": trials}
+    write_json(folder.fair, record | {"best": first, "best_at_1": second})
+
+
+def search_all(root):
+    """A better prompt gives each base a gain of 0.4, which is all that any training here gives."""
+    for samples in sorted(root.rglob("eval/base/samples.jsonl")):
+        search(EvalFolder(samples.parent), drawn(70, 0.4), drawn(71, 0.45))
+    for samples in sorted(root.rglob("eval/trained/samples.jsonl")):
+        search(EvalFolder(samples.parent))
+    return root

@@ -177,7 +177,7 @@ def sound_passes(
     data = {
         "problems": len(rows),
         "pass_at_k": {role: by_k(curve.tolist()) for role, curve in sound.items()},
-        "band": comparison and by_k(intervals(comparison)),
+        "band": comparison and by_k(intervals(comparison.band)),
     }
     return Table("Sound reasoning", header, cells, " ".join(notes)), data
 

@@ -8,6 +8,7 @@ from rl.report import wording
 from rl.report.evidence import groups, passk
 from rl.report.paired import PairedEvaluation, pair_up
 from rl.report.report import AT_BEST, Section, Table
+from rl.report.warnings import curve_warnings, few_samples, unequal_samples
 from rl.report.wording import plural, quoted
 from rl.results.types import Evaluation, Side
 from rl.runs.files import Json
@@ -31,15 +32,25 @@ def search_warnings(pair: PairedEvaluation) -> Iterator[str]:
     searches = [each.search for each in pair.evaluations.values()]
     lacking = [role for role, each in pair.evaluations.items() if not each.finished_best]
     if any(searches) and lacking:
+        which = "neither model has a" if len(lacking) > 1 else f"the {lacking[0]} model has no"
         yield (
-            f"There is no fair verdict, as the {' and the '.join(lacking)} model has no finished "
-            "prompt search. Run the command again with eval.fair=true."
+            f"There is no fair verdict, as {which} finished prompt search. "
+            "Run the command again with eval.fair=true."
         )
     elif any(searches[0].get(key) != searches[-1].get(key) for key in ("prompts", "temperatures")):
         yield (
             "The two searches tried different numbers of prompts, or different temperatures, "
             "which favours the wider one. Search both models with one recipe."
         )
+
+
+def fair_warnings(pair: PairedEvaluation, best: PairedEvaluation) -> Iterator[str]:
+    """Only those on the comparison, as `warnings_for` has covered each evaluation."""
+    if missing := len(set(pair.ids) - {*best.ids, *best.short}):
+        yield f"Left out: {plural(missing, 'problem')} with no samples under a chosen prompt."
+    yield from few_samples(best)
+    yield from unequal_samples(best.evaluations, best.ids)
+    yield from curve_warnings(best)
 
 
 def prompts_tried(evaluations: Mapping[Side, Evaluation]) -> int:
@@ -72,14 +83,16 @@ def pass_at_1(evaluation: Evaluation | None, best: PairedEvaluation) -> float | 
 def sections(pair: PairedEvaluation, best: PairedEvaluation) -> list[Section]:
     """The evidence for the fair verdict. Their data belongs under `fair`."""
     data = choices(pair, best)
+    split = data["search"]["base"]["split"]
     note = (
-        "Settings are chosen on the validation split, and these figures are from the test split. "
+        f"Settings are chosen on the {split} split, and these figures are from the test split. "
         "A search shows that a model can do something, and never that it cannot."
     )
     header = ["model", "chosen for", "prompt", "temperature", "pass@1", f"pass@{best.k}"]
     table = Table("", header, list(chosen_rows(pair, best, data)), note)
     # Charts are left to the recipe's prompt: their names are taken, and each is slow to draw.
-    topics = (passk.curves(best), *(groups.by_tag(tag, best) for tag in TAGS))
+    by_tags = (groups.by_tag(tag, best) for tag in TAGS)
+    topics = filter(None, (passk.curves(best), *by_tags, passk.coverage(best), passk.tokens(best)))
     return [
         Section("The settings chosen", tables=[table], data=data, headline=True, under=""),
         *(replace(each, charts=(), under=AT_BEST) for each in topics),
@@ -89,10 +102,10 @@ def sections(pair: PairedEvaluation, best: PairedEvaluation) -> list[Section]:
 def chosen_rows(pair: PairedEvaluation, best: PairedEvaluation, data: Json) -> Iterator[list[str]]:
     for role, curve in best.overall.curves.items():
         first = data["best_at_1"][role]
-        goals = (
-            (f"pass@{best.k}", data["chosen"][role], curve[0], curve[-1]),
-            ("pass@1", first, first["pass_at_1"], None),
-        )
+        chosen, last = data["chosen"][role], f"pass@{best.k}"
+        goals = [(last, chosen, curve[0], curve[-1]), ("pass@1", first, first["pass_at_1"], None)]
+        if settings_of(first) == chosen:
+            goals = [(f"pass@1 and {last}" if best.k > 1 else last, *goals[0][1:])]
         for goal, choice, *rates in goals:
             cells = ["" if rate is None else f"{rate:.3f}" for rate in rates]
             yield [pair.name(role), goal, choice["prompt"], f"{choice['temperature']:g}", *cells]

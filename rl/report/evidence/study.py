@@ -1,24 +1,21 @@
-"""A study's summary. Seeds share one verdict; arms, stages and models have a row each."""
+"""A study's summary, with a row for each arm, stage or model. A row pools its seeds."""
 
 import math
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from statistics import fmean, stdev
+from statistics import fmean
 
 import numpy as np
 
+from rl.analysis.band import Band
 from rl.analysis.passk import pass_at_k
 from rl.analysis.seeds import band_over_seeds
-from rl.analysis.verdict import decide
 from rl.report import wording
-from rl.report.evidence.training import had_no_gradient
 from rl.report.report import PassAtK, Pooled, Report, Section, Table, headings
 from rl.runs.files import Json
 
 Route = tuple[str, ...]  # members' names, from the top down
-FEW_SEEDS = 5  # below this, Student's quantile is far above the normal one
 FINAL_SHARE = 0.1  # of the steps
 # Columns that appear if any row has a value: the key in the summary, the heading and the format.
 OPTIONAL = (("final_entropy", "final entropy", ".3f"), ("rollouts", "rollouts", ",.0f"))
@@ -44,7 +41,7 @@ class Entry:
     def pooled(self) -> Pooled:
         return pool(self.runs)
 
-    @property
+    @cached_property
     def fair(self) -> "Entry | None":
         runs = [run.fair for run in self.runs if run.fair]
         return Entry(self.name, runs, self.style) if len(runs) == len(self.runs) else None
@@ -81,11 +78,13 @@ def kinds_compared(report: Report) -> set[str]:
 def pool(runs: Sequence[Report]) -> Pooled:
     """Of seeds that each have a comparison, on the problems and the k that all of them have."""
     results = [run.overall for run in runs if run.overall]
-    first, k = results[0].comparison, min(result.k for result in results)
-    assert first
+    each = [result.comparison for result in results if result.comparison]
+    first, k = each[0], min(result.k for result in results)
+    is_agreed = {found.verdict for found in each} == {first.verdict} - {"inconclusive"}
+    agreed = first.verdict if is_agreed else None
     if len(runs) == 1:
         problems, curves = results[0].problems, results[0].curves
-        return Pooled(1, problems, curves, first.band, first.margin, first.verdict)
+        return Pooled(1, problems, curves, first.band, first.band, first.margin, agreed)
     ids = sorted(set.intersection(*({problem.id for problem in run.problems} for run in runs)))
     if len(ids) > 1:
         passes = {
@@ -98,15 +97,11 @@ def pool(runs: Sequence[Report]) -> Pooled:
             for role in results[0].curves
         }
     band = band_over_seeds(passes["trained"] - passes["base"], runs[0].comparisons)
-    curves = {role: each.mean(axis=(0, 1)) for role, each in passes.items()}
-    return Pooled(len(runs), len(ids), curves, band, first.margin, decide(band, first.margin))
-
-
-def pool_seeds(study: Report) -> Pooled | None:
-    """None until every seed has a verdict."""
-    if not all(member.verdict for member in study.members.values()):
-        return None
-    return pool([run for _, run in runs_of(study, name_seeds=False)])
+    curves = {role: values.mean(axis=(0, 1)) for role, values in passes.items()}
+    low = np.min([found.band.low[:k] for found in each], axis=0)
+    high = np.max([found.band.high[:k] for found in each], axis=0)
+    envelope = Band(band.mean, low, high)
+    return Pooled(len(runs), len(ids), curves, band, envelope, first.margin, agreed)
 
 
 def by_base(compared: Sequence[Entry]) -> list[list[Entry]]:
@@ -125,101 +120,9 @@ def by_base(compared: Sequence[Entry]) -> list[list[Entry]]:
     ]
 
 
-def conclude_seeds(
-    members: Mapping[str, Report], pooled: Pooled | None
-) -> tuple[str | None, str, str]:
-    """The verdict, the headline and the sentence for them all."""
-    if not any(member.verdict for member in members.values()):
-        return None, "nothing to compare", "No seed has an evaluation of its trained model yet."
-    headlines = Counter(m.headline if m.verdict else "unfinished" for m in members.values())
-    each = ", ".join(f'"{headline}" for {count}' for headline, count in headlines.most_common())
-    sentence = f"Seed by seed, the verdict is {each}."
-    if not pooled:
-        return "inconclusive", "inconclusive", sentence
-    changes = " and ".join(
-        f"{wording.span(pooled.band, k)} at k = {k}" for k in sorted({1, pooled.k})
-    )
-    parts = [
-        wording.meaning(pooled.verdict, pooled.band, pooled.margin),
-        f"Over {wording.plural(pooled.seeds, 'seed')} and "
-        f"{wording.plural(pooled.problems, 'problem')}, the band on the change is {changes}.",
-        sentence,
-    ]
-    if all(had_no_gradient(member.metrics) for member in members.values()):
-        parts.append(wording.NO_GRADIENT)
-    elif pooled.verdict == "inconclusive" and 1 < pooled.seeds < FEW_SEEDS:
-        parts.append("So few seeds say little of how seeds vary. More would narrow the band.")
-    sentence = " ".join(filter(None, parts))
-    if closed := [name for name, member in members.items() if is_closed(member)]:
-        sentence += f" A control closes a gap for {', '.join(closed)}."
-    return pooled.verdict, pooled.headline, sentence
-
-
 def is_closed(member: Report) -> bool:
     controls = (each for section in member.sections for each in section.data.get("controls", ()))
     return any("closes" in control["gap"].values() for control in controls)
-
-
-def with_verdicts(members: Mapping[str, Report]) -> dict[str, PassAtK]:
-    return {name: m.overall for name, m in members.items() if m.overall and m.overall.comparison}
-
-
-def spread(members: Mapping[str, Report]) -> dict[str, Json]:
-    """Of trained minus base, at 1 and at the largest k that all have."""
-    results = with_verdicts(members).values()
-    found = {}
-    for k in sorted({1, min(result.k for result in results)}) if results else ():
-        changes = [float(r.curves["trained"][k - 1] - r.curves["base"][k - 1]) for r in results]
-        found[str(k)] = {
-            "mean": fmean(changes),
-            "sd": stdev(changes) if len(changes) > 1 else None,
-            "min": min(changes),
-            "max": max(changes),
-        }
-    return found
-
-
-def over_seeds(study: Report) -> Section:
-    members, results = study.members, with_verdicts(study.members)
-    ks = sorted({1, min((result.k for result in results.values()), default=1)})
-    header = ["seed", *(heading for k in ks for heading in headings(k)), "verdict"]
-    rows = [
-        [name, *(cell for k in ks for cell in results[name].cells(k)), m.headline]
-        if name in results
-        else [name, *[""] * (len(header) - 2), m.headline]
-        for name, m in members.items()
-    ]
-    note = (
-        f"A change is a {wording.level(study.comparisons)} band on trained minus base. Each seed "
-        "has its own, and its verdict is at its own largest k."
-    )
-    if (pooled := study.pooled) and pooled.seeds > 1:
-        cells = [cell for k in (1, pooled.k)[: len(ks)] for cell in pooled_cells(pooled, k)]
-        rows.append(["together", *cells, pooled.headline])
-        note += " The last row's band is over seeds and problems together."
-    tables = [Table("", header, rows, note)]
-    if len(results) > 1:
-        tables.append(spread_table(spread(members), shared_base=bool(study.overall)))
-    return Section("Over seeds", [], tables, [], {"spread": spread(members)}, headline=True)
-
-
-def pooled_cells(pooled: Pooled, k: int) -> list[str]:
-    values = (f"{curve[k - 1]:.3f}" for curve in pooled.curves.values())
-    return [*values, wording.span(pooled.band, k)]
-
-
-def spread_table(found: Mapping[str, Json], shared_base: bool) -> Table:
-    return Table(
-        "Trained minus base, over seeds",
-        ["k", "mean", "standard deviation", "least", "most"],
-        [
-            [k, f"{s['mean']:+.3f}", f"{s['sd']:.3f}", f"{s['min']:+.3f}", f"{s['max']:+.3f}"]
-            for k, s in found.items()
-        ],
-        "The seeds share their problems and the base's samples, so this spread leaves those out."
-        if shared_base
-        else "",
-    )
 
 
 def noun(study: Report) -> str:
@@ -247,7 +150,11 @@ def verdicts_of(compared: Sequence[Entry]) -> str:
 
 
 def at_the_ends(pooled: Pooled) -> Json:
-    ks, band = sorted({1, pooled.k}), pooled.band
+    ks = sorted({1, pooled.k})
+
+    def ends(band: Band) -> Json:
+        return {str(k): [float(band.low[k - 1]), float(band.high[k - 1])] for k in ks}
+
     return {
         "verdict": pooled.verdict,
         "headline": pooled.headline,
@@ -255,8 +162,14 @@ def at_the_ends(pooled: Pooled) -> Json:
         "pass_at_k": {
             role: {str(k): float(curve[k - 1]) for k in ks} for role, curve in pooled.curves.items()
         },
-        "band": {str(k): [float(band.low[k - 1]), float(band.high[k - 1])] for k in ks},
+        "band": ends(pooled.envelope),
+        "band_over_seeds": ends(pooled.band) if pooled.seeds > 1 else None,
     }
+
+
+def band_of(row: Json, k: str) -> list[float]:
+    """The band that tables and charts show for a row of the summary."""
+    return list((row["band_over_seeds"] or row["band"])[k])
 
 
 def summarise(entry: Entry) -> Json:
@@ -285,7 +198,8 @@ def mean_of_known(values: Sequence[float | None]) -> float | None:
 
 
 def side_by_side(study: Report) -> Section:
-    summary = [summarise(entry) for entry in entries(study)]
+    compared = entries(study)
+    summary = [summarise(entry) for entry in compared]
     columns = {noun(study): [row["name"] for row in summary]}
     rival = "the base" if study.overall else "its own base"
     if any(row["against"] for row in summary):
@@ -302,22 +216,24 @@ def side_by_side(study: Report) -> Section:
         before, after, change = headings(name)
         for heading, role in ((before, "base"), (after, "trained")):
             columns[heading] = [f"{row['pass_at_k'][role][k]:.3f}" for row, k in cells]
-        columns[change] = [" to ".join(f"{end:+.3f}" for end in row["band"][k]) for row, k in cells]
+        columns[change] = [" to ".join(f"{end:+.3f}" for end in band_of(*cell)) for cell in cells]
     for key, heading, spec in OPTIONAL:
         if any(row[key] is not None for row in summary):
             columns[heading] = ["" if r[key] is None else format(r[key], spec) for r in summary]
-    columns["verdict"] = [row["headline"] for row in summary]
+    columns["verdict"] = [entry.pooled.cell for entry in compared]
     notes = [
         f"A change is a {wording.level(study.comparisons)} band on trained minus base. The bands "
         f"compare each row with {rival}, and with nothing else."
     ]
-    if any(row["fair"] for row in summary):
+    if len({row["fair"] is None for row in summary}) > 1:  # if all have one, it has its own table
         columns["fair verdict"] = [
             row["fair"]["headline"] if row["fair"] else "no search" for row in summary
         ]
         notes.append("Only the fair verdict has each model at its best prompt and temperature.")
     if has_seeds:
         notes.append("With seeds, values are means, and a band is over seeds and problems.")
+    if any(entry.pooled.is_by_agreement for entry in compared):
+        notes.append('"In each seed" means that the seeds agree, though that band is too wide.')
     if "final entropy" in columns:
         notes.append("The final entropy is the mean over the last tenth of the steps.")
     rows = [list(row) for row in zip(*columns.values(), strict=True)]

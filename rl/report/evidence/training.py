@@ -8,7 +8,7 @@ from rl.analysis.passk import pass_at_k
 from rl.report.paired import PairedEvaluation
 from rl.report.report import Chart, Section, Series, Table
 from rl.report.wording import plural
-from rl.results.types import Evaluation, TrainingMetrics
+from rl.results.types import Evaluation
 from rl.runs.files import Json
 
 SMOOTH_OVER = 0.05  # of the steps
@@ -21,11 +21,6 @@ LABELS = {
 }
 
 
-def had_no_gradient(metrics: TrainingMetrics) -> bool:
-    norms = metrics.get("grad_norm")
-    return bool(norms and not any(norms.values()))
-
-
 def about(pair: PairedEvaluation) -> Iterator[str]:
     """What the recipe says of the training, which a reader needs to weigh the verdict."""
     recipe = pair.results.run.get("recipe", {})
@@ -33,6 +28,8 @@ def about(pair: PairedEvaluation) -> Iterator[str]:
     if not pair.results.metrics or not train:
         return
     algorithm = train.get("algorithm", kind) if kind == "grpo" else kind
+    if kind == "grpo" and train.get("advantage"):
+        algorithm += f" and the advantage {train['advantage']}"
     rate = f" at a learning rate of {train['lr']:g}" if train.get("lr") is not None else ""
     yield f"Trained with {algorithm}{rate}, for {plural(pair.results.last_step or 0, 'step')}."
     sources = recipe.get("sft", {}).get("data") or () if kind == "sft" else ()
@@ -45,7 +42,7 @@ def about(pair: PairedEvaluation) -> Iterator[str]:
         if (name, key, value) not in seen:
             unseen.setdefault(key, []).append(value)
     if unseen:
-        each = "; ".join(f"{key} {', '.join(values)}" for key, values in unseen.items())
+        each = "; ".join(f"{' or '.join(values)} {key}" for key, values in unseen.items())
         yield f"The test has levels that this training never saw: {each}."
 
 
