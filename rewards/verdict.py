@@ -13,6 +13,7 @@ Reason = Literal[
     "unevaluated",
     "unit_conflict",
     "timeout",
+    "truncated",
 ]
 
 

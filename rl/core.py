@@ -55,6 +55,9 @@ class Task(Protocol):
 
     def grade(self, response: str, problem: Problem) -> "Verdict": ...
 
+    def grade_truncated(self, response: str, problem: Problem) -> "Verdict":
+        """For a response that ran into the token limit."""
+
 
 @dataclass(frozen=True)
 class Span:

@@ -54,6 +54,7 @@ class Harness:
     reward_model: RewardModel | None = None
     tag: str = "scratch"
     truncates: bool = False
+    truncated: str = "wrong"  # as `sampling.truncated`
 
     def prompt(self, problem: Problem, strategy: Strategy | None = None) -> Span:
         def without(head: int) -> Span:
@@ -79,7 +80,8 @@ class Harness:
         first, by_text = self.task.answer == "first", self.task.votes_by_text
         models = self.sampler, self.strategy, self.reward_model
         asked = problem, prompt, self.decoding, seed
-        return StrategyContext(*asked, *models, first, by_text, tag=self.tag, pose=self._prompt_for)
+        grading = first, by_text, self.truncated
+        return StrategyContext(*asked, *models, *grading, tag=self.tag, pose=self._prompt_for)
 
     def roll_out(self, jobs: Sequence[tuple[Problem, int]]) -> list[Rollout]:
         problems = {problem.id: problem for problem, _ in jobs}
@@ -125,12 +127,14 @@ class Harness:
     def grade(
         self, jobs: Sequence[tuple[Problem, int]], rollouts: Sequence[Rollout]
     ) -> list[Graded]:
-        verdicts: dict[tuple[str, str], Verdict] = {}
+        verdicts: dict[tuple[str, str, bool], Verdict] = {}
         graded = []
         for (problem, seed), rollout in zip(jobs, rollouts, strict=True):
-            key = problem.id, response_of(rollout)
+            is_cut_off = rollout.finish == "length" and self.truncated == "wrong"
+            key = problem.id, response_of(rollout), is_cut_off
             if key not in verdicts:
-                verdicts[key] = self.task.grade(key[1], problem)
+                grade = self.task.grade_truncated if is_cut_off else self.task.grade
+                verdicts[key] = grade(key[1], problem)
             graded.append(Graded(problem, rollout, verdicts[key], seed))
         return graded
 
@@ -140,8 +144,15 @@ def make_harness(
 ) -> Harness:
     """It draws single samples, and stops them where its prompt format says."""
     prompt = choose_format(keys, sampler.has_chat_template, hint)
-    decoding, truncates = replace(decoding, stop=prompt.stop), keys.prompt.truncate
-    return Harness(task, prompt, decoding, sampler, tag=keys.traces.tag, truncates=truncates)
+    return Harness(
+        task,
+        prompt,
+        replace(decoding, stop=prompt.stop),
+        sampler,
+        tag=keys.traces.tag,
+        truncates=keys.prompt.truncate,
+        truncated=keys.sampling.truncated,
+    )
 
 
 def training_harness(recipe: Recipe, task: Task, decoding: Decoding, sampler: Sampler) -> Harness:

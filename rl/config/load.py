@@ -15,6 +15,7 @@ from rl.config.overrides import with_command_line
 from rl.config.recipe import Recipe
 from rl.core import UserError
 from rl.runs.layout import RunFolder
+from rl.runs.records import truncation_rule
 from rl.schema import explain, suggest
 from rl.tables import read_text
 
@@ -120,6 +121,17 @@ def _with_model_of_run(recipe: Recipe) -> Recipe:
     return recipe.model_copy(update={"model": str(model)})
 
 
+def _with_rule_of_folder(recipe: Recipe) -> Recipe:
+    """A folder keeps the rule that it was started with, so that the same command resumes it."""
+    if "truncated" in recipe.sampling.model_fields_set:
+        return recipe
+    rule = truncation_rule(recipe.folder.root)
+    if rule in (None, recipe.sampling.truncated):
+        return recipe
+    sampling = recipe.sampling.model_copy(update={"truncated": rule})
+    return recipe.model_copy(update={"sampling": sampling})
+
+
 def _refuse_misplaced(word: str) -> None:
     if word.startswith("-"):
         key, _, value = word.lstrip("-").partition("=")
@@ -168,4 +180,4 @@ def load_recipe(
         recipe = Recipe.model_validate(with_command_line(keys, values))
     except ValidationError as error:
         raise UserError(explain(error, origin_of)) from None
-    return _with_model_of_run(recipe)
+    return _with_model_of_run(_with_rule_of_folder(recipe))

@@ -88,7 +88,7 @@ class Sampling(Config):
     """Tokens whose keys and values are held at once. Unset: 1 GiB's worth, or a fifth of a GPU."""
     truncated: Literal["wrong", "graded"] = "wrong"
     """A response that is cut off before it marks an answer is `wrong`, or is `graded` by its last
-    number, as the first release did."""
+    number. Unset, a run folder keeps the rule that it was started with."""
 
 
 class Reward(Config):

@@ -4,13 +4,13 @@ from dataclasses import dataclass, field
 
 from rl.config.kinds import Kind
 from rl.config.recipe import Eval, Recipe
-from rl.console import warn
 from rl.evaluation import divergence, exact, importance, probe, reach
 from rl.evaluation.controls import controls
 from rl.evaluation.leaks import warn_of_leaks
 from rl.evaluation.sampling import evaluate
 from rl.evaluation.spec import EvalSpec, result_of
 from rl.ranks import on_first_rank
+from rl.runs.evaluations import set_aside
 from rl.runs.files import copy_folder
 from rl.runs.layout import PAIR_EVIDENCE, EvalFolder, RunFolder
 from rl.runs.records import note
@@ -22,19 +22,10 @@ EVAL = Kind(makes="evaluation", base_first=True)
 
 @on_first_rank
 def _copy(source: EvalFolder, target: EvalFolder) -> None:
-    """So that each member is a whole run, which can be moved alone. Some files belong to one pair."""
+    """So that each member is a whole run, which can be moved alone."""
     copy_folder(
         source.root, target.root, but_for=[source.of_pair(name).name for name in PAIR_EVIDENCE]
     )
-
-
-@on_first_rank
-def set_aside(folder: EvalFolder) -> None:
-    """Samples of weights that are gone. They are kept, where no report reads them."""
-    if folder.root.exists():
-        names = (folder.root.with_name(f"stale-{n}-{folder.root.name}") for n in range(1, 10**6))
-        aside = folder.root.rename(next(name for name in names if not name.exists()))
-        warn(f"{folder.root} holds samples of an earlier model. They are moved to {aside}.")
 
 
 def _score_under_each_other(base: EvalSpec, trained: EvalSpec, keys: Eval) -> None:

@@ -17,7 +17,7 @@ from rl.ranks import on_first_rank
 from rl.runs.digests import model_digests, weights_digest
 from rl.runs.files import Json, read_rows
 from rl.runs.layout import EvalFolder, RunFolder, reward_model_folder
-from rl.runs.records import Changes, differences, stored_record
+from rl.runs.records import FIRST_TRUNCATION_RULE, Changes, differences, stored_record
 from rl.runs.samples import read_samples, unfinished_problems
 from rl.schema import Config
 from rl.tasks.base import GRADING_KEYS, BaseTask
@@ -27,7 +27,7 @@ from rl.traces import Traces
 SPEC_KEYS = (
     *("model", "seed", "new", "latent", "task", "prompt", "strategy", "vllm.max_length"),
     *("sampling.max_tokens", "sampling.stop", "eval.backend", "eval.problems", "eval.split"),
-    *("eval.temperature", "eval.top_p", "eval.top_k", "eval.against"),
+    *("eval.temperature", "eval.top_p", "eval.top_k", "eval.against", "sampling.truncated"),
 )
 # Folder names hash these keys, in this order. Never edit them: see `hashed_keys`.
 FORMAT_1_KEYS: dict[type[Config], str] = {
@@ -54,6 +54,7 @@ def hashed_keys(value: Any) -> Any:
     frozen = next(keys for cls, keys in FORMAT_1_KEYS.items() if isinstance(value, cls)).split()
     changed = value.model_dump(exclude_defaults=True).keys()
     later = (changed & GRADING_KEYS if isinstance(value, BaseTask) else changed) - set(frozen)
+    later -= {"truncated"}  # off its default in all of format 1's folders, and in `settings`
     return {key: hashed_keys(getattr(value, key)) for key in (*frozen, *sorted(later))}
 
 
@@ -173,7 +174,7 @@ class EvalSpec:
             "sampling": {key: getattr(decoding, key) for key in sampling}
             | {"stop": [*prompt.stop]},
             "strategy": self.strategy.model_dump(mode="json", exclude_defaults=True),
-            "grading": hashed_keys(self.grader),
+            "grading": hashed_keys(self.grader) | {"truncated": self.sampling.truncated},
         }
 
     def differences(self, has_chat_template: bool | None = None) -> Changes:
@@ -181,6 +182,8 @@ class EvalSpec:
         if not self.folder.samples.exists():
             return {}
         stored = stored_record(self.folder.record)
+        if "grading" in stored:
+            stored["grading"].setdefault("truncated", FIRST_TRUNCATION_RULE)
         if has_chat_template is None:
             has_chat_template = stored.get("prompt", {}).get("style") == "chat"
         now = self.settings(has_chat_template)
@@ -226,12 +229,14 @@ class EvalSpec:
     @property
     def distribution(self) -> int:
         """Within one command, evaluations that agree in this can stand for each other."""
-        return self._distribution([self.random_weights or self.model, self.strategy.scorer])
+        model = self.random_weights or self.model
+        return self._distribution([model, self.strategy.scorer, self.sampling.truncated])
 
     @on_first_rank
     def draws(self) -> int:
         """Evaluations that agree in this draw the very same samples, wherever the weights lie."""
-        return self._distribution([self.weights() or self.model, self.seed, self.purpose])
+        model = self.weights() or self.model
+        return self._distribution([model, self.seed, self.purpose, self.sampling.truncated])
 
     def in_own_folder(self, home: Path) -> Self:
         """Named after its settings and weights, so that a change of either starts another."""

@@ -15,7 +15,14 @@ from rl.pipeline.resume import Progress, code_digests, problem_digests
 from rl.ranks import RANK, gather, on_first_rank
 from rl.runs.files import discard, write_json
 from rl.runs.layout import COUNTS, FORMAT, RunFolder, read_record
-from rl.runs.records import Changes, differences, processor, stored_record, versions
+from rl.runs.records import (
+    FIRST_TRUNCATION_RULE,
+    Changes,
+    differences,
+    processor,
+    stored_record,
+    versions,
+)
 
 SHAPE_A_NEW_MODEL = ("seed", "kind", "new.", "latent.", "task.", "prompt.")
 
@@ -36,6 +43,7 @@ def _check_earlier(study: Study, run: RunFolder, is_built_on: bool) -> Changes:
     before = earlier["recipe"]
     if study.needs:
         before = _moved(before, RunFolder.at(before["out"]).root.parent, run.root.parent)
+    before["sampling"].setdefault("truncated", FIRST_TRUNCATION_RULE)
     # Through the model, so that keys added since then take their defaults.
     changes = differences(Recipe(**before).model_dump(mode="json"), recipe.model_dump(mode="json"))
     resume.refuse_changed_keys(changes, recipe, is_built_on)

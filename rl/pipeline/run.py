@@ -30,10 +30,12 @@ from rl.runs.records import flattened, note
 from rl.sft.stage import new_language_model
 from rl.tracking import UNTRACKED, Tracker
 
+FAIR_KEYS = ("eval.fair", "eval.fair_prompts", "eval.fair_temperatures", "eval.fair_problems")
 # Runs that differ only in these make the same product.
 AFTER_THE_WORK = (
     *("out", "if_new", "budgets", "controls", "serve", "eval.problems", "eval.samples"),
-    *("eval.against", "eval.reach", "eval.probe", "eval.repeats"),
+    *("eval.against", "eval.reach", "eval.probe", "eval.repeats", "eval.divergence"),
+    *("eval.exact", "eval.exact_nodes", "eval.extra_samples", *FAIR_KEYS),
 )
 
 
@@ -119,7 +121,8 @@ class Pipeline:
 def _shares_a_base(study: Study) -> bool:
     def settings(recipe: Recipe) -> int:
         base = EvalSpec.of(recipe, "base").distribution
-        return stable_hash(base, recipe.controls.model_dump(), recipe.eval.against)
+        search = recipe.eval.model_dump(include={key.removeprefix("eval.") for key in FAIR_KEYS})
+        return stable_hash(base, recipe.controls.model_dump(), recipe.eval.against, search)
 
     return {settings(part) for part in study.compared} == {settings(study.recipe)}
 

@@ -10,9 +10,10 @@ from typing import Any
 
 from rl.ranks import on_first_rank
 from rl.runs.files import Json, write_json
-from rl.runs.layout import RunFolder, read_record
+from rl.runs.layout import EvalFolder, RunFolder, read_record
 
 Changes = dict[str, tuple[Any, Any]]  # dotted keys, with their old and new values
+FIRST_TRUNCATION_RULE = "graded"  # `sampling.truncated` in a record that has no such key
 LIBRARIES = ("rlvr-lab", "torch", "transformers", "trl", "accelerate", "datasets", "numpy")
 
 
@@ -34,6 +35,13 @@ def processor() -> dict[str, Any]:
 
 def stored_record(path: Path) -> Json:
     return read_record(path) if path.exists() else {}
+
+
+def truncation_rule(root: Path) -> str | None:
+    """That of the run or the evaluation in this folder, if there is one."""
+    run, evaluation = stored_record(RunFolder(root).record), stored_record(EvalFolder(root).record)
+    keys = run.get("recipe", {}).get("sampling") or evaluation.get("grading")
+    return keys.get("truncated", FIRST_TRUNCATION_RULE) if keys else None
 
 
 @on_first_rank

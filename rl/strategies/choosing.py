@@ -8,6 +8,7 @@ from operator import eq
 
 from rewards import grade
 from rewards.thinking import after_thinking
+from rewards.truncation import has_marked_answer
 from rl.core import RequestGenerator, RewardRequest, Rollout
 from rl.strategies.context import StrategyContext
 from rl.tasks.marks import stated
@@ -36,13 +37,20 @@ def same_answer(answer: str, other: str) -> bool:
     return answer == other or grade(f"\\boxed{{{answer}}}", other).correct
 
 
+def _is_cut_short(context: StrategyContext, rollout: Rollout) -> bool:
+    """Such a response is wrong whatever its last number, so it must not stand for that number."""
+    if rollout.finish != "length" or context.truncated == "graded" or context.votes_by_text:
+        return False
+    return not has_marked_answer(context.response(rollout.text), context.first_answer_counts)
+
+
 def group_by_answer(context: StrategyContext, rollouts: Sequence[Rollout]) -> list[list[int]]:
     """Their indices, grouped by answers that the verifier holds equal, in order of arrival."""
     groups: dict[str, list[int]] = {}
     read, same = (_text_in, eq) if context.votes_by_text else (_answer_in, same_answer)
     for index, rollout in enumerate(rollouts):
         answer = read(context.response(rollout.text), context.first_answer_counts)
-        if answer is not None:
+        if answer is not None and not _is_cut_short(context, rollout):
             known = next((each for each in groups if same(answer, each)), answer)
             groups.setdefault(known, []).append(index)
     return list(groups.values())

@@ -20,6 +20,7 @@ class StrategyContext:
     reward_model: RewardModel | None = None
     first_answer_counts: bool = False
     votes_by_text: bool = False
+    truncated: str = "wrong"  # as `sampling.truncated`
     stream: StreamCallback | None = None
     tag: str = "scratch"  # around thinking that a strategy opens itself
     pose: Callable[[str, Strategy], Span] | None = None  # the prompt for another problem

@@ -10,6 +10,7 @@ from pydantic import BeforeValidator, NonNegativeFloat, PositiveFloat, Serialize
 
 import rewards
 from rewards.thinking import after_thinking
+from rewards.truncation import has_marked_answer
 from rewards.verdict import binary_verdict
 from rl.console import warn
 from rl.core import Problem, Split, stable_hash
@@ -190,6 +191,13 @@ class BaseTask(Config):
             tolerance=self.tolerance,
             allow_expressions=self.allow_expressions,
         )
+
+    def grade_truncated(self, response: str, problem: Problem) -> rewards.Verdict:
+        """The verifier would take the last number. A task's own checker wants a whole answer."""
+        if self.votes_by_text or has_marked_answer(response, self.answer == "first"):
+            return self.grade(response, problem)
+        is_thinking = after_thinking(response) is None
+        return binary_verdict(None, "unclosed_thinking" if is_thinking else "truncated")
 
     def grade_with(
         self, check: Callable[[str], bool], response: str, one_line: bool

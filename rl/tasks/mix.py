@@ -92,3 +92,7 @@ class Mix(BaseTask):
     def grade(self, response: str, problem: Problem) -> Verdict:
         grader, original = self._origins[problem.id, problem.text]
         return grader.grade(response, original)
+
+    def grade_truncated(self, response: str, problem: Problem) -> Verdict:
+        grader, original = self._origins[problem.id, problem.text]
+        return grader.grade_truncated(response, original)

@@ -15,11 +15,11 @@ from rl.config.recipe import Recipe
 from rl.config.train import SUPERVISED_KEYS, Train
 from rl.console import progress, say
 from rl.core import Problem, UserError
-from rl.evaluation.evaluator import set_aside
 from rl.evaluation.leaks import record_training
 from rl.faults import Stopped, signals_deferred
 from rl.ranks import LAUNCHED, RANK, WORLD, gather, on_first_rank
 from rl.runs.checkpoints import rewind
+from rl.runs.evaluations import set_aside
 from rl.runs.files import atomic, discard
 from rl.runs.layout import RunFolder
 from rl.runs.records import note
