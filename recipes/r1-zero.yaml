@@ -13,4 +13,4 @@ prompt:
 sampling: {max_tokens: 28}
 reward: {format: 0.2}
 train: {steps: 30, prompts: 4, samples: 12, lr: 2.0e-5}
-eval: {problems: 60, samples: 8, reach: false}
+eval: {problems: 60, samples: 8, reach: false, fair: true}
