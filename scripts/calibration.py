@@ -18,7 +18,7 @@ K = 32
 SIZES = (10, 30, 120, 500)
 NULL_TRIALS, POWER_TRIALS = 2000, 400
 SEEDS = (2, 3, 5, 10)
-SEED_TRIALS = 1000
+SEED_NULL_TRIALS, SEED_POWER_TRIALS = 400, 200
 SEED_PROBLEMS = 120
 TOSS_UP = 1 - 0.5 ** (1 / K)  # the rate at which pass@K is one half
 
@@ -128,12 +128,12 @@ def seed_trials(
 
 def seed_rows() -> Iterator[tuple[str, Iterable[float]]]:
     for spread, problems in ((0, 120), (0.03, 120), (0.1, 120), (0.1, 500)):
-        found = [seed_trials(seeds, 0, spread, SEED_TRIALS, problems) for seeds in SEEDS]
+        found = [seed_trials(seeds, 0, spread, SEED_NULL_TRIALS, problems) for seeds in SEEDS]
         name = f"no gain, spread {spread:g}, {problems} problems"
         yield f"{name}: `expanded` or `narrowed`", [up + down for up, down, _ in found]
         yield f"{name}: the band misses at some k", [missed for *_, missed in found]
     for gain, spread in ((0.1, 0), (0.1, 0.03), (0.2, 0.03)):
-        found = [seed_trials(seeds, gain, spread, POWER_TRIALS) for seeds in SEEDS]
+        found = [seed_trials(seeds, gain, spread, SEED_POWER_TRIALS) for seeds in SEEDS]
         name = f"gain of {gain:.2f}, spread {spread:g}"
         yield f"{name}: `expanded`", [up for up, *_ in found]
         yield f"{name}: the band misses at some k", [missed for *_, missed in found]

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from scripts.calibration import SIZES, WORLDS, false_calls, gain, reweighting
+from scripts.calibration import SIZES, WORLDS, false_calls, gain, reweighting, seed_trials
 
 
 @pytest.mark.parametrize("problems", SIZES)
@@ -24,3 +24,16 @@ def test_pure_reweighting_is_recognised():
     found, ahead = reweighting(0, 120, 40)
     assert found >= 0.8
     assert ahead == 1
+
+
+@pytest.mark.parametrize(("seeds", "spread"), [(2, 0.1), (3, 0), (10, 0.1)])
+def test_the_band_over_seeds_holds_where_seeds_differ_and_their_mean_is_nothing(seeds, spread):
+    trials = 60
+    *_, missed = seed_trials(seeds, 0, spread, trials)
+    assert missed <= 0.05 + np.sqrt(0.05 * 0.95 / trials)
+
+
+def test_a_gain_that_seeds_share_is_found_and_lies_in_their_band():
+    found, _, missed = seed_trials(5, 0.2, 0.03, 30)
+    assert found >= 0.8
+    assert missed <= 0.1

@@ -81,7 +81,7 @@ def test_a_table_sorted_and_saved_by_a_spreadsheet_reads_the_same(tmp_path):
         ("step=20_correct", "step=x_correct", "names no model"),
         ("base_correct", "first", "no base_correct"),
         (",1,1,0.03", ",1,0,0.03", "whole number from 1"),
-        (",1,1,0.03", ",2,1,0.03", "upgrade"),
+        (",1,1,0.03", ",3,1,0.03", "upgrade"),
     ],
 )
 def test_a_damaged_table_is_refused(tmp_path, old, new, message):

@@ -54,7 +54,7 @@ def test_reach_extends_the_sentence_and_survives_a_vanishing_probability():
     scores = {"temperature": 0.6, "base_perplexity": [1, 2, 9], "trained_perplexity": [3]}
     masses = {"p0": log(0.01), "p2": log(0.001), "p4": -5000.0, "p1": None}
     rows = [{"problem_id": id_, "log_mass": mass, **scores} for id_, mass in masses.items()]
-    found = report(BASE, replace(EXPANDED, reach=rows))
+    found = report(BASE, replace(EXPANDED, evidence={"reach": rows}))
     assert (
         "Of the 60 newly solved problems, the base would probably solve at least 1 in 160 tries "
         "and at least 2 in 1,600 tries"
@@ -101,7 +101,7 @@ def test_checkpoints_run_from_the_base_to_the_final_model():
         (EXPANDED, "models", None),
     ],
 )
-def test_members_share_a_verdict_only_as_seeds_that_agree(second, members_are, verdict):
+def test_members_share_a_verdict_only_as_seeds(second, members_are, verdict):
     members = {"seed-0": RunResults(BASE, EXPANDED), "seed-1": RunResults(BASE, second)}
     found = report(BASE, members_are=members_are, members=members)
     assert found["verdict"] == verdict

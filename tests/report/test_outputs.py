@@ -38,7 +38,7 @@ def test_every_file_is_written_beside_the_users_own(report, tmp_path):
 def test_the_terminal_ends_with_the_verdict(report, capsys):
     print_report(report)
     out = capsys.readouterr().out
-    assert out.endswith(f"Verdict: {report.headline}\n{report.sentence}\n")
+    assert out.endswith(f"Verdict: {report.shown.headline}\n{report.sentence}\n")
     assert "\x1b" not in out
 
 

@@ -139,7 +139,7 @@ def test_a_study_has_members_controls_and_checkpoints(tmp_path):
     assert "seed-1 is unfinished" in results.warnings[0]
     found = results.members["seed-0"]
     assert [control.label for control in found.controls] == ["the base again"]
-    assert (list(found.checkpoints), len(found.trained.reach)) == ([4], 1)
+    assert (list(found.checkpoints), len(found.trained.evidence["reach"])) == ([4], 1)
     assert "step-8 is unfinished" in found.warnings[0]
 
 

@@ -57,7 +57,7 @@ def test_a_run_is_reported(run):
     assert found["warnings"] == []
     assert "temperature 0.6" in found["scope"]
     assert page.count("<img") >= 3
-    assert "<h1>Reweighted</h1>" in page
+    assert "<h1>Reweighted<small> under one prompt, on one seed</small></h1>" in page
 
 
 def test_margin_and_k_can_be_set(run):
@@ -81,7 +81,7 @@ def test_margin_and_k_can_be_set(run):
 def test_the_terminal_gives_the_verdict(tmp_path, capsys, base, trained, headline):
     paths = [evaluation(tmp_path / "a", base), evaluation(tmp_path / "b", trained)]
     print_report(build_report(paths))
-    assert f"Verdict: {headline}\n" in capsys.readouterr().out
+    assert f"Verdict: {headline} under one prompt, on one seed\n" in capsys.readouterr().out
 
 
 def test_a_bare_file_alone_has_no_verdict(tmp_path):
@@ -130,7 +130,7 @@ def test_users_text_stays_text(tmp_path, capsys):
     ("content", "message"),
     [
         ("", "holds no samples"),
-        ("[1]\n", "line 1 is not a row"),
+        ("[1]\n", "line 1, row 1 is not a row"),
         ('{"problem_id": "a"}\n', "`correct` is missing"),
         ('{"problem_id": "a", "correct": "maybe"}\n', "true or false"),
         ('{"problem_id": "a", "correct": true, "sample": -1}\n', "`sample` is -1"),
