@@ -7,7 +7,7 @@ from pathlib import Path
 from rl.analysis.verdict import DEFAULT_MARGIN
 from rl.core import UserError
 from rl.report import wording
-from rl.report.charts import each_base, over_training
+from rl.report.charts import each_base, over_training, verdict_panels
 from rl.report.evidence import fair, gather, seeds, study, training
 from rl.report.evidence.budgets import budget_section
 from rl.report.evidence.calls import call_trees
@@ -120,7 +120,7 @@ def with_fair(report: Report, pair: PairedEvaluation, k: int | None) -> Report:
     # What the recipe's own curves call for is left to report.json, unless these call for it too.
     own_only = set(curve_warnings(pair)) - set(curve_warnings(best))
     new = [each for each in fair.fair_warnings(pair, best) if each not in report.warnings]
-    new = [f"{wording.capital(AT_BEST)}: {each}" for each in new]
+    new = [f"{wording.capital(AT_BEST)}, {each[0].lower()}{each[1:]}" for each in new]
     found = replace(
         report,
         overall=result,
@@ -171,7 +171,11 @@ def own_verdict(report: Report) -> str:
 
 def own_result(report: Report) -> Section:
     first = f"{wording.capital(report.headline)}. " if report.verdict else ""
-    return Section(wording.capital(OWN_PROMPT), [first + report.sentence, report.scope], under="")
+    title, charts = wording.capital(OWN_PROMPT), []
+    if report.overall:  # the main figure has the fair curves instead
+        curves = verdict_panels(replace(report, fair=None))[0]
+        charts.append(replace(curves, name="recipe-prompt", title=f"pass@k {OWN_PROMPT}"))
+    return Section(title, [first + report.sentence, report.scope], [], charts, under="")
 
 
 def concluded(report: Report) -> tuple[Report, Section]:

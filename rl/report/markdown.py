@@ -39,7 +39,7 @@ def _blocks(report: Report, images: Mapping[str, str], links: Mapping[str, str])
     if links:
         yield "## Reports"
         yield "\n".join(
-            f"- [{escape(name)}]({link}/report.md): {escape(report.members[name].shown.headline)}"
+            f"- [{escape(name)}]({link}/report.md): {escape(report.headline_of(name))}"
             for name, link in links.items()
         )
     if shown.warnings:

@@ -234,7 +234,16 @@ class Report:
             seeds = ", on one seed" if self.verdict else ", on one seed each"
         else:
             seeds = ", some on one seed"
+        if lead.verdict == "expanded" and not self.is_partly_fair:
+            lead = replace(lead, sentence=f"{lead.sentence} {wording.NO_SEARCH}")
         return replace(lead, headline=f"{lead.headline} {basis}{seeds}")
+
+    def headline_of(self, name: str) -> str:
+        """A member's, with what it rests on only where the study's own headline does not say."""
+        member = self.members[name]
+        if self.is_partly_fair and not self.fair:
+            return member.shown.headline
+        return (member.fair or member).headline
 
     def title_of(self, section: Section) -> str:
         """With the settings that it is under, where a search gave a choice of them."""

@@ -12,6 +12,7 @@ from rl.results.types import Evaluation, Side
 from rl.runs.files import Json
 
 NO_GRADIENT = "This run never had a gradient, so training taught the model nothing."
+NO_SEARCH = "There was no prompt search (eval.fair), and another prompt may suit the base better."
 
 
 def encodable(text: str) -> str:
@@ -85,8 +86,10 @@ def sentence(comparison: Comparison, curves: Mapping[Side, Floats], advise: bool
 def before_and_after(curves: Mapping[Side, Floats]) -> str:
     """Not "from 0.1 to 0.8", which is how a band is written."""
     base, trained = curves["base"], curves["trained"]
-    last = f", and pass@{len(base)} is {base[-1]:.3f} and {trained[-1]:.3f}" * (len(base) > 1)
-    return f"pass@1 is {base[0]:.3f} for the base and {trained[0]:.3f} after training{last}"
+    first = f"pass@1 is {base[0]:.3f} for the base and {trained[0]:.3f} after training"
+    if len(base) == 1:
+        return first
+    return f"{first}, and pass@{len(base)} is {base[-1]:.3f} before and {trained[-1]:.3f} after"
 
 
 def meaning(verdict: str, band: Band, allowed: float) -> str:
@@ -179,7 +182,10 @@ def fair_scope(problems: int, k: int, chosen: Mapping[Side, Json], split: str) -
 
 
 def template(choice: Json) -> str:
-    text = json.dumps(shorten(str(choice.get("template") or ""), 300), ensure_ascii=False)
+    """Empty for a prompt that has none."""
+    if not choice.get("template"):
+        return ""
+    text = json.dumps(shorten(str(choice["template"]), 200), ensure_ascii=False)
     stops = " or ".join(map(quoted, choice.get("stop") or ()))
     return f"{text}, which stops at {stops}" if stops else text
 

@@ -50,6 +50,7 @@ def test_every_headline_and_the_main_figure_are_the_fair_ones(run, capsys):
     print_report(report)
     out = capsys.readouterr().out
     assert f"Verdict: inconclusive {AT_BEST}, on one seed\n" in out
+    assert 'The prompt "prose" is "prose: {problem} =", which stops at "\\n".' in out
     assert 'alone, the verdict is "expanded"' in out.splitlines()[-1]
     assert out.count("The band holds for all k at once") == out.count("By difficulty") == 1
     page = write_report(report, run.root).read_text()
@@ -71,6 +72,7 @@ def test_only_a_fair_verdict_has_its_colour(tmp_path):
     run = RunFolder(leaf(tmp_path))
     assert rl.load(tmp_path).fair_verdict is None
     assert '<header class="one-prompt">' in page()
+    assert "There was no prompt search" in page()
     assert "Expanded<small> under one prompt, on one seed" in page()
     search(run.eval("base"))
     search(run.eval("trained"))

@@ -90,11 +90,13 @@ def sections(pair: PairedEvaluation, best: PairedEvaluation) -> list[Section]:
     )
     header = ["model", "chosen for", "prompt", "temperature", "pass@1", f"pass@{best.k}"]
     table = Table("", header, list(chosen_rows(pair, best, data)), note)
+    templates = {each["prompt"]: wording.template(each) for each in data["chosen"].values()}
+    prompts = [f"The prompt {quoted(name)} is {text}." for name, text in templates.items() if text]
     # Charts are left to the recipe's prompt: their names are taken, and each is slow to draw.
     by_tags = (groups.by_tag(tag, best) for tag in TAGS)
     topics = filter(None, (passk.curves(best), *by_tags, passk.coverage(best), passk.tokens(best)))
     return [
-        Section("The settings chosen", tables=[table], data=data, headline=True, under=""),
+        Section("The settings chosen", prompts, [table], data=data, headline=True, under=""),
         *(replace(each, charts=(), under=AT_BEST) for each in topics),
     ]
 
@@ -115,13 +117,8 @@ def tried(pair: PairedEvaluation) -> Section | None:
     searches = {role: each.search for role, each in pair.evaluations.items() if each.search}
     if not searches:
         return None
-    paragraphs = [
-        f"For the {'base' if role == 'base' else 'trained model'}, the search chose "
-        f"{quoted(search['best']['prompt'])}: {wording.template(search['best'])}."
-        for role, search in searches.items()
-    ]
     tables = [trials_table(pair.name(role), search) for role, search in searches.items()]
-    return Section("What was tried", paragraphs, tables, under="")
+    return Section("What was tried", [], tables, under="")
 
 
 def trials_table(name: str, search: Json) -> Table:

@@ -28,6 +28,8 @@ def conclude_seeds(
         return None, "nothing to compare", "No seed has an evaluation of its trained model yet."
     headlines = Counter(m.headline if m.verdict else "unfinished" for m in members.values())
     each = ", ".join(f'"{headline}" for {count}' for headline, count in headlines.most_common())
+    if len(headlines) == 1:
+        each = f'"{next(iter(headlines))}" for each'
     sentence = f"Seed by seed, the verdict is {each}."
     if not pooled:
         return "inconclusive", "inconclusive", sentence
