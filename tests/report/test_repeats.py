@@ -15,6 +15,7 @@ from rl.results import ReadOptions, read_results
 from rl.runs.files import write_json, write_rows
 from rl.runs.layout import EvalFolder, RunFolder
 from rl.runs.samples import SampleRow
+from tests.report.studies import search
 
 
 def saved(path, rows):
@@ -154,10 +155,9 @@ def test_controls_and_best_settings_get_the_models_warnings(tmp_path):
     for name in ("base", "trained"):
         ours(run.eval(name).root)
     ours(run.eval("other").root, CUT, "length", correct=False, control={"label": "a prompt"})
-    ours(run.eval("base").root / "found", CUT, "length", correct=False)
-    for name, folder in (("base", "found"), ("trained", None)):
-        choices = {key: {"folder": folder} for key in ("best", "best_at_1")}
-        write_json(run.eval(name).fair, {"format": 1} | choices)
+    search(run.eval("base"), best=[0])
+    search(run.eval("trained"))
+    ours(run.eval("base").root / "best", CUT, "length", correct=False)
 
     results = read_results([run.root])
     cut = [
