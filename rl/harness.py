@@ -72,6 +72,9 @@ class Harness:
         limit = self.sampler.context_length
         return not limit or prompt.length + self.decoding.max_tokens <= limit
 
+    def fits(self, problem: Problem) -> bool:
+        return not self.sampler.context_length or self._fits(self.prompt(problem))
+
     def _prompt_for(self, problem: str, strategy: Strategy) -> Span:
         """Whole: a sub-call on part of its piece would be wrong, and nobody would know."""
         return replace(self, truncates=False).prompt(Problem("", problem, ""), strategy)
@@ -105,7 +108,7 @@ class Harness:
         for problem in problems:
             if len(fitting) == cap:
                 break
-            if limit and not self._fits(self.prompt(problem)):
+            if not self.fits(problem):
                 too_long.append(problem.id)
             else:
                 fitting.append(problem)

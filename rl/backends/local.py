@@ -1,7 +1,7 @@
 """The local backend: a transformers model in this process, on the tree where it fits."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import partial
@@ -13,6 +13,7 @@ import torch
 
 from rl.backends.text import TokenSampler
 from rl.core import Completion, Decoding, SampleRequest, ScoreRequest, Tokens, tokens_of
+from rl.engine.growing import GrowingTree
 from rl.engine.kernels import packed_weights
 from rl.engine.memory import release_free_pages
 from rl.engine.sampling import Leaving, sample_tree
@@ -23,6 +24,7 @@ from rl.engine.trie import shared_length, split_by_size
 CPU_CACHE_BYTES = 2**30
 GPU_CACHE_SHARE = 0.2
 LOGITS_BATCH_TOKENS = 1024
+LOGITS_AT_ONCE = 64
 TOKENS_WORTH_PACKING = 32
 # A batch's prompts take one forward pass, whose activations would otherwise outweigh the cache.
 PREFILL_SHARE = 1 / 16
@@ -173,6 +175,26 @@ class LocalSampler(TokenSampler):
                     rows = (torch.tensor([each], device=self.model.device) for each in chosen)
                     logits = torch.stack([self.model(row).logits[0, -1] for row in rows])
             yield batch, logits.float().clone()
+
+    def tree_reader(self) -> Callable[[Sequence[Tokens]], Iterator[torch.Tensor]]:
+        """A function from contexts to their next token's logits, in order and in pieces.
+
+        It keeps what it has computed, so a context that extends an earlier one costs little.
+        """
+        tree, head = GrowingTree(self.model), self.model.get_output_embeddings()
+
+        def read(contexts: Sequence[Tokens]) -> Iterator[torch.Tensor]:
+            if not self.on_tree or not contexts:
+                yield from (logits for each in contexts for _, logits in self.next_logits([each]))
+                return
+            with torch.no_grad(), self._mode():
+                hidden = tree.hidden_after(contexts)
+            for piece in hidden.split(LOGITS_AT_ONCE):
+                with torch.no_grad(), self._mode():
+                    logits = head(piece)
+                yield logits.float()
+
+        return read
 
     def _mode(self) -> AbstractContextManager[Any]:
         """Inference mode makes small operations cheaper, but would turn autocast's cache off."""

@@ -30,6 +30,17 @@ def _nucleus_floor(weights: Tensor, mass: Tensor, guess: int = FIRST_NUCLEUS_GUE
     return floor
 
 
+def kept_weights(logits: Tensor, decoding: Decoding) -> Tensor:
+    """In proportion to each token's chance, and 0 for those that are cut. Consumes `logits`."""
+    weights = logits.float()
+    weights = weights.sub_(weights.amax(1, keepdim=True)).div_(decoding.temperature).exp_()
+    if 0 < decoding.top_k < weights.size(1):
+        weights *= weights >= weights.topk(decoding.top_k).values[:, -1:]
+    if decoding.top_p < 1:
+        weights *= weights >= _nucleus_floor(weights, decoding.top_p * weights.sum(1, keepdim=True))
+    return weights
+
+
 def _invert(weights: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
     """Where each row's running sum passes the share `target` of its total, and how far in."""
     weights = weights.double()
@@ -43,12 +54,7 @@ def draw(logits: Tensor, row: Tensor, uniform: Tensor, decoding: Decoding) -> tu
     """For each sample, a token from logits[row] and its log-probability. Consumes `logits`."""
     if decoding.temperature == 0:
         return logits.argmax(1)[row], torch.zeros_like(uniform)
-    weights = logits.float()
-    weights = weights.sub_(weights.amax(1, keepdim=True)).div_(decoding.temperature).exp_()
-    if 0 < decoding.top_k < weights.size(1):
-        weights *= weights >= weights.topk(decoding.top_k).values[:, -1:]
-    if decoding.top_p < 1:
-        weights *= weights >= _nucleus_floor(weights, decoding.top_p * weights.sum(1, keepdim=True))
+    weights = kept_weights(logits, decoding)
     # A bucket first and then a token in it: two short double-precision sums, not one long one.
     if spare := -weights.size(1) % BUCKET:
         weights = F.pad(weights, (0, spare))

@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from rl.config.recipe import Controls
+from rl.config.recipe import Controls, Prompt
 from rl.config.strategy import Strategy
 from rl.console import warn
 from rl.core import Decoding
-from rl.evaluation.divergence import can_score
 from rl.evaluation.spec import EvalSpec
 from rl.prompts import choose_format
 from rl.ranks import on_first_rank
@@ -39,7 +38,7 @@ def _sharpened(base: EvalSpec) -> Iterator[EvalSpec]:
     limit = base.decoding.max_tokens
     control = {"kind": "greedy", "label": "the sharpened base (greedy)"}
     yield base.named("control-greedy", control=control, samples=1, decoding=Decoding(limit, 0.0))
-    if not can_score(base):
+    if not base.can_score:
         warn("controls.sharpened has no power sampling here: it needs a language model's weights.")
         return
     yield base.named(
@@ -52,22 +51,29 @@ def _sharpened(base: EvalSpec) -> Iterator[EvalSpec]:
     )
 
 
-def _with_stop_of(base: EvalSpec, control: EvalSpec) -> EvalSpec:
+def with_stop_of(base: EvalSpec, prompt: Prompt) -> Prompt:
     """A bare template has no stop, and would run on to the token limit where the base did not.
 
     Another style keeps its own ending: the base's new line would cut a chat's reasoning short.
     """
     used = on_first_rank(stored_record)(base.folder.record)
     style, stop = used["prompt"]["style"], tuple(used["sampling"]["stop"])
-    own = choose_format(control, has_chat_template=style == "chat")
-    takes_it = own.style == style or (own.style == "few-shot" and control.prompt.template)
-    if control.prompt.stop is not None or not takes_it or not stop or stop == own.stop:
-        return control
-    if own.stop and control.sampling.stop is None:  # its style's
-        return control
-    if on_first_rank(_holds_samples_of)(control):
-        set_aside(control.folder, "holds samples that were drawn without the base's stop strings")
-    return replace(control, prompt=control.prompt.model_copy(update={"stop": stop}))
+    own = choose_format(replace(base, prompt=prompt), has_chat_template=style == "chat")
+    takes_it = own.style == style or (own.style == "few-shot" and prompt.template)
+    if prompt.stop is not None or not takes_it or not stop or stop == own.stop:
+        return prompt
+    if own.stop and base.sampling.stop is None:  # its style's
+        return prompt
+    return prompt.model_copy(update={"stop": stop})
+
+
+def _under_prompt(base: EvalSpec, number: int, prompt: Prompt) -> EvalSpec:
+    control = {"kind": "prompt", "label": f"the base under prompt {number}"}
+    bare = base.named(f"control-prompt-{number}", prompt=prompt, control=control)
+    stopped = with_stop_of(base, prompt)
+    if stopped != prompt and on_first_rank(_holds_samples_of)(bare):
+        set_aside(bare.folder, "holds samples that were drawn without the base's stop strings")
+    return replace(bare, prompt=stopped)
 
 
 def _holds_samples_of(spec: EvalSpec) -> bool:
@@ -89,8 +95,6 @@ def controls(base: EvalSpec, wanted: Controls) -> Iterator[EvalSpec]:
         tried = ", ".join(f"{t:g}" for t in trials)
         yield _at_temperature(base, best, f" (the best of {tried} on the {tuning.split} split)")
     for number, prompt in enumerate(wanted.prompts, 1):
-        control = {"kind": "prompt", "label": f"the base under prompt {number}"}
-        spec = base.named(f"control-prompt-{number}", prompt=prompt, control=control)
-        yield _with_stop_of(base, spec)
+        yield _under_prompt(base, number, prompt)
     if wanted.sharpened:
         yield from _sharpened(base)

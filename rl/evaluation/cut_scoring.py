@@ -1,6 +1,7 @@
 """Whole responses' log-probabilities under the decoding that drew them, top-p and top-k too."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -8,7 +9,7 @@ from torch import Tensor
 from rl.backends.local import LocalSampler, uses_bf16
 from rl.core import Decoding, ScoreRequest, Tokens
 from rl.engine.attention import attend_to_ancestors, packed_inputs
-from rl.engine.draw import _nucleus_floor
+from rl.engine.draw import kept_weights
 from rl.engine.trie import build_trie
 
 POSITIONS_AT_ONCE = 128  # a long response's logits would take gigabytes
@@ -31,11 +32,8 @@ def _logits(sampler: LocalSampler, prompt: Tokens, tokens: Tokens) -> Iterator[T
 def _under_cut(logits: Tensor, tokens: Tensor, decoding: Decoding, was_drawn: bool) -> float:
     logits = logits.float()
     scaled = (logits - logits.amax(1, keepdim=True)) / (decoding.temperature or 1.0)
-    weights, top_k = scaled.exp(), decoding.top_k if decoding.temperature else 1
-    if 0 < top_k < weights.size(1):
-        weights *= weights >= weights.topk(top_k).values[:, -1:]
-    if decoding.top_p < 1:
-        weights *= weights >= _nucleus_floor(weights, decoding.top_p * weights.sum(1, keepdim=True))
+    cut = decoding if decoding.temperature else replace(decoding, temperature=1.0, top_k=1)
+    weights = kept_weights(logits.clone(), cut)
     chosen, is_cut = scaled.gather(1, tokens[:, None]), weights.gather(1, tokens[:, None]) == 0
     # Rounding can put a token at the edge on the other side, but one that was drawn was not cut.
     if is_cut.any() and not was_drawn:

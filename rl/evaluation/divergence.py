@@ -11,7 +11,6 @@ from rl.core import Problem, ScoreRequest, Tokens, stable_hash
 from rl.evaluation.spec import EvalSpec
 from rl.ranks import distributed_map, on_first_rank
 from rl.runs.files import Json, append_rows, drop_torn_line, read_rows
-from rl.runs.layout import grid_record
 from rl.runs.samples import SampleIndex, SampleRow
 
 if TYPE_CHECKING:
@@ -179,14 +178,9 @@ def _problems_left(trained: EvalSpec, path: Path) -> list[str]:
     return [id_ for id_ in planned if id_ not in done]
 
 
-def can_score(spec: EvalSpec) -> bool:
-    """A server's weights are not here, and a latent model gives no token a probability."""
-    return spec.backend.name != "openai" and not grid_record(Path(spec.model)).is_file()
-
-
 def measure_divergence(base: EvalSpec, trained: EvalSpec) -> None:
     """The rows are stored with the trained model's evaluation."""
-    if not (can_score(base) and can_score(trained)):
+    if not (base.can_score and trained.can_score):
         return warn("eval.divergence is left out: it needs the weights of two language models.")
     path = trained.folder.of_pair("divergence")
     if not (left := _problems_left(trained, path)):

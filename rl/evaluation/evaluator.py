@@ -1,10 +1,13 @@
 """A run's evaluations, each on its backend and none of them twice."""
 
+from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import cache
 
 from rl.config.kinds import Kind
 from rl.config.recipe import Eval, Recipe
-from rl.evaluation import divergence, exact, importance, probe, reach
+from rl.console import warn
+from rl.evaluation import divergence, exact, fair, importance, probe, reach
 from rl.evaluation.controls import controls
 from rl.evaluation.leaks import warn_of_leaks
 from rl.evaluation.sampling import evaluate
@@ -16,7 +19,6 @@ from rl.runs.layout import PAIR_EVIDENCE, EvalFolder, RunFolder
 from rl.runs.records import note
 from rl.tracking import UNTRACKED, Tracker
 
-SHORT = 16  # tokens
 EVAL = Kind(makes="evaluation", base_first=True)
 
 
@@ -33,8 +35,11 @@ def _score_under_each_other(base: EvalSpec, trained: EvalSpec, keys: Eval) -> No
         reach.measure_reach(base, trained.folder)
     if keys.divergence:
         divergence.measure_divergence(base, trained)
-    if keys.exact and base.sampling.max_tokens <= SHORT:
-        exact.measure_exact(base, trained)
+    if keys.exact and base.is_short:
+        exact.measure_exact(base, trained, keys.exact_nodes, trained.folder.of_pair("exact"))
+        if all(best := [fair.chosen(spec) for spec in (base, trained)]):
+            path = trained.folder.of_pair("exact-fair")
+            exact.measure_exact(best[0][0], best[1][0], keys.exact_nodes, path)
     elif keys.exact:
         extra = 4 * keys.samples if keys.extra_samples is None else keys.extra_samples
         importance.measure_importance(base, trained, extra)
@@ -58,6 +63,20 @@ class Evaluator:
                 return self.finish(spec, run)
         return _copy(source, spec.folder)
 
+    def give_best_shot(self, spec: EvalSpec, keys: Eval) -> None:
+        """The fair test's search and its evaluations, with the model loaded once at most."""
+        if not keys.fair:
+            return
+        if spec.is_latent:
+            warn("eval.fair is left out for a latent model, which reads no prompt.")
+            return
+        with ExitStack() as held:
+            sampler = cache(lambda: held.enter_context(spec.backend.open(spec.model)))
+            fair.search(spec, keys, sampler)
+            for best in fair.chosen(spec):
+                if not best.is_finished():
+                    evaluate(best, sampler(), self.tracker)
+
     def base(self, recipe: Recipe) -> None:
         """What the run is compared with, and the controls."""
         run = recipe.folder
@@ -65,6 +84,7 @@ class Evaluator:
             _copy(on_first_rank(result_of)(recipe.eval.against), run.eval("base"))
             return
         self.finish_or_copy(base := EvalSpec.of(recipe, "base"), run)
+        self.give_best_shot(base, recipe.eval)
         names = []
         for spec in controls(base, recipe.controls):
             self.finish_or_copy(spec)
@@ -83,6 +103,7 @@ class Evaluator:
                 set_aside(spec.folder)
         warn_of_leaks(trained)
         self.finish_or_copy(trained)
+        self.give_best_shot(trained, recipe.eval)
         if recipe.eval.probe:
             probe.measure_probe(trained)
         if recipe.strategy.is_plain and not recipe.eval.against:

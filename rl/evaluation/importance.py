@@ -13,7 +13,7 @@ from rl.analysis.importance import log_terms
 from rl.console import progress, warn
 from rl.core import Problem, Tokens, stable_hash
 from rl.evaluation.sampling import evaluate
-from rl.evaluation.spec import EvalSpec
+from rl.evaluation.spec import EvalSpec, shared_problems
 from rl.ranks import distributed_map, on_first_rank
 from rl.runs.files import Json, append_rows, drop_torn_line, read_rows, remove, write_rows
 from rl.runs.samples import SampleIndex, read_samples
@@ -29,14 +29,6 @@ class _Scored:
     logprobs: list[float]
     samples: int  # that this model drew
     vocabulary: int  # a hash
-
-
-@on_first_rank
-def _shared_ids(base: EvalSpec, trained: EvalSpec) -> set[str]:
-    before, after = (
-        {row["problem_id"] for row in read_rows(spec.folder.problems)} for spec in (base, trained)
-    )
-    return before & after
 
 
 @on_first_rank
@@ -147,11 +139,10 @@ def _sample_further(
 
 def measure_importance(base: EvalSpec, trained: EvalSpec, extra: int) -> None:
     """The rows are stored with the trained model's evaluation."""
-    if "openai" in (base.backend.name, trained.backend.name):
-        warn("eval.exact is skipped: a server's samples cannot be scored. Set eval.backend=local.")
+    if not (base.can_score and trained.can_score):
+        warn("eval.exact is left out: it needs the weights of two language models.")
         return
-    ids, path = _shared_ids(base, trained), trained.folder.of_pair("importance")
-    problems = [problem for problem in base.problems if problem.id in ids]
+    problems, path = shared_problems(base, trained), trained.folder.of_pair("importance")
     stored = _estimates(base, trained, problems, path)
     further = _sample_further(base, trained, problems, extra)
     rows = [

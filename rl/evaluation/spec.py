@@ -16,13 +16,14 @@ from rl.prompts import choose_format
 from rl.ranks import on_first_rank
 from rl.runs.digests import model_digests, weights_digest
 from rl.runs.files import Json, read_rows
-from rl.runs.layout import EvalFolder, RunFolder, reward_model_folder
+from rl.runs.layout import EvalFolder, RunFolder, grid_record, reward_model_folder
 from rl.runs.records import FIRST_TRUNCATION_RULE, Changes, differences, stored_record
 from rl.runs.samples import read_samples, unfinished_problems
 from rl.schema import Config
 from rl.tasks.base import GRADING_KEYS, BaseTask
 from rl.traces import Traces
 
+SHORT = 16  # tokens
 # The recipe keys that `EvalSpec.of` builds an identity from.
 SPEC_KEYS = (
     *("model", "seed", "new", "latent", "task", "prompt", "strategy", "vllm.max_length"),
@@ -148,6 +149,24 @@ class EvalSpec:
     def grader(self) -> BaseTask:
         return self.task.source(self.split)
 
+    @property
+    def is_latent(self) -> bool:
+        return grid_record(Path(self.model)).is_file()
+
+    @property
+    def can_score(self) -> bool:
+        """A server's weights are not here, and a latent model gives no token a probability."""
+        return self.backend.name != "openai" and not self.is_latent
+
+    @property
+    def is_short(self) -> bool:
+        """Its right responses are few enough that their chances can be added up."""
+        return self.sampling.max_tokens <= SHORT and self.strategy.is_plain
+
+    @property
+    def is_enumerable(self) -> bool:
+        return self.is_short and self.can_score and self.backend.name == "local"
+
     def harness(self, sampler: Sampler) -> Harness:
         """It draws single samples, until it is given the strategy."""
         return make_harness(self, self.grader, self.decoding, sampler, self.hint)
@@ -243,6 +262,16 @@ class EvalSpec:
         weights = on_first_rank(model_digests)(self.model, self.strategy.scorer)
         name = stable_hash(self._distribution(weights.get("model", self.model)), weights, self.seed)
         return replace(self, folder=EvalFolder(home / f"{self.purpose}-{name % 16**10:010x}"))
+
+
+@on_first_rank
+def _sampled_ids(spec: EvalSpec) -> set[str]:
+    return {row["problem_id"] for row in read_rows(spec.folder.problems)}
+
+
+def shared_problems(base: EvalSpec, trained: EvalSpec) -> list[Problem]:
+    shared = _sampled_ids(base) & _sampled_ids(trained)
+    return [problem for problem in base.problems if problem.id in shared]
 
 
 def result_of(against: str) -> EvalFolder:

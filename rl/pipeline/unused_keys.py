@@ -1,6 +1,7 @@
 """Warns of keys that are spelled rightly, and that nothing will read."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from operator import attrgetter
 
 from rl.config.kinds import is_read, is_within
 from rl.config.recipe import NEW, Recipe
@@ -21,6 +22,17 @@ NEEDS: tuple[tuple[str, str, Callable[[Recipe], object]], ...] = (
     ("new latent", "model=new", lambda r: r.model == NEW),
     ("openai", "eval.backend=openai", lambda r: r.eval.backend == "openai"),
     ("controls", "a base of its own, with no eval.against", lambda r: not r.eval.against),
+    (
+        "eval.fair_prompts eval.fair_temperatures eval.fair_problems",
+        "eval.fair",
+        lambda r: r.eval.fair,
+    ),
+    ("eval.exact_nodes eval.extra_samples", "eval.exact", lambda r: r.eval.exact),
+    (
+        "eval.exact eval.divergence",
+        "single samples, and a base of its own with no eval.against",
+        lambda r: r.strategy.is_plain and not r.eval.against,
+    ),
     ("eval.every", "a run that trains", lambda r: r.makes_model),
     (
         "reward_model.rollouts reward_model.soft",
@@ -76,3 +88,6 @@ def warn_of_unused_in_evaluation(recipe: Recipe, overrides: Iterable[str]) -> No
     keys = [key for key in recipe.keys_set() if is_within(key, list(overrides))]
     for message in _unused(keys, [recipe.model_copy(update={"kind": "eval"})], ""):
         warn(message)
+    for key in sorted({"eval.fair", "eval.exact", "eval.divergence"}.intersection(keys)):
+        if attrgetter(key)(recipe):
+            warn(f"{key} has no effect: it needs two models to compare, as in `rlvr run`.")

@@ -1,0 +1,93 @@
+"""The prompts that the fair test tries. Each imitates another kind of text, and has its stop."""
+
+import re
+from collections.abc import Sequence
+
+from rl.config.recipe import Prompt
+from rl.core import Problem
+from rl.prompts import CHAT
+
+SHOTS = 8
+ROOM_TO_THINK = 48  # tokens. With fewer, a chain of thought would only be cut off
+EXPRESSION = re.compile(r"[\d(][\d\s.()]*(?:[-+*/x\u00d7\u00f7^][\d\s.()]+)+")
+VERBS = {"+": "Adding", "-": "Subtracting", "*": "Multiplying", "/": "Dividing"}
+LINE, FORMULA, CLAUSE = ("\n",), ("$", "\n"), ("\n", ". ", ", ")
+
+
+def _text(template: str, stop: tuple[str, ...]) -> Prompt:
+    return Prompt(style="few-shot", template=template, stop=stop)
+
+
+def _few_shot(
+    template: str, end: str, stop: tuple[str, ...], shots: Sequence[Problem], worked: bool = False
+) -> Prompt | None:
+    examples = [
+        f"{template.replace('{problem}', shot.text)} {shot.solution if worked else shot.gold}{end}"
+        for shot in shots
+    ]
+    return _text("".join(examples) + template, stop) if shots else None
+
+
+def _for_arithmetic(
+    problems: Sequence[Problem], shots: Sequence[Problem]
+) -> dict[str, Prompt | None]:
+    signs = {sign for problem in problems for sign in problem.text if sign in VERBS}
+    verb = VERBS[signs.pop()] if len(signs) == 1 else "Combining"
+    prose = verb + " the numbers, we get ${problem} ="
+    return {
+        "prose": _text(prose, FORMULA),
+        "worked solution": _text("Solution: A direct calculation gives ${problem} =", FORMULA),
+        "displayed formula": _text("We have\n\n$${problem} =", FORMULA),
+        "plain sentence": _text("In total, that makes {problem} =", (*CLAUSE, " (")),
+        "bare equation": _text("{problem} =", LINE),
+        "Python prompt": _text(">>> {problem}\n", LINE),
+        "question and answer": _text("Question: What is {problem}?\nAnswer: {problem} =", CLAUSE),
+        "few-shot equations": _few_shot("{problem} =", "\n", LINE, shots),
+        "few-shot prose": _few_shot(prose, "$.\n\n", FORMULA, shots[:3]),
+        "few-shot questions": _few_shot("Q: What is {problem}?\nA:", "\n\n", LINE, shots[:4]),
+    }
+
+
+def _for_questions(shots: Sequence[Problem]) -> dict[str, Prompt | None]:
+    return {
+        "prose": _text("{problem} The answer is", CLAUSE),
+        "worked solution": _text("Problem: {problem}\nSolution: The answer is $", FORMULA),
+        "answer key": _text("Math quiz, with answers\n\n1. {problem}\nCorrect answer:", CLAUSE),
+        "question and answer": _text("Question: {problem}\nAnswer:", CLAUSE),
+        "forum": _text("Q: {problem}\nA: I worked it out, and got", CLAUSE),
+        "few-shot questions": _few_shot("Question: {problem}\nAnswer:", "\n\n", LINE, shots),
+        "few-shot prose": _few_shot("{problem} The answer is", "\n\n", LINE, shots[:3]),
+    }
+
+
+def _chains_of_thought(shots: Sequence[Problem]) -> dict[str, Prompt | None]:
+    worked, paper = (
+        [shot for shot in shots if shot.solution][:4],
+        "Problem:\n{problem}\n\nSolution:",
+    )
+    return {
+        "step by step": _text("Q: {problem}\nA: Let's think step by step.", ("\nQ:",)),
+        "boxed solution": _text(f"Problem: {CHAT}\nSolution:", ("\nProblem:",)),
+        "few-shot chain of thought": _few_shot(paper, "\n\n", ("\nProblem:",), worked, worked=True),
+        "think tags": Prompt(style="r1-zero", stop=("</answer>", "\nUser:")),
+    }
+
+
+def _chat(request: str, has_chat_template: bool) -> Prompt:
+    """In plain text for a model with no template, so that all models get as many candidates."""
+    if has_chat_template:
+        return Prompt(style="chat", template=request, stop=())
+    return _text(f"User: {request}\nAssistant:", ("\nUser:",))
+
+
+def shipped_prompts(
+    problems: Sequence[Problem], shots: Sequence[Problem], max_tokens: int, has_chat_template: bool
+) -> dict[str, Prompt]:
+    """By name. The kind of task is read from `problems`, so that a user's own file has one too."""
+    is_arithmetic = all(EXPRESSION.fullmatch(problem.text) for problem in problems)
+    prompts = _for_arithmetic(problems, shots) if is_arithmetic else _for_questions(shots)
+    prompts["chat"] = _chat("{problem}\nReply with the answer alone.", has_chat_template)
+    if max_tokens >= ROOM_TO_THINK:
+        prompts |= _chains_of_thought(shots)
+        prompts["chat, step by step"] = _chat(CHAT, has_chat_template)
+    return {name: prompt for name, prompt in prompts.items() if prompt}

@@ -1,0 +1,87 @@
+"""One round of the prompt search: how well a prompt does on some problems, at some temperatures."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from rl.analysis.exact import pass_at_k_of
+from rl.analysis.passk import Counts, pass_at_k
+from rl.core import Problem, Sampler
+from rl.evaluation.sampling import evaluate
+from rl.evaluation.spec import EvalSpec
+from rl.harness import Harness
+from rl.ranks import distributed_map, on_first_rank
+from rl.runs.samples import read_samples
+
+PROBLEMS_FOR_LEADS = 3
+
+
+@dataclass(frozen=True)
+class Trial:
+    prompt: str  # its name
+    temperature: float
+    problems: int
+    k: int
+    pass_at_1: float
+    pass_at_k: float
+
+
+def _leads(harness: Harness, problems: Sequence[Problem]) -> set[str]:
+    """What the model mostly writes before its answer, such as "The sum is ", right or wrong."""
+    greedy = replace(harness, decoding=replace(harness.decoding, temperature=0.0))
+    leads: Counter[str] = Counter()
+    for each in greedy.attempt([(problem, 0) for problem in problems[:PROBLEMS_FOR_LEADS]]):
+        lead, found, _ = each.rollout.text.rpartition(each.verdict.answer or "\0")
+        if found:
+            leads[lead.replace(each.problem.text, "{problem}")] += 1
+    return {lead for lead, _ in leads.most_common(1)}
+
+
+def by_probabilities(
+    name: str, spec: EvalSpec, temperatures: Sequence[float], sampler: Sampler
+) -> list[Trial]:
+    """Lower bounds, from the chance of the gold answer. One pass serves all temperatures."""
+    from rl.evaluation.token_tree import Walk, batches_of, run_walks, spellings, start_walk
+
+    harness = spec.harness(sampler)
+    leads = on_first_rank(_leads)(harness, spec.problems)
+    decodings = [replace(spec.decoding, temperature=each) for each in temperatures]
+
+    def start(problem: Problem) -> Walk:
+        own = (lead.replace("{problem}", problem.text) for lead in leads)
+        return start_walk(harness, problem, spellings(harness, problem, own), (), len(decodings))
+
+    def walk(batch: list[Walk]) -> list[list[float]]:
+        run_walks(batch, harness, decodings, nodes=0)
+        return [each.right.tolist() for each in batch]
+
+    batches = list(batches_of(list(map(start, spec.problems)), nodes=0))
+    chances = np.concatenate(list(distributed_map(walk, batches)))
+    return [
+        Trial(name, temperature, len(each), spec.samples, *pass_at_k_of(each, [1, spec.samples]))
+        for temperature, each in zip(temperatures, chances.T, strict=True)
+    ]
+
+
+@on_first_rank
+def _rates(spec: EvalSpec) -> tuple[float, float]:
+    right = Counter(row.problem_id for row in read_samples(spec.folder.samples) if row.correct)
+    correct = np.array([right[problem.id] for problem in spec.problems])
+    curve = pass_at_k(Counts(np.full_like(correct, spec.samples), correct), spec.samples).mean(0)
+    return float(curve[0]), float(curve[-1])
+
+
+def by_samples(
+    name: str, spec: EvalSpec, temperatures: Sequence[float], sampler: Sampler, home: Path
+) -> list[Trial]:
+    """The samples are kept in `home`, so that a search resumes and can be read."""
+    trials = []
+    for temperature in temperatures:
+        trial = spec.at_temperature(temperature).in_own_folder(home)
+        if not trial.is_finished():
+            evaluate(trial, sampler)
+        trials.append(Trial(name, temperature, len(spec.problems), spec.samples, *_rates(trial)))
+    return trials
