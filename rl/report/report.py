@@ -276,7 +276,8 @@ class Report:
         return {
             "format": FORMAT,
             **self.findings(),
-            "fair": fair and {**fair.findings(), "prompts": fair.prompts, **fair.data},
+            "fair": fair
+            and {**fair.findings(), "prompts": fair.prompts, "exact": None, **fair.data},
             "exact": None,
             "allowed_for": self.comparisons,
             "level": level(self.comparisons),

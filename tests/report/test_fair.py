@@ -10,7 +10,7 @@ from rl.core import UserError
 from rl.report import build_report, print_report, write_report
 from rl.report.charts import verdict_panels
 from rl.report.page import render_page
-from rl.runs.files import write_json
+from rl.runs.files import write_json, write_rows
 from rl.runs.layout import RunFolder
 from tests.report.studies import arms_with_seeds, drawn, leaf, search, search_all, study
 
@@ -61,6 +61,20 @@ def test_every_headline_and_the_main_figure_are_the_fair_ones(run, capsys):
     base = verdict_panels(report)[0].series[0]
     assert base.label == "base, at its best"
     assert base.y == list(report.to_json()["fair"]["pass_at_k"]["base"].values())
+
+
+def test_exact_bounds_are_kept_apart_for_the_two_settings(run):
+    assert build_report([run.root]).to_json()["fair"]["exact"] is None
+    for name, chance in (("exact", 0.25), ("exact-fair", 0.5)):
+        bounds = dict.fromkeys(("cut", "uncut"), (chance, 0.75))
+        rows = ({"problem_id": f"p{i}", "base": bounds, "trained": bounds} for i in range(60))
+        write_rows(run.eval("trained").of_pair(name), rows)
+    report = build_report([run.root])
+    found = report.to_json()
+    assert found["exact"]["base"]["1"] == pytest.approx([0.25, 0.75])
+    assert found["fair"]["exact"]["base"]["1"] == pytest.approx([0.5, 0.75])
+    names = [chart.name for section in report.sections for chart in section.charts]
+    assert len(names) == len(set(names)) and "exact-fair-cut" in names
 
 
 def test_only_a_fair_verdict_has_its_colour(tmp_path):

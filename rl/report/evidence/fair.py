@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from rl.core import TAGS
 from rl.report import wording
-from rl.report.evidence import groups, passk
+from rl.report.evidence import exact, groups, passk
 from rl.report.paired import PairedEvaluation, pair_up
 from rl.report.report import AT_BEST, Section, Table
 from rl.report.warnings import curve_warnings, few_samples, unequal_samples
@@ -90,15 +90,27 @@ def sections(pair: PairedEvaluation, best: PairedEvaluation) -> list[Section]:
     )
     header = ["model", "chosen for", "prompt", "temperature", "pass@1", f"pass@{best.k}"]
     table = Table("", header, list(chosen_rows(pair, best, data)), note)
-    templates = {each["prompt"]: wording.template(each) for each in data["chosen"].values()}
-    prompts = [f"The prompt {quoted(name)} is {text}." for name, text in templates.items() if text]
+    prompts = dict.fromkeys(
+        f"The prompt {quoted(each['prompt'])} is {text}."
+        for each in data["chosen"].values()
+        if (text := wording.template(each))
+    )
     # Charts are left to the recipe's prompt: their names are taken, and each is slow to draw.
     by_tags = (groups.by_tag(tag, best) for tag in TAGS)
     topics = filter(None, (passk.curves(best), *by_tags, passk.coverage(best), passk.tokens(best)))
     return [
-        Section("The settings chosen", prompts, [table], data=data, headline=True, under=""),
+        Section("The settings chosen", [*prompts], [table], data=data, headline=True, under=""),
         *(replace(each, charts=(), under=AT_BEST) for each in topics),
+        *exact_at_best(pair, best),
     ]
+
+
+def exact_at_best(pair: PairedEvaluation, best: PairedEvaluation) -> Iterator[Section]:
+    """The bounds lie with the trained model's own evaluation, whichever settings were chosen."""
+    trained = pair.evaluations.get("trained")
+    stored = trained.evidence.get("exact-fair", ()) if trained else ()
+    if section := exact.exact_section(best, stored, "exact-fair"):
+        yield replace(section, under=AT_BEST)
 
 
 def chosen_rows(pair: PairedEvaluation, best: PairedEvaluation, data: Json) -> Iterator[list[str]]:
