@@ -155,11 +155,11 @@ class Eval(Config):
     """More candidates for that search: templates, or keys as in `prompt`."""
     fair_temperatures: OneOrMore[PositiveFloat] = (0.25, 0.5, 1.0, 1.5)
     """The temperatures that it tries, besides `eval.temperature`."""
-    fair_problems: PositiveInt = 128
+    fair_problems: PositiveInt = 96
     """A cap on the validation problems that it uses."""
     exact: bool = False
     """Bound each problem's chance of success, for [exact pass@k](exact.md)."""
-    exact_nodes: NonNegativeInt = 16
+    exact_nodes: NonNegativeInt = 8
     """Prefixes that the walk of the token tree may add for each problem."""
     extra_samples: NonNegativeInt | None = None
     """With `exact` and long responses: more samples of the base, on each problem that only the

@@ -21,7 +21,11 @@ def uniforms(seeds: np.ndarray, position: int) -> np.ndarray:
 
 def _nucleus_floor(weights: Tensor, mass: Tensor, guess: int = FIRST_NUCLEUS_GUESS) -> Tensor:
     """The least weight among the fewest tokens that hold `mass`. Sorts only as far as it must."""
-    top = weights.topk(min(guess, weights.size(1))).values
+    if weights.is_cpu and guess > FIRST_NUCLEUS_GUESS:  # numpy sorts all as fast as torch a part
+        guess = weights.size(1)
+        top = torch.from_numpy(np.sort(weights.numpy())).flip(1)
+    else:
+        top = weights.topk(min(guess, weights.size(1))).values
     held = top.cumsum(1)
     floor = top.gather(1, (held[:, :-1] < mass).sum(1, keepdim=True))
     short = (held[:, -1:] < mass).flatten().nonzero().flatten()

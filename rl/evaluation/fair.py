@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from functools import partial
+from functools import cache, partial
 
 from rl.config.recipe import Eval, Prompt
 from rl.console import say, warn
@@ -10,7 +10,7 @@ from rl.core import Problem, Sampler, Split, stable_hash
 from rl.evaluation.controls import with_stop_of
 from rl.evaluation.prompt_library import SHOTS, shipped_prompts
 from rl.evaluation.spec import EvalSpec
-from rl.evaluation.trials import Trial, by_probabilities, by_samples
+from rl.evaluation.trials import Trial, by_probabilities, by_samples, leads_of
 from rl.prompts import choose_format, distinct_training_problems, shot_problems
 from rl.ranks import on_first_rank
 from rl.runs.files import Json, write_json
@@ -119,8 +119,14 @@ def _search(
     names = [name for name, prompt in candidates.items() if fits(prompt)]
     if too_long := [name for name in candidates if name not in names]:
         warn(f"The search leaves out prompts that overrun the context: {', '.join(too_long)}.")
-    home = spec.folder.root / "search"
-    measure = by_probabilities if spec.is_enumerable else partial(by_samples, home=home)
+    leads = cache(lambda name: leads_of(replace(tuning, prompt=candidates[name]), sampler))
+
+    def measure(name: str, sized: EvalSpec, temperatures: Sequence[float]) -> list[Trial]:
+        trial = replace(sized, prompt=candidates[name])
+        if spec.is_enumerable:
+            return by_probabilities(name, trial, temperatures, sampler, leads(name))
+        return by_samples(name, trial, temperatures, sampler, spec.folder.root / "search")
+
     # A sampled round draws half as much as the evaluation itself.
     budget = min(len(spec.problems), spec.max_problems) * spec.samples // 2
 
@@ -129,13 +135,7 @@ def _search(
         sized = _sized(tuning, share, each)
         count = f"{len(names)} prompts on {len(sized.problems)} {tuning.split} problems"
         say(f"Searching for the {spec.purpose} model's best prompt: {count}")
-        return [
-            trial
-            for name in names
-            for trial in measure(
-                name, replace(sized, prompt=candidates[name]), temperatures, sampler
-            )
-        ]
+        return [trial for name in names for trial in measure(name, sized, temperatures)]
 
     rounds = _halve(names, temperatures, try_all)
     latest = {(trial.prompt, trial.temperature): trial for trials in rounds for trial in trials}

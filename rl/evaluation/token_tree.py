@@ -21,7 +21,7 @@ from rl.engine.draw import kept_weights
 from rl.harness import Harness
 
 BRANCHES = 32  # the likeliest next tokens, which are looked at beside those of known texts
-NODES_IN_BATCH = 1024
+NODES_IN_BATCH = 640
 MOST_ROUNDS = 32
 
 
@@ -130,7 +130,10 @@ def run_walks(
             likeliest = logits.topk(min(BRANCHES, logits.size(1))).indices.tolist()
             chances = torch.stack([_chances(logits, decoding) for decoding in decodings], 1)
             for tokens, row in zip(likeliest, chances, strict=True):
-                _expand(*next(left), tokens, row, harness)
+                walk, node = next(left)
+                # With no budget to walk on, only the ways to end a known text are of use.
+                is_passed = not nodes and walk.known[node]
+                _expand(walk, node, [] if is_passed else tokens, row, harness)
 
     expand([(walk, node) for walk in walks for node in sorted(walk.known)])  # parents come first
     at_once = max(2, nodes // MOST_ROUNDS)
@@ -140,4 +143,5 @@ def run_walks(
 
 
 def _likeliest_nodes(walk: Walk, count: int) -> list[Tokens]:
-    return heapq.nlargest(count, walk.frontier, key=lambda node: walk.frontier[node].sum())
+    """Under the last decoding."""
+    return heapq.nlargest(count, walk.frontier, key=lambda node: walk.frontier[node][-1])

@@ -12,7 +12,6 @@ from rl.analysis.passk import Counts, pass_at_k
 from rl.core import Problem, Sampler
 from rl.evaluation.sampling import evaluate
 from rl.evaluation.spec import EvalSpec
-from rl.harness import Harness
 from rl.ranks import distributed_map, on_first_rank
 from rl.runs.samples import read_samples
 
@@ -29,11 +28,12 @@ class Trial:
     pass_at_k: float
 
 
-def _leads(harness: Harness, problems: Sequence[Problem]) -> set[str]:
+@on_first_rank
+def leads_of(spec: EvalSpec, sampler: Sampler) -> set[str]:
     """What the model mostly writes before its answer, such as "The sum is ", right or wrong."""
-    greedy = replace(harness, decoding=replace(harness.decoding, temperature=0.0))
+    greedy = spec.at_temperature(0.0).harness(sampler)
     leads: Counter[str] = Counter()
-    for each in greedy.attempt([(problem, 0) for problem in problems[:PROBLEMS_FOR_LEADS]]):
+    for each in greedy.attempt([(problem, 0) for problem in spec.problems[:PROBLEMS_FOR_LEADS]]):
         lead, found, _ = each.rollout.text.rpartition(each.verdict.answer or "\0")
         if found:
             leads[lead.replace(each.problem.text, "{problem}")] += 1
@@ -41,13 +41,12 @@ def _leads(harness: Harness, problems: Sequence[Problem]) -> set[str]:
 
 
 def by_probabilities(
-    name: str, spec: EvalSpec, temperatures: Sequence[float], sampler: Sampler
+    name: str, spec: EvalSpec, temperatures: Sequence[float], sampler: Sampler, leads: set[str]
 ) -> list[Trial]:
     """Lower bounds, from the chance of the gold answer. One pass serves all temperatures."""
     from rl.evaluation.token_tree import Walk, batches_of, run_walks, spellings, start_walk
 
     harness = spec.harness(sampler)
-    leads = on_first_rank(_leads)(harness, spec.problems)
     decodings = [replace(spec.decoding, temperature=each) for each in temperatures]
 
     def start(problem: Problem) -> Walk:

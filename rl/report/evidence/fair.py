@@ -85,7 +85,7 @@ def sections(pair: PairedEvaluation, best: PairedEvaluation) -> list[Section]:
     data = choices(pair, best)
     split = data["search"]["base"]["split"]
     note = (
-        f"Settings are chosen on the {split} split, and these figures are from the test split. "
+        f"Settings are chosen on the {split} split, and these figures are from other problems. "
         "A search shows that a model can do something, and never that it cannot."
     )
     header = ["model", "chosen for", "prompt", "temperature", "pass@1", f"pass@{best.k}"]
@@ -140,6 +140,7 @@ def trials_table(name: str, search: Json) -> Table:
             f"{trial['temperature']:g}",
             f"{trial['problems']:,}",
             f"{trial['pass_at_1']:.3f}",
+            f"{trial.get('k', search['k']):,}",
             f"{trial['pass_at_k']:.3f}",
         ]
         for trial in search["trials"]
@@ -151,5 +152,5 @@ def trials_table(name: str, search: Json) -> Table:
         f"the {search['split']} split. Each is shown in the last round that it reached, so rows "
         "with fewer problems are rougher."
     )
-    header = ["prompt", "temperature", "problems", "pass@1", f"pass@{search['k']}"]
+    header = ["prompt", "temperature", "problems", "pass@1", "k", "pass@k"]
     return Table(wording.capital(name), header, rows, note)
