@@ -13,8 +13,9 @@ stages:
   student: {kind: sft, model: new, new: {layers: 3, width: 48}, train.steps: 350}
   by-rl:
     train: {steps: 150, samples: 8, lr: 1.0e-3, warmup_steps: 10}
+    eval: {fair: true}
   distilled:
     kind: sft
     model: student
     sft: {data: samples, epochs: 1}
-    eval: {against: by-rl}
+    eval: {against: by-rl, fair: true}

@@ -143,7 +143,8 @@ def disk_of(plan: Workload) -> Parts:
     snapshots = (train.most_steps - 1) // recipe.eval.every if recipe.eval.every else 0
     controls = recipe.controls
     of_base = 1 + controls.resample + len(controls.prompts) + bool(controls.temperatures)
-    evaluations = 1 + snapshots + of_base
+    # For each of the two models: the search's samples, and those at the settings that it chose.
+    evaluations = 1 + snapshots + of_base + 2 * 3 * recipe.eval.fair
     tokens = recipe.eval.problems * recipe.eval.samples * recipe.sampling.max_tokens
     return {
         "checkpoints": checkpoints * checkpoint,

@@ -51,6 +51,7 @@ def exact_section(pair: PairedEvaluation, stored: Sequence[Json], name: str) -> 
         [table({cut: found[cut] for cut in shown}, pair.k)],
         [chart(f"{name}-{cut}", CUTS[cut], bounds[cut], pair, cut == "cut") for cut in shown],
         {"exact": found["cut"] | {"uncut": found["uncut"]}},
+        headline=True,
     )
 
 

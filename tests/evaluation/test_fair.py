@@ -1,0 +1,100 @@
+import json
+import random
+
+import pytest
+
+from rl.backends.choose import Backend
+from rl.config.load import load_recipe
+from rl.core import Problem
+from rl.evaluation import token_tree
+from rl.evaluation.fair import OWN
+from rl.evaluation.prompt_library import shipped_prompts
+from rl.report import build_report
+from rl.runs.files import read_rows
+from tests.running import run_recipe, train_recipe
+
+POOR = ["prompt.template=What is {problem}? Well,", "eval.reach=false"]
+
+
+def search_in(folder):
+    return json.loads(folder.fair.read_text())
+
+
+def contents(root):
+    return {path: path.read_bytes() for path in root.rglob("*") if path.is_file()}
+
+
+def test_turning_it_on_only_adds_to_a_finished_run(tiny_recipe, monkeypatch):
+    run = run_recipe(load_recipe(tiny_recipe, POOR))
+    before, plain = contents(run.evaluations), build_report([run.root]).to_json()
+    walked, start = set(), token_tree.start_walk
+
+    def spy(harness, problem, *rest):
+        walked.add(problem.id)
+        return start(harness, problem, *rest)
+
+    monkeypatch.setattr(token_tree, "start_walk", spy)
+    run_recipe(recipe := load_recipe(tiny_recipe, [*POOR, "eval.fair=true"]))
+    assert walked == {problem.id for problem in recipe.task.problems("validation")}
+    assert before.items() <= contents(run.evaluations).items()
+    report = build_report([run.root]).to_json()
+    assert plain["fair"] is None
+    assert all(report[key] == plain[key] for key in ("verdict", "pass_at_k", "band"))
+    assert report["fair"]["chosen"]["base"]["prompt"] != OWN
+    assert report["fair"]["pass_at_k"]["base"]["16"] > report["pass_at_k"]["base"]["16"]
+    base, trained = (search_in(run.eval(role)) for role in ("base", "trained"))
+    assert {t["prompt"] for t in base["trials"]} == {t["prompt"] for t in trained["trials"]}
+    monkeypatch.setattr(Backend, "local", None)
+    run_recipe(recipe)  # with no model to load
+
+
+def test_long_responses_are_searched_by_samples_with_the_users_prompts(tiny_recipe):
+    keys = ["sampling.max_tokens=17", "eval.fair=true", "eval.fair_temperatures=0.5"]
+    keys += ['eval.fair_prompts=["{problem} ="]', "eval.samples=8"]
+    run = run_recipe(load_recipe(tiny_recipe, [*POOR, *keys]))
+    found = search_in(folder := run.eval("base"))
+    assert (found["method"], found["temperatures"]) == ("sampled", [0.5, 1.0])
+    assert (found["best"]["prompt"], found["best"]["stop"]) == ("yours 1", ["\n"])
+    tested = {row["problem_id"] for row in read_rows(folder.problems)}
+    trials = list(folder.root.glob("search/*/problems.jsonl"))
+    assert len(trials) >= found["prompts"] > 10
+    assert not tested & {row["problem_id"] for path in trials for row in read_rows(path)}
+
+
+def test_seeds_share_the_bases_search_and_more_samples_top_it_up(tiny_recipe, evaluated):
+    keys = [*POOR, "eval.fair=true", "seeds=[0, 1]", "eval.fair_temperatures=1"]
+    run = run_recipe(load_recipe(tiny_recipe, [*keys, "eval.samples=4"]))
+    assert sum(name.endswith("/base-fair") for name in evaluated) == 1
+    run_recipe(load_recipe(tiny_recipe, [*keys, "eval.samples=6"]))
+    assert build_report([run.root]).to_json()["fair"]["over_seeds"]["k"] == 6
+
+
+def test_a_task_too_small_for_validation_is_searched_on_training_problems(tiny_recipe, tmp_path):
+    rows = [{"problem": f"1 + {n}", "answer": n + 1} for n in (1, 2, 3)]
+    for name, some in {"train": rows[:2], "test": rows[2:]}.items():
+        (tmp_path / f"{name}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in some))
+    task = f"task={{path: {tmp_path}/train.jsonl, test: {tmp_path}/test.jsonl}}"
+    recipe = load_recipe(tiny_recipe, [task, "eval.fair=true", "train.prompts=1"])
+    assert not recipe.task.problems("validation")
+    assert search_in(run_recipe(recipe).eval("base"))["split"] == "train"
+
+
+def test_training_alone_does_not_search(tiny_recipe):
+    assert not train_recipe(load_recipe(tiny_recipe, ["eval.fair=true"])).evaluations.exists()
+
+
+@pytest.mark.parametrize("text", ["{a} + {b}", "Ann has {a} pens and buys {b}. How many now?"])
+@pytest.mark.parametrize("max_tokens", [8, 256])
+def test_each_shipped_prompt_is_its_own_and_can_end(text, max_tokens):
+    rng = random.Random(0)
+    pairs = [(rng.randrange(99), rng.randrange(99)) for _ in range(12)]
+    problems = [
+        Problem("", text.format(a=a, b=b), f"{a + b}", {}, f"So {a + b}.") for a, b in pairs
+    ]
+    plain, chat = (shipped_prompts(problems[8:], problems[:8], max_tokens, c) for c in (0, 1))
+    assert plain.keys() == chat.keys()
+    assert len(set(plain.values())) == len(plain) >= 8
+    assert all(prompt.stop for prompt in plain.values())
+    assert chat["chat"].style == "chat"
+    assert ("step by step" in plain) == (max_tokens > 8)
+    assert problems[0].text in plain["few-shot questions"].template
