@@ -33,6 +33,14 @@ def say(message: str, style: str | None = None) -> None:
     stderr.print(printable(message), style=style)
 
 
+def say_on_any_rank(message: str, style: str | None = None) -> None:
+    """Other ranks are silent, but for what may be theirs alone."""
+    if stderr.quiet:
+        print(printable(f"Rank {os.environ.get('RANK')}: {message}"), file=sys.stderr, flush=True)
+    else:
+        say(message, style)
+
+
 def warn(message: str) -> None:
     say(f"Warning: {message}", "yellow")
 

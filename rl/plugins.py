@@ -16,7 +16,10 @@ from types import ModuleType
 from typing import Any, SupportsFloat
 
 from rl.core import UserError, stable_hash
+from rl.watchdog import watched
 
+FAILURES = (Exception, SystemExit)  # or `sys.exit()` would end the run as though all were well
+LARGEST_NUMBER = 1e15  # a group's variance has to fit in 32 bits
 IN_MEMORY = "<python>"  # stands for the module of a function that was passed to the Python API
 _in_memory: dict[str, Callable[..., Any]] = {}
 
@@ -44,10 +47,11 @@ def _module_of(spec: str) -> ModuleType:
         raise UserError(f"{name} was an object in a Python program. Run that program again.")
     is_file = where.endswith(".py")
     try:
-        return _from_file(Path(where).expanduser().resolve()) if is_file else _named(where)
+        with watched(where, "its import"):
+            return _from_file(Path(where).expanduser().resolve()) if is_file else _named(where)
     except UserError:
         raise
-    except Exception as error:
+    except FAILURES as error:
         raise UserError(f"Importing {where} failed with {describe(error)}. Fix it there.") from None
 
 
@@ -95,23 +99,28 @@ def code_digest(spec: str) -> str | None:
 
 def call_plugin(spec: str, function: Callable[..., Any], *given: Any, on: str) -> Any:
     try:
-        return function(*given)
-    except Exception as error:
+        with watched(spec, on):
+            result = function(*given)
+            return list(result) if isinstance(result, Iterator) else result  # it is yet to run
+    except FAILURES as error:
         raise UserError(f"{spec} failed on {on} with {describe(error)}. Fix it there.") from None
 
 
 def is_number(value: object) -> bool:
-    """numpy's and torch's scalars count."""
+    """One that training can use. numpy's and torch's scalars count."""
     try:
-        return isinstance(value, SupportsFloat) and math.isfinite(value)
-    except (TypeError, ValueError, RuntimeError):  # an array of several
+        return isinstance(value, SupportsFloat) and math.fabs(value) <= LARGEST_NUMBER
+    except (TypeError, ValueError, RuntimeError, OverflowError):  # an array, or a vast integer
         return False
 
 
-def describe(error: Exception) -> str:
+def describe(error: BaseException) -> str:
     """An exception in a user's code, with the line that raised it."""
     text = f"{type(error).__name__}: {error}"
     frames = traceback.extract_tb(error.__traceback__)
+    if isinstance(error, SystemExit):
+        text = f"a call of sys.exit({'' if error.code is None else repr(error.code)})"
+        frames[:] = [each for each in frames if "_sitebuiltins" not in each.filename]  # `exit()`
     if isinstance(error, SyntaxError) or not frames:  # its text has the line
         return text
     return f"{text} ({frames[-1].filename}, line {frames[-1].lineno})"

@@ -1,16 +1,18 @@
 """Which backend a recipe asks for, and whether it can be had."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Container, Sequence
 from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import dataclass
 from importlib.util import find_spec
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rl.config.backends import Server, Vllm
 from rl.config.recipe import Recipe
 from rl.core import Sampler, UserError
 from rl.ranks import WORLD
-from rl.runs.layout import RunFolder
+from rl.runs.layout import RunFolder, grid_record
 from rl.runs.records import note
 
 if TYPE_CHECKING:
@@ -25,7 +27,23 @@ def _need_vllm(key: str, value: str) -> None:
         )
 
 
+def check_power_sampling(recipe: Recipe, latent_models: Container[str] = ()) -> None:
+    """`latent_models` are the paths of those that are yet to be trained."""
+    if recipe.strategy.name != "power":
+        return
+    why = "strategy.name is power, which weighs samples by the probability of their tokens"
+    if recipe.eval.backend != "local":
+        raise UserError(
+            f"{why}, and eval.backend is {recipe.eval.backend}, which cannot score text. "
+            "Set eval.backend=local, or choose another strategy."
+        )
+    has_grid = os.path.isfile(grid_record(Path(recipe.model)))  # noqa: PTH113 (never raises)
+    if recipe.kind == "latent" or recipe.model in latent_models or has_grid:
+        raise UserError(f"{why}, and a latent model writes none. Use the strategy single or vote.")
+
+
 def check_evaluation(recipe: Recipe, *, after_training: bool) -> None:
+    check_power_sampling(recipe)
     if recipe.eval.backend == "vllm":
         _need_vllm("eval.backend", "vllm")
     if recipe.eval.backend != "openai":

@@ -16,13 +16,14 @@ from rl.console import warn
 from rl.engine.kernels import linear_kernel, pack_weights
 from rl.engine.memory import release_memory, tune_cpu_memory
 from rl.engine.support import try_tree
-from rl.faults import model_error
+from rl.faults import is_out_of_room, model_error
 from rl.latent.grid import Grid
 from rl.latent.network import LatentModel
 from rl.latent.sampler import LatentSampler
 from rl.ranks import LOCAL_RANK
 from rl.runs.digests import hub_snapshot
 from rl.runs.layout import adapter_of, grid_record
+from rl.runs.model_files import check_model_files
 
 
 @dataclass(frozen=True)
@@ -85,6 +86,7 @@ def load_model(name: str, *, tree: bool, fp32: bool = False, unmerged: bool = Fa
     device = torch.device("cuda", LOCAL_RANK) if torch.cuda.is_available() else torch.device("cpu")
     if tree and device.type == "cpu":
         tune_cpu_memory()
+    check_model_files(name)
     if os.path.isfile(grid_record(Path(name))):  # noqa: PTH113 (never raises)
         latent = LatentModel.from_pretrained(name).to(device)
         return Loaded(latent, Grid.from_pretrained(name), on_tree=False)
@@ -94,7 +96,9 @@ def load_model(name: str, *, tree: bool, fp32: bool = False, unmerged: bool = Fa
     try:
         model = AutoModelForCausalLM.from_pretrained(str(adapter) if apart else name, dtype=dtype)
         tokenizer = AutoTokenizer.from_pretrained(name)
-    except (OSError, ValueError) as error:
+    except Exception as error:  # each library beneath has its own, and tokenizers a bare one
+        if is_out_of_room(error):
+            raise
         needs = "a causal language model and its tokenizer, from save_pretrained"
         raise model_error("load the model", name, error, needs) from None
     model.to(device)

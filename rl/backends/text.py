@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from jinja2 import TemplateError
+from jinja2 import TemplateError, TemplateSyntaxError
 
 from rl.backends.stops import complete
 from rl.core import Chat, Completion, Decoding, Sampler, Span, Tokens, UserError
@@ -33,6 +33,11 @@ class Codec:
             text = self.tokenizer.apply_chat_template(
                 list(content), add_generation_prompt=True, tokenize=False
             )
+        except TemplateSyntaxError as error:
+            raise UserError(
+                f"The chat template of {self.tokenizer.name_or_path} is cut short or damaged "
+                f"(line {error.lineno}: {error}). Restore its chat_template.jinja from a copy."
+            ) from None
         except TemplateError as error:
             raise UserError(
                 f"The model's chat template refuses these messages: {error}. "

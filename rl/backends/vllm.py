@@ -20,6 +20,7 @@ from rl.console import say
 from rl.core import BackendLost, Completion, SampleRequest, tokens_of
 from rl.faults import RESUME, model_error
 from rl.ranks import LOCAL_RANK, WORLD
+from rl.runs.model_files import check_model_files
 
 MEMORY_ALONE = 0.8  # leaves room for what training's CUDA context and NCCL still hold
 # With these, vLLM would take itself for one of our ranks, and wait for the others.
@@ -98,6 +99,7 @@ class VllmSampler(TokenSampler):
     def __init__(self, model: str):
         from transformers import AutoTokenizer, GenerationConfig
 
+        check_model_files(model)
         try:
             tokenizer = AutoTokenizer.from_pretrained(model)
         except (OSError, ValueError) as error:

@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from rl.console import say
 from rl.core import UserError
+from rl.faults import Stopped, exit_after
 
 if TYPE_CHECKING:
     from rl.config.recipe import Recipe
@@ -57,4 +59,8 @@ def serve(
     recipe = _recipe(words)
     from rl.serving.server import serve
 
-    serve(recipe, port)
+    try:
+        serve(recipe, port)
+    except Stopped as stop:  # there is nothing to resume
+        say("Stopped.")
+        exit_after(stop)

@@ -14,10 +14,10 @@ from rl.cli.answering import serve, solve
 from rl.cli.doctor import doctor
 from rl.cli.launch import launch
 from rl.cli.report import report, show
-from rl.console import results_only_on_stdout, say, stderr
+from rl.console import results_only_on_stdout, say, say_on_any_rank
 from rl.core import UserError
 from rl.engine.memory import own_the_process
-from rl.faults import RESUME, Stopped, explain_fault, stop_on_signals
+from rl.faults import RESUME, Stopped, exit_after, explain_fault, stop_on_signals
 
 app = typer.Typer(
     help="Train a model with GRPO, and find out whether RL reweighted or expanded it.",
@@ -127,9 +127,7 @@ app.command()(doctor)
 
 
 def _fail(message: str, status: int) -> NoReturn:
-    """Other ranks are silent, but for an error that may be theirs alone."""
-    stderr.quiet = False
-    say(f"Rank {ranks.RANK}: {message}" if ranks.RANK else message, "red")
+    say_on_any_rank(message, "red")
     sys.exit(status)
 
 
@@ -142,7 +140,7 @@ def main() -> None:
         app(prog_name="rlvr")
     except Stopped as stop:
         say(f"Stopped. {RESUME}")
-        sys.exit(128 + stop.signal_number)
+        exit_after(stop)
     except ranks.SharedError:
         sys.exit(2)
     except UserError as error:

@@ -4,15 +4,16 @@ import os
 import re
 import shlex
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import yaml
 from pydantic import ValidationError
 
+from rl.config.limits import check_counts
 from rl.config.overrides import with_command_line
 from rl.config.recipe import Recipe
+from rl.config.yaml_loader import MAX_CHARACTERS, SizeCounter, parse_yaml
 from rl.core import UserError
 from rl.runs.layout import RunFolder
 from rl.runs.records import truncation_rule
@@ -23,33 +24,6 @@ _PACKAGE = Path(__file__).parent.parent
 # A wheel carries the recipes inside the package; a checkout has them beside it.
 SHIPPED = _PACKAGE / "_recipes" if (_PACKAGE / "_recipes").is_dir() else _PACKAGE.parent / "recipes"
 TABLES = (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx")
-
-
-class _Loader(yaml.SafeLoader):
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        """PyYAML would keep the last of two equal keys in silence."""
-        seen = set()
-        for key, _ in node.value:
-            if str(key.value) in seen:
-                problem = f"{key.value} is set twice"
-                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
-            seen.add(str(key.value))
-        return super().construct_mapping(node, deep)
-
-    def as_written(self, node: yaml.ScalarNode) -> Any:
-        """YAML reads 010 as 8, 1:30 as 90 and 1.10 as 1.1. As text, each key converts its own."""
-        text = self.construct_scalar(node)
-        if node.style:  # quoted
-            return text
-        for kind in (int, float):
-            with suppress(ValueError):
-                if str(kind(text)) == text:
-                    return kind(text)
-        return text
-
-
-for _tag in ("int", "float", "timestamp", "value", "str"):
-    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.as_written)
 
 
 def shipped_recipes() -> dict[str, Path]:
@@ -71,10 +45,15 @@ def find_recipe(name: str) -> Path:
 
 
 def _read(path: Path) -> dict[str, Any]:
+    if path.stat().st_size > MAX_CHARACTERS:
+        raise UserError(
+            f"{path} is larger than a recipe's limit of {MAX_CHARACTERS:,} bytes. "
+            "Problems go in a file of their own, which task.path names."
+        )
     # Recipes copied from a web page, and so indented with no-break spaces, have to keep opening.
     text = re.sub(r"(?m)^[ \xa0]+|(?<=:)\xa0", lambda gap: " " * len(gap[0]), read_text(path))
     try:
-        keys = yaml.load(text, _Loader)
+        keys = parse_yaml(text, SizeCounter(str(path)))
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise UserError(
@@ -88,14 +67,15 @@ def _read(path: Path) -> dict[str, Any]:
     return {key: value for key, value in keys.items() if value is not None}
 
 
-def _parse_value(text: str) -> Any:
+def _parse_value(key: str, text: str, size: SizeCounter) -> Any:
     """Lists, mappings and quoted text are YAML. The rest stays text, for its key to convert."""
+    size.add((key,))
     if text == "null":
         return None
     if not text.startswith(("[", "{", '"', "'")):
         return text
     try:
-        value = yaml.load(text, _Loader)
+        value = parse_yaml(text, size, (key,))
     except yaml.YAMLError:
         return text
     is_placeholder = isinstance(value, dict) and None in value.values()
@@ -144,13 +124,13 @@ def _refuse_misplaced(word: str) -> None:
 
 
 def parse_overrides(words: Sequence[str]) -> dict[str, Any]:
-    values = {}
+    values, size = {}, SizeCounter("The command line")
     for word in words:
         _refuse_misplaced(word)
         key, equals, text = word.partition("=")
         if not (key and equals):
             raise UserError(f"Cannot read {word!r}. Write KEY=VALUE, such as train.steps=100.")
-        values[key] = _parse_value(text)
+        values[key] = _parse_value(key, text, size)
     return values
 
 
@@ -180,4 +160,5 @@ def load_recipe(
         recipe = Recipe.model_validate(with_command_line(keys, values))
     except ValidationError as error:
         raise UserError(explain(error, origin_of)) from None
+    check_counts(recipe, origin_of)
     return _with_model_of_run(_with_rule_of_folder(recipe))

@@ -11,7 +11,9 @@ from rl.config.recipe import Recipe
 from rl.core import Problem, UserError, stable_hash
 from rl.grpo.algorithms import Group
 from rl.harness import Graded
-from rl.plugins import call_plugin, is_number, load_plugin
+from rl.plugins import LARGEST_NUMBER, call_plugin, is_number, load_plugin
+
+IN_RANGE = f"at most {LARGEST_NUMBER:g} in size"
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,9 @@ def _custom_reward(name: str, function: Callable[[str, Problem], object], graded
     on = f"problem {graded.problem.id} and the response {graded.response[:60]!r}"
     value = call_plugin(name, function, graded.response, graded.problem, on=on)
     if not is_number(value):
-        raise UserError(f"The reward {name} returned {value!r} for {on}. Return a finite number.")
+        raise UserError(
+            f"The reward {name} returned {value!r} for {on}. Return a finite number, {IN_RANGE}."
+        )
     return float(value)
 
 
@@ -46,7 +50,9 @@ def custom_advantages(name: str, group: Group) -> list[float]:
     values = call_plugin(name, load_plugin(name), *given, on=f"the rewards {given[0]}")
     listed = list(values) if isinstance(values, Iterable) else []
     if len(listed) != len(group.rewards) or not all(map(is_number, listed)):
-        raise UserError(f"{name} returned {values!r}. Return one finite number for each reward.")
+        raise UserError(
+            f"{name} returned {values!r}. Return one finite number for each reward, {IN_RANGE}."
+        )
     mean = fmean(map(float, listed))
     return [float(value) - mean for value in listed]
 

@@ -11,6 +11,7 @@ from rl.pipeline.plan import Study
 from rl.plugins import check_arguments
 from rl.ranks import on_first_rank
 from rl.runs.layout import reward_model_folder
+from rl.runs.model_files import check_model_files
 from rl.sft.data import check_file
 from rl.tools.functions import load_tool
 from rl.training.sharding import check_launch
@@ -40,6 +41,14 @@ def _check_links(runs: Sequence[Recipe]) -> None:
         check_strategy(run.strategy, made)
 
 
+@on_first_rank
+def _check_models(runs: Sequence[Recipe]) -> None:
+    """Or damaged weights would pass for new ones, and their samples be set aside."""
+    trained = [run for run in runs if run.makes_model]
+    for model in dict.fromkeys(str(each) for run in trained for each in (run.start, run.product)):
+        check_model_files(model)
+
+
 def check_study(study: Study) -> None:
     for run in study.runs:
         if run.makes_model:
@@ -52,3 +61,4 @@ def check_study(study: Study) -> None:
     for name in dict.fromkeys(run.kind for run in study.runs):
         kind_named(name).check([run for run in study.runs if run.kind == name])
     _check_links([*study.runs, *study.budget_runs])
+    _check_models(study.runs)

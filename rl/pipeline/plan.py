@@ -7,7 +7,9 @@ from typing import Any, Literal
 
 from pydantic import ValidationError
 
+from rl.backends.choose import check_power_sampling
 from rl.config.kinds import KINDS, Product, kind_named
+from rl.config.limits import check_counts
 from rl.config.overrides import overridden
 from rl.config.recipe import BASE, NEW, Recipe
 from rl.core import UserError, stable_hash
@@ -58,9 +60,11 @@ def _changed(recipe: Recipe, changes: Mapping[str, Any], origin: str) -> Recipe:
     # The rest is shared as it is, and so a task loads its problems once.
     kept = {key: getattr(recipe, key) for key in recipe.model_fields_set - touched}
     try:
-        return Recipe.model_validate(kept | overridden(given, changes))
+        changed = Recipe.model_validate(kept | overridden(given, changes))
     except ValidationError as error:
         raise UserError(explain(error, lambda _: origin)) from None
+    check_counts(changed, lambda _: origin)
+    return changed
 
 
 def _linked(
@@ -132,6 +136,8 @@ def _points(recipe: Recipe, stages: Mapping[str, Study]) -> Iterator[BudgetRun]:
 
 def _validated(run: Recipe) -> Recipe:
     run.stage_kind.validate(run)
+    if run.makes != "data":
+        check_power_sampling(run)
     if run.model == NEW and (run.train.lora or not run.stage_kind.new_model):
         raise UserError(
             f"{run.out}: model is {NEW}, and random weights have to be trained on examples first. "

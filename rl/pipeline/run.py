@@ -7,8 +7,9 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
-from rl.backends.choose import check_evaluation
+from rl.backends.choose import check_evaluation, check_power_sampling
 from rl.config.kinds import is_read, is_within
+from rl.config.limits import check_evaluation_size
 from rl.config.recipe import NEW, Recipe
 from rl.console import say
 from rl.core import UserError, stable_hash
@@ -144,10 +145,12 @@ def train_study(study: Study, tracker: Tracker = UNTRACKED) -> RunFolder:
 
 def run_study(study: Study, tracker: Tracker = UNTRACKED) -> RunFolder:
     made = {str(run.product) for run in study.runs}
+    latent_models = {str(run.product) for run in study.runs if run.kind == "latent"}
     for run in (*study.runs, *study.budget_runs):
         if run.makes != "data":
+            check_power_sampling(run, latent_models)
             check_evaluation(run, after_training=run.trains or run.model in made)
-            problems_of(run.task, run.eval.split)
+            check_evaluation_size(run, len(problems_of(run.task, run.eval.split)))
     with _opened(study, tracker) as pipeline:
         pipeline.run(study)
     return study.recipe.folder
@@ -170,6 +173,7 @@ def eval_recipe(recipe: Recipe, tracker: Tracker = UNTRACKED) -> EvalFolder:
     shown = {problem.text for problem in shot_problems(recipe)}
     if not (problems := [problem for problem in problems if problem.text not in shown]):
         raise UserError("The task has no problems. Check the recipe's task.")
+    check_evaluation_size(recipe, len(problems))
     spec = replace(EvalSpec.of(recipe, "eval", problems=problems), folder=EvalFolder(out.root))
     with locked(out.root), spec.backend.open(spec.model) as sampler:
         warn_of_leaks(spec)

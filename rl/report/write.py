@@ -8,6 +8,7 @@ from urllib.parse import quote
 
 from rl.console import say
 from rl.core import UserError
+from rl.faults import is_out_of_room
 from rl.report.charts import figure_panels
 from rl.report.markdown import render_markdown
 from rl.report.page import render_page
@@ -25,6 +26,8 @@ def write_report(report: Report, out: Path) -> Path:
     try:
         _write(report, RunFolder(out))
     except OSError as error:
+        if is_out_of_room(error):
+            raise
         raise UserError(
             f"Cannot write the report into {out}: {error.strerror}. "
             "Choose another folder with --out."

@@ -24,7 +24,7 @@ from rl.core import Rollout, StreamCallback, UserError
 from rl.runs.files import Json
 from rl.serving.protocol import ApiError, ChatRequest, CompletionRequest, TextRequest
 from rl.serving.replies import Reply, usage
-from rl.serving.scheduler import QueuedAttempt, Scheduler
+from rl.serving.scheduler import QueuedAttempt, Scheduler, ShuttingDown
 from rl.strategies import check_continuation, start_attempt
 from rl.strategies.context import StrategyContext
 
@@ -41,7 +41,8 @@ class RequestHandle:
 
     def publish(self, index: int, update: str | Rollout | Exception) -> None:
         def note() -> None:
-            self.updates[index] = update
+            if not isinstance(self.updates.get(index), Exception):  # text may still follow one
+                self.updates[index] = update
             self.changed.set()
 
         with suppress(RuntimeError):  # the server has shut down
@@ -73,6 +74,8 @@ class RequestHandle:
                 for index, each in updates.items():
                     if isinstance(each, BadRequest):  # by the server behind this one
                         raise ApiError(each.body)
+                    if isinstance(each, ShuttingDown):
+                        raise ApiError("The server is shutting down. Try again later.", 503)
                     if isinstance(each, Exception):
                         warn(f"A request failed: {type(each).__name__}: {each}")
                         raise ApiError("The model failed. The server's log says why.", 500)

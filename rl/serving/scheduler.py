@@ -14,9 +14,13 @@ from rl.strategies.scheduler import Batcher, dispatch
 GATHER_SECONDS = 0.01  # requests that come together should not be split by who was first
 
 
+class ShuttingDown(Exception):
+    """What an attempt ends in when the server will wait for it no longer."""
+
+
 @dataclass(frozen=True, eq=False)
 class QueuedAttempt:
-    """Its functions are called on the scheduler's thread."""
+    """Its functions are called on the scheduler's thread, and `finish` also by `abandon`."""
 
     start: Callable[[], Attempt]
     finish: Callable[[Rollout | Exception], None]
@@ -51,12 +55,21 @@ class Scheduler:
                 return False
             self._waiting += attempts
             self._changed.notify()
+        if self._closed:
+            self.abandon()
         return True
 
-    def close(self) -> None:
+    def abandon(self) -> None:
+        """Ends every attempt that is unfinished, and takes no more."""
         with self._changed:
-            self._closed = True
+            unfinished = [*self._running, *self._waiting]
+            self._closed, self._waiting = True, deque()
             self._changed.notify()
+        for attempt in unfinished:
+            attempt.finish(ShuttingDown())
+
+    def close(self) -> None:
+        self.abandon()
         self._thread.join(5)
 
     def _work(self) -> None:

@@ -12,8 +12,6 @@ from rl.core import UserError
 from rl.serving.model import open_model
 from rl.serving.scheduler import Scheduler
 
-SECONDS_TO_FINISH = 5
-
 
 def _key(name: str | None) -> str | None:
     if not name:
@@ -37,9 +35,8 @@ def _listen(host: str, port: int) -> socket.socket:
 def serve(recipe: Recipe, port: int) -> None:
     if not (find_spec("fastapi") and find_spec("uvicorn")):
         raise UserError("The server needs an extra: pip install 'rlvr-lab[serve]'.")
-    import uvicorn
-
     from rl.serving.api import Api, make_app
+    from rl.serving.shutdown import GracefulServer
 
     settings, key = recipe.serve, _key(recipe.serve.key_env)
     name = settings.name or recipe.model
@@ -48,13 +45,9 @@ def serve(recipe: Recipe, port: int) -> None:
         if not (key or ipaddress.ip_address(host).is_loopback):
             warn(f"Anyone who can reach {host} can use the model. Set serve.key_env.")
         with closing(Scheduler(harness, settings.batch, settings.queue)) as scheduler:
-            app = make_app(Api(scheduler, name, settings), key)
-            config = uvicorn.Config(
-                app, log_level="warning", timeout_graceful_shutdown=SECONDS_TO_FINISH
-            )
+            server = GracefulServer(make_app(Api(scheduler, name, settings), key), scheduler)
             say(f"Serving the model {name}. Ctrl-C stops.")
             print(f"http://{f'[{host}]' if ':' in host else host}:{port}/v1", flush=True)
-            server = uvicorn.Server(config)
             # A server that can only fail should end, so that whatever watches it starts another.
             scheduler.on_loss = lambda: setattr(server, "should_exit", True)
             server.run([listening])

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from rl.core import Attempt, RequestGenerator, Rollout, UserError
-from rl.plugins import describe, load_plugin
+from rl.plugins import FAILURES, describe, load_plugin
 from rl.strategies.choosing import score_responses
 from rl.strategies.context import StrategyContext
 from rl.strategies.scheduler import together
 from rl.strategies.single import single
+from rl.watchdog import watched
 
 
 def _continued(context: StrategyContext, start: str) -> Attempt:
@@ -46,24 +47,31 @@ class ModelHandle:
         return score_responses(self._context, [response.text for response in responses])
 
 
-def _checked(generator: RequestGenerator[Any]) -> RequestGenerator[Any]:
+def _checked(generator: RequestGenerator[Any], name: str, on: str) -> RequestGenerator[Any]:
+    """Only the user's own turns are watched, and not the sampling between them."""
     replies: Any = None
-    try:
-        while isinstance(requests := generator.send(replies), list):
-            replies = yield requests
-    except StopIteration as end:
-        return end.value
-    raise TypeError("it has a bare `yield`, and needs `yield from`")
+    while True:
+        try:
+            with watched(name, on):
+                requests = generator.send(replies)
+        except StopIteration as end:
+            return end.value
+        if not isinstance(requests, list):
+            raise TypeError("it has a bare `yield`, and needs `yield from`")
+        replies = yield requests
 
 
 def custom(context: StrategyContext) -> Attempt:
-    name = context.settings.name
+    name, on = context.settings.name, f"the problem {context.problem[:60]!r}"
     try:
-        generator = load_plugin(name)(ModelHandle(context))
-        chosen = (yield from _checked(generator)) if isinstance(generator, Generator) else generator
+        function = load_plugin(name)
+        with watched(name, on):
+            chosen = function(ModelHandle(context))
+        if isinstance(chosen, Generator):
+            chosen = yield from _checked(chosen, name, on)
     except UserError:
         raise
-    except Exception as error:
+    except FAILURES as error:
         raise UserError(f"The strategy {name} failed with {describe(error)}.") from None
     if not isinstance(chosen, Rollout):
         raise UserError(

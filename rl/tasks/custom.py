@@ -6,10 +6,11 @@ from typing import Any
 
 from rewards import Verdict
 from rl.core import Problem, UserError
-from rl.plugins import call_plugin, check_arguments, describe, is_number, load_plugin
+from rl.plugins import FAILURES, call_plugin, check_arguments, describe, is_number, load_plugin
 from rl.tables import Row
 from rl.tasks.layouts import read_problem
 from rl.tasks.table import RowTask
+from rl.watchdog import watched
 
 
 class CustomTask(RowTask):
@@ -28,9 +29,10 @@ class CustomTask(RowTask):
         if self.grader:  # a mistake in it should show before a model is loaded
             check_arguments(self.grader, "response", "problem")
         try:
-            items = function()
-            items = list(items) if isinstance(items, Iterable) else [items]
-        except Exception as error:
+            with watched(self.name, "its problems"):
+                items = function()
+                items = list(items) if isinstance(items, Iterable) else [items]
+        except FAILURES as error:
             raise UserError(f"{self.name}() failed with {describe(error)}.") from None
         yield self.name, (self._row(item, number) for number, item in enumerate(items, 1))
 

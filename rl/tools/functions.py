@@ -10,8 +10,9 @@ from typing import Any
 from pydantic import ValidationError, validate_call
 
 from rl.core import UserError
-from rl.plugins import load_plugin
+from rl.plugins import FAILURES, load_plugin
 from rl.tools.calculator import calculator
+from rl.watchdog import watched
 
 
 @dataclass(frozen=True)
@@ -25,10 +26,11 @@ class Tool:
         """Any failure is the model's to read."""
         try:
             args, keywords = ([written], {}) if self.takes_text else _literals(written)
-            return str(self.function(*args, **keywords))
+            with watched(f"the tool {self.name}", repr(written[:60])):
+                return str(self.function(*args, **keywords))
         except ValidationError as failure:
             return f"Error: {failure.errors()[0]['msg']}. Use {self.usage}"
-        except Exception as error:
+        except FAILURES as error:
             return f"{type(error).__name__}: {error}"
 
 

@@ -24,6 +24,7 @@ from rl.runs.files import atomic, discard
 from rl.runs.layout import RunFolder
 from rl.runs.records import note
 from rl.tracking import Tracker
+from rl.training.health import check_health
 from rl.training.metrics import MetricsLogger
 from rl.training.muon import Muon
 from rl.training.saving import CheckpointCallback, save_policy
@@ -98,6 +99,7 @@ def train_model(
         training = prepare(recipe, loaded)
         recipe, trainer, export = training.recipe, training.trainer, partial(_export, training)
         validation = validation_callbacks(recipe, loaded, trainer)
+        check = partial(check_health, loaded, trainer, run)
         if train.optimizer == "muon":
             trainer.optimizer = Muon(trainer.model, train.lr)
         say(f"Training on {training.data}" + f", resuming at step {done}" * bool(done))
@@ -111,13 +113,14 @@ def train_model(
                 *validation,
                 *training.callbacks,
                 training.logger(run, show, tracker),
-                CheckpointCallback(recipe, training.has_spent_budget, export, signals),
+                CheckpointCallback(recipe, training.has_spent_budget, check, export, signals),
             ):
                 trainer.add_callback(callback)
             trainer.train(resume_from_checkpoint=str(run.checkpoint(done)) if done else None)
         received = [number for of_rank in gather(signals) for number in of_rank]
         is_last = trainer.state.global_step >= recipe.train.most_steps
         if not received or is_last or training.has_spent_budget():
+            check()
             export(run.model)
         if received:
             raise Stopped(received[0])

@@ -14,6 +14,7 @@ from rl.ranks import gather, on_first_rank
 from rl.runs.files import Json, append_rows, write_rows
 from rl.runs.layout import RunFolder
 from rl.tracking import Tracker
+from rl.training.health import way_on
 
 WINDOW = 10  # steps in a running mean
 LOGGED = ("loss", "grad_norm", "learning_rate", "validation")
@@ -71,11 +72,4 @@ class MetricsLogger(TrainerCallback):
         if samples:
             write_rows(self.run.failed_batch, samples)
             message += f" That step's samples are in {self.run.failed_batch}."
-        saved = self.run.checkpoint_steps()
-        fix = (
-            f"The last good checkpoint is {self.run.checkpoint(saved[-1])}. Start a new run from "
-            "it, as `model`, with a lower train.lr."
-            if saved
-            else "Lower train.lr, and run again."
-        )
-        raise UserError(f"{message} {fix}")
+        raise UserError(f"{message} {way_on(self.run, step)}")

@@ -56,6 +56,7 @@ class CheckpointCallback(TrainerCallback):
 
     recipe: Recipe
     has_spent_budget: Callable[[], bool]
+    check_health: Callable[[], None]
     export: Callable[[Path], None]
     signals: list[int]
 
@@ -70,12 +71,15 @@ class CheckpointCallback(TrainerCallback):
             return
         every = recipe.eval.every
         if every and step % every == 0 and step < state.max_steps:
+            self.check_health()
             self.export(recipe.folder.snapshot(step))
         # A signal may reach one rank a step before another.
         control.should_training_stop |= any(gather(bool(self.signals))) and ends_batch
         control.should_save = ends_batch and (
             control.should_training_stop or recipe.train.is_due(step, recipe.train.save_every)
         )
+        if control.should_save:
+            self.check_health()
 
     def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         gather(None)  # every rank has written its shard

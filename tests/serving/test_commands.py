@@ -4,6 +4,7 @@ import sys
 from itertools import pairwise
 
 import openai
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -49,3 +50,21 @@ def test_serve_takes_a_finished_run_with_its_prompt_and_stops_on_a_signal(thinke
         finally:
             up.send_signal(signal.SIGINT)
         assert "Traceback" not in up.communicate(timeout=60)[1]
+
+
+@pytest.mark.slow
+def test_sigterm_on_a_busy_server_answers_every_client_and_says_little(thinker):
+    words = ["serve", thinker, "strategy={name: vote, samples: 20000}", "serve.batch=1"]
+    command = [sys.executable, "-m", "rl", *words, "--port", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as up:
+        try:
+            client = openai.OpenAI(base_url=up.stdout.readline().strip(), api_key="none")
+            keys = {"model": client.models.list().data[0].id, "prompt": "48 + 75\n", "stream": True}
+            streams = [client.completions.create(**keys) for _ in range(40)]
+        finally:
+            up.terminate()
+        with pytest.raises(openai.APIError, match="shutting down"):
+            list(streams[-1])
+        said = up.communicate(timeout=60)[1]
+    assert up.returncode == 143
+    assert said.splitlines()[1:] == ["Stopped."]

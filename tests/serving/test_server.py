@@ -15,6 +15,7 @@ import uvicorn
 from rl.config.load import load_recipe
 from rl.config.recipe import Serve
 from rl.core import Problem
+from rl.serving import shutdown
 from rl.serving.api import Api, make_app
 from rl.serving.model import open_model
 from rl.serving.scheduler import Scheduler
@@ -217,3 +218,36 @@ def test_errors_have_openais_shape(client, keys, status, param):
 def test_so_do_those_of_what_is_no_request(client, route, body):
     reply = httpx.post(f"{client.base_url}{route}", content=body)
     assert reply.is_client_error and reply.json()["error"]["type"] == "invalid_request_error"
+
+
+def test_a_busy_server_that_stops_tells_its_clients_and_logs_no_traceback(
+    harness, monkeypatch, capfd
+):
+    monkeypatch.setattr(shutdown, "SECONDS_TO_FINISH", 0.1)
+    monkeypatch.setattr(shutdown, "SECONDS_TO_REPLY", 1)
+    gated, listening = Gated(harness.sampler), socket.create_server(("127.0.0.1", 0))
+    host, port = listening.getsockname()
+    with (
+        closing(Scheduler(replace(harness, sampler=gated), 1, 2)) as scheduler,
+        openai.OpenAI(base_url=f"http://{host}:{port}/v1", api_key="-", max_retries=0) as client,
+        socket.create_connection((host, port)) as slow,
+        ThreadPoolExecutor(2) as pool,
+    ):
+        server = shutdown.GracefulServer(
+            make_app(Api(scheduler, "small", Serve()), None), scheduler
+        )
+        stopped = pool.submit(server.run, [listening])
+        try:
+            slow.sendall(b"POST /v1/completions HTTP/1.1\r\nHost: h\r\nContent-Length: 9\r\n\r\n{")
+            running = pool.submit(chat, client)
+            assert gated.entered.wait(60)
+            waiting = chat(client, stream=True)
+        finally:
+            server.should_exit = True  # as a signal does
+        assert running.exception().status_code == 503
+        with pytest.raises(openai.APIError, match="shutting down"):
+            list(waiting)
+        stopped.result()
+        gated.gate.set()
+    assert gated.drawn == [1]
+    assert "Traceback" not in capfd.readouterr().err
