@@ -8,14 +8,14 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
 from pathlib import Path
+from queue import SimpleQueue
 from types import FrameType
 from typing import NoReturn
 
 from rl.console import say, say_on_any_rank
 from rl.core import UserError
-from rl.watchdog import POLL_SECONDS, interrupt_busy_calls, overdue_calls
+from rl.watchdog import POLL_SECONDS, Call, interrupt_busy_calls, overdue_calls
 
 RESUME = "What was finished is kept, and the same command resumes."
 NAME_A_MODEL = "Set model to a folder or a hub's OWNER/NAME, and check the network and HF_TOKEN."
@@ -36,10 +36,15 @@ class Stopped(BaseException):
         self.signal_number = signal_number
 
 
-def _end_hung_code(number: int) -> None:
+_received: SimpleQueue[int] = SimpleQueue()  # unlike a lock, it is safe in a signal handler
+
+
+def _end_hung_code() -> None:
     """After a signal, nothing waits for a user's function that is overdue."""
-    while not (hung := overdue_calls()):
+    number, hung = _received.get(), list[Call]()
+    while not hung:
         time.sleep(POLL_SECONDS)
+        hung = overdue_calls()
     if signal.getsignal(number) not in (_stop_now, signal.SIG_DFL):  # it is deferred
         signal.pthread_kill(threading.main_thread().ident or 0, number)
     time.sleep(SECONDS_TO_UNWIND)
@@ -48,18 +53,14 @@ def _end_hung_code(number: int) -> None:
         os._exit(128 + number)
 
 
-@cache
-def _watch_for_hung_code(number: int) -> None:
-    threading.Thread(target=_end_hung_code, args=[number], daemon=True).start()
-
-
 def _stop_now(number: int, frame: FrameType | None) -> None:
-    _watch_for_hung_code(number)
+    _received.put(number)
     raise Stopped(number)
 
 
 def stop_on_signals() -> None:
     interrupt_busy_calls()
+    threading.Thread(target=_end_hung_code, daemon=True).start()
     for number in SIGNALS:
         signal.signal(number, _stop_now)
 
@@ -81,7 +82,7 @@ def signals_deferred(launched: bool = False) -> Iterator[list[int]]:
     received: list[int] = []
 
     def defer(number: int, frame: FrameType | None) -> None:
-        _watch_for_hung_code(number)
+        _received.put(number)
         if hung := overdue_calls():
             say_on_any_rank(f"The step is stuck in {hung[0].name}, and is given up.", "yellow")
             raise Stopped(number)

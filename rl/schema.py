@@ -8,6 +8,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from pydantic_core import ErrorDetails, PydanticCustomError
 
 T = TypeVar("T")
+LONGEST_VALUE_SHOWN = 200
 
 
 def _as_list(value: Any) -> Any:
@@ -76,6 +77,7 @@ def key_error(key: object, complaint: str) -> PydanticCustomError:
 
 def _complaint(error: ErrorDetails) -> str:
     context, given = error.get("ctx", {}), error["input"]
+    shown = repr(given)[:LONGEST_VALUE_SHOWN] + "..." * (len(repr(given)) > LONGEST_VALUE_SHOWN)
     match error["type"]:
         case "key":
             return error["msg"]
@@ -85,10 +87,10 @@ def _complaint(error: ErrorDetails) -> str:
             return str(context["error"])
         case "literal_error":
             choices = context["expected"].replace(" or ", ", ").replace("'", "").split(", ")
-            return f"cannot be {given!r}. {suggest(str(given), choices)}"
+            return f"cannot be {shown}. {suggest(str(given), choices)}"
         case "model_type":
-            return f"cannot be {given!r}. It holds keys, written as {{key: value}}."
-    return f"cannot be {given!r}. {error['msg'].replace('Input', 'It')}."
+            return f"cannot be {shown}. It holds keys, written as {{key: value}}."
+    return f"cannot be {shown}. {error['msg'].replace('Input', 'It')}."
 
 
 def explain(failure: ValidationError, origin_of: Callable[[str], str]) -> str:

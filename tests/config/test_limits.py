@@ -86,7 +86,8 @@ def test_every_count_has_a_limit_and_every_limit_a_count():
     for key, task in cases:
         word = f"{key}={holders.get(key, '%d') % 2**40}"
         more = ["task.dataset=d"] * (task == "reasoning-gym")
-        with pytest.raises(UserError, match=re.escape(key)):
+        # Too many heads do not fit the width, which is said first.
+        with pytest.raises(UserError, match="heads" if key == "new.heads" else re.escape(key)):
             load_recipe({"model": "m", "task": task}, ["prompt.style=scratchpad", *more, word])
     assert all(any(f".{key}".endswith(f".{n}") for key, _ in cases) for n in limits.LIMITS)
 

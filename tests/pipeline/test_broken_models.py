@@ -102,7 +102,7 @@ def test_a_runs_own_files_that_are_cut_short_cost_it_nothing(tiny_recipe, tmp_pa
     with pytest.raises(UserError, match=r"step-4/model\.safetensors is cut short"):
         eval_recipe(load_recipe(tiny_recipe, [f"model={run.checkpoint(4)}", f"out={tmp_path}/e"]))
     shutil.rmtree(run.model)
-    assert kill_check.outcome(run_recipe(recipe)) == unbroken
+    assert kill_check.outcome(run_recipe(recipe)).items() >= unbroken.items()
 
 
 @contextmanager

@@ -41,6 +41,10 @@ def waits(one=None, other=None):
 def sleeps(response, problem):
     time.sleep(600)
 
+def is_signalled_first(response, problem):
+    os.kill(os.getpid(), 15)
+    time.sleep(600)
+
 def backtracks(response, problem):
     re.fullmatch("(a+)+b", "a" * 99)
 
@@ -134,6 +138,13 @@ def terminated_at_notice(name, *words):
 @pytest.mark.parametrize("name", ["own.py:sleeps", "own.py:backtracks", "own.py:catches_all"])
 def test_sigterm_ends_a_step_that_hangs(name):
     terminated_at_notice(name, STEP, name)
+
+
+def test_so_does_one_that_came_before_the_hang():
+    command = [sys.executable, "-c", STEP, "own.py:is_signalled_first"]
+    ended = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert ended.returncode == 128 + signal.SIGTERM
+    assert "Finishing this step" in ended.stderr and "stuck in own.py:is_" in ended.stderr
 
 
 @pytest.mark.slow
