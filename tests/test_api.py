@@ -114,4 +114,4 @@ def test_the_notebook_trains_evaluates_plots_and_loads_samples(tmp_path):
     shown = [out.get("data", {}) for cell in notebook.cells for out in cell.get("outputs", ())]
     assert any("image/png" in each for each in shown)
     summary, table = (each["text/html"] for each in shown if "text/html" in each)
-    assert "pass@1 went from" in summary and "pass@8" in table
+    assert "under one prompt" in summary and "pass@8" in table

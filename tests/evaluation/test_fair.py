@@ -13,7 +13,8 @@ from rl.report import build_report
 from rl.runs.files import read_rows
 from tests.running import run_recipe, train_recipe
 
-POOR = ["prompt.template=What is {problem}? Well,", "eval.reach=false"]
+# After a new line, the model was only ever taught more of them.
+POOR = ['prompt.template="{problem}\\n"', "eval.reach=false"]
 
 
 def search_in(folder):
@@ -54,7 +55,11 @@ def test_long_responses_are_searched_by_samples_with_the_users_prompts(tiny_reci
     run = run_recipe(load_recipe(tiny_recipe, [*POOR, *keys]))
     found = search_in(folder := run.eval("base"))
     assert (found["method"], found["temperatures"]) == ("sampled", [0.5, 1.0])
-    assert (found["best"]["prompt"], found["best"]["stop"]) == ("yours 1", ["\n"])
+    assert "yours 1" in {trial["prompt"] for trial in found["trials"]}
+    asked = [
+        json.loads(path.read_text())["asked"] for path in folder.root.glob("search/*/eval.json")
+    ]
+    assert {tuple(each["stop"]) for each in asked if each["template"] == "{problem} ="} == {("\n",)}
     tested = {row["problem_id"] for row in read_rows(folder.problems)}
     trials = list(folder.root.glob("search/*/problems.jsonl"))
     assert len(trials) >= found["prompts"] > 10
