@@ -56,10 +56,9 @@ def test_long_responses_are_searched_by_samples_with_the_users_prompts(tiny_reci
     found = search_in(folder := run.eval("base"))
     assert (found["method"], found["temperatures"]) == ("sampled", [0.5, 1.0])
     assert "yours 1" in {trial["prompt"] for trial in found["trials"]}
-    asked = [
-        json.loads(path.read_text())["asked"] for path in folder.root.glob("search/*/eval.json")
-    ]
-    assert {tuple(each["stop"]) for each in asked if each["template"] == "{problem} ="} == {("\n",)}
+    records = [json.loads(path.read_text()) for path in folder.root.glob("search/*/eval.json")]
+    yours = [each for each in records if each["asked"]["template"] == "{problem} ="]
+    assert {tuple(each["sampling"]["stop"]) for each in yours} == {("\n",)}
     tested = {row["problem_id"] for row in read_rows(folder.problems)}
     trials = list(folder.root.glob("search/*/problems.jsonl"))
     assert len(trials) >= found["prompts"] > 10
