@@ -109,7 +109,7 @@ def test_with_no_gpu_it_still_estimates_for_one(seven_b):
         (["sampling.max_tokens=2048"], "Lower sampling.max_tokens"),
         (["model={tmp}"], "config.json"),
         (["out={tmp}/tiny.yaml/run"], "Set out"),
-        (["eval.samples=1000000000000000"], "Free some space"),
+        (["eval.samples=1000000", "eval.problems=1000000000"], "Free some space"),
         (["train.rollouts=vllm-colocate"], "train.rollouts=local"),
     ],
 )
