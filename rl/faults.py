@@ -1,7 +1,6 @@
 """What can end a run from outside: signals, a full disk, memory, a lost rank."""
 
 import os
-import resource
 import signal
 import sys
 import threading
@@ -125,8 +124,12 @@ def is_out_of_room(error: Exception) -> bool:
 
 
 def _explain_write(error: Exception) -> str | None:
-    limit = resource.getrlimit(resource.RLIMIT_FSIZE)[0]
-    is_limited = limit != resource.RLIM_INFINITY
+    limit, is_limited = 0, False
+    if os.name == "posix":
+        import resource
+
+        limit = resource.getrlimit(resource.RLIMIT_FSIZE)[0]
+        is_limited = limit != resource.RLIM_INFINITY
     too_large = f"A file would pass the file-size limit of {limit:,} bytes (ulimit -f). Raise it."
     if _shows(error, FILE_TOO_LARGE):
         by_disk = "A file is too large for this file system. Move the run folder and set out."

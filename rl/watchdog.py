@@ -14,6 +14,7 @@ from rl.console import say_on_any_rank
 PATIENCE_SECONDS = 10.0
 POLL_SECONDS = 0.25
 BACKOFF = 4  # a function that is merely slow is named ever more rarely
+TIMER = getattr(signal, "SIGVTALRM", None)  # Windows has none
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,15 +63,16 @@ def interrupt_busy_calls() -> None:
 
     The timer counts CPU time, and so leaves SIGALRM to the user's own timeouts.
     """
-    signal.signal(signal.SIGVTALRM, _let_threads_run)
-    signal.siginterrupt(signal.SIGVTALRM, False)
+    if TIMER:
+        signal.signal(TIMER, _let_threads_run)
+        signal.siginterrupt(TIMER, False)
 
 
 @contextmanager
 def watched(name: str, on: str) -> Iterator[None]:
     _start()
     is_main = threading.current_thread() is threading.main_thread()
-    is_timed = is_main and signal.getsignal(signal.SIGVTALRM) is _let_threads_run
+    is_timed = is_main and TIMER and signal.getsignal(TIMER) is _let_threads_run
     _calls.add(call := Call(name, on, time.monotonic()))
     if is_timed:
         signal.setitimer(signal.ITIMER_VIRTUAL, POLL_SECONDS, POLL_SECONDS)
