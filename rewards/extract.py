@@ -1,17 +1,18 @@
 """Read the answer that a response commits to. The gold plays no part in this."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from rewards import hedging
-from rewards.markers import Marker, find_markers
+from rewards.conclusion import conclusion
+from rewards.markers import Marker, find_markers, without_mentions
 from rewards.markup import MAX_ANSWER
 from rewards.prose import Found, completed, formulas, is_wordy
 from rewards.quantity import parse_quantity
+from rewards.sentence import Claim, claim_in
 from rewards.verdict import Reason
+from rewards.wrappers import unwrapped
 
-_NOISE = re.compile(r"<\|[a-z_]{1,30}\|>|</s>")
-_CALCULATOR = re.compile(r"<<[^<>\n]{1,200}>>")  # GSM8K's annotations
 _OPEN_TAG = re.compile(r"<answer>", re.IGNORECASE)
 _CLOSE_TAG = re.compile(r"</answer>", re.IGNORECASE)
 _SENTENCE_END = re.compile(r"\n|\.\s")
@@ -24,11 +25,12 @@ class Extraction:
     answer: str
     candidates: tuple[str, ...] = ()  # all that were put forward together, `answer` among them
     rejection: Reason | None = None  # why it is wrong whatever the gold
+    from_prose: bool = False
 
 
 def read_answer(text: str, *, first: bool = False) -> Extraction | None:
     """The last answer in `text`, or the first. Tags outrank markers, and markers outrank prose."""
-    text = _CALCULATOR.sub("", _NOISE.sub("\n", text)).strip()
+    text = without_mentions(unwrapped(text)).strip()
     _, *blocks = _OPEN_TAG.split(text)
     if blocks:
         return _read_tagged(blocks[:_MAX_TAGS] if first else blocks[-_MAX_TAGS:], first)
@@ -79,8 +81,10 @@ def _read_marked(text: str, markers: list[Marker], first: bool) -> Extraction | 
     if (resumed := hedging.retraction(text, chosen.found)) is not None:
         rest = text[resumed:]
         corrected = _read_prose(rest, first) if re.search(r"\d", rest) else None
-        return corrected or Extraction(chosen.found.text, (), "negated")
-    extraction = _in_context(text, chosen.found, chosen.boxed)
+        if corrected and corrected.rejection != "unclear":
+            return replace(corrected, from_prose=True)
+        return Extraction(chosen.found.text, (), "negated")
+    extraction = _in_context(text, chosen.found, chosen.boxed, chosen.is_clear)
     rivals: list[str] = []
     neighbour = chosen
     for marker in markers[1:] if first else reversed(markers[:-1]):
@@ -114,8 +118,8 @@ def _compete(text: str, earlier: Marker, later: Marker, first: bool) -> bool:
 
 
 def _is_aside(text: str, kept: Found, last: Found) -> bool:
-    """As the 30 in "36, not 30"."""
-    return (
+    """As the 30 in "36, not 30", and the 0.33 in "1/3, or about 0.33"."""
+    return hedging.restates(text, kept, last) or (
         last.start - kept.end < 30
         and not _SENTENCE_END.search(text, kept.end, last.start)
         and bool(re.search(r"(?:[,(] ?|and |but )not|rather than", text[kept.end : last.start]))
@@ -123,36 +127,39 @@ def _is_aside(text: str, kept: Found, last: Found) -> bool:
 
 
 def _read_prose(text: str, first: bool) -> Extraction | None:
-    """With no marker to go by: the last formula, in the first sentence to have one if `first`."""
+    """With no marker to go by: a bare reply, or else the value that the text comes to."""
     cut = len(text) > MAX_ANSWER
-    text = text[:MAX_ANSWER] if first else text[-MAX_ANSWER:]
     line = text.partition("\n")[0] if first else text
     short = not cut and "\n" not in line and len(line) <= _MAX_PHRASE
-    runs = formulas(text)
     if short and line.strip() and not is_wordy(line) and len(formulas(line)) < 2:
         return _in_context(text, Found(line.strip(), 0, len(line)), boxed=False)
-    # Number words count only for want of digits, and "one" is mostly a pronoun.
-    spelled = [run for run in runs if run.text.lower() != "one"]
-    runs = [run for run in runs if re.search(r"[\d\\$]", run.text)] or spelled
-    if not runs:
+    claim = _first_claim(text) if first else conclusion(text)
+    if claim is None:
         return Extraction(line.strip()) if short and 0 < len(line.split()) <= 4 else None
-    if first and (stop := _SENTENCE_END.search(text, runs[0].end)):
-        runs = [run for run in runs if run.start < stop.start()]
-    if len(runs) > 1 and _is_aside(text, runs[-2], runs[-1]):
-        runs.pop()
-    run = runs[-1]
-    if cut and (run.end > len(text) - 2 if first else run.start < 2):
-        return None  # the window may have cut the formula in two
-    found = completed(run, text)
+    found = completed(claim.found, text)
     if hedging.retraction(text, found) is not None:
         return Extraction(found.text, (), "negated")
-    lines = [line for line in text.splitlines() if line.strip()][-2:]
+    lines = [line for line in text[-MAX_ANSWER:].splitlines() if line.strip()][-2:]
     if not first and len(lines) == 2 and all(map(parse_quantity, lines)):
-        return Extraction(found.text, tuple(lines))  # a column of guesses
-    return _in_context(text, found, boxed=False)
+        return Extraction(found.text, tuple(lines), from_prose=True)  # a column of guesses
+    return replace(_in_context(text, found, False, claim.is_clear), from_prose=True)
 
 
-def _in_context(text: str, found: Found, boxed: bool) -> Extraction:
+def _first_claim(text: str) -> Claim | None:
+    """That of the first sentence to have a formula."""
+    runs = formulas(text[:MAX_ANSWER])
+    # Number words count only for want of digits, and "one" is mostly a pronoun.
+    spelled = [run for run in runs if run.text.lower() != "one"]
+    if not (runs := [run for run in runs if re.search(r"[\d\\$]", run.text)] or spelled):
+        return None
+    stop = _SENTENCE_END.search(text, runs[0].end, MAX_ANSWER)
+    if not stop and len(text) > MAX_ANSWER:
+        return None  # the window may have cut a formula in two
+    starts = [end.end() for end in _SENTENCE_END.finditer(text, 0, runs[0].start)]
+    return claim_in(text, max(starts, default=0), stop.end() if stop else len(text))
+
+
+def _in_context(text: str, found: Found, boxed: bool, is_clear: bool = True) -> Extraction:
     """`found`, in the light of the words around it."""
     if hedging.is_negated(text, found):
         return Extraction(found.text, (), "negated")
@@ -161,4 +168,6 @@ def _in_context(text: str, found: Found, boxed: bool) -> Extraction:
     if not boxed and hedging.is_operand(text, found):
         return Extraction(found.text, (), "unevaluated")
     earlier, later = hedging.alternatives(text, found, boxed)
+    if not (is_clear or earlier or later):
+        return Extraction(found.text, (), "unclear")
     return Extraction(found.text, (*earlier, found.text, *later))

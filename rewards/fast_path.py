@@ -18,7 +18,8 @@ _HEDGE_CUE = re.compile(
     r"|wrong|incorrect|anything|rather|instead"
 )
 _REACH = 120
-_TAG = re.compile(r"<[/|ts]")
+# The start of a tag, a thinking marker, a code fence or a JSON field.
+_MARKUP = re.compile(r"<[/|a-z]|\[/?think|◁|```|[\"']\s*:")
 
 
 def plain_answer(text: str, first: bool) -> str | None:
@@ -38,9 +39,9 @@ def plain_answer(text: str, first: bool) -> str | None:
     before = text[:start].lower()
     if "box" in before and ("boxed" in before or "fbox" in before or "framebox" in before):
         return None
-    if "answer" in before or "####" in before or "答案" in before or _TAG.search(before):
+    if "answer" in before or "####" in before or "答案" in before or _MARKUP.search(before):
         return None
-    if before.startswith("a:") or "\na:" in before:
+    if before.startswith(("a:", "analysis", "assistant")) or "\na:" in before:
         return None
     if found.re is _LAST_BOX and ("<<" in before or _HEDGE_CUE.search(before[-_REACH:])):
         return None

@@ -6,7 +6,7 @@ from typing import Any
 from rewards import shaping
 from rewards.extract import read_answer
 from rewards.grading import grade
-from rewards.thinking import opened_tag
+from rewards.thinking import opened_marker
 
 # `solution` is last: where a data set has both, it is the worked text.
 GOLD_COLUMNS = ("gold", "answer", "ground_truth", "reward_model", "solution")
@@ -33,7 +33,7 @@ def _responses(
     for prompt, completion in zip(prompts or [""] * len(completions), completions, strict=True):
         text = _last_text(completion)
         if isinstance(prompt, str):
-            text = opened_tag(prompt) + text
+            text = opened_marker(prompt) + text
         elif "</think>" in text and "<think>" not in text:  # the chat template opened it
             text = "<think>" + text
         responses.append(text)
@@ -54,6 +54,7 @@ def accuracy_reward(
     first: bool = False,
     tolerance: float = 0.0,
     allow_expressions: bool = False,
+    same_form: bool = False,
     **columns: Any,
 ) -> list[float | None]:
     """1 or 0 for each completion; None, which TRL skips, where the gold does not verify itself."""
@@ -61,6 +62,7 @@ def accuracy_reward(
     if column is None:
         raise ValueError(f"The data set needs its answers in one of {', '.join(GOLD_COLUMNS)}.")
     rules: dict[str, Any] = {"tolerance": tolerance, "allow_expressions": allow_expressions}
+    rules["same_form"] = same_form
     golds = [_bare_gold(cell) for cell in columns[column]]
     usable = {gold for gold in set(golds) if grade(f"\\boxed{{{gold}}}", gold, **rules).correct}
     return [

@@ -18,7 +18,7 @@ def _pattern(pattern: str) -> re.Pattern[str]:
 
 _DENIED_BEFORE = _pattern(
     rf"(?:{_NOT}(?: (?:be|equal|to|exactly|simply|just|get|think|believe|true|that|the|final"
-    rf"|correct|answer|it|is|it's|possibly)\b)*|\\neq?|≠| !=|\b(?:wrong|incorrect) answer is"
+    rf"|correct|(?:answer|it|that) is|answer|it|it's|possibly)\b)*|\\neq?|≠| !=|\b(?:wrong|incorrect) answer is"
     rf"|\b(?:anything but|other than|rather than|instead of)):?{_MARKUP}$"
 )
 # Part of every match of the pattern above, and much quicker to rule out.
@@ -36,12 +36,23 @@ _VAGUE_BEFORE = _pattern(
 _VAGUE_AFTER = _pattern(rf"{_MARKUP}or (?:more|less|fewer|so|higher|lower|greater|something)\b")
 _OPERATOR_AFTER = _pattern(r"(?: [a-z]+){0,2} (?:[-+*/x\u00d7÷]|plus|minus|times) \$?\d")
 _OPERAND_BEFORE = _pattern(r"\d(?: [a-z]+){1,2} $")
-_OR_AFTER = _pattern(
-    rf"(?:[^\n\d.]{{0,30}}?\b{_DOUBT}|[\W_]{{0,12}}(?:(?:but|though|it|the answer) )*{_DOUBT})"
-    r"(?:[\s,}]|\b(?:it|is|be|also|even|well|equally|else|maybe|perhaps|possibly|could|might)\b"
-    r"|'s)*+"
+# All that stands between two candidates: what the first counts, a word of doubt, and padding.
+_OR = (
+    r"(?:[\W_]|\\[a-z]+)*+(?:(?:(?!or\b)[a-z]+\b(?:[\W_]|\\[a-z]+)*+){0,3}?"
+    r"(?:or|maybe|perhaps|possibly|alternatively|otherwise)"
+    r"|(?:[a-z]+\W++){0,2}?(?:(?:but|though|although|it|the answer) )+(?:might|may|could)"
+    r"|might|may|could)\b"
+    r"(?:[\s,}]|\b(?:it|is|be|also|even|well|equally|else|maybe|perhaps|possibly|could|might|may"
+    r"|just|as|rather|the answer)\b|'s)*+"
 )
-_OR_BEFORE = _pattern(rf"[^\n\d]{{0,30}}\b{_DOUBT}[^\n\d.]{{0,20}}")
+_OR_AFTER = _pattern(_OR)
+_OR_BEFORE = _pattern(rf"{_OR}{_MARKUP}(?:\\?[a-z]+ ?= ?{_MARKUP})?")
+# A value that a sentence goes on from, or rules out, is no candidate.
+_GOES_ON = _pattern(
+    r"(?: [a-z]+){0,2} (?:of|by|is|are|gives?|makes?|equals?|times|plus) [\d$]"
+    r"|[^.\n\d]{0,30}\b(?:reject|extraneous|discard|impossible|invalid|not (?:possible|valid|allow))"
+)
+_ROUNDED = _pattern(rf"(?:{_MARKUP},?(?:or|about|approximately|roughly|\\approx|≈))+{_MARKUP}")
 _JOINED = _pattern(rf"{_MARKUP},?{_MARKUP}(?:and|to|through)\b{_MARKUP}")
 _RETRACTION = _pattern(
     r"\b(?:that|this|which|it)(?: is| was|'s) (?:wrong|incorrect|not (?:right|correct))"
@@ -98,22 +109,52 @@ def alternatives(text: str, found: Found, boxed: bool) -> tuple[list[str], list[
             gap = before[run.end :]
             # "2^4, or" before a box rephrases it; only a plain value competes.
             plain = parse_quantity(run.text.rpartition("=")[2])
-            rival = plain and not _rephrased(completed(run, before).text, found.text)
+            other = completed(run, before).text
+            rival = plain and not _rephrased(other, found.text) and not _GOES_ON.match(gap)
             competes = _OR_BEFORE.fullmatch(gap) and (rival or not boxed)
-            if competes or (not boxed and _JOINED.fullmatch(gap)):
-                earlier.append(completed(run, before).text)
+            is_joined = not boxed and _JOINED.fullmatch(gap) and not _is_worked(found.text)
+            if competes or is_joined:
+                earlier.append(other)
     if link := _OR_AFTER.match(after) or (None if boxed else _JOINED.match(after)):
         rest = after[link.end() :]
-        later = [completed(run, rest).text for run in formulas(rest)[:1] if run.start < 4]
+        for run in formulas(rest)[:1]:
+            other = completed(run, rest).text
+            is_dismissed = _GOES_ON.match(rest, run.end) or _restates(found.text, other)
+            if run.start < 4 and not is_dismissed:
+                later.append(other)
     return [v for v in earlier if "boxed" not in v], [v for v in later if "boxed" not in v]
+
+
+def _is_worked(formula: str) -> bool:
+    """As in "b = 4 and a + b = 3 + 4 = 7", where the second is the result of the first."""
+    return formula.count("=") > 1 and "," not in formula and bool(re.search(r"\d ?[-+*]", formula))
 
 
 def _rephrased(earlier: str, answer: str) -> bool:
     """As in "2x = 6, or x = 3" and "2 hours, or 120 minutes"."""
-    left, _, value = earlier.rpartition("=")
-    one, other = parse_quantity(value), parse_quantity(answer)
-    converted = one and other and one.value != other.value and conflict(one.unit, other.unit)
-    return bool(converted or _UNSOLVED.search(left))
+    return _restates(earlier, answer) or bool(_UNSOLVED.search(earlier.rpartition("=")[0]))
+
+
+def _restates(value: str, again: str) -> bool:
+    """Whether `again` is `value` in another unit, or rounded to two decimals or more."""
+    one, other = (parse_quantity(each.rpartition("=")[2].strip("$ ")) for each in (value, again))
+    if not one or not other or one.value == other.value:
+        return False
+    if one.unit.powers and other.unit.powers and conflict(one.unit, other.unit):
+        return True
+    decimals = re.search(r"\.(\d+)", again)
+    places = (len(decimals[1]) if decimals else 0) + 2 * other.unit.percent
+    rounded = other.value / 100 if other.unit.percent else other.value
+    is_fraction = "/" in value or "frac" in value
+    return is_fraction and places > 1 and round(one.value, places) == rounded
+
+
+def restates(text: str, earlier: Found, later: Found) -> bool:
+    """Whether the second of two marked answers only converts or rounds the first."""
+    gap = text[earlier.end : later.start]
+    return bool(_ROUNDED.fullmatch(gap)) and (
+        _restates(earlier.text, later.text) or ("." in later.text and not re.search(r"\bor\W*$", gap))
+    )
 
 
 def retraction(text: str, found: Found) -> int | None:

@@ -8,17 +8,38 @@ from itertools import islice
 from rewards.markup import MAX_ANSWER, closing_brace
 from rewards.prose import Found, completed, formulas, is_wordy, with_unit
 from rewards.quantity import parse_quantity
+from rewards.sentence import Role, claim_in
 
 # Only so many are parsed, so that a response that loops costs no more than one that does not.
 _MAX_MARKERS = 16
 
 _BOX = re.compile(r"\\(?:boxed|fbox|framebox)(?![a-zA-Z])\s{0,4}(\{?)")
+_NOTHING = (
+    r"(?:[\s.?…_~]|\\(?:[,;: ]|[lc]?dots|q?quad|text\{\s*\}|phantom\{\w*\}))*+"
+    r"|(?:\\text\{)?[<\[]?(?i:(?:your |the |final )*answer(?: here)?)[>\]]?\}?"
+)
+_EMPTY = re.compile(_NOTHING)
+# Talk of the command, such as an echo of "put your answer in \boxed{}".
+_MENTION = re.compile(
+    r"(?:(?<=\bin )|(?<=side )|(?<=thin )|(?<=into )|(?<=with )|(?<=sing )|(?<=[uU]se )|(?<=[tT]he )"
+    rf"|(?<=\ba ))(?:[$`]|\\\()?\\boxed(?:\{{(?:{_NOTHING})\}}|(?! ?[{{\w\\-]))(?:[$`]|\\\))?"
+    rf"|[$`]?\\boxed(?:\{{\}})?[$`]?(?= (?:notation|format|command|macro|environment|tag|as\b))"
+    r"|[$`]?\\boxed(?:[$`]|(?= [a-zA-Z]{2}|[.,;:)]))"
+)
 _BRACELESS = re.compile(r"[^\s$]{1,80}")
 _LEAD = re.compile(
     r"(?P<terse>####(?!#)|^A:)|答案(?:是|为)?[:\uff1a]?"
     r"|\banswer(?: to (?:the|this|your) (?:question|problem))?\*{0,2}"
-    r"(?: (?:is|was|would be|will be|must be|should be|equals)\b(?: ?:)?| ?[:=])",
+    r"(?: (?:is|was|would be|will be|must be|should be|equals)\b(?: ?:)?| ?[:=]|(?P<title> *$))",
     re.IGNORECASE | re.MULTILINE,
+)
+# The answer is being checked or supposed, and not given.
+_NO_LEAD = re.compile(
+    r"\b(?:(?:check|verify|confirm|test)(?:ing)?|of|if|whether|suppose) (?:the|this|our|my|that) $",
+    re.IGNORECASE,
+)
+_APPRAISAL = re.compile(
+    r"(?:in)?correct|verified|confirmed|consistent|reasonable|straightforward|as follows|below"
 )
 _BLANK = re.compile(r"(?:\s|\*\*){0,40}")
 _CLAUSE = re.compile(r"\\\[.*?\\\]|\$\$.*?\$\$|[^\n]*?(?=\.\*{0,2}(?:\s|$)|\n|$)", re.DOTALL)
@@ -26,6 +47,7 @@ _ADVERBS = re.compile(
     r"(?:(?:therefore|thus|then|simply|just|exactly|indeed|clearly|actually|about|approximately"
     r"|equal to|still|also)\b,? ?)*"
 )
+_NEW_CLAUSE = re.compile(r"[;:(—]|,(?! which)|\b(?:and|but|or|as|so|that|with)\b")
 _HEADING = re.compile(r"\d+[.):] +\W*[a-zA-Z]")
 
 
@@ -35,6 +57,13 @@ class Marker:
     opening: int  # where its lead-in starts
     boxed: bool = False
     weak: bool = False  # "the answer is ..." with no formula at once after it
+    is_clear: bool = True  # its sentence has no other value with as good a claim
+
+
+def without_mentions(text: str) -> str:
+    if text.count("\\boxed") == len(re.findall(r"\\boxed\{[-\d]|\\boxed\{\\[df]", text)):
+        return text  # the usual case, and the pattern is slow
+    return _MENTION.sub("box", text)
 
 
 def find_markers(text: str, first: bool) -> list[Marker]:
@@ -47,7 +76,15 @@ def find_markers(text: str, first: bool) -> list[Marker]:
             markers.append(marker)
     # "The answer is correct" does not overrule a box.
     strong = [marker for marker in markers if not marker.weak]
-    return sorted(strong or markers, key=lambda marker: marker.found.start)
+    markers = sorted(strong or markers, key=lambda marker: marker.found.start)
+    # An empty box withdraws what came before it, and is itself replaced by what comes after.
+    filled = [marker for marker in markers if marker.found.text or not _is_shut(text, marker)]
+    is_withdrawn = markers and markers[-1] not in filled and not (first and filled)
+    return [*filled, markers[-1]] if is_withdrawn else filled
+
+
+def _is_shut(text: str, marker: Marker) -> bool:
+    return marker.boxed and text[marker.found.end - 1] == "}"
 
 
 def _first_lead(text: str) -> int:
@@ -78,8 +115,7 @@ def _boxes(text: str, first: bool) -> list[Marker]:
             body, end = "", box.end()
         else:
             body, end = text[box.end() : close].strip(), close + 1
-            if not body:
-                continue  # an echo of "put your answer in \boxed{}"
+            body = "" if _EMPTY.fullmatch(body) else body
         found = with_unit(Found(body, box.start(), end), text)
         markers.append(Marker(found, box.start(), boxed=True))
     return markers
@@ -87,6 +123,10 @@ def _boxes(text: str, first: bool) -> list[Marker]:
 
 def _stated(text: str, lead: re.Match[str]) -> Marker | None:
     """The answer in the clause that follows a lead-in."""
+    before = text[max(0, lead.start() - 20) : lead.start()]
+    is_title = lead["title"] is not None
+    if _NO_LEAD.search(before) or (is_title and not re.search(r"(?im)^[#* ]*(?:final )?\Z", before)):
+        return None
     window = text[lead.end() : lead.end() + MAX_ANSWER]
     blank = _BLANK.match(window)
     assert blank  # matches the empty string, as do the next two
@@ -97,7 +137,7 @@ def _stated(text: str, lead: re.Match[str]) -> Marker | None:
     clause, offset = sentence[0], lead.end() + sentence.start()
     if window.startswith("..", sentence.end() - 1):
         clause += "."
-    if not clause.strip("*: ") or _BOX.search(clause):
+    if not clause.strip("*: ") or _BOX.search(clause) or _APPRAISAL.match(clause):
         return None
     whole = Found(clause.strip(), offset, offset + len(clause))
     if sentence.end() == MAX_ANSWER:
@@ -107,6 +147,8 @@ def _stated(text: str, lead: re.Match[str]) -> Marker | None:
     if parse_quantity(clause) or (not is_wordy(clause) and " or " not in clause):
         has_value = bool(formulas(clause))
         return Marker(whole, lead.start(), weak=not has_value and len(whole.text) > 3)
+    if is_title:  # a heading over more working
+        return None
     runs = formulas(clause)
     at_once = bool(runs) and not clause[: runs[0].start].strip("*( ")
     if lead["terse"]:  # also a Markdown heading, or the start of a worked answer
@@ -115,6 +157,11 @@ def _stated(text: str, lead: re.Match[str]) -> Marker | None:
             return None
     if not runs:
         return Marker(whole, lead.start(), weak=True)
-    run = runs[0] if at_once else runs[-1]
-    found = completed(Found(run.text, offset + run.start, offset + run.end), text)
-    return Marker(found, lead.start(), weak=not at_once)
+    run = Found(runs[0].text, offset + runs[0].start, offset + runs[0].end)
+    claim = claim_in(text, offset, whole.end)
+    assert claim  # there are runs
+    # In "Answer: 7 x 8 is 56", the first formula is only the subject.
+    is_subject = claim.role == Role.RESULT and not _NEW_CLAUSE.search(text, run.end, claim.found.start)
+    if at_once and not is_subject:
+        return Marker(completed(run, text), lead.start())
+    return Marker(completed(claim.found, text), lead.start(), False, not at_once, claim.is_clear)

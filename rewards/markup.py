@@ -1,6 +1,7 @@
 """Strip the LaTeX, Markdown and Unicode that change how an answer looks but not what it says."""
 
 import re
+import unicodedata
 from functools import lru_cache
 
 # Longer text is never parsed, which bounds the work on any one answer.
@@ -23,6 +24,10 @@ _SYMBOLS = str.maketrans(
         "≤": r"\le ",
         "≥": r"\ge ",
         "≠": r"\ne ",
+        "≡": r"\equiv ",
+        "\N{DIVISION SLASH}": "/",
+        "\N{ASTERISK OPERATOR}": "*",
+        "\N{ZERO WIDTH SPACE}": "",
         "½": r"\frac{1}{2}",
         "⅓": r"\frac{1}{3}",
         "⅔": r"\frac{2}{3}",
@@ -34,6 +39,10 @@ _SYMBOLS = str.maketrans(
 )
 _RAISED = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "0123456789-")
 _SUPERSCRIPT = re.compile("[⁰¹²³⁴⁵⁶⁷⁸⁹⁻]+")
+_LOWERED = str.maketrans("₀₁₂₃₄₅₆₇₈₉", "0123456789")
+_SUBSCRIPT = re.compile("[₀-₉]+")
+_GREEK = re.compile("[\u00b5\u0386-\u03f5\u2126]+")
+_MAX_GREEK = 3  # more letters in a row are a word
 _AREA = re.compile(r"(?<=\d)(?=m[²³]$)")  # in plain text, 5m² is an area
 _LONE_UNIT = re.compile(r"(?<!_)(?<!_\{)\\(?:text|mathrm)\{[ ~]*([msg])\}")
 _UNIT_NAMES = {"m": " meter", "s": " second", "g": " gram"}
@@ -65,7 +74,9 @@ _MATH_DOLLAR = re.compile(r"(?<!\\)\$")
 def clean(text: str) -> str:
     """`text` in one spelling, still valid LaTeX. A `$` that is left means money."""
     text = text.translate(_SYMBOLS)
-    text = _AREA.sub(" ", text)
+    if not text.isascii():
+        text = _GREEK.sub(_greek_commands, _AREA.sub(" ", text))
+        text = _SUBSCRIPT.sub(lambda lowered: f"_{{{lowered[0].translate(_LOWERED)}}}", text)
     text = _SUPERSCRIPT.sub(lambda raised: f"^{{{raised[0].translate(_RAISED)}}}", text)
     text = " ".join(text.split())
     text = _SPACED_COMMA.sub(",", text)
@@ -83,6 +94,16 @@ def clean(text: str) -> str:
     if not text.endswith(".."):  # 0.333... is not 0.333
         text = text.removesuffix(".")
     return text.strip(' *`"').removesuffix("\\").strip()
+
+
+def _greek_commands(letters: re.Match[str]) -> str:
+    if len(letters[0]) > _MAX_GREEK:
+        return letters[0]
+    commands = ""
+    for letter in unicodedata.normalize("NFKC", letters[0]):
+        name = unicodedata.name(letter, "?").split()[-1].lower().replace("lamda", "lambda")
+        commands += f"\\{name.title() if letter.isupper() else name} "
+    return commands
 
 
 def closing_brace(text: str, start: int) -> int | None:

@@ -18,6 +18,15 @@ _OPERATOR = (
 )
 _OPERATORS = re.compile(_OPERATOR)
 _CONSTANT = re.compile(rf"(?:[\d.$%°(){{}}\[\] ]|(?<=\d),(?=\d{{3}})|{_OPERATOR})*+")
+_MOD = r"(?:\\[pb]?mod|\bmod(?:ulo)?\b)"
+_RESIDUE = re.compile(rf"(?:(.+)(?:\\equiv|=))? ?(\d{{1,30}}) ?\(? ?{_MOD} ?\{{?(\d{{1,30}})\}}? ?\)?")
+_REDUCED = re.compile(rf"(.+?) ?\(?(?:{_MOD}|%) ?\{{?\d+\}}?\)?")
+_BETWEEN_TERMS = re.compile(r"\\(?:times|cdot|div|frac)|[-+*(){}]|/(?= ?[\d$])| x (?=[\d$])| of ")
+# What a problem may ask for by name, as in "find P + Q". With a coefficient it is an equation.
+_LETTER = r"(?:[a-zA-Z]|\\(?:alpha|beta|gamma|theta) ?)(?:[_^]\{?\d\}?)?"
+_COMBINATION = re.compile(rf"(?:{_LETTER}){{1,3}}(?: ?(?:[-+*/]|\\cdot|\\times) ?(?:{_LETTER}){{1,3}})+")
+_EQUALS_IN_WORDS = re.compile(r" (?:is equal to|equals|is|gives|makes) ")
+_CHECKED = re.compile(r"([^()]+) \(([^()]+)\)")
 _LIST = re.compile(r"\b(?:or|and)\b|, |;")
 _AM, _PM = Unit((("am", 1),)), Unit((("pm", 1),))
 _HALF_DAY = 12 * 3600
@@ -29,8 +38,9 @@ def compare_numbers(answer: str, gold: str, rules: Rules) -> Reason | None:
     wanted = parse_quantity(gold_value)
     if wanted is None or wanted.glued or not all(map(_NAME.fullmatch, gold_names)):
         return None
+    answer = _as_equation(clean(answer))
     *steps, value = _sides(answer)
-    if _LIST.search(clean(answer)) and (steps or not parse_quantity(value)):
+    if _LIST.search(answer) and (steps or not parse_quantity(value)):
         return "hedged"
     given = parse_quantity(value)
     if given is None and _CONSTANT.fullmatch(value) and _OPERATORS.search(value):
@@ -47,6 +57,38 @@ def compare_numbers(answer: str, gold: str, rules: Rules) -> Reason | None:
     return _compare(given, wanted, rules.tolerance)
 
 
+def _as_equation(answer: str) -> str:
+    """With a sign for "equals", and without a modulus or a check in brackets after the value."""
+    answer = _EQUALS_IN_WORDS.sub(" = ", answer)
+    if "mod" in answer and (residue := _RESIDUE.fullmatch(answer)):
+        left = re.split(r"\\equiv|=", residue[1] or "")[0].strip()
+        if int(residue[2]) < int(residue[3]) and (_is_name(left) or _is_working(left)):
+            return f"{left} = {residue[2]}" if _NAME.fullmatch(left) else residue[2]
+    if (checked := _CHECKED.fullmatch(answer)) and (stated := parse_quantity(checked[1])):
+        is_equal = _OPERATORS.search(checked[2]) and evaluate(checked[2]) == stated.value
+        if is_equal or re.search(rf"\d ?(?:{_OPERATOR}).*=", checked[2]):
+            return checked[1]
+    return answer
+
+
+def _is_name(side: str) -> bool:
+    """As `x`, `P + Q` and `N mod 1000` are, and `2x` and `x + x` are not."""
+    if reduced := _REDUCED.fullmatch(side):
+        side = reduced[1]
+    is_combination = _COMBINATION.fullmatch(side) and len(set(re.findall("[a-zA-Z]", side))) > 1
+    return bool(_NAME.fullmatch(side) or is_combination)
+
+
+def _is_working(side: str) -> bool:
+    """Arithmetic with no unknown in it. Its terms may have units, as in `40 km/h * 3 h`."""
+    if reduced := _REDUCED.fullmatch(side):
+        side = reduced[1]
+    if _CONSTANT.fullmatch(side):
+        return True
+    terms = [parse_quantity(term) for term in _BETWEEN_TERMS.split(side) if term.strip()]
+    return all(term and not term.glued for term in terms)
+
+
 def _sides(text: str) -> list[str]:
     """The sides of an equation. An exact value stands for the approximation that follows it."""
     exact, _, rounded = clean(text).replace("&", "").partition(r"\approx")
@@ -60,13 +102,13 @@ def _leads_to(steps: list[str], given: Quantity, gold_names: list[str]) -> bool:
         return True
     if steps[-1].endswith(("<", ">", "/", " !")):
         return False
-    named = _NAME.fullmatch(steps[0])
+    named = _is_name(steps[0])
     if named and steps[0] and gold_names and gold_names[0] not in ("", steps[0]):
         return False
     before = parse_quantity(steps[-1])
     if before and before.unit == given.unit and len(steps) == 1 and before.form == "plain":
         return before.value == given.value or "/" in steps[0] or r"\frac" in steps[0]
-    return bool(named or _CONSTANT.fullmatch(steps[-1]) or (before and not before.glued))
+    return named or _is_working(steps[-1])
 
 
 def _compare(given: Quantity, wanted: Quantity, tolerance: float) -> Reason:

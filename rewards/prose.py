@@ -8,13 +8,19 @@ from rewards.units import MODIFIERS
 from rewards.words import NUMBER_WORDS, wordset
 
 _TOKEN = re.compile(
-    r"\n|(?:\\(?:text[a-z]{0,6}|mathrm|mbox)\{[^{}\n]{0,80}\}|[^\s\u3000-\u9fff\uff0c\uff1a])++|\S"
+    r"\n|(?:\\(?:text[a-z]{0,6}|mathrm|mbox)\{[^{}\n]{0,80}\}|"
+    r"[^\s\u3000-\u9fff\uff0c\uff1a—→⇒⟹∴✓✔✅])++|\S"
 )
 _WORD = re.compile(r"[^\W\d_]++(?:[-'\u2019./][^\W\d_]++)*+")
 _PUNCTUATION = "()[]*_`\"'.,;:!?#"
 _OPERATORS = wordset("plus minus times over divided multiplied by negative")
-_FUNCTIONS = wordset("pi sqrt sin cos tan log ln exp mod")
-_VALUE = re.compile(r"[\d½⅓⅔¼¾π∞]|\\[a-zA-Z]{2}|\$[^$]+\$|\\\(.+\\\)")
+_FUNCTIONS = wordset("pi sqrt sin cos tan log ln exp mod modulo")
+_VALUE = re.compile(r"[\d½⅓⅔¼¾∞\u0391-\u03c9]|\\[a-zA-Z]{2}|\$[^$]+\$|\\\(.+\\\)")
+# Dashes, arrows, ticks and emoji stand between formulas.
+_BREAK = re.compile(
+    r"[\n\u3000-\u9fff\uff0c\uff1a—→⇒⟹∴\u2600-\u27bf\U0001f000-\U0001faff]"
+    r"|\\(?:Rightarrow|implies|therefore|checkmark)$"
+)
 _FOLLOWER = re.compile(r"[^\S\n]*+[^\s,;]++")
 _BULLET = re.compile(r"(?:[*•>]|#+) +")
 
@@ -57,7 +63,7 @@ def _is_number_word(token: str) -> bool:
 
 def _is_math(token: str, previous: str, following: str) -> bool:
     word = token.strip(_PUNCTUATION)
-    if token == "\n" or "\u3000" <= token[0] <= "\u9fff" or token in ("\uff0c", "\uff1a"):
+    if _BREAK.match(token):
         return False
     if not _WORD.fullmatch(word) or word in _FUNCTIONS or _is_number_word(word):
         return True

@@ -3,21 +3,23 @@
 import re
 
 from rewards.extract import read_answer
-from rewards.markers import find_markers
+from rewards.markers import find_markers, without_mentions
 from rewards.thinking import after_thinking
+from rewards.wrappers import unwrapped
 
 _ANSWER_TAG = re.compile(r"<(/?)answer>", re.IGNORECASE)
 _STATEMENT_END = re.compile(r"\n|\.[*$]{0,2}\s")
 
 
 def has_marked_answer(response: str, first: bool = False) -> bool:
-    """A closed tag or box, or a finished statement such as "The answer is 4. ".
+    """A closed tag or box, or a finished JSON field or statement such as "The answer is 4. ".
 
     A number at the very end could have had more digits. Where the `first` answer counts, a finished
     line needs no marker, as nothing after it can change the grade.
     """
     if (text := after_thinking(response)) is None:
         return False
+    text = without_mentions(unwrapped(text))
     if closes := [bool(slash) for slash in _ANSWER_TAG.findall(text)]:
         return any(closes) if first else closes[-1]
     if markers := find_markers(text, first):

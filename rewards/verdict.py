@@ -1,17 +1,22 @@
 """What grading is asked, and what it answers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
+
+# Stored with samples. Raise it with any change that can give a response another grade.
+VERSION = 2
 
 Reason = Literal[
     "match",
     "mismatch",
     "no_answer",
     "unclosed_thinking",
+    "unclear",
     "hedged",
     "negated",
     "unevaluated",
     "unit_conflict",
+    "wrong_form",
     "timeout",
     "truncated",
 ]
@@ -25,11 +30,12 @@ class Verdict:
     score: float
     answer: str | None  # the text that was read
     reason: Reason
+    from_prose: bool = field(default=False, compare=False)  # read from sentences, with no marker
 
 
-def binary_verdict(answer: str | None, reason: Reason) -> Verdict:
+def binary_verdict(answer: str | None, reason: Reason, from_prose: bool = False) -> Verdict:
     correct = reason == "match"
-    return Verdict(correct, float(correct), answer, reason)
+    return Verdict(correct, float(correct), answer, reason, from_prose)
 
 
 @dataclass(frozen=True)
