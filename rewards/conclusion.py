@@ -200,11 +200,10 @@ def _is_remark(statement: _Statement, earlier: Sequence[_Statement]) -> bool:
     if statement.is_calculation:
         return text.startswith("(") and text.rstrip(".").endswith(")")
     is_spelled = not re.search(r"\d", claim.found.text)
-    is_minor = claim.role < Role.RESULT and (is_spelled or _REMARK.search(text))
+    is_result = claim.role == Role.RESULT and not (is_spelled and text.startswith("There"))
+    is_minor = not is_result and (is_spelled or _REMARK.search(text))
     if _CONTRAST.search(text) or re.match(r"An? ", text):
-        return not _is_repeat(statement, earlier) and (
-            claim.role < Role.RESULT or not _follows(statement, earlier)
-        )
+        return not _is_repeat(statement, earlier) and not (is_result and _follows(statement, earlier))
     return bool(is_minor) and not _follows(statement, earlier)
 
 

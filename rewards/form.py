@@ -10,9 +10,10 @@ from rewards.markup import clean
 
 _FRACTION = re.compile(
     r"\\frac ?\{ ?-?([\d.]+) ?[a-z\\ ]*\} ?\{ ?-?([\d.]+) ?[a-z\\ ]*\}"
-    r"|(?<![\d.^])([\d.]++) ?[/:] ?-?([\d.]++)(?! ?\^)"
+    r"|(?<![\d.^])([\d.]++) ?/ ?-?([\d.]++)(?! ?\^)"
 )
 _RADICAND = re.compile(r"(?:sqrt|√) ?[{(]? ?(\d{1,12})(?![\d.]| ?[-+a-z^])")
+_PRODUCT_OF_NUMBERS = re.compile(r"(?<![\d^])\d+ ?(?:\*|\\cdot|\\times) ?\d++(?! ?\^)")
 _SIGN = r"(?<=[\w)}]) ?[-+]"  # between two terms
 _BRACKETED_SUM = re.compile(rf"(?<![a-z^]{{2}})(?<!\^)\([^()]*?{_SIGN}[^()]*\)")
 _GROUP = re.compile(r"\([^()]*\)|\{[^{}]*\}")
@@ -21,9 +22,10 @@ _GROUP = re.compile(r"\([^()]*\)|\{[^{}]*\}")
 def has_form_of(answer: str, gold: str) -> bool:
     """Whether `answer`, whose value is the gold's, is also worked out as far and the same way."""
     given, wanted = _value(answer), _value(gold)
-    if any(flaw(given) and not flaw(wanted) for flaw in (_is_reducible, _has_square_in_root)):
+    flaws = _is_reducible, _has_square_in_root, _PRODUCT_OF_NUMBERS.search
+    if any(flaw(given) and not flaw(wanted) for flaw in flaws):
         return False
-    if _FRACTION.search(wanted) and not re.search(r"\\frac|[/:]", given):
+    if _FRACTION.search(wanted) and not re.search(r"\\frac|/", given):
         return False
     factors = len(_BRACKETED_SUM.findall(wanted))
     if factors and _terms(wanted) == 1:

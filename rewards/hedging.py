@@ -4,6 +4,7 @@ import re
 
 from rewards.prose import Found, completed, formulas
 from rewards.quantity import parse_quantity
+from rewards.sentence import builds_on
 from rewards.units import conflict
 
 _REACH = 120  # characters on either side of an answer
@@ -38,7 +39,7 @@ _OPERATOR_AFTER = _pattern(r"(?: [a-z]+){0,2} (?:[-+*/x\u00d7÷]|plus|minus|time
 _OPERAND_BEFORE = _pattern(r"\d(?: [a-z]+){1,2} $")
 # All that stands between two candidates: what the first counts, a word of doubt, and padding.
 _OR = (
-    r"(?:[\W_]|\\[a-z]+)*+(?:(?:(?!or\b)[a-z]+\b(?:[\W_]|\\[a-z]+)*+){0,3}?"
+    r"(?:[\W_]|\\[a-z]+)*+(?:(?:(?!(?:or|is|are)\b)[a-z]+\b(?:[\W_]|\\[a-z]+)*+){0,3}?"
     r"(?:or|maybe|perhaps|possibly|alternatively|otherwise)"
     r"|(?:[a-z]+\W++){0,2}?(?:(?:but|though|although|it|the answer) )+(?:might|may|could)"
     r"|might|may|could)\b"
@@ -52,7 +53,7 @@ _GOES_ON = _pattern(
     r"(?: [a-z]+){0,2} (?:of|by|is|are|gives?|makes?|equals?|times|plus) [\d$]"
     r"|[^.\n\d]{0,30}\b(?:reject|extraneous|discard|impossible|invalid|not (?:possible|valid|allow))"
 )
-_ROUNDED = _pattern(rf"(?:{_MARKUP},?(?:or|about|approximately|roughly|\\approx|≈))+{_MARKUP}")
+_ROUNDED = _pattern(rf"(?:{_MARKUP},?{_MARKUP}(?:or|about|approximately|roughly|\\approx|≈))+{_MARKUP}")
 _JOINED = _pattern(rf"{_MARKUP},?{_MARKUP}(?:and|to|through)\b{_MARKUP}")
 _RETRACTION = _pattern(
     r"\b(?:that|this|which|it)(?: is| was|'s) (?:wrong|incorrect|not (?:right|correct))"
@@ -65,6 +66,8 @@ _CORRECTION = _pattern(
     r"|not (?:right|correct)|scratch that|I meant?|no(?=[,.!]))\b"
 )
 _ANY_DOUBT = _pattern(rf"\b{_DOUBT}|\banother (?:possib|answer|option)")
+_INEQUALITY = re.compile(r"[<>≤≥]|\\[lg]eq?\b")
+_IRRATIONAL = re.compile(r"sqrt|√|pi|π")
 _UNSOLVED = re.compile(r"\d[a-z]\b|\b[a-z] ?[-+^/]")
 _DOUBT_CUE = re.compile(r"\b(?:or|maybe|perhaps|possibly|might|could)\b")
 _LINK_CUE = re.compile(rf"{_DOUBT_CUE.pattern}|\b(?:and|to|through)\b")
@@ -112,22 +115,26 @@ def alternatives(text: str, found: Found, boxed: bool) -> tuple[list[str], list[
             other = completed(run, before).text
             rival = plain and not _rephrased(other, found.text) and not _GOES_ON.match(gap)
             competes = _OR_BEFORE.fullmatch(gap) and (rival or not boxed)
-            is_joined = not boxed and _JOINED.fullmatch(gap) and not _is_worked(found.text)
+            is_joined = not boxed and _JOINED.fullmatch(gap) and not builds_on(other, found.text)
             if competes or is_joined:
                 earlier.append(other)
     if link := _OR_AFTER.match(after) or (None if boxed else _JOINED.match(after)):
         rest = after[link.end() :]
         for run in formulas(rest)[:1]:
             other = completed(run, rest).text
-            is_dismissed = _GOES_ON.match(rest, run.end) or _restates(found.text, other)
+            is_dismissed = _GOES_ON.match(rest, run.end) or _is_no_rival(found.text, other)
             if run.start < 4 and not is_dismissed:
                 later.append(other)
     return [v for v in earlier if "boxed" not in v], [v for v in later if "boxed" not in v]
 
 
-def _is_worked(formula: str) -> bool:
-    """As in "b = 4 and a + b = 3 + 4 = 7", where the second is the result of the first."""
-    return formula.count("=") > 1 and "," not in formula and bool(re.search(r"\d ?[-+*]", formula))
+def _is_no_rival(answer: str, other: str) -> bool:
+    """A restatement, a check that puts the answer back in, or a condition."""
+    is_check = "=" in other and answer in re.findall(r"[\d.]+", other.rpartition("=")[0])
+    is_condition = _INEQUALITY.search(other) and not _INEQUALITY.search(answer)
+    # A radical or a multiple of pi, again as a decimal or in degrees.
+    is_rounded = _IRRATIONAL.search(answer) and re.search(r"\.\d\d|°|deg|circ", other)
+    return bool(is_check or is_condition or is_rounded) or _restates(answer, other)
 
 
 def _rephrased(earlier: str, answer: str) -> bool:

@@ -67,6 +67,8 @@ def _is_math(token: str, previous: str, following: str) -> bool:
         return False
     if not _WORD.fullmatch(word) or word in _FUNCTIONS or _is_number_word(word):
         return True
+    if word == "over" and previous[:1] == "$" and previous[-1].isdigit():
+        return False  # "$60 over 3 weeks"
     if word in _OPERATORS:
         return word in ("divided", "multiplied") or not _WORD.fullmatch(following.strip(".,"))
     if word == "and":
@@ -78,7 +80,7 @@ def _is_math(token: str, previous: str, following: str) -> bool:
 
 def _trim(run: str) -> str:
     """Drop the sentence's punctuation, and brackets that close or open outside the run."""
-    run = run.lstrip("*`\"'").rstrip("*`\"',;: ")
+    run = re.sub(r"\*\*!$", "", run).lstrip("*`\"'").rstrip("*`\"',;: ")
     if not run.endswith(".."):
         run = run.removesuffix(".").rstrip("*`\"'")
     opened = run.count("(") + run.count("[") - run.count(")") - run.count("]")

@@ -51,6 +51,7 @@ _GIVEN = _ending(
     r"|step|case|part|figure|fig\.|table|page|problem|question|equation|method|example|base"
     r"|not|rather than|instead of|as opposed to|versus|vs\.?|unlike|compared (?:to|with))"
 )
+_COUNTS_ONE = _ending(r"\b(?:only|just|exactly|needs?|requires?|takes?)")
 _COMPARISON = re.compile(r"\**(?: [a-z]+){0,2} (?:more|less|fewer|[a-z]+er) than\b|\**-[a-z]{2}")
 _CONCLUDES = re.compile(
     r"\b(?:so(?! that)|therefore|thus|hence|meaning|means|giving|making|leaving|total|altogether"
@@ -60,7 +61,7 @@ _CONCLUDES = re.compile(
 _REASON = re.compile(
     r"\b(?:because|since|whereas|while|although|though|unless|assuming|given that|provided"
     r"|check(?:ing)?|e\.g|as(?= (?:there|it|we|each|the|[\d$]))|(?:if|when)(?! [a-z]+ed\b)"
-    rf"|where|which(?! (?:{_YIELDS}|means)\b))\b|(?<= )\((?=[a-zA-Z]{{2}})",
+    rf"|where|which(?! (?:{_YIELDS}|means)\b))\b|(?<= )\((?=[a-zA-Z]{{2}})|—",
     re.IGNORECASE,
 )
 _CONVERSION = re.compile(r"\W*(?:which is|that is|i\.e\.)\W*(?:about |equal to )?\W*")
@@ -71,9 +72,7 @@ _ADJECTIVE = re.compile(r"\d+(?:-[a-z]{2,})+|[a-z]+-(?:digit|sided|step|day|year
 
 def claim_in(text: str, start: int, end: int) -> Claim | None:
     """The value that `text[start:end]` puts forward, if it has any."""
-    runs = [
-        Found(run.text, start + run.start, start + run.end) for run in formulas(text[start:end])
-    ]
+    runs = [_placed(run, start) for run in formulas(text[start:end])]
     bold = [each.span() for each in _BOLD.finditer(text, start, end)] if runs else []
     claims: list[Claim] = []
     reason: re.Match[str] | None = None  # what opened the subordinate clause that we are in
@@ -93,6 +92,12 @@ def claim_in(text: str, start: int, end: int) -> Claim | None:
         claims.append(Claim(run, role, is_bold))
         previous = run.end
     return _best(text, claims) if claims else None
+
+
+def _placed(run: Found, offset: int) -> Found:
+    """In the whole text, and short of the next clause's subject: "Since 2x is 10, x is 5"."""
+    body = re.sub(r"(?<=\d), \$?[a-zA-Z]\$?$", "", run.text)
+    return Found(body, offset + run.start, offset + run.end - len(run.text) + len(body))
 
 
 def _has_main(claims: list[Claim]) -> bool:
@@ -126,6 +131,13 @@ def is_equation(found: Found) -> bool:
     return bool(_EQUALS.search(found.text))
 
 
+def builds_on(earlier: str, formula: str) -> bool:
+    """Whether `formula` is the next step of a calculation, as in "b = 4 and a + b = 7"."""
+    names = [set(re.findall(r"\w+", each.partition("=")[0])) for each in (earlier, formula)]
+    is_worked = re.search(r"\d ?(?:[-+*/\u00d7]|\\times|\\cdot).*=", formula)
+    return "=" in formula and ", " not in formula and (names[0] < names[1] or bool(is_worked))
+
+
 def _role(text: str, start: int, run: Found) -> Role:
     before = text[max(start, run.start - _REACH) : run.start]
     if _COMPARISON.match(text, run.end) or _ADJECTIVE.fullmatch(run.text):
@@ -137,7 +149,8 @@ def _role(text: str, start: int, run: Found) -> Role:
         is_pronoun = run.text.lower() == "one" and re.match(r" \w", text[run.end : run.end + 2])
         return Role.GIVEN if is_pronoun else Role.RESULT
     is_symbol = not re.search(r"[\d½⅓⅔¼¾π]|\\pi", run.text) and not parse_quantity(run.text)
-    if is_symbol or run.text.lower() == "one" or _GIVEN.search(before):
+    is_pronoun = run.text.lower() == "one" and not _COUNTS_ONE.search(before)
+    if is_symbol or is_pronoun or _GIVEN.search(before):
         return Role.GIVEN
     is_adjunct = _PREPOSITION.search(before) and not _OBLIGATION.search(before)
     return Role.MENTIONED if is_adjunct else Role.STATED
@@ -151,7 +164,7 @@ def _best(text: str, claims: list[Claim]) -> Claim:
     if role == Role.RESULT and rivals:
         # Results in a row are steps of one calculation, unless they are set side by side.
         gap = text[rivals[-1].found.end : last.found.start]
-        is_worked = re.search(r"\d ?(?:[-+*/\u00d7]|\\times|\\cdot).*=", last.found.text)
-        if is_worked or not re.search(r"\b(?:and|or|but)\b(?! then)|[,;] (?:the|an?)\b", gap):
+        is_beside = re.search(r"\b(?:and|or|but)\b(?! then)|[,;] (?:the|an?)\b", gap)
+        if not is_beside or builds_on(rivals[-1].found.text, last.found.text):
             rivals = []
     return Claim(last.found, role, last.is_bold, not rivals)

@@ -30,12 +30,13 @@ class Verdict:
     score: float
     answer: str | None  # the text that was read
     reason: Reason
-    from_prose: bool = field(default=False, compare=False)  # read from sentences, with no marker
+    # The answer had no marker, and was picked out of other text.
+    from_prose: bool = field(default=False, compare=False, kw_only=True)
 
 
 def binary_verdict(answer: str | None, reason: Reason, from_prose: bool = False) -> Verdict:
     correct = reason == "match"
-    return Verdict(correct, float(correct), answer, reason, from_prose)
+    return Verdict(correct, float(correct), answer, reason, from_prose=from_prose)
 
 
 @dataclass(frozen=True)

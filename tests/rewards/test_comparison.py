@@ -63,7 +63,7 @@ def test_equal_spellings_match_both_ways(one, other):
         ("7:05 am", "19:05"),
         (r"0.5\%", r"50\%"),
         ("x = 4", "y = 4"),
-        ("x + y = 4", "4"),
+        ("x + 2y = 4", "4"),
         ("X", "x"),
         ("x^{1}2", "x^12"),
     ],
