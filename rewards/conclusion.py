@@ -200,10 +200,14 @@ def _is_remark(statement: _Statement, earlier: Sequence[_Statement]) -> bool:
     if statement.is_calculation:
         return text.startswith("(") and text.rstrip(".").endswith(")")
     is_spelled = not re.search(r"\d", claim.found.text)
-    is_result = claim.role == Role.RESULT and not (is_spelled and text.startswith("There"))
+    if is_spelled and text.startswith("There"):  # "There are two ways to see this."
+        return any(each.is_calculation or each.claim.role == Role.RESULT for each in earlier)
+    is_result = claim.role == Role.RESULT
     is_minor = not is_result and (is_spelled or _REMARK.search(text))
     if _CONTRAST.search(text) or re.match(r"An? ", text):
-        return not _is_repeat(statement, earlier) and not (is_result and _follows(statement, earlier))
+        return not _is_repeat(statement, earlier) and not (
+            is_result and _follows(statement, earlier)
+        )
     return bool(is_minor) and not _follows(statement, earlier)
 
 
@@ -219,7 +223,9 @@ def _choose(statements: Sequence[_Statement]) -> _Statement | None:
         return last
     # What is said in passing after a conclusion does not replace it.
     if last.claim.role == Role.MENTIONED and len(earlier) == 1 and not earlier[0].is_calculation:
-        return earlier[0] if re.search(r"(?i)\b(?:every|because|since|which)\b", last.text) else None
+        return (
+            earlier[0] if re.search(r"(?i)\b(?:every|because|since|which)\b", last.text) else None
+        )
     return earlier[-1] if earlier[-1].concludes and not re.search(r"\bnow\b", last.text) else None
 
 

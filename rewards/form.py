@@ -72,5 +72,7 @@ def _terms(text: str) -> int:
 
 def _factors(text: str) -> int:
     """Bracketed sums, each as often as its exponent says."""
-    powers = (re.match(r" ?\^ ?\{?(\d)", text[each.end() :]) for each in _BRACKETED_SUM.finditer(text))
+    powers = (
+        re.match(r" ?\^ ?\{?(\d)", text[each.end() :]) for each in _BRACKETED_SUM.finditer(text)
+    )
     return sum(int(power[1]) if power else 1 for power in powers)

@@ -53,7 +53,9 @@ _GOES_ON = _pattern(
     r"(?: [a-z]+){0,2} (?:of|by|is|are|gives?|makes?|equals?|times|plus) [\d$]"
     r"|[^.\n\d]{0,30}\b(?:reject|extraneous|discard|impossible|invalid|not (?:possible|valid|allow))"
 )
-_ROUNDED = _pattern(rf"(?:{_MARKUP},?{_MARKUP}(?:or|about|approximately|roughly|\\approx|≈))+{_MARKUP}")
+_ROUNDED = _pattern(
+    rf"(?:{_MARKUP},?{_MARKUP}(?:or|about|approximately|roughly|\\approx|≈))+{_MARKUP}"
+)
 _JOINED = _pattern(rf"{_MARKUP},?{_MARKUP}(?:and|to|through)\b{_MARKUP}")
 _RETRACTION = _pattern(
     r"\b(?:that|this|which|it)(?: is| was|'s) (?:wrong|incorrect|not (?:right|correct))"
@@ -160,7 +162,8 @@ def restates(text: str, earlier: Found, later: Found) -> bool:
     """Whether the second of two marked answers only converts or rounds the first."""
     gap = text[earlier.end : later.start]
     return bool(_ROUNDED.fullmatch(gap)) and (
-        _restates(earlier.text, later.text) or ("." in later.text and not re.search(r"\bor\W*$", gap))
+        _restates(earlier.text, later.text)
+        or ("." in later.text and not re.search(r"\bor\W*$", gap))
     )
 
 

@@ -125,7 +125,9 @@ def _stated(text: str, lead: re.Match[str]) -> Marker | None:
     """The answer in the clause that follows a lead-in."""
     before = text[max(0, lead.start() - 20) : lead.start()]
     is_title = lead["title"] is not None
-    if _NO_LEAD.search(before) or (is_title and not re.search(r"(?im)^[#* ]*(?:final )?\Z", before)):
+    if _NO_LEAD.search(before) or (
+        is_title and not re.search(r"(?im)^[#* ]*(?:final )?\Z", before)
+    ):
         return None
     window = text[lead.end() : lead.end() + MAX_ANSWER]
     blank = _BLANK.match(window)
@@ -161,7 +163,9 @@ def _stated(text: str, lead: re.Match[str]) -> Marker | None:
     claim = claim_in(text, offset, whole.end)
     assert claim  # there are runs
     # In "Answer: 7 x 8 is 56", the first formula is only the subject.
-    is_subject = claim.role == Role.RESULT and not _NEW_CLAUSE.search(text, run.end, claim.found.start)
+    is_subject = claim.role == Role.RESULT and not _NEW_CLAUSE.search(
+        text, run.end, claim.found.start
+    )
     if at_once and not is_subject:
         return Marker(completed(run, text), lead.start())
     return Marker(completed(claim.found, text), lead.start(), False, not at_once, claim.is_clear)

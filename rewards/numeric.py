@@ -19,12 +19,16 @@ _OPERATOR = (
 _OPERATORS = re.compile(_OPERATOR)
 _CONSTANT = re.compile(rf"(?:[\d.$%°(){{}}\[\] ]|(?<=\d),(?=\d{{3}})|{_OPERATOR})*+")
 _MOD = r"(?:\\[pb]?mod|\bmod(?:ulo)?\b)"
-_RESIDUE = re.compile(rf"(?:(.+)(?:\\equiv|=))? ?(\d{{1,30}}) ?\(? ?{_MOD} ?\{{?(\d{{1,30}})\}}? ?\)?")
+_RESIDUE = re.compile(
+    rf"(?:(.+)(?:\\equiv|=))? ?(\d{{1,30}}) ?\(? ?{_MOD} ?\{{?(\d{{1,30}})\}}? ?\)?"
+)
 _REDUCED = re.compile(rf"(.+?) ?\(?(?:{_MOD}|%) ?\{{?\d+\}}?\)?")
 _BETWEEN_TERMS = re.compile(r"\\(?:times|cdot|div|frac)|[-+*(){}]|/(?= ?[\d$])| x (?=[\d$])| of ")
 # What a problem may ask for by name, as in "find P + Q". With a coefficient it is an equation.
 _LETTER = r"(?:[a-zA-Z]|\\(?:alpha|beta|gamma|theta) ?)(?:[_^]\{?\d\}?)?"
-_COMBINATION = re.compile(rf"(?:{_LETTER}){{1,3}}(?: ?(?:[-+*/]|\\cdot|\\times) ?(?:{_LETTER}){{1,3}})+")
+_COMBINATION = re.compile(
+    rf"(?:{_LETTER}){{1,3}}(?: ?(?:[-+*/]|\\cdot|\\times) ?(?:{_LETTER}){{1,3}})+"
+)
 _EQUALS_IN_WORDS = re.compile(r" (?:is equal to|equals|is|gives|makes) ")
 _CHECKED = re.compile(r"([^()]+) \(([^()]+)\)")
 _LIST = re.compile(r"\b(?:or|and)\b|, |;")

@@ -16,6 +16,7 @@ _PUNCTUATION = "()[]*_`\"'.,;:!?#"
 _OPERATORS = wordset("plus minus times over divided multiplied by negative")
 _FUNCTIONS = wordset("pi sqrt sin cos tan log ln exp mod modulo")
 _VALUE = re.compile(r"[\d½⅓⅔¼¾∞\u0391-\u03c9]|\\[a-zA-Z]{2}|\$[^$]+\$|\\\(.+\\\)")
+_GREEK = re.compile("[\u0391-\u03c9]")
 # Dashes, arrows, ticks and emoji stand between formulas.
 _BREAK = re.compile(
     r"[\n\u3000-\u9fff\uff0c\uff1a—→⇒⟹∴\u2600-\u27bf\U0001f000-\U0001faff]"
@@ -66,6 +67,8 @@ def _is_math(token: str, previous: str, following: str) -> bool:
     if _BREAK.match(token):
         return False
     if not _WORD.fullmatch(word) or word in _FUNCTIONS or _is_number_word(word):
+        return True
+    if len(word) <= 4 and _GREEK.search(word):
         return True
     if word == "over" and previous[:1] == "$" and previous[-1].isdigit():
         return False  # "$60 over 3 weeks"

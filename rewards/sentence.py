@@ -42,7 +42,7 @@ _YIELDS = (
 _LINK = _ending(rf"(?:\b(?:is|are|was|were|be|costs?|weighs?|{_YIELDS})|t['\u2019]s){_ADVERBS}:?|:")
 _PREPOSITION = _ending(
     r"\b(?:in|on|at|for|of|with|without|from|by|per|every|each|after|before|during|over|under|into"
-    r"|within|across|among|between|than|using|given|including|until|when|if"
+    r"|within|below|above|across|among|between|than|using|given|including|until|when|if"
     rf"|to|to (?!be\b|have\b|pay\b)[a-z]+){_ADVERBS}"
 )
 _OBLIGATION = _ending(rf"\b(?:needs?|ha[sd]|have|able|going|ought) to [a-z]+{_ADVERBS}")
@@ -52,7 +52,9 @@ _GIVEN = _ending(
     r"|not|rather than|instead of|as opposed to|versus|vs\.?|unlike|compared (?:to|with))"
 )
 _COUNTS_ONE = _ending(r"\b(?:only|just|exactly|needs?|requires?|takes?)")
-_COMPARISON = re.compile(r"\**(?: [a-z]+){0,2} (?:more|less|fewer|[a-z]+er) than\b|\**-[a-z]{2}")
+_COMPARISON = re.compile(r"\**(?: [a-z]+){0,2} (?:more|less|(?!rather|other)[a-z]+er) than\b")
+_IDENTIFIES = re.compile(r"\** is the\b")
+_AND = re.compile(r"(?: [a-z]+){0,2},? (?:and|or) ")
 _CONCLUDES = re.compile(
     r"\b(?:so(?! that)|therefore|thus|hence|meaning|means|giving|making|leaving|total|altogether"
     r"|actually|I mean)\b|[→⇒⟹∴]|\\(?:Rightarrow|implies|therefore)",
@@ -65,7 +67,9 @@ _REASON = re.compile(
     re.IGNORECASE,
 )
 _CONVERSION = re.compile(r"\W*(?:which is|that is|i\.e\.)\W*(?:about |equal to )?\W*")
-_BOLD = re.compile(r"(?<![\w)])\*\*(?=\S)([^*\n]{1,120})(?<![:\s])\*\*(?!:)|\\(?:text|math)bf\{.*?\}")
+_BOLD = re.compile(
+    r"(?<![\w)])\*\*(?=\S)([^*\n]{1,120})(?<![:\s])\*\*(?!:)|\\(?:text|math)bf\{.*?\}"
+)
 _EQUALS = re.compile(r"[=≡≈]|\\(?:equiv|approx)")
 _ADJECTIVE = re.compile(r"\d+(?:-[a-z]{2,})+|[a-z]+-(?:digit|sided|step|day|year)s?")
 
@@ -84,6 +88,8 @@ def claim_in(text: str, start: int, end: int) -> Claim | None:
         if reason and re.search("[,;)]", text[previous : run.start]) and not _has_main(claims):
             reason = None  # "Since 2x is 10, x is 5"
         role = _role(text, start, run)
+        if role == Role.STATED and claims and _AND.fullmatch(text, previous, run.start):
+            role = min(role, claims[-1].role)  # "with 3 red and 4 blue"
         if opened := _REASON.search(text, *gap):
             reason = opened if _subordinates(text, opened, claims, run) else None
         if reason:
@@ -153,7 +159,9 @@ def _role(text: str, start: int, run: Found) -> Role:
     if is_symbol or is_pronoun or _GIVEN.search(before):
         return Role.GIVEN
     is_adjunct = _PREPOSITION.search(before) and not _OBLIGATION.search(before)
-    return Role.MENTIONED if is_adjunct else Role.STATED
+    if is_adjunct:
+        return Role.MENTIONED
+    return Role.RESULT if _IDENTIFIES.match(text, run.end) else Role.STATED
 
 
 def _best(text: str, claims: list[Claim]) -> Claim:

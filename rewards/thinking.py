@@ -59,6 +59,11 @@ def in_known_markup(response: str, markers: Markers) -> str:
     return re.sub("|".join(map(re.escape, longest_first)), lambda found: tags[found[0]], response)
 
 
+def as_graded(prompt: str, text: str, markers: Markers = ()) -> str:
+    """What a grader reads: the response `text`, with the marker that the prompt opened for it."""
+    return in_known_markup(opened_marker(prompt, markers) + text, markers)
+
+
 def markers_among(tokens: Iterable[str]) -> Markers:
     """The pair of a tokenizer's added tokens that opens and closes thinking, if there is one."""
     named = sorted(filter(_ABOUT_THINKING.search, tokens))

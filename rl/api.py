@@ -123,6 +123,7 @@ def load(
     first: bool = False,
     tolerance: float | None = None,
     allow_expressions: bool = False,
+    same_form: bool = False,
 ) -> Result:
     """Read a run, a table of counts, or samples with the base's first. It writes nothing.
 
@@ -131,7 +132,9 @@ def load(
     from rl.report import ReadOptions, build_report
 
     given, table = [Path(path).expanduser() for path in paths], Path(problems) if problems else None
-    options = ReadOptions(regrade, table, id_pattern, first, tolerance, allow_expressions)
+    options = ReadOptions(
+        regrade, table, id_pattern, first, tolerance, allow_expressions, same_form
+    )
     return Result(given, build_report(given, margin=margin, k=k, options=options))
 
 

@@ -207,6 +207,7 @@ class Sampler(Protocol):
     schedules_itself: bool = False  # it budgets its own memory, and wants a long queue
     concurrency: int | None = None  # requests in flight, if it takes them one by one
     parameters: int | None = None  # those that a token is multiplied by, where known
+    thinking: tuple[str, ...] = ()  # the markers around the model's thinking, where known
 
     def prompt(self, content: str | Chat) -> Span:
         """Raw text or chat messages, as the span that the model will see."""

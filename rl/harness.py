@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from rewards import Verdict
-from rewards.thinking import opened_tag
+from rewards.thinking import Markers, as_graded, opened_tag
 from rl.config.recipe import Recipe
 from rl.config.strategy import Strategy
 from rl.console import warn
@@ -40,7 +40,7 @@ class Graded:
 
 
 def response_of(rollout: Rollout) -> str:
-    """What a grader reads: the rollout's text, with the tag that the prompt opened for it."""
+    """The rollout's text, with the tag that the prompt opened for it."""
     return opened_tag(rollout.prompt.text) + rollout.text
 
 
@@ -55,6 +55,7 @@ class Harness:
     tag: str = "scratch"
     truncates: bool = False
     truncated: str = "wrong"  # as `sampling.truncated`
+    thinking: Markers = ()
 
     def prompt(self, problem: Problem, strategy: Strategy | None = None) -> Span:
         def without(head: int) -> Span:
@@ -84,7 +85,9 @@ class Harness:
         models = self.sampler, self.strategy, self.reward_model
         asked = problem, prompt, self.decoding, seed
         grading = first, by_text, self.truncated
-        return StrategyContext(*asked, *models, *grading, tag=self.tag, pose=self._prompt_for)
+        return StrategyContext(
+            *asked, *models, *grading, tag=self.tag, pose=self._prompt_for, thinking=self.thinking
+        )
 
     def roll_out(self, jobs: Sequence[tuple[Problem, int]]) -> list[Rollout]:
         problems = {problem.id: problem for problem, _ in jobs}
@@ -134,10 +137,11 @@ class Harness:
         graded = []
         for (problem, seed), rollout in zip(jobs, rollouts, strict=True):
             is_cut_off = rollout.finish == "length" and self.truncated == "wrong"
-            key = problem.id, response_of(rollout), is_cut_off
+            response = as_graded(rollout.prompt.text, rollout.text, self.thinking)
+            key = problem.id, response, is_cut_off
             if key not in verdicts:
                 grade = self.task.grade_truncated if is_cut_off else self.task.grade
-                verdicts[key] = grade(key[1], problem)
+                verdicts[key] = grade(response, problem)
             graded.append(Graded(problem, rollout, verdicts[key], seed))
         return graded
 
@@ -155,6 +159,7 @@ def make_harness(
         tag=keys.traces.tag,
         truncates=keys.prompt.truncate,
         truncated=keys.sampling.truncated,
+        thinking=keys.sampling.thinking or sampler.thinking,
     )
 
 

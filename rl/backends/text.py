@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from jinja2 import TemplateError
 
+from rewards.thinking import markers_among
 from rl.backends.stops import complete
 from rl.core import Chat, Completion, Decoding, Sampler, Span, Tokens, UserError
 from rl.streams import without_start_of
@@ -78,6 +79,7 @@ class TokenSampler(Sampler):
     def __init__(self, tokenizer: Any, generation_config: Any):
         self.codec = Codec(tokenizer, end_tokens(tokenizer, generation_config))
         self.has_chat_template = bool(tokenizer.chat_template)
+        self.thinking = markers_among(tokenizer.get_added_vocab())
 
     def prompt(self, content: str | Chat) -> Span:
         return self.codec.prompt(content)

@@ -80,7 +80,13 @@ def _summary(reasons: Counter[str], timed_out: list[str]) -> str:
 
 
 def grade_file(
-    path: Path, *, as_json: bool, first: bool, tolerance: float, allow_expressions: bool
+    path: Path,
+    *,
+    as_json: bool,
+    first: bool,
+    tolerance: float,
+    allow_expressions: bool,
+    same_form: bool,
 ) -> None:
     if not 0 <= tolerance < math.inf:
         raise UserError(f"--tolerance cannot be {tolerance}. Give a relative error, such as 0.01.")
@@ -93,7 +99,7 @@ def grade_file(
     timed_out = []
     rules: dict[str, Any] = {"tolerance": tolerance, "allow_expressions": allow_expressions}
     for pair in pairs:
-        verdict = rewards.grade(pair.response, pair.gold, first=first, **rules)
+        verdict = rewards.grade(pair.response, pair.gold, first=first, same_form=same_form, **rules)
         reasons[verdict.reason] += 1
         if verdict.reason == "timeout":
             timed_out.append(pair.place)

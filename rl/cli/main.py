@@ -95,12 +95,21 @@ def grade(
     allow_expressions: Annotated[
         bool, typer.Option("--allow-expressions", help="Accept 2^{10} for 1024.")
     ] = False,
+    same_form: Annotated[
+        bool,
+        typer.Option("--same-form", help="Refuse 2/4 for 1/2, or a product for its expansion."),
+    ] = False,
 ) -> None:
     """Grade responses against their gold answers."""
     from rl.cli.grade import grade_file
 
     grade_file(
-        file, as_json=as_json, first=first, tolerance=tolerance, allow_expressions=allow_expressions
+        file,
+        as_json=as_json,
+        first=first,
+        tolerance=tolerance,
+        allow_expressions=allow_expressions,
+        same_form=same_form,
     )
 
 

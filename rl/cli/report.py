@@ -53,6 +53,9 @@ def report(
     allow_expressions: Annotated[
         bool, typer.Option("--allow-expressions", help="Regrade, accepting 2^{10} for 1024.")
     ] = False,
+    same_form: Annotated[
+        bool, typer.Option("--same-form", help="Regrade, refusing 2/4 for 1/2 and the like.")
+    ] = False,
 ) -> None:
     """Compare pass@k, give the verdict and write report.html."""
     from rl.report import report_folder
@@ -68,6 +71,7 @@ def report(
         first=first,
         tolerance=tolerance,
         allow_expressions=allow_expressions,
+        same_form=same_form,
     )
     page = result.save(folder)
     if as_json:

@@ -89,6 +89,18 @@ class Sampling(Config):
     truncated: Literal["wrong", "graded"] = "wrong"
     """A response that is cut off before it marks an answer is `wrong`, or is `graded` by its last
     number. Unset, a run folder keeps the rule that it was started with."""
+    thinking: tuple[Text, ...] = ()
+    """The markers that open and close the model's thinking, which is never graded. Unset, they
+    come from the tokenizer. [Common ones](verifier.md#thinking) are always known."""
+
+    @field_validator("thinking", mode="before")
+    @classmethod
+    def _is_a_pair(cls, given: object) -> object:
+        if not isinstance(given, list | tuple) or len(given) not in (0, 2):
+            raise ValueError('needs an opening and a closing marker, as in ["<t>", "</t>"].')
+        if given and (given[0] == given[1] or not all(str(each).strip() for each in given)):
+            raise ValueError("needs two markers that differ, and neither may be blank.")
+        return given
 
 
 class Reward(Config):

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from itertools import islice
 
-from rewards.thinking import opened_tag
+from rewards.thinking import opened_marker, opened_tag
+from rewards.verdict import VERSION
 from rl.console import progress, say, warn
 from rl.core import Problem, Rollout, Sampler, UserError, stable_hash
 from rl.engine.memory import release_free_pages
@@ -13,7 +14,7 @@ from rl.harness import Graded, Harness, with_strategy
 from rl.ranks import distributed_map, on_first_rank
 from rl.runs.files import drop_torn_line, read_rows, write_json, write_rows
 from rl.runs.layout import FORMAT
-from rl.runs.records import describe_differences, versions
+from rl.runs.records import describe_differences, stored_record, verifiers, versions
 from rl.runs.samples import SampleRow, append_samples, read_samples
 from rl.tasks.puzzles.base import Replayed
 from rl.tracking import UNTRACKED, Tracker
@@ -29,6 +30,7 @@ def _sample_row(graded: Graded, sample: int) -> SampleRow:
     rollout, verdict = graded.rollout, graded.verdict
     extra = {
         **({"inserted": rollout.inserted} if rollout.inserted else {}),
+        **({"from_prose": True} if verdict.from_prose else {}),
         **rollout.notes,
         **(verdict.notes(rollout.finish == "length") if isinstance(verdict, Replayed) else {}),
     }
@@ -69,9 +71,22 @@ def _claim_folder(spec: EvalSpec, harness: Harness, problems: Sequence[Problem])
     if stored != rows[: len(stored)]:
         raise UserError(f"{folder.root} holds samples of other problems. Set out to a new folder.")
     write_rows(folder.problems, rows)
+    has_samples = next(read_samples(folder.samples), None) is not None
+    earlier = verifiers(stored_record(folder.record)) if has_samples else []
+    if set(earlier) - {VERSION}:
+        warn(
+            f"{folder.root} holds samples that another version of the verifier graded. When it "
+            "is finished, run `rlvr report` with --regrade to grade them all alike."
+        )
+    prompt = harness.prompt(problems[0]).text
     about = {
         "samples": spec.samples,
-        "opened_tag": opened_tag(harness.prompt(problems[0]).text),
+        "opened_tag": opened_tag(prompt),
+        "thinking": {
+            "markers": harness.thinking,
+            "opened": opened_marker(prompt, harness.thinking),
+        },
+        "verifiers": sorted({*earlier, VERSION}),
         "asked": spec.prompt.model_dump(),
         "control": spec.control,
         "task": spec.task.model_dump(mode="json"),

@@ -29,6 +29,7 @@ SPEC_KEYS = (
     *("model", "seed", "new", "latent", "task", "prompt", "strategy", "vllm.max_length"),
     *("sampling.max_tokens", "sampling.stop", "eval.backend", "eval.problems", "eval.split"),
     *("eval.temperature", "eval.top_p", "eval.top_k", "eval.against", "sampling.truncated"),
+    "sampling.thinking",
 )
 # Folder names hash these keys, in this order. Never edit them: see `hashed_keys`.
 FORMAT_1_KEYS: dict[type[Config], str] = {
@@ -193,7 +194,9 @@ class EvalSpec:
             "sampling": {key: getattr(decoding, key) for key in sampling}
             | {"stop": [*prompt.stop]},
             "strategy": self.strategy.model_dump(mode="json", exclude_defaults=True),
-            "grading": hashed_keys(self.grader) | {"truncated": self.sampling.truncated},
+            "grading": hashed_keys(self.grader)
+            | {"truncated": self.sampling.truncated}
+            | ({"thinking": [*self.sampling.thinking]} if self.sampling.thinking else {}),
         }
 
     def differences(self, has_chat_template: bool | None = None) -> Changes:

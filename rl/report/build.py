@@ -1,6 +1,6 @@
 """From run results to a `Report`, with one for each member of a study."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,11 +16,11 @@ from rl.report.evidence.reward_models import reward_model_section
 from rl.report.evidence.study import entries, has_only_seeds
 from rl.report.paired import PairedEvaluation, pair_up
 from rl.report.report import AT_BEST, OWN_PROMPT, Report, Section
-from rl.report.warnings import curve_warnings, warnings_for
+from rl.report.warnings import curve_warnings, mixed_verifiers, warnings_for
 from rl.results import counts_file
 from rl.results.options import ReadOptions
 from rl.results.paths import read_results
-from rl.results.types import RunResults
+from rl.results.types import Evaluation, RunResults
 
 
 def build_report(
@@ -48,14 +48,15 @@ def report_on(results: RunResults, margin: float, k: int | None = None) -> Repor
             name: report_on(replace(member, comparisons=results.comparisons), margin, k)
             for name, member in results.members.items()
         }
+        own = (*results.warnings, *mixed_verifiers(evaluations_in(members.values())))
         report = replace(
             report,
             members=members,
             members_are=results.members_are,
-            warnings=said_once(results.warnings, {n: m.warnings for n, m in members.items()}),
+            warnings=said_once(own, {n: m.warnings for n, m in members.items()}),
             about=said_once((), {name: member.about for name, member in members.items()}),
         )
-        report = with_fair_study(as_study(report), results.warnings)
+        report = with_fair_study(as_study(report), own)
     sections = budget_section(results.budgets), reward_model_section(results.ratings)
     compute = [each for each in sections if each]
     data = {key: value for each in compute for key, value in each.data.items()}
@@ -66,6 +67,12 @@ def report_on(results: RunResults, margin: float, k: int | None = None) -> Repor
         sections=[*compute, *report.sections],
         data=report.data | data,
     )
+
+
+def evaluations_in(reports: Iterable[Report]) -> Iterator[Evaluation]:
+    for report in reports:
+        yield from report.evaluations.values()
+        yield from evaluations_in(report.members.values())
 
 
 def extended(report: Report, *clauses: str) -> Report:

@@ -1,6 +1,6 @@
 """Warnings: what a reader must know before trusting the verdict. Each check yields its own."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from rl.analysis.verdict import guessing_pass_at_k
 from rl.config.recipe import NEW
@@ -9,7 +9,9 @@ from rl.report.evidence.groups import MOST_GROUPS, group_by
 from rl.report.paired import PairedEvaluation, cut_off_and_right, truncation_rule
 from rl.report.report import PassAtK
 from rl.report.wording import plural, quoted
+from rl.results.eval_folder import other_grader
 from rl.results.types import Evaluation, Side
+from rl.runs.records import verifiers
 
 FEW_PROBLEMS = 30
 FEW_TRIES = 8
@@ -39,6 +41,8 @@ def warnings_for(pair: PairedEvaluation) -> Iterator[str]:
             if is_anything_solved(pair):
                 yield from never_right(name, evaluation, own)
         yield from timed_out(name, evaluation, own)
+    named = (evaluation for _, evaluation, _ in named_evaluations(pair))
+    yield from mixed_verifiers([*named, *pair.results.checkpoints.values()])
     yield from few_samples(pair)
     yield from unequal_samples(evaluations, ids)
     yield from guessable(pair.problems, result.k)
@@ -218,6 +222,23 @@ def different_settings(base: Evaluation, trained: Evaluation) -> Iterator[str]:
                     f"{section}.{key} differs: {quoted(before[key])} for the base and "
                     f"{quoted(after[key])} for the trained model. That alone can move the curves."
                 )
+
+
+def mixed_verifiers(evaluations: Iterable[Evaluation]) -> Iterator[str]:
+    by_version: dict[int, Evaluation] = {}
+    for evaluation in evaluations:
+        for version in verifiers(evaluation.record):
+            by_version.setdefault(version, evaluation)
+    if len(by_version) < 2:
+        return
+    graded = [f"version {number} in {each.path}" for number, each in sorted(by_version.items())]
+    fix = "Run `rlvr report` with --regrade to grade them all alike."
+    if any(other_grader(each.record.get("task")) for each in by_version.values()):
+        fix = "This task's samples cannot be graded again, so evaluate both models in a new folder."
+    yield (
+        f"Different versions of the verifier graded these samples: {' and '.join(graded)}. "
+        f"They read some answers differently, which alone can move the curves. {fix}"
+    )
 
 
 def little_to_see(result: PassAtK) -> Iterator[str]:

@@ -27,7 +27,7 @@ EXTRAS = {
     "outcome",
     "first_illegal",
 }
-COUNTS = ("samples", "correct", "truncated", "timeouts")  # those of a tally that `add` keeps
+COUNTS = ("samples", "correct", "truncated", "timeouts", "from_prose")  # those that `add` keeps
 HEAD, TAIL = 900, 600  # characters of an example
 
 
@@ -40,7 +40,7 @@ class Sample(NamedTuple):
     tokens: int | None = None
     hit_limit: bool | None = None
     timed_out: bool = False
-    extra: Mapping[str, Any] | None = None  # if the row is one of ours
+    extra: Mapping[str, Any] | None = None  # if the row is one of ours, or we graded it
 
     @classmethod
     def of(cls, row: SampleRow) -> "Sample":
@@ -98,6 +98,7 @@ class Accumulator:
         tally.samples += 1
         if right:
             tally.correct += 1
+            tally.from_prose += bool(extra and extra.get("from_prose"))
         else:
             tally.truncated += bool(hit_limit)
             tally.timeouts += timed_out

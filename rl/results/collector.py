@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 import rewards
-from rewards.thinking import opened_tag
+from rewards.thinking import in_known_markup, opened_marker
 from rewards.truncation import has_marked_answer
+from rewards.verdict import VERSION
 from rl.core import Problem, UserError
 from rl.results import repeats
 from rl.results.accumulator import Accumulator, Sample
@@ -40,7 +41,11 @@ class Collector:
             "first": options.first or grading.get("answer") == "first",
             "tolerance": grading.get("tolerance", 0.0) if tolerance is None else tolerance,
             "allow_expressions": options.allow_expressions or grading.get("allow_expressions"),
+            "same_form": options.same_form or grading.get("same_form"),
         }
+        thinking = self.record.get("thinking") or {}
+        self._markers = tuple(thinking.get("markers") or ())
+        self._opened = str(thinking.get("opened") or self.record.get("opened_tag") or "")
 
     def accumulator(
         self,
@@ -70,7 +75,7 @@ class Collector:
         if (id_ := full_id if full_id in given else problem.id) in given:
             problem = self.options.completed(problem, id_)
             golds = () if given[id_].gold else golds
-        tag = opened_tag(prompt) or str(self.record.get("opened_tag") or "")
+        tag = opened_marker(prompt) or self._opened
         golds = golds or ([problem.gold] if problem.gold else [])
         self.accumulators[key] = Accumulator(problem, place, golds, tag)
         return self.accumulators[key]
@@ -94,7 +99,7 @@ class Collector:
                 f"{place}: problem {id_!r} has no plain gold answer to grade against. "
                 "Give a table with the columns id and answer in --problems."
             )
-        response = accumulator.opened_tag + sample.text
+        response = in_known_markup(accumulator.opened_tag + sample.text, self._markers)
         for gold in accumulator.golds:
             verdict = rewards.grade(response, gold, **self._rules)
             if verdict.correct:
@@ -107,7 +112,8 @@ class Collector:
         if sample.correct is not None:
             self.scored += 1
             self.changed += sample.correct != correct
-        return sample._replace(correct=correct, answer=answer, timed_out=timed_out)
+        extra = {**(sample.extra or {}), "from_prose": verdict.from_prose}
+        return sample._replace(correct=correct, answer=answer, timed_out=timed_out, extra=extra)
 
     def setting(self, name: str, value: Any, place: str) -> None:
         """`model`, `step` or such as `sampling.top_p`. Pooled samples have to agree on these."""
@@ -145,6 +151,8 @@ class Collector:
         record = dict(self.record)
         if self.is_ours and self.regrade:
             record["grading"] = (record.get("grading") or {}) | {"truncated": "wrong"}
+        if self.graded:
+            record["verifiers"] = [VERSION]
         if self._prompt:
             record["prompt"] = {"template": self._prompt[1]}
         for name, (value, _) in self._settings.items():

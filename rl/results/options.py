@@ -20,6 +20,7 @@ class ReadOptions:
     first: bool = False
     tolerance: float | None = None
     allow_expressions: bool = False
+    same_form: bool = False
 
     def __post_init__(self) -> None:
         if self.tolerance is not None and not 0 <= self.tolerance < math.inf:
@@ -29,7 +30,8 @@ class ReadOptions:
 
     @property
     def wants_grading(self) -> bool:
-        return self.regrade or self.first or self.allow_expressions or self.tolerance is not None
+        switches = self.regrade, self.first, self.allow_expressions, self.same_form
+        return any(switches) or self.tolerance is not None
 
     @cached_property
     def given(self) -> dict[str, Problem]:

@@ -74,6 +74,7 @@ class Tally:
     correct: int = 0
     truncated: int = 0
     timeouts: int = 0  # the verifier gave up on these
+    from_prose: int = 0  # right, by an answer that was read from unmarked prose
     tokens: int | None = None  # over all samples
     # Where answers are known, correct + sum(wrong_votes) + unparsed == samples.
     wrong_votes: tuple[int, ...] | None = None  # samples for each wrong answer, largest first

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from rewards.thinking import opened_tag
+from rewards.thinking import Markers, as_graded
 from rl.config.strategy import Strategy
 from rl.core import Decoding, RewardModel, Sampler, SampleRequest, Span, StreamCallback, stable_hash
 
@@ -24,6 +24,7 @@ class StrategyContext:
     stream: StreamCallback | None = None
     tag: str = "scratch"  # around thinking that a strategy opens itself
     pose: Callable[[str, Strategy], Span] | None = None  # the prompt for another problem
+    thinking: Markers = ()
 
     @property
     def can_continue(self) -> bool:
@@ -32,7 +33,7 @@ class StrategyContext:
 
     def response(self, text: str) -> str:
         """What a grader reads: `text`, with the tag that the prompt opened for it."""
-        return opened_tag(self.prompt.text) + text
+        return as_graded(self.prompt.text, text, self.thinking)
 
     def turn(self, *name: object) -> "StrategyContext":
         """With a random stream of its own."""

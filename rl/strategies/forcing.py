@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from rewards.thinking import left_open
+from rewards.thinking import left_open, opened_marker
 from rl.core import Attempt, Rollout, Span
 from rl.strategies.context import StrategyContext
 from rl.traces import has_loop
@@ -42,7 +42,8 @@ def within_budget(context: StrategyContext) -> Attempt:
     if limit is None:
         limit = (settings.min_thinking or 0) + context.decoding.max_tokens
     thought = yield from _thinking(context, limit)
-    used, closing = int(thought.notes["thinking_tokens"]), left_open(context.response(thought.text))
+    used, markers = int(thought.notes["thinking_tokens"]), context.thinking
+    closing = left_open(opened_marker(context.prompt.text, markers) + thought.text, markers)
     if thought.finish == "stop":
         if not closing:  # with no block to close, the response is whole
             return thought

@@ -33,7 +33,7 @@ CUSTOM = "rl.tasks.custom:CustomTask"
 # The key that says where the problems come from, and the task that it implies.
 SOURCES = {"path": "rl.tasks.file:File", "hub": "rl.tasks.hub:Hub", "mix": "rl.tasks.mix:Mix"}
 SOURCE_KEYS = ("name", *SOURCES)
-GRADING_KEYS = ("answer", "tolerance", "allow_expressions")
+GRADING_KEYS = ("answer", "tolerance", "allow_expressions", "same_form")
 LATER: dict[Split, list[Split]] = {"train": ["validation", "test"], "validation": ["test"]}
 
 WORD_PROBLEM_SHOTS = """\
@@ -102,6 +102,8 @@ class BaseTask(Config):
     """The relative error that a numeric answer may have."""
     allow_expressions: bool = False
     """Accept `2^{10}` for 1024. Off, or a model would be rewarded for copying the question."""
+    same_form: bool = False
+    """For problems that ask for a form: refuse `2/4` for `1/2`, or a product for its expansion."""
     weight: PositiveFloat = 1.0
     """Its share of a `mix`."""
 
@@ -190,6 +192,7 @@ class BaseTask(Config):
             first=self.answer == "first",
             tolerance=self.tolerance,
             allow_expressions=self.allow_expressions,
+            same_form=self.same_form,
         )
 
     def grade_truncated(self, response: str, problem: Problem) -> rewards.Verdict:

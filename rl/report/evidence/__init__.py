@@ -19,6 +19,7 @@ from rl.report.evidence import (
     importance,
     passk,
     probe,
+    prose,
     reach,
     training,
 )
@@ -35,6 +36,7 @@ TOPICS: tuple[Callable[[PairedEvaluation], Section | None], ...] = (
     behaviours.reasoning,
     probe.probe,
     passk.coverage,
+    prose.from_prose,
     exact.exact,
     importance.importance,
     reach.reach,

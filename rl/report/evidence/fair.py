@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from rl.core import TAGS
 from rl.report import wording
-from rl.report.evidence import exact, groups, passk
+from rl.report.evidence import exact, groups, passk, prose
 from rl.report.paired import PairedEvaluation, pair_up
 from rl.report.report import AT_BEST, Section, Table
 from rl.report.warnings import curve_warnings, few_samples, unequal_samples
@@ -97,7 +97,8 @@ def sections(pair: PairedEvaluation, best: PairedEvaluation) -> list[Section]:
     )
     # Charts are left to the recipe's prompt: their names are taken, and each is slow to draw.
     by_tags = (groups.by_tag(tag, best) for tag in TAGS)
-    topics = filter(None, (passk.curves(best), *by_tags, passk.coverage(best), passk.tokens(best)))
+    more = passk.coverage(best), prose.from_prose(best), passk.tokens(best)
+    topics = filter(None, (passk.curves(best), *by_tags, *more))
     return [
         Section("The settings chosen", [*prompts], [table], data=data, headline=True, under=""),
         *(replace(each, charts=(), under=AT_BEST) for each in topics),
