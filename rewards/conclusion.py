@@ -8,7 +8,7 @@ from itertools import product
 from rewards.markup import MAX_ANSWER
 from rewards.prose import is_wordy
 from rewards.quantity import parse_quantity
-from rewards.sentence import Claim, Role, claim_in, is_equation, value_of
+from rewards.sentence import Claim, Role, claim_in, is_equation, is_worked, value_of
 
 _OPENING = 400  # characters at the start of a long reply that may hold its answer
 _MAX_OPERANDS = 8
@@ -26,11 +26,13 @@ _SENTENCE_END = re.compile(
 _ENVIRONMENT = re.compile(r"(?:\W*\\(?:begin|end)\{[a-z*]+\})+\W*")
 _CONCLUDES = _pattern(
     r"\b(?:so(?! that| far)|therefore|thus|hence|consequently|finally|overall|altogether|answer"
-    r"|in (?:all|total|conclusion|summary)|total|wait|actually|sorry|oops|correction)\b|∴|所以|因此"
+    r"|result|in (?:all|total|conclusion|summary)|total|wait|actually|sorry|oops|correction)"
+    r"\b|∴|所以|因此"
 )
 _CHECK = _pattern(
-    r"\W*(?:(?:now|as an?|just|to|let['\u2019]s|let us|let me|we can|you can|I['\u2019]ll|I will|a"
-    r"|quick(?:ly)?|sanity|double|cross)\b[-, ]*+)*+(?:check(?:ing)?|verif\w+|confirm\w*|proof"
+    r"\W*(?:step \d+\W*)?"
+    r"(?:(?:now|final|as an?|just|to|let['\u2019]s|let us|let me|we can|you can"
+    r"|I['\u2019]ll|I will|a|quick(?:ly)?|sanity|double|cross)\b[-, ]*+)*+(?:check(?:ing)?|verif\w+|confirm\w*|proof"
     r"|test(?:ing)?|(?:substitut|plug|put)\w+(?: \S+){0,4} back)\b"
 )
 _EXPLANATION = _pattern(
@@ -41,7 +43,7 @@ _ASIDE = _pattern(
     r"^\W*(?:note\b|n\.b|p\.s|for (?:example|instance)|e\.g|by the way|incidentally|fun fact"
     r"|(?:this|that)(?: is|['\u2019]s) because|let me know|feel free|hope\b|as an aside)"
     r"|\b(?:by|in|for) (?:comparison|contrast|reference|context)\b"
-    r"|^\W*(?:if|had|otherwise|without|with)\b.*\b(?:would|you)\b"
+    r"|^\W*(?:if|had|otherwise|without|with)\b.*\b(?:would|you(?:['\u2019]d| mean| want| need))"
 )
 _CONFIRMS = _pattern(
     r"[✓✔✅]|\\checkmark|\bchecks out|\b(?:which|this|that) (?:matches|confirms|agrees|works)"
@@ -108,7 +110,7 @@ class _Statement:
 
 
 def conclusion(text: str) -> Claim | None:
-    """The claim that `text` comes to, which is not clear if it comes to none. None with no value."""
+    """The claim that `text` comes to, marked as unclear if there is none. None with no values."""
     text = _PROGRAM.sub(lambda program: " " * len(program[0]), text)
     sentences = [*_sentences(text)]
     statements = _without_asides(sentences)
@@ -147,7 +149,7 @@ def _sentences(text: str) -> Iterator[_Sentence]:
         start = line.start(2) if is_item or not line[1] else line.start(1)
         starts_paragraph = text.count("\n", previous, start) > 1
         previous = line.end()
-        if _OPENING < start and line.end() <= tail:
+        if start > _OPENING and line.end() <= tail:
             continue
         ends = [end.end() for end in _SENTENCE_END.finditer(text, start, line.end())]
         for end in (*ends, line.end()):
@@ -166,11 +168,12 @@ def _without_asides(sentences: Sequence[_Sentence]) -> list[_Statement]:
     for sentence in sentences:
         text, claim = sentence.text, sentence.claim
         explains = len(kept) == 1 and not kept[0].is_calculation and _EXPLANATION.match(text)
-        if kept and (explains or _CHECK.match(text)):
+        if opens := kept and (explains or _CHECK.match(text)):
             is_in_aside = True
         elif is_in_aside and _ends_aside(sentence, heading):
             is_in_aside = False
-        heading = "" if claim and not text.rstrip("* ").endswith(":") else text
+        is_heading = text.rstrip("* ").endswith(":") or (opens and not (claim and claim.role))
+        heading = text if is_heading or (heading and not claim and not sentence.is_wordy) else ""
         if claim and claim.role and not is_in_aside:
             statement = _Statement(text, sentence.start, claim, sentence.is_item)
             if not kept or not _is_remark(statement, kept):
@@ -179,20 +182,24 @@ def _without_asides(sentences: Sequence[_Sentence]) -> list[_Statement]:
 
 
 def _ends_aside(sentence: _Sentence, heading: str) -> bool:
-    if sentence.is_item or not sentence.is_wordy:
+    if re.match(r"#+ |\W*Step \d", sentence.text) and not _EXPLANATION.match(heading):
+        return True
+    if sentence.is_item:  # the next numbered step of a solution
+        return sentence.starts_paragraph and not heading and sentence.text.startswith("**")
+    if not sentence.is_wordy:
         return False
     if re.search(r"(?i)\b(?:wait|actually|oops|mistake|wrong|instead|should be)\b", sentence.text):
         return True
-    is_calculation = sentence.claim and re.search(rf"\d ?{_OPERATOR}.*=", sentence.claim.found.text)
+    is_calculation = sentence.claim and is_worked(sentence.claim.found.text)
     if _CONCLUDES.match(sentence.text.lstrip("*# ")) and not is_calculation:
         return True
-    return sentence.starts_paragraph and (not heading or sentence.text.startswith("#"))
+    return sentence.starts_paragraph and not heading
 
 
 def _is_remark(statement: _Statement, earlier: Sequence[_Statement]) -> bool:
     text, claim = statement.text, statement.claim
     if _ASIDE.search(text):
-        return not re.search(r"(?i)\b(?:so|therefore|thus|hence)\b", text)
+        return not re.search(r"(?i)\b(?:so|therefore|thus|hence|means)\b", text)
     if statement.concludes:
         return False
     if _CONFIRMS.search(text):  # a check puts the answer back in; "x = 5 ✓" is the answer
@@ -213,11 +220,11 @@ def _is_remark(statement: _Statement, earlier: Sequence[_Statement]) -> bool:
 
 def _choose(statements: Sequence[_Statement]) -> _Statement | None:
     *earlier, last = statements
-    if not earlier or last.concludes or (last.claim.is_bold and not last.is_item):
+    if not earlier or last.concludes or last.is_bare or (last.claim.is_bold and not last.is_item):
         return last
     if stressed := _stressed(statements):
         return stressed
-    if last.claim.role == Role.RESULT or not is_wordy(last.text) or last.is_bare:
+    if last.claim.role == Role.RESULT or not is_wordy(last.text):
         return last
     if _follows(last, earlier) or last.claim.is_bold:
         return last
@@ -238,7 +245,8 @@ def _stressed(statements: Sequence[_Statement]) -> _Statement | None:
     opening, *later = statements
     is_alone = opening.is_bare and not opening.start and is_wordy(later[0].text)
     is_stressed = is_alone or (opening.claim.is_bold and not opening.is_item)
-    return opening if is_stressed and not _is_used(opening, later) else None
+    is_given = _is_used(opening, later) or sum(each.is_calculation for each in later) > 2
+    return opening if is_stressed and not is_given else None
 
 
 def _is_used(statement: _Statement, later: Sequence[_Statement], anywhere: bool = False) -> bool:

@@ -8,6 +8,7 @@ from rewards.sentence import builds_on
 from rewards.units import conflict
 
 _REACH = 120  # characters on either side of an answer
+_FACTORS = (12, 24, 60, 100, 1000, 3600)  # between units
 _MARKUP = r"(?:[\s$*`{}(]|\\[()\[\],; ]|\\q?quad|\\text)*+"
 _DOUBT = r"(?:or|maybe|perhaps|possibly|alternatively|otherwise|might|may|could)\b"
 _NOT = r"(?:\bnot|n['\u2019]t|\bnever|\bcannot|\bneither|\bnor)"
@@ -19,7 +20,8 @@ def _pattern(pattern: str) -> re.Pattern[str]:
 
 _DENIED_BEFORE = _pattern(
     rf"(?:{_NOT}(?: (?:be|equal|to|exactly|simply|just|get|think|believe|true|that|the|final"
-    rf"|correct|(?:answer|it|that) is|answer|it|it's|possibly)\b)*|\\neq?|≠| !=|\b(?:wrong|incorrect) answer is"
+    rf"|correct|(?:answer|it|that) is|answer|it|it's|possibly)\b)*"
+    rf"|\\neq?|≠| !=|\b(?:wrong|incorrect) answer is"
     rf"|\b(?:anything but|other than|rather than|instead of)):?{_MARKUP}$"
 )
 # Part of every match of the pattern above, and much quicker to rule out.
@@ -51,7 +53,7 @@ _OR_BEFORE = _pattern(rf"{_OR}{_MARKUP}(?:\\?[a-z]+ ?= ?{_MARKUP})?")
 # A value that a sentence goes on from, or rules out, is no candidate.
 _GOES_ON = _pattern(
     r"(?: [a-z]+){0,2} (?:of|by|is|are|gives?|makes?|equals?|times|plus) [\d$]"
-    r"|[^.\n\d]{0,30}\b(?:reject|extraneous|discard|impossible|invalid|not (?:possible|valid|allow))"
+    r"|[^.\n\d]{0,30}\b(?:reject|extraneous|discard|impossible|invalid|not (?:possible|valid))"
 )
 _ROUNDED = _pattern(
     rf"(?:{_MARKUP},?{_MARKUP}(?:or|about|approximately|roughly|\\approx|≈))+{_MARKUP}"
@@ -116,7 +118,8 @@ def alternatives(text: str, found: Found, boxed: bool) -> tuple[list[str], list[
             plain = parse_quantity(run.text.rpartition("=")[2])
             other = completed(run, before).text
             rival = plain and not _rephrased(other, found.text) and not _GOES_ON.match(gap)
-            competes = _OR_BEFORE.fullmatch(gap) and (rival or not boxed)
+            is_rival = not boxed or (rival and not _is_near(found.text, other))
+            competes = is_rival and _OR_BEFORE.fullmatch(gap)
             is_joined = not boxed and _JOINED.fullmatch(gap) and not builds_on(other, found.text)
             if competes or is_joined:
                 earlier.append(other)
@@ -125,7 +128,7 @@ def alternatives(text: str, found: Found, boxed: bool) -> tuple[list[str], list[
         for run in formulas(rest)[:1]:
             other = completed(run, rest).text
             is_dismissed = _GOES_ON.match(rest, run.end) or _is_no_rival(found.text, other)
-            if run.start < 4 and not is_dismissed:
+            if run.start < 4 and not (is_dismissed or (boxed and _is_near(found.text, other))):
                 later.append(other)
     return [v for v in earlier if "boxed" not in v], [v for v in later if "boxed" not in v]
 
@@ -137,6 +140,18 @@ def _is_no_rival(answer: str, other: str) -> bool:
     # A radical or a multiple of pi, again as a decimal or in degrees.
     is_rounded = _IRRATIONAL.search(answer) and re.search(r"\.\d\d|°|deg|circ", other)
     return bool(is_check or is_condition or is_rounded) or _restates(answer, other)
+
+
+def _is_near(boxed: str, other: str) -> bool:
+    """Whether one is the other rounded, or converted by a usual factor."""
+    one, two = (parse_quantity(each.rpartition("=")[2].strip("$ ")) for each in (boxed, other))
+    if not (one and two and one.value and two.value):
+        return False
+    ratio = max(one.value / two.value, two.value / one.value)
+    if one.unit.powers != two.unit.powers and ratio in _FACTORS:
+        return True
+    pairs = (one.value, two.value), (two.value, one.value)
+    return any(round(exact, places) == short for exact, short in pairs for places in range(4))
 
 
 def _rephrased(earlier: str, answer: str) -> bool:

@@ -14,18 +14,17 @@ from rewards.sentence import Role, claim_in
 _MAX_MARKERS = 16
 
 _BOX = re.compile(r"\\(?:boxed|fbox|framebox)(?![a-zA-Z])\s{0,4}(\{?)")
-_NOTHING = (
-    r"(?:[\s.?…_~]|\\(?:[,;: ]|[lc]?dots|q?quad|text\{\s*\}|phantom\{\w*\}))*+"
-    r"|(?:\\text\{)?[<\[]?(?i:(?:your |the |final )*answer(?: here)?)[>\]]?\}?"
-)
-_EMPTY = re.compile(_NOTHING)
+_EMPTY = re.compile(r"(?:[\s.?…_~]|\\(?:[,;: ]|[lc]?dots|q?quad|text\{\s*\}|phantom\{\w*\}))*+")
+_PLACEHOLDER = r"(?:\\text\{)?[<\[]?(?:(?:your|the|final)[ _])*answer(?: here)?[>\]]?\}?"
 # Talk of the command, such as an echo of "put your answer in \boxed{}".
 _MENTION = re.compile(
-    r"(?:(?<=\bin )|(?<=side )|(?<=thin )|(?<=into )|(?<=with )|(?<=sing )|(?<=[uU]se )|(?<=[tT]he )"
-    rf"|(?<=\ba ))(?:[$`]|\\\()?\\boxed(?:\{{(?:{_NOTHING})\}}|(?! ?[{{\w\\-]))(?:[$`]|\\\))?"
-    rf"|[$`]?\\boxed(?:\{{\}})?[$`]?(?= (?:notation|format|command|macro|environment|tag|as\b))"
-    r"|[$`]?\\boxed(?:[$`]|(?= [a-zA-Z]{2}|[.,;:)]))"
+    r"\b(?:in|inside|within|into|with|using|use|the|a|format:?) (?:[$`]|\\\()?"
+    rf"\\\\?boxed(?:\{{{_EMPTY.pattern}\}}|(?! ?[{{\w\\-]))(?:[$`]|\\\))?"
+    r"|[$`]?\\boxed(?:\{\})?[$`]?(?= (?:notation|format|command|macro|environment|tag|as\b))"
+    rf"|[$`]?\\boxed(?:[$`]|\{{{_PLACEHOLDER}\}}[$`]?|(?= [a-z]{{2}}|[.,;:)]))",
+    re.IGNORECASE,
 )
+_UNFILLED = re.compile(r"\\boxed(?!\{(?:[-(\d]|\\[df]))")  # part of each, and far quicker to seek
 _BRACELESS = re.compile(r"[^\s$]{1,80}")
 _LEAD = re.compile(
     r"(?P<terse>####(?!#)|^A:)|答案(?:是|为)?[:\uff1a]?"
@@ -61,9 +60,7 @@ class Marker:
 
 
 def without_mentions(text: str) -> str:
-    if text.count("\\boxed") == len(re.findall(r"\\boxed\{[-\d]|\\boxed\{\\[df]", text)):
-        return text  # the usual case, and the pattern is slow
-    return _MENTION.sub("box", text)
+    return _MENTION.sub("box", text) if _UNFILLED.search(text) else text
 
 
 def find_markers(text: str, first: bool) -> list[Marker]:

@@ -24,11 +24,8 @@ _RESIDUE = re.compile(
 )
 _REDUCED = re.compile(rf"(.+?) ?\(?(?:{_MOD}|%) ?\{{?\d+\}}?\)?")
 _BETWEEN_TERMS = re.compile(r"\\(?:times|cdot|div|frac)|[-+*(){}]|/(?= ?[\d$])| x (?=[\d$])| of ")
-# What a problem may ask for by name, as in "find P + Q". With a coefficient it is an equation.
-_LETTER = r"(?:[a-zA-Z]|\\(?:alpha|beta|gamma|theta) ?)(?:[_^]\{?\d\}?)?"
-_COMBINATION = re.compile(
-    rf"(?:{_LETTER}){{1,3}}(?: ?(?:[-+*/]|\\cdot|\\times) ?(?:{_LETTER}){{1,3}})+"
-)
+_EXPRESSION = re.compile(r"[-+*/^\w{}|()\\ ]+")
+_COEFFICIENT = re.compile(r"(?<![\^_{])\d ?[xyz]")
 _EQUALS_IN_WORDS = re.compile(r" (?:is equal to|equals|is|gives|makes) ")
 _CHECKED = re.compile(r"([^()]+) \(([^()]+)\)")
 _LIST = re.compile(r"\b(?:or|and)\b|, |;")
@@ -76,11 +73,13 @@ def _as_equation(answer: str) -> str:
 
 
 def _is_name(side: str) -> bool:
-    """As `x`, `P + Q` and `N mod 1000` are, and `2x` and `x + x` are not."""
+    """What a problem may ask for: `x`, `P + Q` or `N mod 1000`, but not `2x` or `2x + 3y`."""
     if reduced := _REDUCED.fullmatch(side):
         side = reduced[1]
-    is_combination = _COMBINATION.fullmatch(side) and len(set(re.findall("[a-zA-Z]", side))) > 1
-    return bool(_NAME.fullmatch(side) or is_combination)
+    if _NAME.fullmatch(side):
+        return True
+    unknowns = set(re.findall("[a-zA-Z]", re.sub(r"\\[a-z]+|[a-z]{3,}", "", side)))
+    return len(unknowns) > 1 and bool(_EXPRESSION.fullmatch(side)) and not _COEFFICIENT.search(side)
 
 
 def _is_working(side: str) -> bool:

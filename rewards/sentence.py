@@ -34,8 +34,8 @@ _ADVERBS = (
     r"|also|indeed|actually|therefore|thus|always|us|you|me|a total of|equal to)\b,?)*+"
 )
 _YIELDS = (
-    r"equals?|gives?|giving|makes?|making|yields?|yielding|leaves?|leaving|gets?|got|obtain"
-    r"|totals?|total+ing|becomes?|results? in|(?:comes?|came|works?)(?: out)? (?:to|at|as)"
+    r"equals?|(?<!to )(?:gives?|makes?)|giving|making|yields?|yielding|leaves?|leaving"
+    r"|gets?|got|obtain|totals?|total+ing|becomes?|results? in|(?:comes?|came|works?)(?: out)? (?:to|at|as)"
     r"|(?:amounts?|simplifies|reduces|evaluates|rounds|adds? up|sums?|equivalent) to"
     r"|(?:total|remainder) of|remainder"
 )
@@ -53,11 +53,12 @@ _GIVEN = _ending(
 )
 _COUNTS_ONE = _ending(r"\b(?:only|just|exactly|needs?|requires?|takes?)")
 _COMPARISON = re.compile(r"\**(?: [a-z]+){0,2} (?:more|less|(?!rather|other)[a-z]+er) than\b")
+_THAT_IS = _ending(rf"\b(?:that|this|which)(?: is| was|['\u2019]s){_ADVERBS}")
 _IDENTIFIES = re.compile(r"\** is the\b")
 _AND = re.compile(r"(?: [a-z]+){0,2},? (?:and|or) ")
 _CONCLUDES = re.compile(
     r"\b(?:so(?! that)|therefore|thus|hence|meaning|means|giving|making|leaving|total|altogether"
-    r"|actually|I mean)\b|[→⇒⟹∴]|\\(?:Rightarrow|implies|therefore)",
+    r"|their (?:sum|product)|actually|I mean)\b|[→⇒⟹∴]|\\(?:Rightarrow|implies|therefore)",
     re.IGNORECASE,
 )
 _REASON = re.compile(
@@ -71,6 +72,7 @@ _BOLD = re.compile(
     r"(?<![\w)])\*\*(?=\S)([^*\n]{1,120})(?<![:\s])\*\*(?!:)|\\(?:text|math)bf\{.*?\}"
 )
 _EQUALS = re.compile(r"[=≡≈]|\\(?:equiv|approx)")
+_WORKED = re.compile(r"[\d)] ?(?:[-+*/x\u00d7÷\u2212]|\\times|\\cdot|\\div)[^=]*+=")
 _ADJECTIVE = re.compile(r"\d+(?:-[a-z]{2,})+|[a-z]+-(?:digit|sided|step|day|year)s?")
 
 
@@ -85,8 +87,8 @@ def claim_in(text: str, start: int, end: int) -> Claim | None:
         gap = previous, run.end - len(run.text)
         if _CONCLUDES.search(text, *gap):
             claims, reason = [Claim(c.found, min(c.role, Role.MENTIONED)) for c in claims], None
-        if reason and re.search("[,;)]", text[previous : run.start]) and not _has_main(claims):
-            reason = None  # "Since 2x is 10, x is 5"
+        if reason and _closes(reason, text[previous : run.start], claims):
+            reason = None
         role = _role(text, start, run)
         if role == Role.STATED and claims and _AND.fullmatch(text, previous, run.start):
             role = min(role, claims[-1].role)  # "with 3 red and 4 blue"
@@ -110,9 +112,20 @@ def _has_main(claims: list[Claim]) -> bool:
     return any(claim.role >= Role.STATED for claim in claims)
 
 
+def _closes(reason: re.Match[str], gap: str, claims: list[Claim]) -> bool:
+    """As the comma does in "Since 2x is 10, x is 5"."""
+    if reason[0] == "(":
+        return ")" in gap
+    return bool(re.search("[,;]", gap)) and not _has_main(claims)
+
+
 def _subordinates(text: str, opened: re.Match[str], claims: list[Claim], run: Found) -> bool:
     """Whether the clause that `opened` starts holds `run`, and only comments on the rest."""
     word = opened[0].lower()
+    if word == "(" and ")" in text[opened.end() : run.start]:
+        return False
+    if word == "which" and is_worked(run.text):
+        return False
     if not _has_main(claims):
         is_closed = re.search("[,;)]", text[opened.end() : run.start])
         # In "the remainder when 7 is divided by 5 is 2", the clause ends with no comma.
@@ -137,20 +150,24 @@ def is_equation(found: Found) -> bool:
     return bool(_EQUALS.search(found.text))
 
 
+def is_worked(formula: str) -> bool:
+    return bool(_WORKED.search(formula))
+
+
 def builds_on(earlier: str, formula: str) -> bool:
     """Whether `formula` is the next step of a calculation, as in "b = 4 and a + b = 7"."""
     names = [set(re.findall(r"\w+", each.partition("=")[0])) for each in (earlier, formula)]
-    is_worked = re.search(r"\d ?(?:[-+*/\u00d7]|\\times|\\cdot).*=", formula)
-    return "=" in formula and ", " not in formula and (names[0] < names[1] or bool(is_worked))
+    return "=" in formula and ", " not in formula and (names[0] < names[1] or is_worked(formula))
 
 
 def _role(text: str, start: int, run: Found) -> Role:
     before = text[max(start, run.start - _REACH) : run.start]
-    if _COMPARISON.match(text, run.end) or _ADJECTIVE.fullmatch(run.text):
+    is_comment = _COMPARISON.match(text, run.end) and _THAT_IS.search(before)
+    if (is_comment and not is_equation(run)) or _ADJECTIVE.fullmatch(run.text):
         return Role.GIVEN
     if is_equation(run):
         is_condition = re.search(r"(?i)\b(?:when|if|for|at|with|let) \W*$", before)
-        return Role.MENTIONED if is_condition else Role.RESULT
+        return Role.MENTIONED if is_condition and not is_worked(run.text) else Role.RESULT
     if _LINK.search(before):
         is_pronoun = run.text.lower() == "one" and re.match(r" \w", text[run.end : run.end + 2])
         return Role.GIVEN if is_pronoun else Role.RESULT

@@ -3,6 +3,7 @@
 import re
 
 _NOISE = re.compile(r"<\|[a-zA-Z_]{1,30}\|>|</s>")
+_ANSWER_TAG = re.compile(r"</?final[_ ]answer>|\[/?ANSWER\]|<\|(?:begin|end)_of_box\|>")
 _CALCULATOR = re.compile(r"<<[^<>\n]{1,200}>>")  # GSM8K's annotations
 _STRING = r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\\n]|\\.)*+'"""
 _OBJECT = re.compile(r"""\{\s*+(?:"[\w ]{1,40}"|'[\w ]{1,40}')\s*+:""")
@@ -12,6 +13,7 @@ _VALUE = re.compile(
 )
 # The names of a field that holds the answer. An earlier one outranks a later.
 _FIELDS = ("finalanswer", "answer", "finalresult", "result", "ans", "solution", "output", "value")
+_ONLY_FIELD = re.compile(rf"\{{\s*+(?:{_STRING}){_VALUE.pattern}\s*+\}}", re.DOTALL)
 _MAX_OBJECTS = 16
 # A program keeps its fence, as its numbers are no answer.
 _FENCE = re.compile(r"```(?:([a-zA-Z]*+)[^\S\n]*+\n)?(.*?)(```|\Z)", re.DOTALL)
@@ -23,11 +25,16 @@ _LONE_NUMBER = re.compile(r"\[ ?(-?[\d.]+) ?\]")
 
 def unwrapped(text: str) -> str:
     """A reply as plain text, where a JSON object has become the line "Answer: ..."."""
+    text = _ANSWER_TAG.sub(_as_our_tag, text).replace("\n~~~", "\n```")
     if "<" in text:
         text = _CALCULATOR.sub("", _NOISE.sub("\n", text))
     if '":' in text or "':" in text or '" :' in text:
         text = _without_objects(text)
     return _FENCE.sub(_unfenced, text) if "```" in text else text
+
+
+def _as_our_tag(tag: re.Match[str]) -> str:
+    return "</answer>" if "/" in tag[0] or "end" in tag[0] else "<answer>"
 
 
 def _unfenced(fence: re.Match[str]) -> str:
@@ -39,13 +46,15 @@ def _unfenced(fence: re.Match[str]) -> str:
 
 
 def _without_objects(text: str) -> str:
-    """By pattern and not by `json`, which refuses a cut-off object and reads \\frac as an escape."""
+    """By pattern, as `json` refuses a cut-off object and reads \\frac as an escape."""
     at = 0
     for _ in range(_MAX_OBJECTS):
         if not (opening := _OBJECT.search(text, at)):
             break
         end, values = _fields(text, opening.start())
         at = end
+        if not values and (only := _ONLY_FIELD.fullmatch(text, opening.start(), end)):
+            values = {"answer": [f"{_unquoted(only[1]).strip()}\n"]}
         if name := next((name for name in _FIELDS if name in values), None):
             lines = "".join(f"\nAnswer: {value}" for value in values[name])
             text, at = text[: opening.start()] + lines + text[end:], opening.start() + len(lines)

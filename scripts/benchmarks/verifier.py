@@ -2,11 +2,12 @@
 
 Usage: python scripts/benchmarks/verifier.py DATA_DIR
 
-DATA_DIR holds verifier/{pairs,reports,policy}.jsonl, with `gold`, `response` and `correct`, and
-benchmarks/*.jsonl, with `answer`. Each row of the table comes from a fresh process, so caches are
-cold. CPU time leaves out imports and includes our workers.
+DATA_DIR holds verifier/{generations,prose,pairs,reports,policy}.jsonl, with `id`, `gold`,
+`response` and `correct`, and benchmarks/*.jsonl, with `answer`. Each row of the table comes from a
+fresh process, so caches are cold. CPU time leaves out imports and includes our workers.
 """
 
+import hashlib
 import json
 import logging
 import re
@@ -22,6 +23,7 @@ import psutil
 
 from rewards import grade, pool
 
+HALVED = ("generations", "prose")
 NUMBER = re.compile(r"-?\d+(?:\.\d+)?")
 Grader = Callable[[str, str], tuple[bool, bool]]  # accepted, timed out
 
@@ -79,6 +81,11 @@ def read(path: Path) -> list[dict]:
     return [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]
 
 
+def is_held_out(row: dict) -> bool:
+    """Work on the verifier may look only at the other rows."""
+    return hashlib.sha256(row["id"].encode()).digest()[0] % 2 == 1
+
+
 def bare_numbers(path: Path) -> list[dict]:
     """Each gold as a boxed answer, to its own problem and to the one before."""
     golds = [row["answer"] for row in read(path)]
@@ -90,7 +97,12 @@ def bare_numbers(path: Path) -> list[dict]:
 
 
 def main(data: Path) -> None:
-    sets = {name: read(data / f"verifier/{name}.jsonl") for name in ("pairs", "reports", "policy")}
+    sets = {}
+    for name in (*HALVED, "pairs", "reports", "policy"):
+        rows = read(data / f"verifier/{name}.jsonl")
+        if name in HALVED:
+            sets[f"{name}, held out"] = list(filter(is_held_out, rows))
+        sets[name] = rows
     sets["pairs, number golds"] = [row for row in sets["pairs"] if NUMBER.fullmatch(row["gold"])]
     sets["boxed GSM8K golds"] = bare_numbers(data / "benchmarks/gsm8k_test.jsonl")
     print("| Set | Rows | Grader | Right | False accepts | False rejects | Time-outs", end="")
@@ -102,7 +114,9 @@ def main(data: Path) -> None:
                 counts, speed = fresh.submit(measure, load, rows).result()
             baseline = baseline or speed
             cells = [name, len(rows), label, f"{counts['right'] / len(rows):.2%}"]
-            cells += [counts[key] for key in ("accepts", "rejects", "timeouts")]
+            right = sum(row["correct"] for row in rows)
+            cells += [f"{counts['accepts']} of {len(rows) - right}"]
+            cells += [f"{counts['rejects']} of {right}", counts["timeouts"]]
             cells += [f"{speed:,.0f}", f"{speed / baseline:.1f}"]
             print("|", " | ".join(map(str, cells)), "|", flush=True)
     print("\nGold answers that verify against themselves:")

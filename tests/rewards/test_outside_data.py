@@ -9,7 +9,16 @@ def read(path):
     return [json.loads(line) for line in path.read_text().splitlines()]
 
 
-@pytest.mark.parametrize(("name", "floor"), [("pairs", 0.995), ("reports", 0.97), ("policy", 0.97)])
+@pytest.mark.parametrize(
+    ("name", "floor"),
+    [
+        ("generations", 0.992),
+        ("prose", 0.95),
+        ("pairs", 0.995),
+        ("reports", 0.97),
+        ("policy", 0.97),
+    ],
+)
 def test_labelled_pairs(shared_data, name, floor):
     rows = read(shared_data / "verifier" / f"{name}.jsonl")
     wrong = [row for row in rows if grade(row["response"], row["gold"]).correct != row["correct"]]
