@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 
 from rewards.markup import MAX_ANSWER
@@ -26,14 +27,14 @@ _SENTENCE_END = re.compile(
 _ENVIRONMENT = re.compile(r"(?:\W*\\(?:begin|end)\{[a-z*]+\})+\W*")
 _CONCLUDES = _pattern(
     r"\b(?:so(?! that| far)|therefore|thus|hence|consequently|finally|overall|altogether|answer"
-    r"|result|in (?:all|total|conclusion|summary)|total|wait|actually|sorry|oops|correction)"
-    r"\b|∴|所以|因此"
+    r"|result|in (?:all|total|conclusion|summary)|total|wait|actually|sorry|oops|correction)\b"
+    r"|∴|所以|因此"
 )
 _CHECK = _pattern(
-    r"\W*(?:step \d+\W*)?"
-    r"(?:(?:now|final|as an?|just|to|let['\u2019]s|let us|let me|we can|you can"
-    r"|I['\u2019]ll|I will|a|quick(?:ly)?|sanity|double|cross)\b[-, ]*+)*+(?:check(?:ing)?|verif\w+|confirm\w*|proof"
-    r"|test(?:ing)?|(?:substitut|plug|put)\w+(?: \S+){0,4} back)\b"
+    r"\W*(?:step \d+\W*)?(?:(?:now|final|as an?|just|to|let(?:['\u2019]s| us| me)|a|quick(?:ly)?"
+    r"|(?:we|you|I|one)(?: can| will| should|['\u2019]ll)?|also|sanity|double|cross)\b[-, ]*+)*+"
+    r"(?:check(?:ing)?|verif\w+|confirm\w*|proof|test(?:ing)?"
+    r"|(?:substitut|plug|put)\w+(?: \S+){0,4} back)\b"
 )
 _EXPLANATION = _pattern(
     r"\W*(?:(?:step.by.step|key|brief) )?(?:explanation|reason(?:ing)?|why|details|working|steps"
@@ -76,11 +77,16 @@ _OPERATOR = r"(?:[-+*/\u00d7÷·\u2212]|\\times|\\cdot|\\div)"
 
 @dataclass(frozen=True)
 class _Sentence:
-    text: str
+    whole: str  # the text that it is part of
     start: int
-    claim: Claim | None
+    end: int
+    text: str
     is_item: bool  # of a list
     starts_paragraph: bool
+
+    @cached_property
+    def claim(self) -> Claim | None:
+        return claim_in(self.whole, self.start, self.end)
 
     @property
     def is_wordy(self) -> bool:
@@ -113,7 +119,7 @@ def conclusion(text: str) -> Claim | None:
     """The claim that `text` comes to, marked as unclear if there is none. None with no values."""
     text = _PROGRAM.sub(lambda program: " " * len(program[0]), text)
     sentences = [*_sentences(text)]
-    statements = _without_asides(sentences)
+    statements = _closing_statement(sentences) or _without_asides(sentences)
     if not statements:
         given = [each.claim for each in sentences if each.claim]
         return _unclear(given[-1]) if given else None
@@ -156,9 +162,19 @@ def _sentences(text: str) -> Iterator[_Sentence]:
             sentence = text[start:end].strip()
             is_read = start >= tail or end <= _OPENING
             if sentence and is_read and not _ENVIRONMENT.fullmatch(sentence):
-                claim = claim_in(text, start, end)
-                yield _Sentence(sentence, start, claim, is_item, starts_paragraph)
+                yield _Sentence(text, start, end, sentence, is_item, starts_paragraph)
             start, starts_paragraph = end, False
+
+
+def _closing_statement(sentences: Sequence[_Sentence]) -> list[_Statement]:
+    """A last sentence that concludes, in a text with no check. The others then need no reading."""
+    for last in sentences[-1:]:
+        is_plain = _CONCLUDES.search(last.text) and not _ASIDE.search(last.text)
+        if is_plain and last.claim and last.claim.role:
+            headings = (_CHECK.match(s.text) or _EXPLANATION.match(s.text) for s in sentences)
+            if not any(headings):
+                return [_Statement(last.text, last.start, last.claim, last.is_item)]
+    return []
 
 
 def _without_asides(sentences: Sequence[_Sentence]) -> list[_Statement]:

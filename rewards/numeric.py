@@ -27,6 +27,7 @@ _BETWEEN_TERMS = re.compile(r"\\(?:times|cdot|div|frac)|[-+*(){}]|/(?= ?[\d$])| 
 _EXPRESSION = re.compile(r"[-+*/^\w{}|()\\ ]+")
 _COEFFICIENT = re.compile(r"(?<![\^_{])\d ?[xyz]")
 _EQUALS_IN_WORDS = re.compile(r" (?:is equal to|equals|is|gives|makes) ")
+_NO_IMAGINARY_PART = re.compile(r"\(?(-?[\d.]+) ?[-+] ?0(?:\.0*)? ?\*?[ij]\)?")
 _CHECKED = re.compile(r"([^()]+) \(([^()]+)\)")
 _LIST = re.compile(r"\b(?:or|and)\b|, |;")
 _AM, _PM = Unit((("am", 1),)), Unit((("pm", 1),))
@@ -59,8 +60,10 @@ def compare_numbers(answer: str, gold: str, rules: Rules) -> Reason | None:
 
 
 def _as_equation(answer: str) -> str:
-    """With a sign for "equals", and without a modulus or a check in brackets after the value."""
+    """With a sign for "equals", and with no modulus, check or `+ 0i` after the value."""
     answer = _EQUALS_IN_WORDS.sub(" = ", answer)
+    if real := _NO_IMAGINARY_PART.fullmatch(answer):
+        return real[1]
     if "mod" in answer and (residue := _RESIDUE.fullmatch(answer)):
         left = re.split(r"\\equiv|=", residue[1] or "")[0].strip()
         if int(residue[2]) < int(residue[3]) and (_is_name(left) or _is_working(left)):

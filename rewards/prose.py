@@ -15,6 +15,7 @@ _WORD = re.compile(r"[^\W\d_]++(?:[-'\u2019./][^\W\d_]++)*+")
 _PUNCTUATION = "()[]*_`\"'.,;:!?#"
 _OPERATORS = wordset("plus minus times over divided multiplied by negative")
 _FUNCTIONS = wordset("pi sqrt sin cos tan log ln exp mod modulo")
+_SPECIAL = _OPERATORS | _FUNCTIONS | MODIFIERS | {"and"}
 _VALUE = re.compile(r"[\d½⅓⅔¼¾∞\u0391-\u03c9]|\\[a-zA-Z]{2}|\$[^$]+\$|\\\(.+\\\)")
 _GREEK = re.compile("[\u0391-\u03c9]")
 # Dashes, arrows, ticks and emoji stand between formulas.
@@ -40,6 +41,10 @@ def formulas(text: str) -> list[Found]:
     runs: list[list[re.Match[str]]] = [[]]
     tokens = list(_TOKEN.finditer(text))
     for index, token in enumerate(tokens):
+        if _is_plain_word(token[0]):
+            if runs[-1]:
+                runs.append([])
+            continue
         following = tokens[index + 1][0] if index + 1 < len(tokens) else ""
         previous = runs[-1][-1][0] if runs[-1] else ""
         if _is_math(token[0], previous, following):
@@ -56,6 +61,11 @@ def formulas(text: str) -> list[Found]:
         if _VALUE.search(body) or any(_is_number_word(token[0]) for token in run):
             found.append(Found(body, start, text.index(body, start) + len(body)))
     return found
+
+
+def _is_plain_word(token: str) -> bool:
+    """Most tokens are, and this is far quicker than `_is_math`."""
+    return len(token) > 1 and token.isascii() and token.isalpha() and token.lower() not in _SPECIAL
 
 
 def _is_number_word(token: str) -> bool:

@@ -10,6 +10,7 @@ from rewards.formula import respell
 from rewards.intervals import infinity
 from rewards.literal import compare_literally, compare_text, phrase
 from rewards.numeric import compare_numbers, slack
+from rewards.polynomial import coefficients
 from rewards.quantity import parse_quantity
 from rewards.units import Unit, conflict, parse_unit
 from rewards.verdict import Reason, Rules
@@ -55,6 +56,10 @@ def _measure(text: str) -> tuple[Fraction | str, Unit]:
 def _equal(given: Fraction | str, wanted: Fraction | str, rules: Rules) -> bool:
     if isinstance(given, Fraction) and isinstance(wanted, Fraction):
         return abs(given - wanted) <= slack(rules.tolerance) * abs(wanted)
+    if isinstance(given, str) and isinstance(wanted, str) and not rules.tolerance:
+        terms, wanted_terms = coefficients(given), coefficients(wanted)
+        if terms is not None and wanted_terms is not None:
+            return terms == wanted_terms
     one, other = _latex(given), _latex(wanted)
     if one is None or other is None:
         return False

@@ -34,8 +34,8 @@ _ADVERBS = (
     r"|also|indeed|actually|therefore|thus|always|us|you|me|a total of|equal to)\b,?)*+"
 )
 _YIELDS = (
-    r"equals?|(?<!to )(?:gives?|makes?)|giving|making|yields?|yielding|leaves?|leaving"
-    r"|gets?|got|obtain|totals?|total+ing|becomes?|results? in|(?:comes?|came|works?)(?: out)? (?:to|at|as)"
+    r"equals?|(?<!to )(?:gives?|makes?)|giving|making|yields?|yielding|leaves?|leaving|gets?|got"
+    r"|obtain|totals?|total+ing|becomes?|results? in|(?:comes?|came|works?)(?: out)? (?:to|at|as)"
     r"|(?:amounts?|simplifies|reduces|evaluates|rounds|adds? up|sums?|equivalent) to"
     r"|(?:total|remainder) of|remainder"
 )

@@ -16,6 +16,7 @@ PIECES = r"""
 \cup \setminus \in \le \ne < > = ^ _ ! ' / - + * , ; . : \infty \pi \sin \log \sum \dot \lfloor
 \rfloor \begin{pmatrix} \end{pmatrix} \mathbb{R} 0 1 12 000 e9 99999999 % ° ² ٣ İ √ x n e i A pm cm
 per one hundred half and or not wait <answer> </answer> </think> #### answer: abs( f(x)
+``` ** {"answer": " [THINK] [/THINK] assistantfinal θ mod \equiv is which Check: \boxed{} ['
 """
 ATOMS = ["0", "1", "2", "17", "0.5", "999", "x", "n", "y_1", r"\pi", "i", "e", r"\infty"]
 EXPRESSIONS = r"""@+@ @-@ (@)(@) \frac{@}{@} \sqrt{@} (@)^{@} \sin(@) \ln(@) (@)! |@| \binom{@}{@}
@@ -23,6 +24,7 @@ floor(@) -@"""
 SHAPES = r"""@ @ @ (@,@) [@,@) \{@,@\} @,@ x=@ @=@ @<x<@ @\pm(@) (@,@)\cup(@,@) @:@ x\ne(@)
 \begin{pmatrix}@&@\\@&@\end{pmatrix} (@,@)\setminus\{@\} a=@,b=@ \{x|x>@\}"""
 FRAMES = [r"\boxed{@}", r"\boxed{@}", "@", "The answer is @.", "<answer>@</answer>", "#### @"]
+FRAMES += ['{"answer": "@"}', "We have 3 rows. So it is @, which is even. Check: 1 + 1 = 2."]
 
 
 def fill(rng: random.Random, templates: str, depth: int) -> str:
@@ -63,7 +65,11 @@ def main() -> int:
         start, cpu = time.monotonic(), time.process_time()
         try:
             verdict = grade(
-                response, gold, first=rng.random() < 0.2, allow_expressions=rng.random() < 0.5
+                response,
+                gold,
+                first=rng.random() < 0.2,
+                allow_expressions=rng.random() < 0.5,
+                same_form=rng.random() < 0.3,
             )
             reasons[verdict.reason] += 1
             fault = "false accept" if shifted and verdict.correct else ""

@@ -86,7 +86,7 @@ def grade_file(
     first: bool,
     tolerance: float,
     allow_expressions: bool,
-    same_form: bool,
+    same_form: bool = False,
 ) -> None:
     if not 0 <= tolerance < math.inf:
         raise UserError(f"--tolerance cannot be {tolerance}. Give a relative error, such as 0.01.")

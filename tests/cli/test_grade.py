@@ -47,3 +47,11 @@ def test_text_is_a_response_only_beside_a_sure_gold(tmp_path, capsys):
     file.write_text("text,answer\nSo 2.,2\n")  # our own samples, which would all match
     with pytest.raises(UserError, match="no response"):
         grade_file(file, **options)
+
+
+def test_a_gold_stored_as_a_list_and_the_form_rule(rlvr):
+    pairs = [("['12']", "\\boxed{12}"), ("1/2", "2/4")]
+    rows = "".join(json.dumps({"gold": gold, "response": text}) + "\n" for gold, text in pairs)
+    result = rlvr("grade", "/dev/stdin", "--json", "--same-form", input=rows)
+    reasons = [json.loads(line)["reason"] for line in result.stdout.splitlines()]
+    assert reasons == ["match", "wrong_form"]

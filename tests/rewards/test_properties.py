@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from rewards import grade
 from rewards.extract import Extraction, read_answer
 from rewards.fast_path import plain_answer
+from rewards.polynomial import coefficients
 from rewards.thinking import after_thinking
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=200)
@@ -110,6 +111,15 @@ def test_never_raises(response, gold, first, allow_expressions):
         "<answer>",
         "answer is ",
         "or 1 ",
+        "is 1. ",
+        "**1** ",
+        "```",
+        '{"a":',
+        '{"answer":"',
+        "in \\boxed",
+        "[THINK]",
+        "1\n",
+        "check ",
     ],
 )
 @pytest.mark.parametrize("length", [1900, 200_000])
@@ -144,6 +154,24 @@ def test_the_shortcut_agrees_with_full_extraction(lead, ending, first):
 
 def matches(answer, gold):
     return grade(rf"\boxed{{{answer}}}", gold).correct
+
+
+terms = st.lists(
+    st.tuples(st.integers(-3, 3), st.sampled_from(["", "x", "x**2", "y", "i"])),
+    min_size=2,
+    max_size=4,
+)
+
+
+@settings(seeded, max_examples=40)
+@given(terms, terms)
+def test_expanded_polynomials_are_compared_as_a_worker_would(one, other):
+    def written(terms):
+        return " ".join(f"{c:+}{'*' * bool(power)}{power}" for c, power in [*terms, (1, "z")])
+
+    assert coefficients(written(one)) is not None
+    assert matches(written(one[::-1]), written(one))
+    assert matches(written(one), written(other)) == matches(f"({written(one)})", written(other))
 
 
 small = st.integers(2, 40)
