@@ -54,7 +54,6 @@ def accuracy_reward(
     first: bool = False,
     tolerance: float = 0.0,
     allow_expressions: bool = False,
-    same_form: bool = False,
     **columns: Any,
 ) -> list[float | None]:
     """1 or 0 for each completion; None, which TRL skips, where the gold does not verify itself."""
@@ -62,7 +61,6 @@ def accuracy_reward(
     if column is None:
         raise ValueError(f"The data set needs its answers in one of {', '.join(GOLD_COLUMNS)}.")
     rules: dict[str, Any] = {"tolerance": tolerance, "allow_expressions": allow_expressions}
-    rules["same_form"] = same_form
     golds = [_bare_gold(cell) for cell in columns[column]]
     usable = {gold for gold in set(golds) if grade(f"\\boxed{{{gold}}}", gold, **rules).correct}
     return [

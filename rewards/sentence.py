@@ -169,8 +169,8 @@ def _role(text: str, start: int, run: Found) -> Role:
         is_condition = re.search(r"(?i)\b(?:when|if|for|at|with|let) \W*$", before)
         return Role.MENTIONED if is_condition and not is_worked(run.text) else Role.RESULT
     if _LINK.search(before):
-        is_pronoun = run.text.lower() == "one" and re.match(r" \w", text[run.end : run.end + 2])
-        return Role.GIVEN if is_pronoun else Role.RESULT
+        is_article = run.text.lower() == "one" and re.match(r" \w", text[run.end : run.end + 2])
+        return Role.GIVEN if is_article else Role.RESULT
     is_symbol = not re.search(r"[\d½⅓⅔¼¾π]|\\pi", run.text) and not parse_quantity(run.text)
     is_pronoun = run.text.lower() == "one" and not _COUNTS_ONE.search(before)
     if is_symbol or is_pronoun or _GIVEN.search(before):

@@ -2,6 +2,8 @@
 
 import re
 
+from rewards.words import wordset
+
 _NOISE = re.compile(r"<\|[a-zA-Z_]{1,30}\|>|</s>")
 _ANSWER_TAG = re.compile(r"</?final[_ ]answer>|\[/?ANSWER\]|<\|(?:begin|end)_of_box\|>")
 _CALCULATOR = re.compile(r"<<[^<>\n]{1,200}>>")  # GSM8K's annotations
@@ -17,8 +19,7 @@ _ONLY_FIELD = re.compile(rf"\{{\s*+(?:{_STRING}){_VALUE.pattern}\s*+\}}", re.DOT
 _MAX_OBJECTS = 16
 # A program keeps its fence, as its numbers are no answer.
 _FENCE = re.compile(r"```(?:([a-zA-Z]*+)[^\S\n]*+\n)?(.*?)(```|\Z)", re.DOTALL)
-_NO_PROGRAM = ("", "text", "txt", "plaintext", "plain", "output", "answer", "json", "yaml")
-_NO_PROGRAM += ("latex", "tex", "math", "markdown")
+_NO_PROGRAM = wordset("text txt plaintext plain output answer json yaml latex tex math markdown")
 _LISTED = re.compile(rf"\[ ?(?:(?:{_STRING})(?:, ?)?)++ ?\]")
 _LONE_NUMBER = re.compile(r"\[ ?(-?[\d.]+) ?\]")
 
@@ -40,7 +41,7 @@ def _as_our_tag(tag: re.Match[str]) -> str:
 def _unfenced(fence: re.Match[str]) -> str:
     language, body = (fence[1] or "").lower(), fence[2]
     is_value = not re.search(r"[a-zA-Z_]{2}|\n", body.strip())
-    if language not in _NO_PROGRAM and not is_value:
+    if language and language not in _NO_PROGRAM and not is_value:
         return fence[0]
     return f"\n{'Answer: ' * (language == 'answer')}{body}" + "\n" * bool(fence[3])
 

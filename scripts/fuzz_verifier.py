@@ -24,7 +24,7 @@ floor(@) -@"""
 SHAPES = r"""@ @ @ (@,@) [@,@) \{@,@\} @,@ x=@ @=@ @<x<@ @\pm(@) (@,@)\cup(@,@) @:@ x\ne(@)
 \begin{pmatrix}@&@\\@&@\end{pmatrix} (@,@)\setminus\{@\} a=@,b=@ \{x|x>@\}"""
 FRAMES = [r"\boxed{@}", r"\boxed{@}", "@", "The answer is @.", "<answer>@</answer>", "#### @"]
-FRAMES += ['{"answer": "@"}', "We have 3 rows. So it is @, which is even. Check: 1 + 1 = 2."]
+FRAMES += ['{"answer": "@"}', "We count the rows. So it is @, which is even. Check: 1 + 1 = 2."]
 
 
 def fill(rng: random.Random, templates: str, depth: int) -> str:

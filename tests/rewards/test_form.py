@@ -1,6 +1,6 @@
 import pytest
 
-from rewards import accuracy_reward, grade
+from rewards import grade
 
 
 @pytest.mark.parametrize(
@@ -53,7 +53,3 @@ def test_spelling_and_order_are_not_form(answer, gold):
 
 def test_a_wrong_value_is_still_a_mismatch():
     assert grade("2/8", "3/4", same_form=True).reason == "mismatch"
-
-
-def test_the_rule_reaches_trl():
-    assert accuracy_reward(["6/8", "3/4"], gold=["3/4", "3/4"], same_form=True) == [0.0, 1.0]
