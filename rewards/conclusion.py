@@ -12,6 +12,7 @@ from rewards.quantity import parse_quantity
 from rewards.sentence import Claim, Role, claim_in, is_equation, is_worked, value_of
 
 _OPENING = 400  # characters at the start of a long reply that may hold its answer
+_LOOK_BACK = 6  # sentences with a number, before the end or the first check
 _MAX_OPERANDS = 8
 
 
@@ -22,7 +23,8 @@ def _pattern(pattern: str) -> re.Pattern[str]:
 _PROGRAM = re.compile(r"```.*?(?:```|\Z)", re.DOTALL)
 _LINE = re.compile(r"[^\S\n]*+((?:[-*•]|\d{1,2}[.)]) ++(?=\S))?([^\n]++)")
 _SENTENCE_END = re.compile(
-    r"(?:(?<!\b[a-z]\.[a-z])(?<!\b(?:Mr|Ms|Dr|vs))(?<!Mrs)(?<!\.)\.|\?|(?<=[a-z])!)[*)\"]*+\s++|。"
+    r"(?=[.?!。])"  # which spares the other characters the look-behinds
+    r"(?:(?:(?<!\b[a-z]\.[a-z])(?<!\b(?:Mr|Ms|Dr|vs))(?<!Mrs)(?<!\.)\.|\?|(?<=[a-z])!)[*)\"]*+\s++|。)"
 )
 _ENVIRONMENT = re.compile(r"(?:\W*\\(?:begin|end)\{[a-z*]+\})+\W*")
 _CONCLUDES = _pattern(
@@ -119,7 +121,7 @@ def conclusion(text: str) -> Claim | None:
     """The claim that `text` comes to, marked as unclear if there is none. None with no values."""
     text = _PROGRAM.sub(lambda program: " " * len(program[0]), text)
     sentences = [*_sentences(text)]
-    statements = _closing_statement(sentences) or _without_asides(sentences)
+    statements = _without_asides(_worth_reading(sentences))
     if not statements:
         given = [each.claim for each in sentences if each.claim]
         return _unclear(given[-1]) if given else None
@@ -166,15 +168,26 @@ def _sentences(text: str) -> Iterator[_Sentence]:
             start, starts_paragraph = end, False
 
 
-def _closing_statement(sentences: Sequence[_Sentence]) -> list[_Statement]:
-    """A last sentence that concludes, in a text with no check. The others then need no reading."""
-    for last in sentences[-1:]:
-        is_plain = _CONCLUDES.search(last.text) and not _ASIDE.search(last.text)
-        if is_plain and last.claim and last.claim.role:
-            headings = (_CHECK.match(s.text) or _EXPLANATION.match(s.text) for s in sentences)
-            if not any(headings):
-                return [_Statement(last.text, last.start, last.claim, last.is_item)]
-    return []
+def _worth_reading(sentences: Sequence[_Sentence]) -> Sequence[_Sentence]:
+    """Most of a long working has no say in the choice, and reading it would be most of the cost."""
+    end = len(sentences)
+    for index, sentence in enumerate(sentences):
+        if _CHECK.match(sentence.text) or _EXPLANATION.match(sentence.text):
+            end = index
+            break
+    else:
+        last = sentences[-1:]
+        if last and _is_closing(last[0]):
+            return last
+    numbered = [index for index in range(end) if _NUMBER.search(sentences[index].text)]
+    if len(numbered) <= _LOOK_BACK + 1:
+        return sentences
+    return [sentences[numbered[0]], *sentences[numbered[-_LOOK_BACK] :]]
+
+
+def _is_closing(sentence: _Sentence) -> bool:
+    concludes = _CONCLUDES.search(sentence.text) and not _ASIDE.search(sentence.text)
+    return bool(concludes and sentence.claim and sentence.claim.role)
 
 
 def _without_asides(sentences: Sequence[_Sentence]) -> list[_Statement]:

@@ -15,7 +15,7 @@ _TERM = re.compile(
 def coefficients(text: str) -> dict[tuple[str, int], Fraction] | None:
     """By variable and exponent, without those that are 0. None if `text` is anything else."""
     found: dict[tuple[str, int], Fraction] = defaultdict(Fraction)
-    at = 0
+    text, at = text[1:-1].strip() if text[:1] + text[-1:] == "()" else text, 0
     while at < len(text):
         term = _TERM.match(text, at)
         if not term or not (term[2] or term[3]):

@@ -171,7 +171,7 @@ def test_expanded_polynomials_are_compared_as_a_worker_would(one, other):
 
     assert coefficients(written(one)) is not None
     assert matches(written(one[::-1]), written(one))
-    assert matches(written(one), written(other)) == matches(f"({written(one)})", written(other))
+    assert matches(written(one), written(other)) == matches(f"1({written(one)})", written(other))
 
 
 small = st.integers(2, 40)
