@@ -8,13 +8,21 @@ from rewards.units import MODIFIERS
 from rewards.words import NUMBER_WORDS, wordset
 
 _TOKEN = re.compile(
-    r"\n|(?:\\(?:text[a-z]{0,6}|mathrm|mbox)\{[^{}\n]{0,80}\}|[^\s\u3000-\u9fff\uff0c\uff1a])++|\S"
+    r"\n|(?:\\(?:text[a-z]{0,6}|mathrm|mbox)\{[^{}\n]{0,80}\}|"
+    r"[^\s\u3000-\u9fff\uff0c\uff1a—→⇒⟹∴✓✔✅])++|\S"
 )
 _WORD = re.compile(r"[^\W\d_]++(?:[-'\u2019./][^\W\d_]++)*+")
 _PUNCTUATION = "()[]*_`\"'.,;:!?#"
 _OPERATORS = wordset("plus minus times over divided multiplied by negative")
-_FUNCTIONS = wordset("pi sqrt sin cos tan log ln exp mod")
-_VALUE = re.compile(r"[\d½⅓⅔¼¾π∞]|\\[a-zA-Z]{2}|\$[^$]+\$|\\\(.+\\\)")
+_FUNCTIONS = wordset("pi sqrt sin cos tan log ln exp mod modulo")
+_SPECIAL = _OPERATORS | _FUNCTIONS | MODIFIERS | {"and"}
+_VALUE = re.compile(r"[\d½⅓⅔¼¾∞\u0391-\u03c9]|\\[a-zA-Z]{2}|\$[^$]+\$|\\\(.+\\\)")
+_GREEK = re.compile("[\u0391-\u03c9]")
+# Dashes, arrows, ticks and emoji stand between formulas.
+_BREAK = re.compile(
+    r"[\n\u3000-\u9fff\uff0c\uff1a—→⇒⟹∴\u2600-\u27bf\U0001f000-\U0001faff]"
+    r"|\\(?:Rightarrow|implies|therefore|checkmark)$"
+)
 _FOLLOWER = re.compile(r"[^\S\n]*+[^\s,;]++")
 _BULLET = re.compile(r"(?:[*•>]|#+) +")
 
@@ -33,6 +41,10 @@ def formulas(text: str) -> list[Found]:
     runs: list[list[re.Match[str]]] = [[]]
     tokens = list(_TOKEN.finditer(text))
     for index, token in enumerate(tokens):
+        if _is_plain_word(token[0]):
+            if runs[-1]:
+                runs.append([])
+            continue
         following = tokens[index + 1][0] if index + 1 < len(tokens) else ""
         previous = runs[-1][-1][0] if runs[-1] else ""
         if _is_math(token[0], previous, following):
@@ -51,16 +63,25 @@ def formulas(text: str) -> list[Found]:
     return found
 
 
+def _is_plain_word(token: str) -> bool:
+    """Most tokens are, and this is far quicker than `_is_math`."""
+    return len(token) > 1 and token.isascii() and token.isalpha() and token.lower() not in _SPECIAL
+
+
 def _is_number_word(token: str) -> bool:
     return token.strip(_PUNCTUATION).lower().partition("-")[0] in NUMBER_WORDS
 
 
 def _is_math(token: str, previous: str, following: str) -> bool:
     word = token.strip(_PUNCTUATION)
-    if token == "\n" or "\u3000" <= token[0] <= "\u9fff" or token in ("\uff0c", "\uff1a"):
+    if _BREAK.match(token):
         return False
     if not _WORD.fullmatch(word) or word in _FUNCTIONS or _is_number_word(word):
         return True
+    if len(word) <= 4 and _GREEK.search(word):
+        return True
+    if word == "over" and previous[:1] == "$" and previous[-1].isdigit():
+        return False  # "$60 over 3 weeks"
     if word in _OPERATORS:
         return word in ("divided", "multiplied") or not _WORD.fullmatch(following.strip(".,"))
     if word == "and":
@@ -72,7 +93,7 @@ def _is_math(token: str, previous: str, following: str) -> bool:
 
 def _trim(run: str) -> str:
     """Drop the sentence's punctuation, and brackets that close or open outside the run."""
-    run = run.lstrip("*`\"'").rstrip("*`\"',;: ")
+    run = re.sub(r"\*\*!$", "", run).lstrip("*`\"'").rstrip("*`\"',;: ")
     if not run.endswith(".."):
         run = run.removesuffix(".").rstrip("*`\"'")
     opened = run.count("(") + run.count("[") - run.count(")") - run.count("]")
