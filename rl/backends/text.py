@@ -23,7 +23,7 @@ class Codec:
 
     def prompt(self, content: str | Chat) -> Span:
         if isinstance(content, str):
-            return Span("prompt", content, tuple(self.tokenizer.encode(content)))
+            return Span("prompt", content, self._encode_with_one_bos(content))
         if not self.tokenizer.chat_template:
             raise UserError(
                 "prompt.style is chat, but the model's tokenizer has no chat template. "
@@ -38,8 +38,21 @@ class Codec:
                 f"The model's chat template refuses these messages: {error}. "
                 "Leave out the system message, and let the roles take turns."
             ) from None
+        if (bos := self.tokenizer.bos_token) and text.startswith(bos):
+            for message in content:  # the chat template has put one first
+                if (said := message["content"].strip()).startswith(bos):
+                    text = bos + text.removeprefix(bos).replace(said, said.removeprefix(bos), 1)
         tokens = self.tokenizer.encode(text, add_special_tokens=False)
         return Span("prompt", text, tuple(tokens), chat=content)
+
+    def _encode_with_one_bos(self, text: str) -> Tokens:
+        """The tokenizer may add a BOS token, and a template may hold one already."""
+        tokens, bos = tuple(self.tokenizer.encode(text)), self.tokenizer.bos_token
+        is_own = bos and text.lstrip().startswith(bos)
+        if not is_own or tokens[0] != self.tokenizer.bos_token_id:
+            return tokens
+        own = self.tokenizer.encode(text, add_special_tokens=False)
+        return tokens[1:] if tokens.count(tokens[0]) > own.count(tokens[0]) else tokens
 
     def forced(self, text: str) -> Span:
         return Span("forced", text, tuple(self.tokenizer.encode(text, add_special_tokens=False)))

@@ -11,8 +11,8 @@ from typing import Any
 import rewards
 from rl.console import printable, warn
 from rl.core import UserError
-from rl.tables import Row, as_text, read_rows
-from rl.tasks.layouts import NO_VALUE, Unusable, read_gold
+from rl.tables import Row, as_text, read_data
+from rl.tasks.layouts import NO_VALUE, Unusable, read_bare_gold, read_gold
 
 GOLD = ("gold", "ground_truth", "gt", "gts", "target", "answer", "solution")
 RESPONSE = ("response", "completion", "output", "prediction")
@@ -31,7 +31,7 @@ class GradeRow:
 def _gold(row: Row, column: str) -> str:
     """`gold` goes to the verifier as it is. The other names may hold a worked solution."""
     is_bare = column == "gold" and "####" not in str(row.get(column))
-    gold = row.text(column) if is_bare else read_gold(row, column)
+    gold = read_bare_gold(row, column) if is_bare else read_gold(row, column)
     if NO_VALUE.fullmatch(gold):
         raise Unusable(f"{column} is {gold or 'empty'}")
     return gold
@@ -53,7 +53,7 @@ def _columns(first: Row) -> tuple[str, str]:
 
 def _pairs(path: Path) -> Iterator[GradeRow]:
     columns = None
-    for row in read_rows(path, expect=("id", *GOLD, *RESPONSE)):
+    for row in read_data(path, expect=("id", *GOLD, *RESPONSE)):
         # Once for the file: a row that lacks its gold must not be graded by another column.
         columns = columns or _columns(row)
         for column in columns:

@@ -22,7 +22,7 @@ from rl.tables import read_text
 _PACKAGE = Path(__file__).parent.parent
 # A wheel carries the recipes inside the package; a checkout has them beside it.
 SHIPPED = _PACKAGE / "_recipes" if (_PACKAGE / "_recipes").is_dir() else _PACKAGE.parent / "recipes"
-TABLES = (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx")
+TABLES = (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx", ".gz", ".arrow")
 
 
 class _Loader(yaml.SafeLoader):

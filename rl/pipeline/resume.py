@@ -15,6 +15,7 @@ from rl.plugins import code_digest
 from rl.runs.digests import file_digests, model_digests
 from rl.runs.layout import RunFolder
 from rl.runs.records import Changes, describe_differences
+from rl.tables.folders import data_files
 
 # These leave a model or a data set as it is. Members and budget points have their own records.
 FREE_KEYS = (
@@ -63,7 +64,10 @@ def problem_digests(recipe: Recipe) -> dict[Split, str]:
 def input_digests(recipe: Recipe) -> dict[str, str]:
     """Of the local files that a run starts from, by the key that names them."""
     inputs = recipe.stage_kind.inputs
-    files = {key: [Path(path).expanduser() for path in recipe.paths(key)] for key in inputs}
+    files = {
+        key: [file for path in recipe.paths(key) for file in data_files(Path(path).expanduser())]
+        for key in inputs
+    }
     return model_digests(recipe.model, recipe.strategy.scorer) | file_digests(files)
 
 

@@ -28,6 +28,7 @@ from rl.runs.files import atomic, discard
 from rl.runs.layout import EvalFolder, RunFolder, read_record
 from rl.runs.records import flattened, note
 from rl.sft.stage import new_language_model
+from rl.tables.folders import data_files
 from rl.tracking import UNTRACKED, Tracker
 
 FAIR_KEYS = ("eval.fair", "eval.fair_prompts", "eval.fair_temperatures", "eval.fair_problems")
@@ -53,7 +54,10 @@ def _product_key(recipe: Recipe) -> int:
 
     def content(_: str, name: str) -> str:
         path = Path(name).expanduser()
-        return content_digest([path]) if path.is_file() else weights_digest(name) or name
+        files = data_files(path)
+        return (
+            content_digest(files) if all(map(Path.is_file, files)) else weights_digest(name) or name
+        )
 
     named = ("model", "strategy.reward_model", *recipe.stage_kind.inputs)
     keys = flattened(recipe.with_paths(named, content).model_dump(mode="json"))

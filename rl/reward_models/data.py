@@ -10,9 +10,10 @@ from rl.console import warn
 from rl.core import Problem, UserError
 from rl.sft.data import held_out_identities
 from rl.streams import split_steps
-from rl.tables import Row, read_rows
+from rl.tables import Row, read_data
+from rl.tables.folders import training_split
 from rl.tables.rows import as_text, unflattened
-from rl.tasks.layouts import Unusable, read_gold
+from rl.tasks.layouts import Unusable, read_bare_gold, read_gold
 from rl.tasks.table import read_usable
 
 Rated = tuple[str, list[str], list[bool]]  # the problem, its steps, and which of them hold
@@ -83,7 +84,7 @@ def _rated(row: Row) -> Rated:
 
 
 def read_rated_steps(path: str) -> list[Rated]:
-    rows = read_rows(path, expect=("question", "label", "prompt", "labels"))
+    rows = read_data(path, expect=("question", "label", "prompt", "labels"))
     if (first := list(islice(rows, 1))) and not first[0].find(["label.steps", "labels"]):
         raise first[0].lacks("rated steps", "PRM800K has label.steps; its flat form has labels.")
     if not (solutions := read_usable(chain(first, rows), _rated, "rated solution")):
@@ -114,7 +115,7 @@ def _response(row: Row, end: str) -> Solution:
     asked, answered, replied = _columns(row)
     text, response = row.text(asked), row.text(replied)
     # `gold` is bare already, as `collect` writes it. An `answer` may be a worked one.
-    gold = row.text(answered) if answered == "gold" else read_gold(row, answered)
+    gold = (read_bare_gold if answered == "gold" else read_gold)(row, answered)
     if not (text and gold and response):
         raise Unusable("its problem, answer or response is empty")
     problem = Problem(row.text("problem_id") or text, text, gold)
@@ -122,7 +123,8 @@ def _response(row: Row, end: str) -> Solution:
 
 
 def _responses(path: str, end: str) -> list[Solution]:
-    rows = read_rows(path, expect=chain(*COLUMNS.values()))
+    prose = (*COLUMNS["problem"], *COLUMNS["response"])
+    rows = read_data(path, expect=chain(*COLUMNS.values()), verbatim=prose)
     return read_usable(rows, lambda row: _response(row, end), "solution")
 
 
@@ -131,7 +133,7 @@ def training_solutions(recipe: Recipe) -> list[Solution]:
     settings, held_out = recipe.reward_model, held_out_identities(recipe)
     assert settings.data
     read = rated_solutions if settings.labels == "file" else _responses
-    given = read(settings.data, settings.separator)
+    given = read(training_split(settings.data), settings.separator)
     if settings.test:
         tested = rated_solutions(settings.test, settings.separator)
         held_out |= {recipe.task.identity(each.problem.text) for each in tested}

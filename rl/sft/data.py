@@ -14,6 +14,7 @@ from rl.core import Problem, UserError, stable_hash
 from rl.schema import Config
 from rl.sft.files import SftExample, holds_responses, read_examples
 from rl.sft.tool_traces import write_tool_trace
+from rl.tables.folders import is_saved_dataset, training_split
 from rl.tasks.base import BaseTask
 from rl.tasks.file import File
 from rl.traces import NoTrace, write_response
@@ -49,7 +50,7 @@ def _with_traces(
 
 
 def check_file(path: str, key: str = "sft.data") -> None:
-    if not Path(path).expanduser().is_file():
+    if not ((file := Path(path).expanduser()).is_file() or is_saved_dataset(file)):
         hub = "A data set on the hub goes there as {task: {hub: NAME}}."
         raise UserError(
             f"{key} names {path}, which is no collect stage and no file (the current folder is "
@@ -61,10 +62,10 @@ def _examples(source: SftSource, recipe: Recipe) -> Iterator[SftExample]:
     if not source.path:
         return _with_traces((source.task or recipe.task).problems("train"), source, recipe)
     check_file(source.path)
-    if holds_responses(source.path):
+    if holds_responses(path := training_split(source.path)):
         strategy = _laid_over(recipe.strategy, source.strategy)
-        return (replace(example, strategy=strategy) for example in read_examples(source.path))
-    return _with_traces(File(path=(source.path,)).everything, source, recipe)
+        return (replace(example, strategy=strategy) for example in read_examples(path))
+    return _with_traces(File(path=(path,)).everything, source, recipe)
 
 
 def held_out_identities(recipe: Recipe) -> set[str]:

@@ -1,5 +1,6 @@
 """Files whose rows hold whole responses, which are learned as they stand."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 from operator import index
@@ -7,15 +8,16 @@ from typing import Any
 
 from rl.config.strategy import Strategy
 from rl.core import Chat, Problem
-from rl.tables import Row, read_rows
+from rl.tables import Row, read_data
 from rl.tables.rows import unflattened
+from rl.tasks.escapes import EATEN_BACKSLASH
 from rl.tasks.layouts import Unusable, content_of, messages_in
-from rl.tasks.table import read_usable
+from rl.tasks.table import read_usable, warn_of_lost_backslashes
 from rl.traces import Piece
 
 ASKS = ("problem", "question", "prompt", "instruction")
 REPLIES = ("response", "completion", "output")
-COLUMNS = ("messages", *ASKS, *REPLIES)
+CHATS = ("messages", "conversations")
 
 
 @dataclass(frozen=True)
@@ -27,10 +29,15 @@ class SftExample:
     strategy: Strategy = Strategy()  # noqa: RUF009 (frozen)
 
 
+def _rows(path: str) -> Iterator[Row]:
+    return read_data(path, expect=(*CHATS, *ASKS, *REPLIES), verbatim=(*ASKS, "input", *REPLIES))
+
+
 def holds_responses(path: str) -> bool:
     """Otherwise it holds problems, with their answers and worked solutions."""
-    first = next(iter(read_rows(path, expect=COLUMNS)), None)
-    return first is None or bool(first.find(["messages", *REPLIES]))
+    if (first := next(_rows(path), None)) is None or first.find(["messages", *REPLIES]):
+        return True
+    return bool(first.find(CHATS)) and not first.find(ASKS)  # else the chat is only a sample
 
 
 def _as_written(row: Row, column: str) -> str:
@@ -62,8 +69,8 @@ def _from_chat(messages: list[dict[str, str]]) -> SftExample:
 
 def _example(row: Row) -> SftExample:
     ask, reply = row.find(ASKS), row.find(REPLIES)
-    for columns in (["messages"], [ask, reply]):
-        chats = [messages_in(row, column) if column else [] for column in columns]
+    for columns in (["messages"], [ask, reply] if ask and reply else ["conversations"]):
+        chats = [messages_in(row, column) for column in columns]
         if all(chats):
             turns = (message for chat in chats for message in chat)
             return _from_chat([{"role": m["role"], "content": content_of(m)} for m in turns])
@@ -77,11 +84,17 @@ def _example(row: Row) -> SftExample:
 
 
 def read_examples(path: str) -> list[SftExample]:
+    garbled = []
+
     def answered(row: Row) -> SftExample:
         example = _example(row)
         if not any(piece.text.strip() for piece in example.response):
             raise Unusable("its response is empty")
+        texts = example.problem.text, *(piece.text for piece in example.response)
+        if any(map(EATEN_BACKSLASH.search, texts)):
+            garbled.append(row.place)
         return example
 
-    rows = read_rows(path, expect=COLUMNS, verbatim=(*ASKS, *REPLIES))
-    return read_usable(rows, answered, "example")
+    examples = read_usable(_rows(path), answered, "example")
+    warn_of_lost_backslashes(garbled)
+    return examples

@@ -1,20 +1,43 @@
-"""Users' tables, as people really save them: JSONL, JSON, CSV, TSV and Parquet."""
+"""Users' tables, as people really save them: JSONL, JSON, CSV, TSV, Excel, Parquet and Arrow."""
 
 import re
+import time
 from collections.abc import Iterable, Iterator
-from itertools import islice
 from pathlib import Path
 
+from rl.console import say
+from rl.core import UserError
 from rl.tables.delimited import delimited_rows
 from rl.tables.documents import json_rows
 from rl.tables.files import InputFile, read_text
+from rl.tables.folders import data_files, is_saved_dataset, saved_splits
+from rl.tables.limits import MAX_ROW, MAX_SAMPLES_ROW
 from rl.tables.rows import Row, as_text, fold, nested
+from rl.tables.turns import with_named_columns
 
-__all__ = ["Row", "as_text", "nested", "read_rows", "read_text"]
+__all__ = ["Row", "as_data", "as_text", "nested", "read_data", "read_rows", "read_text"]
+
+PROGRESS_SECONDS = 5
+PROGRESS_ROWS = 1000  # between two looks at the clock
+_JSON_START = re.compile(r"""\s*(?:\[\s*){0,2}(?:\{\s*["'}]|\]\s*\Z)""")
+
+
+def _saved_rows(folder: Path, max_row: int) -> Iterator[Row]:
+    from rl.tables.arrow import ipc_rows
+
+    if len(splits := saved_splits(folder)) > 1:
+        raise UserError(
+            f"{folder} holds the splits {', '.join(splits)}. "
+            f"Name one, as in {next(iter(splits.values()))}."
+        )
+    return ipc_rows(map(InputFile.at, data_files(folder)), folder, max_row)
 
 
 def read_rows(
-    path: str | Path, expect: Iterable[str] = (), verbatim: Iterable[str] = ()
+    path: str | Path,
+    expect: Iterable[str] = (),
+    verbatim: Iterable[str] = (),
+    max_row: int = MAX_SAMPLES_ROW,
 ) -> Iterator[Row]:
     """The rows of a file, one at a time, or a `UserError` with the line, the cause and the fix.
 
@@ -22,15 +45,41 @@ def read_rows(
     and a row from an object that wraps the rows. None of them is required. The columns in
     `verbatim` hold prose, so a CSV's `1,2` in them is never read as a number.
     """
-    source = InputFile.at(path)
+    if is_saved_dataset(path := Path(path).expanduser()):
+        return _saved_rows(path, max_row)
+    source = InputFile.at(path, max_row)
+    expected = {fold(part) for name in expect for part in (name, name.partition(".")[0])}
     # By content, as a pipe has no suffix and a file's is often wrong.
     if source.head.startswith(b"PAR1"):
-        from rl.tables.parquet import parquet_rows
+        from rl.tables.arrow import parquet_rows
 
         return parquet_rows(source)
-    expected = {fold(part) for name in expect for part in (name, name.partition(".")[0])}
-    start = "".join(line[:200] for line in islice(filter(str.strip, source.lines()), 3))
-    is_json = re.match(r"""\s*(?:\[\s*)?(?:\{\s*["'}]|\]\s*\Z)""", start)
-    if is_json or source.path.suffix.lower() in (".json", ".jsonl", ".ndjson"):
+    if source.head.startswith((b"ARROW1\0", b"\xff\xff\xff\xff")):
+        from rl.tables.arrow import ipc_rows
+
+        return ipc_rows([source], path, max_row)
+    if source.head.startswith(b"PK\x03\x04"):
+        from rl.tables.workbook import workbook_rows
+
+        return workbook_rows(source, expected)
+    named_json = path.name.lower().removesuffix(".gz").endswith((".json", ".jsonl", ".ndjson"))
+    if named_json or _JSON_START.match(next(source.blocks(), "")):
         return json_rows(source, expected)
     return delimited_rows(source, expected, set(map(fold, verbatim)))
+
+
+def as_data(rows: Iterable[Row]) -> Iterator[Row]:
+    """Rows of problems or examples. A long load says how far it has come."""
+    last_said = time.monotonic()
+    for count, row in enumerate(rows, 1):
+        if count % PROGRESS_ROWS == 0 and time.monotonic() - last_said >= PROGRESS_SECONDS:
+            last_said = time.monotonic()
+            say(f"Reading {row.place} ...")
+        yield with_named_columns(row) if "0" in row.values else row
+
+
+def read_data(
+    path: str | Path, expect: Iterable[str] = (), verbatim: Iterable[str] = ()
+) -> Iterator[Row]:
+    """`read_rows`, for a file with one problem, example or response in each row."""
+    return as_data(read_rows(path, expect, verbatim, MAX_ROW))

@@ -1,22 +1,28 @@
-"""CSV and TSV. A first pass finds the delimiter, the header and the decimal mark."""
+"""CSV and TSV. A first pass finds the delimiter, the header and what each column holds."""
 
 import csv
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, replace
-from itertools import chain, islice, pairwise, zip_longest
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from itertools import chain, islice
 
 from rl.console import say
 from rl.core import UserError
+from rl.tables.dates import YEARS_OF_REAL_DATES, is_date_or_time, own_year
 from rl.tables.files import InputFile
-from rl.tables.numbers import decimal_mark, normalise_number
-from rl.tables.rows import AmbiguousCell, Row, fold
+from rl.tables.grid import HEADER_WITHIN, Record, header_ranks, named_rows
+from rl.tables.limits import too_large
+from rl.tables.numbers import LONGEST, decimal_mark, normalise_number
+from rl.tables.rows import DateCell, Row, fold
 
 DELIMITERS = ",\t;|"
-HEADER_WITHIN = 30  # rows
 LONGEST_CELL = 2**31 - 1  # the default, 128 kB, is shorter than some responses
-CsvRecord = tuple[int, list[str]]  # its first line, and its cells
+DATE_FIX = (
+    "Format the column as text, and enter the value again. "
+    'If the date or time is meant, write it as ="...", or save the table as JSONL.'
+)
 
 
 @dataclass(frozen=True)
@@ -26,20 +32,36 @@ class Dialect:
     quoted: bool = True
 
 
-def _records(source: InputFile, dialect: Dialect, strict: bool = True) -> Iterator[CsvRecord]:
+@dataclass(frozen=True)
+class Column:
+    """What its cells show, which decides how a doubtful one is read."""
+
+    marks: set[str] = field(default_factory=set)
+    years: set[str] = field(default_factory=set)
+
+
+def _records(source: InputFile, dialect: Dialect, strict: bool = True) -> Iterator[Record]:
+    line, size = dialect.header_line, 0
+
+    def lines() -> Iterator[str]:
+        nonlocal size
+        for text in islice(source.lines(), dialect.header_line - 1, None):
+            if (size := size + len(text)) > source.max_row:  # a cell may have many lines
+                raise too_large(source.place(line), source.max_row)
+            yield text
+
     reader = csv.reader(
-        islice(source.lines(), dialect.header_line - 1, None),
+        lines(),
         delimiter=dialect.delimiter,
         quoting=csv.QUOTE_MINIMAL if dialect.quoted else csv.QUOTE_NONE,
         skipinitialspace=True,
         strict=strict,
     )
-    line = dialect.header_line
     try:
         for cells in reader:
-            if any(cell.strip() for cell in cells):
+            if any(map(str.strip, cells)):
                 yield line, cells
-            line = dialect.header_line + reader.line_num
+            line, size = dialect.header_line + reader.line_num, 0
     except csv.Error:
         raise UserError(
             f"{source.place(line)} has a quote that does not close at the end of its cell. "
@@ -47,28 +69,26 @@ def _records(source: InputFile, dialect: Dialect, strict: bool = True) -> Iterat
         ) from None
 
 
-def _dialect(source: InputFile, expected: Collection[str]) -> Dialect | None:
-    """The header is the first row with the most expected names, or else the first full row."""
+def _dialect(source: InputFile, expected: Collection[str]) -> Dialect:
     hint = re.fullmatch(r'"?sep=(.)"?[,;\t]*\n', next(source.lines(), ""), re.IGNORECASE)
+    first = Dialect(hint[1], 2) if hint else Dialect(DELIMITERS[0])
     candidates = []
-    for delimiter in hint[1] if hint else DELIMITERS:
-        records = _records(source, Dialect(delimiter, 2 if hint else 1), strict=False)
-        sample = list(islice(records, HEADER_WITHIN))
-        for line, cells in sample:
-            names = {fold(cell) for cell in cells if cell.strip()}
-            alike = sum(len(other) == len(cells) for _, other in sample)
-            known = len(names.intersection(expected))
-            several = len(names) > 1
-            rank = (several and known, several, 0 if known else alike, known, -line)
-            candidates.append((rank, Dialect(delimiter, line)))
-    return max(candidates, key=lambda pair: pair[0])[1] if candidates else None
+    for delimiter in first.delimiter if hint else DELIMITERS:
+        sample: list[Record] = []
+        with suppress(UserError):  # the delimiter may be wrong. A real fault shows again
+            records = _records(source, replace(first, delimiter=delimiter), strict=False)
+            sample.extend(islice(records, HEADER_WITHIN))
+        candidates += [
+            (rank, Dialect(delimiter, at)) for rank, at in header_ranks(sample, expected)
+        ]
+    return max(candidates, key=lambda pair: pair[0])[1] if candidates else first
 
 
-def _body(source: InputFile, dialect: Dialect) -> Iterator[CsvRecord]:
+def _body(source: InputFile, dialect: Dialect) -> Iterator[Record]:
     records = _records(source, dialect)
-    _, header = next(records)
+    _, header = next(records, (0, []))
     for line, cells in records:
-        if any(cell.strip() for cell in cells[len(header) :]):
+        if any(map(str.strip, cells[len(header) :])):
             raise UserError(
                 f"{source.place(line)} has {len(cells)} cells, and the header has {len(header)}. "
                 f"Put quotes around a cell that holds {dialect.delimiter!r}."
@@ -77,52 +97,58 @@ def _body(source: InputFile, dialect: Dialect) -> Iterator[CsvRecord]:
             yield line, cells[: len(header)]
 
 
-def _decimal_marks(source: InputFile, dialect: Dialect) -> dict[int, set[str]]:
-    marks = defaultdict(set)
+def _may_be_number(cell: str) -> bool:
+    """Most cells are prose or plain digits, which need no look."""
+    return len(cell) <= LONGEST and not cell.isalnum()
+
+
+def _columns(source: InputFile, dialect: Dialect) -> dict[int, Column]:
+    columns: dict[int, Column] = defaultdict(Column)
     for _, cells in _body(source, dialect):
-        for column, cell in enumerate(cells):
-            if mark := decimal_mark(cell):
-                marks[column].add(mark)
-    return marks
+        for at, cell in enumerate(cells):
+            if _may_be_number(cell):
+                if mark := decimal_mark(cell):
+                    columns[at].marks.add(mark)
+                elif year := own_year(cell.strip()):
+                    columns[at].years.add(year)
+    return columns
 
 
-def _survey(source: InputFile, dialect: Dialect) -> tuple[Dialect, dict[int, set[str]]]:
+def _survey(source: InputFile, dialect: Dialect) -> tuple[Dialect, dict[int, Column]]:
     try:
-        return dialect, _decimal_marks(source, dialect)
+        return dialect, _columns(source, dialect)
     except UserError:
         # Much TSV is written with no quoting at all, so that a quote is plain text.
         plain = replace(dialect, quoted=False)
         if dialect.delimiter != "\t" or len({len(c) for _, c in _records(source, plain)}) > 1:
             raise
-        return plain, _decimal_marks(source, plain)
+        return plain, _columns(source, plain)
 
 
 def delimited_rows(source: InputFile, expected: set[str], verbatim: set[str]) -> Iterator[Row]:
     csv.field_size_limit(LONGEST_CELL)
-    if (found := _dialect(source, expected)) is None:
-        return
-    dialect, marks = _survey(source, found)
-    header = [name.strip() for name in next(_records(source, dialect))[1]]
+    dialect, surveyed = _survey(source, _dialect(source, expected))
+    _, header = next(_records(source, dialect), (0, []))
     above = islice(source.lines(), dialect.header_line - 1)
     if any(re.search(r"\w", line) and "sep=" not in line for line in above):
         say(f"{source.place(dialect.header_line)} is taken as the header.")
-    marks = {at: each for at, each in marks.items() if fold(header[at]) not in verbatim}
-    if dialect.delimiter == ";" and {","} in marks.values():
+    columns = {at: surveyed[at] for at, name in enumerate(header) if fold(name) not in verbatim}
+    marks = [column.marks for column in columns.values()]
+    if dialect.delimiter == ";" and {","} in marks:
         say(f"{source.path} has semicolons and decimal commas, so 3,5 is read as 3.5.")
-    anywhere = set(chain.from_iterable(marks.values()))
-    for (line, cells), following in pairwise(chain(_body(source, dialect), [(0, [])])):
-        if not following[0] and fold(cells[0]) in ("total", "totals", "grandtotal"):
-            say(f"{source.place(line)} is taken as a row of totals, and left out.")
-            return
-        values: dict[str, str] = {}
-        names: dict[str, str] = {}
-        for column, (name, cell) in enumerate(zip_longest(header, cells, fillvalue="")):
-            if not name:  # such as pandas' index
-                continue
-            name = names.setdefault(fold(name) or name, name)
-            if fold(name) not in verbatim:
-                cell = normalise_number(cell, marks.get(column, anywhere), dialect.delimiter)
-            if values.setdefault(name, cell) != cell:
-                why = "is the name of two columns that differ. Rename one."
-                values[name] = AmbiguousCell.because(values[name], why)
-        yield Row(values, source.place(line))
+    anywhere = set(chain.from_iterable(marks))
+
+    def read(at: int, cell: str) -> str:
+        if not _may_be_number(cell) or not (column := columns.get(at)):
+            return cell
+        text = normalise_number(cell, column.marks or anywhere, dialect.delimiter)
+        has_real_dates = len(column.years) >= YEARS_OF_REAL_DATES
+        if text is cell and not has_real_dates and is_date_or_time(cell.strip()):
+            return DateCell.fixed_by(cell, DATE_FIX)
+        return text
+
+    body = (
+        (source.place(line), [read(at, cell) for at, cell in enumerate(cells)])
+        for line, cells in _body(source, dialect)
+    )
+    yield from named_rows(header, body)

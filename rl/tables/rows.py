@@ -1,6 +1,7 @@
 """One row of a table, and its cells by name."""
 
 import ast
+import hashlib
 import json
 import math
 import re
@@ -25,6 +26,18 @@ class AmbiguousCell(str):
     def because(cls, text: str, why: str) -> "AmbiguousCell":
         cell = cls(text)
         cell.why = why
+        return cell
+
+
+class DateCell(str):
+    """A spreadsheet's date or time. As a gold answer, it was probably a fraction or a ratio."""
+
+    fix: str
+
+    @classmethod
+    def fixed_by(cls, text: str, fix: str) -> "DateCell":
+        cell = cls(text)
+        cell.fix = fix
         return cell
 
 
@@ -70,16 +83,30 @@ def as_text(value: Any) -> str:
     return re.sub(r"\A(-?[0-9]+)\.0+\Z", r"\1", text)
 
 
+@lru_cache(maxsize=4096)
+def _locate(keys: tuple[Any, ...], names: tuple[str, ...]) -> tuple[tuple[str, Any, str], ...]:
+    """Each name that a row with these keys may have, its key, and what to look for in that cell.
+
+    A table's rows share their keys, so this is worked out once and not for each row.
+    """
+    folded = {fold(str(key)): key for key in reversed(keys)}
+    places = []
+    for name in names:
+        for outer, inner in ((name, ""), name.partition(".")[::2]):
+            if outer in keys or (fold(outer) and fold(outer) in folded):
+                places.append((name, outer if outer in keys else folded[fold(outer)], inner))
+                break
+    return tuple(places)
+
+
 def _find(values: Any, name: str) -> Any:
-    if not isinstance(values, Mapping):
+    if type(values) is not dict and not isinstance(values, Mapping):  # the first test is quicker
         return _ABSENT
     if name in values:
         return values[name]
-    for key in values:
-        if fold(str(key)) == fold(name) != "":
-            return values[key]
-    outer, dot, inner = name.partition(".")
-    return _find(nested(_find(values, outer)), inner) if dot else _ABSENT
+    for _, key, inner in _locate(tuple(values), (name,)):
+        return _find(nested(values[key]), inner) if inner else values[key]
+    return _ABSENT
 
 
 @dataclass(frozen=True)
@@ -91,7 +118,18 @@ class Row:
 
     def find(self, names: Iterable[str]) -> str | None:
         """The first of `names` that is a column, even if its cell is empty."""
-        return next((name for name in names if _find(self.values, name) is not _ABSENT), None)
+        for name, key, inner in _locate(tuple(self.values), tuple(names)):
+            if not inner or _find(nested(self.values[key]), inner) is not _ABSENT:
+                return name
+        return None
+
+    def fingerprint(self, names: tuple[str, ...]) -> bytes:
+        """Equal for rows whose cells of these names are equal. It parses nothing, to be quick."""
+        cells = []
+        for name, key, inner in _locate(tuple(self.values), names):
+            cell = self.values[key]
+            cells += name, _find(cell, inner) if inner and type(cell) is dict else cell
+        return hashlib.sha256(repr(cells).encode(errors="surrogatepass")).digest()
 
     def get(self, name: str) -> Any:
         """The cell as it was stored, or None."""
@@ -106,6 +144,15 @@ class Row:
         if isinstance(value, Mapping | list | tuple):
             raise UserError(f"{self.place}: {name} holds several values. Give one text or number.")
         return as_text(value)
+
+    def gold(self, name: str) -> str:
+        """As `text`, for a gold answer, which no spreadsheet may have made into a date."""
+        if isinstance(value := self.get(name), DateCell):
+            raise UserError(
+                f"{self.place}: {name} is {value.strip()}, as a spreadsheet rewrites a fraction "
+                f"or a ratio. {value.fix}"
+            )
+        return self.text(name)
 
     def lacks(self, what: str, fix: str) -> UserError:
         columns = ", ".join(str(name)[:40] for name in self.values) or "none"

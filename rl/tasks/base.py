@@ -118,20 +118,24 @@ class BaseTask(Config):
         raise NotImplementedError
 
     def identity(self, text: str) -> str:
-        """Two problems with the same identity are one problem."""
+        """Problems of one identity share a split. If their answers agree, they are one."""
         return "".join(text.casefold().split())
 
     @cached_property
     def everything(self) -> Sequence[Problem]:
         """What `rlvr eval` takes. Ordered by a hash, so that a cap takes a fair sample."""
-        return sorted(self.load(), key=lambda p: stable_hash("order", self.identity(p.text)))
+        return sorted(
+            self.load(), key=lambda p: (stable_hash("order", self.identity(p.text)), p.id)
+        )
+
+    @cached_property
+    def _drawn_splits(self) -> list[Split]:
+        return [split_of(self.identity(problem.text)) for problem in self.everything]
 
     def make_split(self, split: Split) -> Sequence[Problem]:
-        def home(problem: Problem) -> Split:
-            drawn = split_of(self.identity(problem.text))
-            return drawn if self.source(drawn) is self else "train"
-
-        return [problem for problem in self.everything if home(problem) == split]
+        drawn = self._drawn_splits
+        home = {each: each if self.source(each) is self else "train" for each in set(drawn)}
+        return [p for p, each in zip(self.everything, drawn, strict=True) if home[each] == split]
 
     def source(self, split: Split) -> "BaseTask":
         """The task that holds and grades a split's problems."""

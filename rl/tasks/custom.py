@@ -7,8 +7,8 @@ from typing import Any
 from rewards import Verdict
 from rl.core import Problem, UserError
 from rl.plugins import call_plugin, check_arguments, describe, is_number, load_plugin
-from rl.tables import Row
-from rl.tasks.layouts import read_problem
+from rl.tables import Row, as_data
+from rl.tables.limits import MAX_ROW, check_limits
 from rl.tasks.table import RowTask
 
 
@@ -22,6 +22,11 @@ class CustomTask(RowTask):
     def votes_by_text(self) -> bool:
         return bool(self.grader)
 
+    @property
+    def needs_gold(self) -> bool:
+        """There is no telling what form of gold or response a user's grader wants."""
+        return not self.grader
+
     def tables(self) -> Iterator[tuple[str, Iterable[Row]]]:
         function = load_plugin(self.name)
         check_arguments(self.name)
@@ -32,7 +37,7 @@ class CustomTask(RowTask):
             items = list(items) if isinstance(items, Iterable) else [items]
         except Exception as error:
             raise UserError(f"{self.name}() failed with {describe(error)}.") from None
-        yield self.name, (self._row(item, number) for number, item in enumerate(items, 1))
+        yield self.name, as_data(self._row(item, number) for number, item in enumerate(items, 1))
 
     def _row(self, item: Any, number: int) -> Row:
         place = f"{self.name}, problem {number}"
@@ -44,16 +49,8 @@ class CustomTask(RowTask):
                 f"{place} is of type {type(item).__name__}. Return a list of rl.Problem, "
                 'or of dicts like {"problem": "...", "answer": "..."}.'
             )
+        check_limits(item, place, MAX_ROW)
         return Row(item, place)
-
-    def problem_in(self, row: Row, is_first: bool) -> Problem:
-        if self.grader:  # which may want the gold as it is, or none
-            return read_problem(row, self.columns, needs_gold=False)
-        return super().problem_in(row, is_first)
-
-    def gold_error(self, problem: Problem) -> str | None:
-        """There is no telling what form of response a user's grader wants."""
-        return None if self.grader else super().gold_error(problem)
 
     def agree(self, one: Problem, other: Problem) -> bool:
         return one.gold == other.gold if self.grader else super().agree(one, other)

@@ -1,17 +1,20 @@
 """Problems from a user's files."""
 
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from pathlib import Path
 
-from rl.core import UserError
+from rl.core import Split, UserError
 from rl.schema import NonEmpty
-from rl.tables import Row, read_rows
+from rl.tables import Row, read_data
+from rl.tables.folders import saved_splits, training_split
+from rl.tasks.base import BaseTask
 from rl.tasks.table import RowTask
 
 
 class File(RowTask):
     path: NonEmpty[str]
-    """A JSONL, JSON, CSV, TSV or Parquet file, or a list of them, with a problem in each row."""
+    """A table with a problem in each row, such as JSONL, CSV, Excel or Parquet, or a list."""
 
     def tables(self) -> Iterator[tuple[str, Iterable[Row]]]:
         for path in self.path:
@@ -20,4 +23,20 @@ class File(RowTask):
                     f"There is no file {path} (the current folder is {Path.cwd()}). "
                     "Check task.path; a data set on the hub goes in task.hub."
                 )
-            yield path, read_rows(path, expect=self.columns.expected())
+            table = training_split(path) if len(self.path) == 1 else path
+            yield table, read_data(table, expect=self.columns.expected())
+
+    @cached_property
+    def _held_out(self) -> dict[str, BaseTask]:
+        """The splits of a saved `DatasetDict` keep their roles, as those of a hub set do."""
+        splits = saved_splits(self.path[0]) if len(self.path) == 1 else {}
+        return {
+            role: self.with_keys(path=(str(folder),), validation=None, test=None)
+            for role, folder in splits.items()
+            if "train" in splits and role in ("validation", "test")
+        }
+
+    def source(self, split: Split) -> BaseTask:
+        if split == "train" or getattr(self, split):
+            return super().source(split)
+        return self._held_out.get(split, self)

@@ -10,7 +10,9 @@ from pydantic import model_validator
 
 from rl.core import Problem, Split, UserError
 from rl.schema import Text, suggest
-from rl.tables import Row
+from rl.tables import Row, as_data
+from rl.tables.folders import is_saved_dataset
+from rl.tables.limits import MAX_ROW
 from rl.tasks.base import BaseTask
 from rl.tasks.table import RowTask
 
@@ -21,7 +23,7 @@ def _load(where: str, subset: str | None, revision: str | None) -> Mapping[str, 
     import datasets
 
     try:
-        if Path(where, "dataset_dict.json").is_file() or Path(where, "state.json").is_file():
+        if is_saved_dataset(Path(where)):
             saved = datasets.load_from_disk(where)
             return saved if isinstance(saved, Mapping) else {"train": saved}
         return datasets.load_dataset(where, subset, revision=revision)
@@ -59,14 +61,15 @@ class Hub(RowTask):
         return {name: name for name in ("train", "validation", "test") if name in self._splits}
 
     def tables(self) -> Iterator[tuple[str, Iterable[Row]]]:
-        from rl.tables.parquet import BATCH_ROWS, arrow_rows
+        from rl.tables.arrow import BATCH_ROWS, arrow_rows
 
         split = self.split or next(iter(self.official().values()), None)
         if split not in self._splits or split is None:
             advice = suggest(split or "", map(str, self._splits))
             raise UserError(f"{self.hub} has no split {split or 'train'}. Set task.split. {advice}")
         name = f"{self.hub} ({split})"
-        yield name, arrow_rows(self._splits[split].with_format("arrow").iter(BATCH_ROWS), name)
+        batches = self._splits[split].with_format("arrow").iter(BATCH_ROWS)
+        yield name, as_data(arrow_rows(batches, name, MAX_ROW))
 
     @cached_property
     def _held_out(self) -> dict[str, BaseTask]:

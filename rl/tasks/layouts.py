@@ -8,11 +8,13 @@ from typing import Any
 from rl.core import Problem
 from rl.schema import Config, NonEmpty
 from rl.tables import Row, as_text, nested
+from rl.tables.turns import as_messages
+from rl.tasks.escapes import EATEN_BACKSLASH, LOST, WRITE_TWICE, with_losses_marked
 from rl.tasks.marks import boxes
 
 # In order of preference. `solution` is late because it is often worked text.
 USUAL = {
-    "problem": ("problem", "question", "prompt", "query", "input", "messages"),
+    "problem": ("problem", "question", "prompt", "query", "input", "messages", "conversations"),
     "answer": (
         *("final_answer", "answer", "gold", "ground_truth", "reward_model.ground_truth"),
         *("expected_answer", "gt", "target", "solution"),
@@ -27,8 +29,7 @@ PREAMBLES = ("body", "context", "instruction")  # what the question is about, as
 ANSWER_MARKUP = re.compile(r"[\s$,#{}]|\\boxed")
 HASHED_IDS = "hash"
 WORDS_OF_WORKED_TEXT = 12
-# "\frac" and "\times" with one backslash are valid JSON, for a form feed and a tab.
-EATEN_BACKSLASH = re.compile(r"[\x08\x0c][a-z]|\t(?:imes|ext|heta|frac)|\r(?:ight|angle)")
+EATEN = f"a backslash in the answer {WRITE_TWICE}"
 # What spreadsheets, R and pandas write for a missing value. Each would match itself as text.
 NO_VALUE = re.compile(r"|n/a|NA|N/A|nan|NaN|null|NULL|<NA>|#N/A|#[A-Z/0]+[!?]")
 
@@ -58,11 +59,16 @@ class Columns(Config):
     def expected(self) -> list[str]:
         return [name for role in USUAL for name in self.choices(role)]
 
+    def of_content(self) -> tuple[str, ...]:
+        """All that a problem is read from, but for its id."""
+        return *PREAMBLES, *(name for role in USUAL if role != "id" for name in self.choices(role))
+
     def of_text(self, row: Row) -> list[str]:
         if self.problem:
             return list(self.problem)
         main = row.find(USUAL["problem"])
-        return [name for name in PREAMBLES if row.find([name])] + [main] if main else []
+        preambles = [name for name in PREAMBLES if row.find([name])] if row.find(PREAMBLES) else []
+        return [*preambles, main] if main else []
 
     def check(self, row: Row) -> None:
         """Refuses a table, by its first row, that lacks a column that is needed or was named."""
@@ -77,11 +83,7 @@ class Columns(Config):
 
 
 def messages_in(row: Row, column: str) -> list[Mapping[str, Any]]:
-    value = nested(row.get(column))
-    is_chat = isinstance(value, list | tuple) and all(
-        isinstance(message, Mapping) and "role" in message for message in value
-    )
-    return list(value) if is_chat else []
+    return as_messages(nested(row.get(column)))
 
 
 def content_of(message: Mapping[str, Any]) -> str:
@@ -133,7 +135,23 @@ def read_gold(row: Row, column: str) -> str:
         if len(value) > 1:  # all of them, or any one?
             raise Unusable(f"{column} is a list of {len(value)} answers")
         row = Row({column: value[0] if value else None}, row.place)
-    return _final_answer(row.text(column), column)
+    text, cell = row.gold(column), row.get(column)
+    marked = with_losses_marked(cell) if isinstance(cell, str) else ""
+    if LOST in marked and LOST in _final_answer(marked, column):
+        raise Unusable(EATEN)
+    return _final_answer(text, column)
+
+
+def read_bare_gold(row: Row, column: str) -> str:
+    """For a column that holds the answer alone, which is kept as it is."""
+    if isinstance(cell := row.get(column), str) and with_losses_marked(cell) != cell:
+        raise Unusable(EATEN)
+    return row.gold(column)
+
+
+def read_id(row: Row, columns: Columns) -> str:
+    column = None if columns.id == HASHED_IDS else row.find(columns.choices("id"))
+    return as_text(row.get(column)) if column else ""
 
 
 def _tags(row: Row, columns: Columns) -> Iterable[tuple[str, str]]:
@@ -145,7 +163,8 @@ def _tags(row: Row, columns: Columns) -> Iterable[tuple[str, str]]:
 def _solution(row: Row, columns: Columns, gold: str) -> str:
     for column in columns.choices("solution"):
         cell = row.get(column)
-        text = cell.strip() if isinstance(cell, str) else ""
+        if not isinstance(cell, str) or (text := cell.strip()) == gold:
+            continue
         is_bare = ANSWER_MARKUP.sub("", as_text(text)) in ("", ANSWER_MARKUP.sub("", gold))
         if not is_bare and (column != "answer" or "####" in text or boxes(text)):
             return text
@@ -163,9 +182,8 @@ def read_problem(row: Row, columns: Columns, needs_gold: bool = True) -> Problem
     if needs_gold and NO_VALUE.fullmatch(gold):
         raise Unusable(f"it has no answer, only {gold}" if gold else "it has no answer")
     if column and isinstance(raw := row.get(column), str) and EATEN_BACKSLASH.search(raw):
-        raise Unusable(r"a backslash in the answer was read as an escape; write it twice: \\frac")
+        raise Unusable(EATEN)
     if re.search("[\ud800-\udfff]", text + gold):
         raise Unusable("it holds half of a Unicode character")
-    id_column = None if columns.id == HASHED_IDS else row.find(columns.choices("id"))
-    id_ = as_text(row.get(id_column)) if id_column else ""
-    return Problem(id_, text, gold, dict(_tags(row, columns)), _solution(row, columns, gold))
+    tags = dict(_tags(row, columns))
+    return Problem(read_id(row, columns), text, gold, tags, _solution(row, columns, gold))

@@ -6,13 +6,21 @@ from dataclasses import replace
 from functools import cached_property
 from itertools import cycle, islice
 
-from rewards import Verdict
+from rewards import Verdict, grade
 from rl.console import say
 from rl.core import Problem, Split, UserError
 from rl.schema import NonEmpty
 from rl.tasks.base import AnyTask, BaseTask
+from rl.tasks.repeats import wording
 
 MAX_CYCLE = 5_000_000
+
+
+def _is_same(one: Problem, other: Problem) -> bool:
+    """Of one identity, "Find A" and "Find a" are two problems if their answers differ."""
+    if one.gold == other.gold or wording(one.text) == wording(other.text):
+        return True
+    return grade(f"\\boxed{{{one.gold}}}", other.gold).correct
 
 
 class Mix(BaseTask):
@@ -51,18 +59,19 @@ class Mix(BaseTask):
     def _adopt(self, parts: Sequence[tuple[BaseTask, Sequence[Problem]]]) -> list[list[Problem]]:
         """Each part's problems under ids of the mix, but for those that an earlier part has."""
         pools: list[list[Problem]] = []
-        seen: set[str] = set()
+        seen: dict[str, dict[str, Problem]] = {}  # by identity, and then by text
         for number, (grader, problems) in enumerate(parts, 1):
             pools.append([])
             for problem in problems:
-                identity = self.identity(problem.text)
-                if identity not in seen:
+                alike = seen.get(self.identity(problem.text), {}).values()
+                if not any(_is_same(problem, other) for other in alike):
                     tags = {"source": f"part {number}", **problem.tags}
                     adopted = replace(problem, id=f"{number}:{problem.id}", tags=tags)
                     self._origins[adopted.id, adopted.text] = grader, problem
                     pools[-1].append(adopted)
             # A mix within this one repeats its problems on purpose.
-            seen.update(self.identity(problem.text) for problem in problems)
+            for problem in problems:
+                seen.setdefault(self.identity(problem.text), {})[problem.text] = problem
             if repeats := len(problems) - len(pools[-1]):
                 say(f"Left out {repeats} problems of part {number} that an earlier part has too.")
         return pools

@@ -1,44 +1,44 @@
 """What tasks that read rows share: each row is checked, and each one left out is reported."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
+from itertools import islice
 from typing import TypeVar
 
 from rl.console import say, warn
-from rl.core import Problem, UserError, stable_hash
+from rl.core import Problem, UserError
 from rl.tables import Row
 from rl.tasks.base import BaseTask
-from rl.tasks.layouts import Columns, Unusable, has_system_message, read_problem
+from rl.tasks.escapes import EATEN_BACKSLASH, WRITE_TWICE
+from rl.tasks.layouts import Columns, Unusable, has_system_message, read_id, read_problem
+from rl.tasks.repeats import LISTED, Audit, Copies, Listing, hashed_id, sort_out
 
 T = TypeVar("T")
-LISTED = 20
 
 
-@dataclass
-class Audit:
-    """Every row ends up in exactly one of these. All but `kept` hold lines of the report."""
-
-    kept: list[Problem] = field(default_factory=list)
-    unusable: list[str] = field(default_factory=list)
-    repeated: list[str] = field(default_factory=list)
-    conflicting: list[str] = field(default_factory=list)
-
-
-def report(what: str, lines: Sequence[str]) -> None:
+def warn_with_list(headline: str, lines: Sequence[str] | Listing) -> None:
     if lines:
         rest = [f"and {len(lines) - LISTED} more"] if len(lines) > LISTED else []
-        warn("\n  ".join([f"Left out {len(lines)} {what}:", *lines[:LISTED], *rest]))
+        warn("\n  ".join([f"{headline}:", *islice(lines, LISTED), *rest]))
+
+
+def report(what: str, lines: Sequence[str] | Listing) -> None:
+    warn_with_list(f"Left out {len(lines)} {what}", lines)
+
+
+def warn_of_lost_backslashes(places: Sequence[str]) -> None:
+    """Such a problem or response is garbled, but can still be graded or learned."""
+    warn_with_list(f"Kept {len(places)} rows in whose text a backslash {WRITE_TWICE}", places)
 
 
 def read_usable(rows: Iterable[Row], read: Callable[[Row], T], what: str) -> list[T]:
     """Those that `read` finds `Unusable` are reported as no `what`."""
-    kept, unusable = [], []
+    kept, unusable = [], Listing()
     for row in rows:
         try:
             kept.append(read(row))
         except Unusable as why:
-            unusable.append(f"{row.place}: {why}")
+            unusable.add([f"{row.place}: {why}"])
     report(f"rows that are no {what}", unusable)
     return kept
 
@@ -47,6 +47,11 @@ class RowTask(BaseTask):
     """A subclass gives `tables`."""
 
     columns: Columns = Columns()
+
+    @property
+    def needs_gold(self) -> bool:
+        """Otherwise the gold is taken as it is, or may be absent."""
+        return True
 
     def tables(self) -> Iterator[tuple[str, Iterable[Row]]]:
         """The name and the rows of each."""
@@ -59,11 +64,6 @@ class RowTask(BaseTask):
             return None
         return f"the answer {problem.gold[:80]!r} does not match itself ({verdict.reason})"
 
-    def problem_in(self, row: Row, is_first: bool) -> Problem:
-        if is_first:
-            self.columns.check(row)
-        return read_problem(row, self.columns)
-
     def load(self) -> Sequence[Problem]:
         audit = self.audit()
         report("rows that cannot be graded", audit.unusable)
@@ -75,48 +75,59 @@ class RowTask(BaseTask):
 
     def audit(self) -> Audit:
         audit = Audit()
-        copies: dict[str, list[tuple[Problem, str]]] = defaultdict(list)
-        owners: dict[str, tuple[str, str]] = {}
-        for problem, place in self._usable(audit.unusable):
-            identity = self.identity(problem.text)
-            problem = replace(problem, id=problem.id or f"{stable_hash(identity):016x}")
-            owner, owner_place = owners.setdefault(problem.id, (identity, place))
-            if owner != identity:
-                raise UserError(
-                    f"{place} has the id {problem.id}, as has another problem at {owner_place}. "
-                    "Make the ids unique, or set task.columns.id to hash."
-                )
-            copies[identity].append((problem, place))
-        for (first, first_place), *others in copies.values():
-            if all(self.agree(first, other) for other, _ in others):
-                audit.kept.append(first)
-                audit.repeated += [f"{place}: as at {first_place}" for _, place in others]
-            else:  # there is no telling which is right
-                everyone = [(first, first_place), *others]
-                audit.conflicting += [f"{place}: {p.gold[:80]}" for p, place in everyone]
+        distinct = self._distinct(audit.unusable)
+        garbled = (each for each in distinct if EATEN_BACKSLASH.search(each.problem.text))
+        warn_of_lost_backslashes([each.places[0] for each in garbled])
+        sort_out(distinct, self.agree, audit)
         return audit
 
     def agree(self, one: Problem, other: Problem) -> bool:
         return one.gold == other.gold or self.grade(f"\\boxed{{{other.gold}}}", one).correct
 
-    def _usable(self, unusable: list[str]) -> Iterator[tuple[Problem, str]]:
+    def _read(self, row: Row) -> Copies | str:
+        """The row's problem, or why it has none."""
+        try:
+            problem = read_problem(row, self.columns, self.needs_gold)
+        except Unusable as why:
+            return str(why)
+        if self.needs_gold and (gold_error := self.gold_error(problem)):
+            return gold_error
+        identity = self.identity(problem.text)
+        problem = problem if problem.id else replace(problem, id=hashed_id(identity))
+        return Copies(problem, identity, has_system_message(row, self.columns))
+
+    def _columns_taken(self, first: Row) -> str:
+        if self.needs_gold:
+            self.columns.check(first)
+        answer = first.find(self.columns.choices("answer"))
+        return ", ".join(filter(None, [*self.columns.of_text(first), answer]))
+
+    def _distinct(self, unusable: Listing) -> list[Copies]:
+        """Each distinct row is read and checked once, as some sets repeat theirs a hundredfold."""
+        columns, content = self.columns, self.columns.of_content()
+        known: dict[bytes, Copies | str] = {}
+        owners: dict[str, Copies] = {}
         for name, rows in self.tables():
             count, systems, taken = 0, 0, ""
             for count, row in enumerate(rows, 1):
                 if count == 1:
-                    answer = row.find(self.columns.choices("answer"))
-                    taken = ", ".join(filter(None, [*self.columns.of_text(row), answer]))
-                try:
-                    problem = self.problem_in(row, is_first=count == 1)
-                    if gold_error := self.gold_error(problem):
-                        raise Unusable(gold_error)
-                except Unusable as why:
-                    unusable.append(f"{row.place}: {why}")
+                    taken = self._columns_taken(row)
+                if (copies := known.get(fingerprint := row.fingerprint(content))) is None:
+                    copies = known[fingerprint] = self._read(row)
+                if isinstance(copies, str):
+                    unusable.add([f"{row.place}: {copies}"])
                     continue
-                systems += has_system_message(row, self.columns)
-                yield problem, row.place
+                id_ = (copies.count and read_id(row, columns)) or copies.problem.id
+                if (owner := owners.setdefault(id_, copies)).identity != copies.identity:
+                    raise UserError(
+                        f"{row.place} has the id {id_}, as has another problem at "
+                        f"{owner.places[0]}. Make the ids unique, or set task.columns.id to hash."
+                    )
+                copies.add(row.place)
+                systems += copies.has_system_message
             if not count:
                 raise UserError(f"{name} has no rows. Each needs a problem and its answer.")
             say(f"Read {count} rows of {name}, by the columns {taken}.")
             if systems:
                 warn(f"{systems} prompts' system messages are not used. Give one in prompt.system.")
+        return [copies for copies in known.values() if isinstance(copies, Copies)]
