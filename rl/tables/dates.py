@@ -17,17 +17,19 @@ _DATE_OR_TIME = re.compile(
     | \d+:\d\d:00 | \d\d?:\d\d:\d\d[ \u202f][AP]M""",
     re.VERBOSE | re.IGNORECASE,
 )
-YEARS_OF_REAL_DATES = 3
+VARIED_YEARS = 3
 
 
 def is_date_or_time(text: str) -> bool:
     return bool(_DATE_OR_TIME.fullmatch(text))
 
 
-def own_year(text: str) -> str | None:
-    """The year of a date, unless that may be the first of a month, as 1/32 becomes 1/1/1932.
-
-    Any other fraction gets the year in which it was typed, so a column with many years is meant.
-    """
+def own_year(text: str) -> int | None:
+    """The year of a date, unless that may be the first of a month, as 1/32 becomes 1/1/1932."""
     found = _NUMERIC.fullmatch(text)
-    return found[4] if found and 1 not in (int(found[1]), int(found[3])) else None
+    return int(found[4]) if found and 1 not in (int(found[1]), int(found[3])) else None
+
+
+def are_real_dates(own_years: set[int]) -> bool:
+    """Other fractions get the year in which they were typed, so old or varied years are meant."""
+    return len(own_years) >= VARIED_YEARS or any(year < 2000 for year in own_years)

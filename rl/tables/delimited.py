@@ -10,7 +10,7 @@ from itertools import chain, islice
 
 from rl.console import say
 from rl.core import UserError
-from rl.tables.dates import YEARS_OF_REAL_DATES, is_date_or_time, own_year
+from rl.tables.dates import are_real_dates, is_date_or_time, own_year
 from rl.tables.files import InputFile
 from rl.tables.grid import HEADER_WITHIN, Record, header_ranks, named_rows
 from rl.tables.limits import too_large
@@ -37,7 +37,7 @@ class Column:
     """What its cells show, which decides how a doubtful one is read."""
 
     marks: set[str] = field(default_factory=set)
-    years: set[str] = field(default_factory=set)
+    years: set[int] = field(default_factory=set)
 
 
 def _records(source: InputFile, dialect: Dialect, strict: bool = True) -> Iterator[Record]:
@@ -142,8 +142,7 @@ def delimited_rows(source: InputFile, expected: set[str], verbatim: set[str]) ->
         if not _may_be_number(cell) or not (column := columns.get(at)):
             return cell
         text = normalise_number(cell, column.marks or anywhere, dialect.delimiter)
-        has_real_dates = len(column.years) >= YEARS_OF_REAL_DATES
-        if text is cell and not has_real_dates and is_date_or_time(cell.strip()):
+        if text is cell and is_date_or_time(cell.strip()) and not are_real_dates(column.years):
             return DateCell.fixed_by(cell, DATE_FIX)
         return text
 

@@ -131,7 +131,11 @@ class InputFile:
         if best is None or (best.chaos > MAX_CHAOS and not best.bom):
             raise UserError(f"{self.path} is not UTF-8 text. Save it as UTF-8.")
         if best.encoding == "cp1252":
-            warn(f"{self.path} is not UTF-8, so it is read as Windows-1252. Check its accents.")
+            words = dict.fromkeys(word[:30] for word in str(best).split() if not word.isascii())
+            warn(
+                f"{self.path} is not UTF-8, so it is read as Windows-1252, with words such as "
+                f"{' '.join(islice(words, 5))}. If they are garbled, save it as UTF-8."
+            )
         return best.encoding
 
 

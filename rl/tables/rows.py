@@ -75,6 +75,8 @@ def as_text(value: Any) -> str:
         return str(value).lower()
     text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
     text = text.strip()
+    if text.isdecimal() or not text[-1:].isdecimal():
+        return text
     if re.fullmatch(r"-?[0-9]+(?:\.[0-9]+)?[eE][-+]?[0-9]{1,3}", text):
         number = Decimal(text)
         # Without a sign or a point, "12e3" is as likely to be an id.

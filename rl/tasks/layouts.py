@@ -110,6 +110,8 @@ def _text(row: Row, column: str) -> str:
 
 
 def _final_answer(text: str, column: str) -> str:
+    if text.isdecimal():
+        return text
     _, hashes, tail = text.rpartition("####")
     if hashes and "\n" not in tail.strip() and not boxes(tail):
         text = tail.strip()

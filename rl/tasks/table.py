@@ -14,6 +14,7 @@ from rl.tasks.layouts import Columns, Unusable, has_system_message, read_id, rea
 from rl.tasks.repeats import LISTED, Audit, Copies, Listing, hashed_id, sort_out
 
 T = TypeVar("T")
+SLOW_TO_SPLIT = 200_000  # problems
 
 
 def warn_with_list(headline: str, lines: Sequence[str] | Listing) -> None:
@@ -71,6 +72,8 @@ class RowTask(BaseTask):
         report("rows that give one problem different answers", audit.conflicting)
         if not audit.kept:
             raise UserError("No problem is left. Fix the rows above, or check task.columns.")
+        if len(audit.kept) >= SLOW_TO_SPLIT:
+            say(f"Ordering and splitting {len(audit.kept)} problems ...")
         return audit.kept
 
     def audit(self) -> Audit:

@@ -11,6 +11,7 @@ import argparse
 import csv
 import gzip
 import json
+import multiprocessing
 import os
 import subprocess
 import sys
@@ -49,7 +50,8 @@ def generate(rows: int, distinct: int) -> Iterator[dict]:
         }
 
 
-def write(path: Path, rows: Iterator[dict]) -> None:
+def write(path: Path, count: int, distinct: int) -> None:
+    rows = generate(count, distinct)
     if path.suffix == ".parquet":
         import pyarrow.parquet
 
@@ -96,7 +98,9 @@ def main() -> None:
     print("| Format | On disk | Problems | Time | CPU time | Peak memory |\n" + "|---" * 6 + "|")
     for name in args.formats:
         with tempfile.TemporaryDirectory() as scratch:
-            write(path := Path(scratch, f"task.{name}"), generate(args.rows, args.distinct))
+            path = Path(scratch, f"task.{name}")
+            with multiprocessing.Pool(1) as pool:  # or its memory would count as the load's
+                pool.apply(write, (path, args.rows, args.distinct))
             print(f"| {name} | {measure(path)} |", flush=True)
 
 
