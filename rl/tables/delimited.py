@@ -19,6 +19,7 @@ from rl.tables.rows import DateCell, Row, fold
 
 DELIMITERS = ",\t;|"
 LONGEST_CELL = 2**31 - 1  # the default, 128 kB, is shorter than some responses
+LONGEST_TRIED = 2**20
 DATE_FIX = (
     "Format the column as text, and enter the value again. "
     'If the date or time is meant, write it as ="...", or save the table as JSONL.'
@@ -40,14 +41,16 @@ class Column:
     years: set[int] = field(default_factory=set)
 
 
-def _records(source: InputFile, dialect: Dialect, strict: bool = True) -> Iterator[Record]:
+def _records(source: InputFile, dialect: Dialect, trial: bool = False) -> Iterator[Record]:
+    """A `trial` of a delimiter lets stray quotes pass, and gives up early on a long row."""
+    limit = LONGEST_TRIED if trial else source.max_row
     line, size = dialect.header_line, 0
 
     def lines() -> Iterator[str]:
         nonlocal size
         for text in islice(source.lines(), dialect.header_line - 1, None):
-            if (size := size + len(text)) > source.max_row:  # a cell may have many lines
-                raise too_large(source.place(line), source.max_row)
+            if (size := size + len(text)) > limit:  # a cell may have many lines
+                raise too_large(source.place(line), limit)
             yield text
 
     reader = csv.reader(
@@ -55,7 +58,7 @@ def _records(source: InputFile, dialect: Dialect, strict: bool = True) -> Iterat
         delimiter=dialect.delimiter,
         quoting=csv.QUOTE_MINIMAL if dialect.quoted else csv.QUOTE_NONE,
         skipinitialspace=True,
-        strict=strict,
+        strict=not trial,
     )
     try:
         for cells in reader:
@@ -76,7 +79,7 @@ def _dialect(source: InputFile, expected: Collection[str]) -> Dialect:
     for delimiter in first.delimiter if hint else DELIMITERS:
         sample: list[Record] = []
         with suppress(UserError):  # the delimiter may be wrong. A real fault shows again
-            records = _records(source, replace(first, delimiter=delimiter), strict=False)
+            records = _records(source, replace(first, delimiter=delimiter), trial=True)
             sample.extend(islice(records, HEADER_WITHIN))
         candidates += [
             (rank, Dialect(delimiter, at)) for rank, at in header_ranks(sample, expected)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from rl.tables.rows import Row, nested
+from rl.tables.rows import Row, fold, nested
 
 ROLES = {"human": "user", "gpt": "assistant"}
 
@@ -14,7 +14,7 @@ def _message(turn: Any) -> Mapping[str, Any] | None:
     if "role" in turn:
         return turn
     if isinstance(speaker := turn.get("from"), str):
-        return {"role": ROLES.get(speaker, speaker), "content": turn.get("value")}
+        return {"role": ROLES.get(fold(speaker), fold(speaker)), "content": turn.get("value")}
     return None
 
 

@@ -158,6 +158,7 @@ TURNS = [
     [
         json.dumps(TURNS),
         json.dumps(TURNS, indent=2),
+        json.dumps(TURNS).replace("human", "Human "),
         TURNS,
         [dict(enumerate(turns)) for turns in TURNS],
         [{"prompt": [turn], "final_answer": 2 * n} for n, turn in enumerate(ASKED, 1)],
