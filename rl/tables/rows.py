@@ -4,6 +4,7 @@ import ast
 import hashlib
 import json
 import math
+import pickle
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -126,12 +127,15 @@ class Row:
         return None
 
     def fingerprint(self, names: tuple[str, ...]) -> bytes:
-        """Equal for rows whose cells of these names are equal. It parses nothing, to be quick."""
-        cells = []
+        """Rows with one fingerprint have equal cells of these names. No cell is parsed for it."""
+        cells: list[Any] = []
         for name, key, inner in _locate(tuple(self.values), names):
             cell = self.values[key]
             cells += name, _find(cell, inner) if inner and type(cell) is dict else cell
-        return hashlib.sha256(repr(cells).encode(errors="surrogatepass")).digest()
+        try:
+            return hashlib.sha256(pickle.dumps(cells)).digest()
+        except (pickle.PickleError, TypeError, AttributeError):  # an object of a custom task's
+            return repr(cells).encode(errors="surrogatepass")
 
     def get(self, name: str) -> Any:
         """The cell as it was stored, or None."""
