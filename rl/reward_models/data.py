@@ -13,7 +13,7 @@ from rl.streams import split_steps
 from rl.tables import Row, read_data
 from rl.tables.folders import training_split
 from rl.tables.rows import as_text, unflattened
-from rl.tasks.layouts import Unusable, read_bare_gold, read_gold
+from rl.tasks.layouts import Unusable, normalised, read_bare_gold, read_gold
 from rl.tasks.table import read_usable
 
 Rated = tuple[str, list[str], list[bool]]  # the problem, its steps, and which of them hold
@@ -113,7 +113,7 @@ def _columns(row: Row) -> Iterator[str]:
 
 def _response(row: Row, end: str) -> Solution:
     asked, answered, replied = _columns(row)
-    text, response = row.text(asked), row.text(replied)
+    text, response = normalised(row.text(asked)), row.text(replied)
     # `gold` is bare already, as `collect` writes it. An `answer` may be a worked one.
     gold = (read_bare_gold if answered == "gold" else read_gold)(row, answered)
     if not (text and gold and response):

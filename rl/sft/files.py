@@ -11,7 +11,7 @@ from rl.core import Chat, Problem
 from rl.tables import Row, read_data
 from rl.tables.rows import unflattened
 from rl.tasks.escapes import EATEN_BACKSLASH
-from rl.tasks.layouts import Unusable, content_of, messages_in
+from rl.tasks.layouts import Unusable, content_of, messages_in, normalised
 from rl.tasks.table import read_usable, warn_of_lost_backslashes
 from rl.traces import Piece
 
@@ -80,7 +80,7 @@ def _example(row: Row) -> SftExample:
     response = _pieces(_as_written(row, reply), unflattened(row.get("inserted") or []))
     # A `prompt` is whole already. A problem or an instruction goes into the recipe's prompt.
     prompt = _as_written(row, ask) if ask == "prompt" else None
-    return SftExample(Problem("", text, ""), response, prompt)
+    return SftExample(Problem("", normalised(text), ""), response, prompt)
 
 
 def read_examples(path: str) -> list[SftExample]:

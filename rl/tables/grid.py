@@ -30,6 +30,8 @@ def named_rows(header: Sequence[str], body: Iterable[tuple[str, list[str]]]) -> 
         if not following and fold(cells[0]) in ("total", "totals", "grandtotal"):
             say(f"{place} is taken as a row of totals, and left out.")
             return
+        if not following and "".join(cells).strip() == "```":  # pasted from a chat
+            return
         values: dict[str, str] = {}
         for name, cell in zip_longest(names, cells, fillvalue=""):
             if name and values.setdefault(name, cell) != cell:  # pandas' index has no name

@@ -173,12 +173,17 @@ def _solution(row: Row, columns: Columns, gold: str) -> str:
     return ""
 
 
+def normalised(problem: str) -> str:
+    """With one spelling for accents and spaces, whichever program saved it."""
+    return unicodedata.normalize("NFC", problem).replace("\xa0", " ")
+
+
 def read_problem(row: Row, columns: Columns, needs_gold: bool = True) -> Problem:
     """The id is empty if the row has none."""
     parts = [_text(row, column) for column in columns.of_text(row)]
     if not any(parts):
         raise Unusable("it has no problem")
-    text = unicodedata.normalize("NFC", " ".join(filter(None, parts))).replace("\xa0", " ")
+    text = normalised(" ".join(filter(None, parts)))
     column = row.find(columns.choices("answer"))
     gold = "" if column is None else read_gold(row, column) if needs_gold else row.text(column)
     if needs_gold and NO_VALUE.fullmatch(gold):

@@ -43,6 +43,7 @@ def test_encodings_and_line_endings(text, encoding, ending, read):
         SEMICOLONS,
         CSV + "Total,,21.5\n",
         "sep=;\n" + SEMICOLONS,
+        f"```csv\n{CSV}```\n",
         "Problem\nSums, week 1, by Ann, 2024\n,,\n" + CSV + ",,\n",
         CSV.replace("id,problem,answer", " ID , Problem,ANSWER ,,"),
         CSV.replace("007", '"=""007"""').replace("18", "1.8E+01"),
@@ -120,6 +121,11 @@ def test_a_late_accent_in_a_large_file(encoding, before, tmp_path):
     text = ("Add it up.\n" * before)[:before] + "é costs £5.\n" * 9000
     (tmp_path / "text").write_bytes(text.encode(encoding))
     assert read_text(tmp_path / "text") == text
+
+
+def test_the_warning_of_another_encoding_shows_how_it_was_read(read, capsys):
+    read(CSV.encode("cp1252"))
+    assert 'words such as 007,"Zoë. If they are garbled' in capsys.readouterr().err
 
 
 def test_tsv_without_quoting(read):

@@ -104,6 +104,13 @@ def test_sft_responses_in_a_csv_stand_as_they_are(write, capsys):
     assert "3.5" not in capsys.readouterr().err
 
 
+def test_an_sft_problem_is_spelled_as_a_tasks_is(write):
+    path = write([{"problem": "Zoe\u0308 has\xa03", "answer": "3", "response": "So\xa03"}])
+    (example,) = read_examples(path)
+    assert example.problem.text == loaded(path)[0][0] == "Zoë has 3"
+    assert example.response[0].text == "So\xa03"
+
+
 def test_problems_that_differ_in_case_or_spacing_and_in_their_answers_are_kept(write):
     kept = [("R=2, r=1. R?", "2"), ("R=2, r=1. r?", "1"), ("Max: 4 56", "56"), ("Max: 45 6", "45")]
     others = [("R=2,  r=1. R?", "2.0"), ("2+2", "4"), ("2 + 2", "5")]
