@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Callable, Generator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar
@@ -192,6 +193,30 @@ class ToolCall:
     run: Callable[[], Any]
 
 
+class SampleQueue(Protocol):
+    """Requests join at any time, under keys of the caller's choice."""
+
+    def add(self, requests: Mapping[Any, SampleRequest]) -> None: ...
+
+    def step(self) -> dict[Any, Completion]:
+        """Does some of the work, and returns what that finished."""
+
+
+class BatchQueue(SampleQueue):
+    """For a backend that takes whole batches: a step finishes all that wait."""
+
+    def __init__(self, sampler: "Sampler"):
+        self.sampler = sampler
+        self._waiting: dict[Any, SampleRequest] = {}
+
+    def add(self, requests: Mapping[Any, SampleRequest]) -> None:
+        self._waiting.update(requests)
+
+    def step(self) -> dict[Any, Completion]:
+        waiting, self._waiting = self._waiting, {}
+        return dict(zip(waiting, self.sampler.sample(list(waiting.values())), strict=True))
+
+
 class Sampler(Protocol):
     """What a backend implements. Replies come in the order of the requests.
 
@@ -215,6 +240,10 @@ class Sampler(Protocol):
         """Text that we write in the model's place."""
 
     def sample(self, requests: Sequence[SampleRequest]) -> list[Completion]: ...
+
+    def queue(self, has_turns: bool = False) -> AbstractContextManager[SampleQueue]:
+        """`has_turns` says that later requests may go on from the replies to earlier ones."""
+        return nullcontext(BatchQueue(self))
 
     def score(self, requests: Sequence[ScoreRequest]) -> list[tuple[float, ...]]:
         raise UserError("This backend cannot score text. Set eval.backend=local.")

@@ -1,7 +1,7 @@
 """Render, sample, grade: the one way in which training and evaluation attempt a problem."""
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from rewards import Verdict
@@ -10,6 +10,7 @@ from rl.config.recipe import Recipe
 from rl.config.strategy import Strategy
 from rl.console import warn
 from rl.core import (
+    Attempt,
     Decoding,
     Problem,
     RewardModel,
@@ -86,19 +87,26 @@ class Harness:
         grading = first, by_text, self.truncated
         return StrategyContext(*asked, *models, *grading, tag=self.tag, pose=self._prompt_for)
 
-    def roll_out(self, jobs: Sequence[tuple[Problem, int]]) -> list[Rollout]:
+    def _single(self, prompt: Span, seed: int) -> Attempt:
+        """As in nearly every GRPO step: one request, with none of a strategy's bookkeeping."""
+        (reply,) = yield [SampleRequest((prompt,), self.decoding, seed)]
+        return Rollout((prompt, reply.span), reply.finish, notes=reply.notes)
+
+    def roll_out(
+        self,
+        jobs: Sequence[tuple[Problem, int]],
+        on_finish: Callable[[int, Rollout], object] = lambda index, rollout: None,
+    ) -> list[Rollout]:
         problems = {problem.id: problem for problem, _ in jobs}
         prompts = {id_: self.prompt(problem) for id_, problem in problems.items()}
-        if self.strategy.is_plain:  # as in nearly every GRPO step: one request each, and no turns
-            replies = self.sampler.sample(
-                [SampleRequest((prompts[p.id],), self.decoding, seed) for p, seed in jobs]
-            )
-            return [
-                Rollout((prompts[problem.id], reply.span), reply.finish, notes=reply.notes)
-                for (problem, _), reply in zip(jobs, replies, strict=True)
-            ]
-        attempts = [start_attempt(self.context(p.text, prompts[p.id], seed)) for p, seed in jobs]
-        return run_attempts(attempts, self.sampler, self.reward_model)
+        is_plain = self.strategy.is_plain
+        attempts = [
+            self._single(prompts[problem.id], seed)
+            if is_plain
+            else start_attempt(self.context(problem.text, prompts[problem.id], seed))
+            for problem, seed in jobs
+        ]
+        return run_attempts(attempts, self.sampler, self.reward_model, on_finish, not is_plain)
 
     def that_fit(self, problems: Sequence[Problem], cap: int | None = None) -> list[Problem]:
         """The first `cap` problems whose prompt leaves room for a whole response."""
@@ -124,22 +132,24 @@ class Harness:
         return fitting
 
     def attempt(self, jobs: Sequence[tuple[Problem, int]]) -> list[Graded]:
-        """One graded rollout for each (problem, seed)."""
-        return self.grade(jobs, self.roll_out(jobs)) if jobs else []
-
-    def grade(
-        self, jobs: Sequence[tuple[Problem, int]], rollouts: Sequence[Rollout]
-    ) -> list[Graded]:
+        """One graded rollout for each (problem, seed). Each is graded while the rest are drawn."""
+        graded: dict[int, Graded] = {}
         verdicts: dict[tuple[str, str, bool], Verdict] = {}
-        graded = []
-        for (problem, seed), rollout in zip(jobs, rollouts, strict=True):
-            is_cut_off = rollout.finish == "length" and self.truncated == "wrong"
-            key = problem.id, response_of(rollout), is_cut_off
+
+        def on_finish(index: int, rollout: Rollout) -> None:
+            problem, seed = jobs[index]
+            key = problem.id, response_of(rollout), rollout.finish == "length"
             if key not in verdicts:
-                grade = self.task.grade_truncated if is_cut_off else self.task.grade
-                verdicts[key] = grade(key[1], problem)
-            graded.append(Graded(problem, rollout, verdicts[key], seed))
-        return graded
+                verdicts[key] = self.grade(problem, rollout)
+            graded[index] = Graded(problem, rollout, verdicts[key], seed)
+
+        self.roll_out(jobs, on_finish)
+        return [graded[index] for index in range(len(jobs))]
+
+    def grade(self, problem: Problem, rollout: Rollout) -> Verdict:
+        is_cut_off = rollout.finish == "length" and self.truncated == "wrong"
+        grade = self.task.grade_truncated if is_cut_off else self.task.grade
+        return grade(response_of(rollout), problem)
 
 
 def make_harness(

@@ -7,6 +7,20 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
 
 TREE_FAMILIES = ["llama", "qwen2", "qwen3", "gpt2"]
+MIXED = {"sliding_window": 5, "layer_types": ["sliding_attention", "full_attention"]}
+WINDOWED_FAMILIES = {
+    "mistral": {"sliding_window": 5},
+    "phi3": {"sliding_window": 5},
+    "olmo3": MIXED,
+    "gemma3_text": MIXED,
+    "gemma4_text": MIXED
+    | {
+        "global_head_dim": 16,
+        "final_logit_softcapping": 3.0,
+        "vocab_size_per_layer_input": 257,
+        "hidden_size_per_layer_input": 8,
+    },
+}
 CHAT_TEMPLATE = (
     "{% for m in messages %}[{{ m.role }}]{{ m.content }}{% endfor %}"
     "{% if add_generation_prompt %}[assistant]{% endif %}"
@@ -35,6 +49,7 @@ def tiny_model(family, **changes):
     }
     if family not in ("gpt2", "bloom"):
         sizes |= {"intermediate_size": 64, "num_key_value_heads": 2, "head_dim": 8}
+    sizes |= WINDOWED_FAMILIES.get(family, {})
     torch.manual_seed(0)
     return AutoModelForCausalLM.from_config(AutoConfig.for_model(family, **sizes | changes)).eval()
 

@@ -1,33 +1,28 @@
 """The local backend: a transformers model in this process, on the tree where it fits."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import replace
-from functools import partial
-from operator import attrgetter
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
 
-import numpy as np
 import torch
 
 from rl.backends.text import TokenSampler
-from rl.core import Completion, Decoding, SampleRequest, ScoreRequest, Tokens, tokens_of
-from rl.engine.growing import GrowingTree
+from rl.core import Completion, SampleQueue, SampleRequest, ScoreRequest, Tokens, tokens_of
 from rl.engine.kernels import packed_weights
-from rl.engine.memory import release_free_pages
-from rl.engine.sampling import Leaving, sample_tree
+from rl.engine.layers import head_of, kv_widths, rope_switch
+from rl.engine.paged import Prefill, forward
+from rl.engine.pool import Pool
+from rl.engine.rows import Job
+from rl.engine.scheduler import Scheduler
 from rl.engine.scoring import tree_logits, tree_logprobs
-from rl.engine.stock import sample_stock, stock_logprobs
-from rl.engine.trie import shared_length, split_by_size
+from rl.engine.stock import padded_batches, sample_stock, stock_logprobs
+from rl.engine.trie import split_by_size
 
 CPU_CACHE_BYTES = 2**30
 GPU_CACHE_SHARE = 0.2
 LOGITS_BATCH_TOKENS = 1024
 LOGITS_AT_ONCE = 64
 TOKENS_WORTH_PACKING = 32
-# A batch's prompts take one forward pass, whose activations would otherwise outweigh the cache.
-PREFILL_SHARE = 1 / 16
 
 
 def uses_bf16(device: torch.device) -> bool:
@@ -37,11 +32,8 @@ def uses_bf16(device: torch.device) -> bool:
 
 def default_batch_tokens(model: Any) -> int:
     """How many tokens' keys and values fit in the memory that we allow them."""
-    config, device = model.config.get_text_config(), model.device
-    heads = getattr(config, "num_attention_heads", 1)
-    dim = getattr(config, "head_dim", None) or config.hidden_size // heads
-    width = (getattr(config, "num_key_value_heads", None) or heads) * dim
-    per_token = 2 * config.num_hidden_layers * width * (2 if uses_bf16(device) else 4)
+    device = model.device
+    per_token = 2 * sum(kv_widths(model.config)) * (2 if uses_bf16(device) else 4)
     gpu = torch.cuda.get_device_properties(device) if device.type == "cuda" else None
     return cache_tokens(per_token, gpu.total_memory if gpu else None)
 
@@ -59,25 +51,51 @@ def cache_tokens(per_token: int, gpu_memory: float | None) -> int:
     return min(CPU_CACHE_BYTES // per_token, 2**15)
 
 
-def batches_within(
-    contexts: Sequence[Tokens], new_tokens: Sequence[int], budget: int, shared: bool
-) -> Iterator[list[int]]:
-    """Indices in batches within the token budget, with equal and similar contexts together."""
-    batch: list[int] = []
-    prompts = longest = new = prefill = 0
-    for index in sorted(range(len(contexts)), key=contexts.__getitem__):
-        context, previous = contexts[index], contexts[batch[-1]] if batch else None
-        if not shared or context != previous:
-            prompts, longest = prompts + 1, max(longest, len(context))
-            if shared and previous:
-                prefill += len(context) - shared_length(previous, context)
-        new += new_tokens[index]
-        if batch and (prompts * longest + new > budget or prefill > PREFILL_SHARE * budget):
-            yield batch
-            batch, prompts, longest, new, prefill = [], 1, len(context), new_tokens[index], 0
-        batch.append(index)
-    if batch:
-        yield batch
+class LocalQueue(SampleQueue):
+    """The scheduler's jobs, and beside them any that only the stock path can take."""
+
+    def __init__(self, sampler: "LocalSampler", has_turns: bool, held: ExitStack):
+        self.sampler, self.codec, self._held = sampler, sampler.codec, held
+        self.scheduler = Scheduler(
+            sampler.model, sampler.batch_tokens, self.codec.has_ended, has_turns
+        )
+        self._stock: list[Job] = []
+        self._is_packed = False
+
+    def _job(self, key: Hashable, request: SampleRequest) -> Job:
+        stream, decoding = request.stream, request.decoding
+
+        def listener(tokens: Tokens) -> bool:
+            assert stream
+            if stream.on_text:
+                stream.on_text(self.codec.settled(tokens, decoding))
+            return stream.is_cancelled()
+
+        return Job(key, tokens_of(request.context), decoding, request.seed, stream and listener)
+
+    def add(self, requests: Mapping[Any, SampleRequest]) -> None:
+        on_tree = []
+        for key, request in requests.items():
+            job = self._job(key, request)
+            fits = len(job.context) + job.decoding.max_tokens <= self.sampler.tree_length
+            (on_tree if fits else self._stock).append(job)
+        if not self._is_packed and any(
+            j.decoding.max_tokens >= TOKENS_WORTH_PACKING for j in on_tree
+        ):
+            self._held.enter_context(packed_weights(self.sampler.model))
+            self._is_packed = True
+        self.scheduler.add(on_tree)
+
+    def step(self) -> dict[Any, Completion]:
+        sampler, before = self.sampler, self.scheduler.computed
+        with sampler.mode():
+            done = self.scheduler.step() if self.scheduler.is_busy else []
+            sampler.computed += self.scheduler.computed - before
+            stock, self._stock = self._stock, []
+            for batch in padded_batches(stock, sampler.batch_tokens):
+                done += (drawn := sample_stock(sampler.model, batch, self.codec.has_ended))
+                sampler.computed += sum(len(job.context) + len(job.tokens) - 1 for job in drawn)
+        return {j.key: self.codec.completion(j.tokens, j.logprobs, j.decoding) for j in done}
 
 
 class LocalSampler(TokenSampler):
@@ -87,62 +105,29 @@ class LocalSampler(TokenSampler):
         super().__init__(tokenizer, model.generation_config)
         self.model, self.on_tree = model, on_tree
         self.batch_tokens = batch_tokens or default_batch_tokens(model)
-        self.context_length = getattr(model.config, "max_position_embeddings", None)
+        self.context_length = getattr(
+            model.config.get_text_config(), "max_position_embeddings", None
+        )
+        # The longest input whose keys can be cached on the tree.
+        self.tree_length = rope_switch(model.config) if on_tree else 0
         self.parameters = count_parameters(model)
         self.computed = 0  # tokens that sampling has put through the model
 
+    @contextmanager
+    def queue(self, has_turns: bool = False) -> Iterator[LocalQueue]:
+        """Its pool lasts as long as this block, in which the weights must stand still."""
+        with ExitStack() as held:
+            if uses_bf16(self.model.device):  # so that fp32 weights are cast once, not each step
+                held.enter_context(self.mode())
+            yield LocalQueue(self, has_turns, held)
+
     def sample(self, requests: Sequence[SampleRequest]) -> list[Completion]:
-        alike: dict[Decoding, list[int]] = defaultdict(list)
-        for index, request in enumerate(requests):
-            # On the tree, samples with different limits can share a batch.
-            limit = 0 if self.on_tree else request.decoding.max_tokens
-            alike[replace(request.decoding, max_tokens=limit)].append(index)
         replies: dict[int, Completion] = {}
-        for indices in alike.values():
-            decoding = max((requests[i].decoding for i in indices), key=attrgetter("max_tokens"))
-            long = self.on_tree and decoding.max_tokens >= TOKENS_WORTH_PACKING
-            with self._mode(), packed_weights(self.model) if long else nullcontext():
-                for at, reply in self._sample_alike([requests[i] for i in indices], decoding):
-                    replies[indices[at]] = reply
+        with self.queue() as queue:
+            queue.add(dict(enumerate(requests)))
+            while len(replies) < len(requests):
+                replies |= queue.step()
         return [replies[index] for index in range(len(requests))]
-
-    def _sample_alike(
-        self, requests: Sequence[SampleRequest], decoding: Decoding
-    ) -> Iterator[tuple[int, Completion]]:
-        contexts = [tokens_of(request.context) for request in requests]
-        seeds = np.array([request.seed for request in requests], np.uint64)
-        sample = sample_tree if self.on_tree else sample_stock
-        has_ended = partial(self.codec.has_ended, stops=decoding.endings)
-        room = [decoding.max_tokens] * len(requests)
-        batches = batches_within(contexts, room, self.batch_tokens, self.on_tree)
-        for number, batch in enumerate(batches):
-            if number:
-                release_free_pages()
-            leaving = self._leaving([requests[i] for i in batch])
-            drawn = sample(
-                self.model, [contexts[i] for i in batch], seeds[batch], decoding, has_ended, leaving
-            )
-            self.computed += drawn.computed
-            for row, (index, length) in enumerate(zip(batch, drawn.lengths, strict=True)):
-                tokens = tuple(drawn.tokens[row, :length].tolist())
-                logprobs = tuple(drawn.logprobs[row, :length].tolist())
-                yield index, self.codec.completion(tokens, logprobs, decoding)
-
-    def _leaving(self, requests: Sequence[SampleRequest]) -> Leaving:
-        limits = np.array([request.decoding.max_tokens for request in requests])
-        has_listeners = any(request.stream for request in requests)
-
-        def leaving(live: np.ndarray, drawn: np.ndarray) -> np.ndarray:
-            leaves = limits[live] <= drawn.shape[1]
-            for place, row in enumerate(live if has_listeners else ()):
-                if stream := requests[row].stream:
-                    leaves[place] |= stream.is_cancelled()
-                    if stream.on_text:
-                        tokens = tuple(drawn[row].tolist())
-                        stream.on_text(self.codec.settled(tokens, requests[row].decoding))
-            return leaves
-
-        return leaving
 
     @torch.no_grad()
     def score(self, requests: Sequence[ScoreRequest]) -> list[tuple[float, ...]]:
@@ -155,8 +140,10 @@ class LocalSampler(TokenSampler):
             rows = [(requests[i].context, requests[i].tokens) for i in indices]
             lengths = [len(row[1]) for row in rows]
             whole = {at: context + tokens[:-1] for at, (context, tokens) in enumerate(rows)}
-            for batch in split_by_size(whole, self.batch_tokens // 8):
-                with self._mode():
+            for batch in split_by_size(
+                whole, self.batch_tokens // 8, rope_switch(self.model.config)
+            ):
+                with self.mode():
                     logprobs, _ = logprobs_of(self.model, [rows[i] for i in batch], temperature)
                 for i, part in zip(
                     batch, logprobs.cpu().split([lengths[i] for i in batch]), strict=True
@@ -166,9 +153,11 @@ class LocalSampler(TokenSampler):
 
     def next_logits(self, contexts: Sequence[Tokens]) -> Iterator[tuple[list[int], torch.Tensor]]:
         """Batch by batch: the indices of some contexts, and their next token's logits in fp32."""
-        for batch in split_by_size(dict(enumerate(contexts)), LOGITS_BATCH_TOKENS):
+        for batch in split_by_size(
+            dict(enumerate(contexts)), LOGITS_BATCH_TOKENS, rope_switch(self.model.config)
+        ):
             chosen = [contexts[at] for at in batch]
-            with torch.no_grad(), self._mode():
+            with torch.no_grad(), self.mode():
                 if self.on_tree:
                     logits = tree_logits(self.model, chosen)
                 else:
@@ -176,27 +165,29 @@ class LocalSampler(TokenSampler):
                     logits = torch.stack([self.model(row).logits[0, -1] for row in rows])
             yield batch, logits.float().clone()
 
-    def tree_reader(self) -> Callable[[Sequence[Tokens]], Iterator[torch.Tensor]]:
+    def tree_reader(self, pages: int) -> Callable[[Sequence[Tokens]], Iterator[torch.Tensor]]:
         """A function from contexts to their next token's logits, in order and in pieces.
 
         It keeps what it has computed, so a context that extends an earlier one costs little.
+        `pages` is at least the number of distinct prefixes among all that it will be asked.
         """
-        tree, head = GrowingTree(self.model), self.model.get_output_embeddings()
+        pool, head = Pool(pages), head_of(self.model)
 
         def read(contexts: Sequence[Tokens]) -> Iterator[torch.Tensor]:
-            if not self.on_tree or not contexts:
+            if not contexts or max(map(len, contexts)) > self.tree_length:
                 yield from (logits for each in contexts for _, logits in self.next_logits([each]))
                 return
-            with torch.no_grad(), self._mode():
-                hidden = tree.hidden_after(contexts)
+            with torch.no_grad(), self.mode():
+                prefills = [Prefill(each, *pool.open(each)) for each in contexts]
+                hidden, _ = forward(self.model, pool, prefills)
             for piece in hidden.split(LOGITS_AT_ONCE):
-                with torch.no_grad(), self._mode():
+                with torch.no_grad(), self.mode():
                     logits = head(piece)
                 yield logits.float()
 
         return read
 
-    def _mode(self) -> AbstractContextManager[Any]:
+    def mode(self) -> AbstractContextManager[Any]:
         """Inference mode makes small operations cheaper, but would turn autocast's cache off."""
         bf16 = uses_bf16(self.model.device)
         return torch.autocast("cuda", torch.bfloat16) if bf16 else torch.inference_mode()

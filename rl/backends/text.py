@@ -1,6 +1,7 @@
 """Between text and tokens, for the backends that hold the model's tokenizer."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,8 @@ def end_tokens(tokenizer: Any, generation_config: Any) -> list[int]:
 class Codec:
     def __init__(self, tokenizer: Any, ends: Sequence[int]):
         self.tokenizer, self.ends = tokenizer, list(ends)
+        # Twice over, for any space that a token has only after another.
+        self._characters = cache(lambda token: frozenset(self.decode([token, token])))
 
     def prompt(self, content: str | Chat) -> Span:
         if isinstance(content, str):
@@ -49,13 +52,18 @@ class Codec:
         return self.tokenizer.decode(list(tokens), clean_up_tokenization_spaces=False)
 
     def has_ended(self, drawn: np.ndarray, stops: Sequence[str]) -> np.ndarray:
-        """Which rows' newest token ends them."""
-        ended = np.isin(drawn[:, -1], self.ends)
+        """Which rows' newest token ends them. A row may be padded on the left with -1."""
+        newest = drawn[:, -1]
+        ended = np.isin(newest, self.ends)
         if stops:
             # A token is at least a byte. One more, as some decoders drop a leading space.
             reach = max(len(stop.encode()) for stop in stops) + 1
-            tails = (self.decode(tail) for tail in drawn[:, -reach:].tolist())
-            ended |= np.array([any(stop in tail for stop in stops) for tail in tails], bool)
+            # A stop's last character comes from the newest token, so most rows need no decoding.
+            last = {"\ufffd", *(stop[-1:] for stop in stops)}
+            suspects = [t for t in np.unique(newest).tolist() if last & self._characters(t)]
+            for row in np.flatnonzero(np.isin(newest, suspects)):
+                tail = self.decode([token for token in drawn[row, -reach:].tolist() if token >= 0])
+                ended[row] |= any(stop in tail for stop in stops)
         return ended
 
     def completion(

@@ -6,7 +6,7 @@ from rl.backends.local import cache_tokens
 from rl.config.recipe import Recipe
 from rl.doctor.shape import Shape
 from rl.engine.head import CHUNK_LOGITS
-from rl.engine.sampling import HEAD_ROWS
+from rl.engine.scheduler import HEAD_ROWS
 from rl.runs.checkpoints import KEPT
 from rl.training.arguments import DEFAULT_BATCH_TOKENS
 

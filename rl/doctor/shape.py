@@ -8,6 +8,7 @@ from transformers import AutoConfig, AutoModelForCausalLM
 from transformers.pytorch_utils import Conv1D
 
 from rl.config.recipe import NEW, Recipe
+from rl.engine.layers import kv_widths
 from rl.faults import model_error
 from rl.sft.new_model import new_config
 
@@ -39,15 +40,13 @@ def shape_of(recipe: Recipe) -> Shape:
     parameters = sum(weight.numel() for weight in model.parameters())
     adapted = [m for m in model.base_model.modules() if isinstance(m, torch.nn.Linear | Conv1D)]
     rank, config = recipe.train.lora, whole.get_text_config()
-    heads = getattr(config, "num_attention_heads", 1)
-    dim = getattr(config, "head_dim", None) or config.hidden_size // heads
     return Shape(
         parameters=parameters,
         trainable=rank * sum(sum(layer.weight.shape) for layer in adapted) if rank else parameters,
         layers=config.num_hidden_layers,
         hidden=config.hidden_size,
         intermediate=getattr(config, "intermediate_size", None) or 4 * config.hidden_size,
-        kv_width=(getattr(config, "num_key_value_heads", None) or heads) * dim,
+        kv_width=sum(kv_widths(whole)) // config.num_hidden_layers,
         vocabulary=config.vocab_size,
         context=getattr(config, "max_position_embeddings", None),
     )

@@ -1,7 +1,6 @@
 """Runs a transformers model on packed tree nodes, by way of a custom attention function."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from transformers import AttentionInterface, AttentionMaskInterface
 
+from rl.engine.layers import attention_windows
 from rl.engine.trie import Trie
 
 TREE = "rlvr_tree"
@@ -48,33 +48,52 @@ def packed_inputs(
     }
 
 
-def attend_to_ancestors(trie: Trie, device: torch.device) -> Attend:
-    """Each node attends to itself and its ancestors.
+def masked_attention(
+    query: Tensor, key: Tensor, value: Tensor, visible: Tensor, scale: float | None
+) -> Tensor:
+    groups = query.size(1) // key.size(1)
+    if not query.is_cpu:  # CUDA's kernel for masks takes no grouped heads
+        key, value, groups = key.repeat_interleave(groups, 1), value.repeat_interleave(groups, 1), 1
+    return F.scaled_dot_product_attention(
+        query, key, value, visible, scale=scale, enable_gqa=groups > 1
+    )
+
+
+def _attend_to_ancestors(trie: Trie, windows: list[int | None], device: torch.device) -> Attend:
+    """Each node attends to itself and its ancestors, as far back as the layer's window goes.
 
     One mask over the whole trie would cost its size squared. But a block of consecutive nodes can
     only see itself and the ancestors of its first node, which costs nodes x (depth + block).
     """
     # Each block keeps a copy of its ancestors' keys for the backward pass, so deep trees get few.
     size = max(BLOCK_NODES.get(device.type, 256), int(trie.depth.max()) // 4)
-    end = torch.as_tensor(trie.end, device=device)
-    blocks = []
-    for start in range(0, len(trie), size):
+    end, depth = (torch.as_tensor(x, device=device) for x in (trie.end, trie.depth))
+
+    def block_at(start: int, window: int | None) -> tuple[Tensor, Tensor]:
         block = np.arange(start, min(start + size, len(trie)))
         ancestors = np.flatnonzero(trie.end[:start] > start)
+        if window:
+            ancestors = ancestors[trie.depth[ancestors] > trie.depth[block].min() - window]
         keys = torch.as_tensor(np.concatenate([ancestors, block]), device=device)
         queries = keys[len(ancestors) :, None]
-        blocks.append((keys, (keys <= queries) & (queries < end[keys])))
+        visible = (keys <= queries) & (queries < end[keys])
+        return keys, visible & (depth[queries] - depth[keys] < window) if window else visible
+
+    starts = range(0, len(trie), size)
+    blocks = {window: [block_at(start, window) for start in starts] for window in set(windows)}
 
     def attend(layer: int, q: Tensor, k: Tensor, v: Tensor, scale: float | None) -> Tensor:
-        if device.type != "cpu":  # CUDA's kernel for masks takes no grouped heads
-            k, v = (x.repeat_interleave(q.size(1) // x.size(1), 1) for x in (k, v))
-        is_grouped = q.size(1) != k.size(1)
-        sdpa = partial(F.scaled_dot_product_attention, scale=scale, enable_gqa=is_grouped)
         outputs = [
-            sdpa(queries, k.index_select(2, keys), v.index_select(2, keys), visible).transpose(1, 2)
-            for queries, (keys, visible) in zip(q.split(size, 2), blocks, strict=True)
+            masked_attention(rows, k.index_select(2, keys), v.index_select(2, keys), visible, scale)
+            for rows, (keys, visible) in zip(q.split(size, 2), blocks[windows[layer]], strict=True)
         ]
         # Joined in the layout that the model wants next, which saves it a copy.
-        return torch.cat(outputs, 1).transpose(1, 2)
+        return torch.cat([each.transpose(1, 2) for each in outputs], 1).transpose(1, 2)
 
     return attend
+
+
+def trie_inputs(trie: Trie, config: Any, device: torch.device) -> dict[str, Any]:
+    """Keywords that make a model read the whole trie in one pass."""
+    attend = _attend_to_ancestors(trie, attention_windows(config), device)
+    return packed_inputs(trie.token, trie.depth, attend, device)

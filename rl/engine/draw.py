@@ -11,9 +11,9 @@ BUCKET = 256
 FIRST_NUCLEUS_GUESS = 64
 
 
-def uniforms(seeds: np.ndarray, position: int) -> np.ndarray:
+def uniforms(seeds: np.ndarray, position: int | np.ndarray) -> np.ndarray:
     """Number `position` of each seed's SplitMix64 stream, in [0, 1)."""
-    x = seeds + np.uint64((position + 1) * 0x9E3779B97F4A7C15 % 2**64)
+    x = seeds + np.array(position + 1, np.uint64, ndmin=1) * np.uint64(0x9E3779B97F4A7C15)
     x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return ((x ^ (x >> np.uint64(31))) >> np.uint64(11)) / 2.0**53

@@ -7,17 +7,20 @@ import torch
 from torch import Tensor
 
 from rl.engine.kernels import product
+from rl.engine.layers import capped
 
 CHUNK_LOGITS = {"cpu": 2**21, "cuda": 2**27}
 
 
-def _chunks(hidden: Tensor, weight: Tensor, bias: Tensor | None) -> Iterator[tuple[slice, Tensor]]:
+def _chunks(
+    hidden: Tensor, weight: Tensor, bias: Tensor | None, cap: float | None
+) -> Iterator[tuple[slice, Tensor]]:
     """Cut along the vocabulary, so that each row of the weight's gradient is written just once."""
     size = max(CHUNK_LOGITS.get(hidden.device.type, 2**21) // len(hidden) // 512, 1) * 512
     for start in range(0, len(weight), size):
         words = slice(start, start + size)
         offset = None if bias is None else bias[words].to(hidden.dtype)
-        yield words, product(hidden, weight[words].to(hidden.dtype), offset).float()
+        yield words, capped(product(hidden, weight[words].to(hidden.dtype), offset).float(), cap)
 
 
 class _LogProbs(torch.autograd.Function):
@@ -30,17 +33,18 @@ class _LogProbs(torch.autograd.Function):
         node: Tensor,
         token: Tensor,
         temperature: float,
+        cap: float | None,
     ) -> Tensor:
         chosen = torch.zeros(len(node), device=hidden.device)
         totals = []
-        for words, logits in _chunks(hidden, weight, bias):
+        for words, logits in _chunks(hidden, weight, bias, cap):
             logits /= temperature
             column = (token - words.start).clamp(0, logits.size(1) - 1)
             chosen = torch.where(column + words.start == token, logits[node, column], chosen)
             totals.append(logits.logsumexp(1))
         total = torch.stack(totals).logsumexp(0)
         ctx.save_for_backward(hidden, weight, bias, node, token, total)
-        ctx.temperature = temperature
+        ctx.temperature, ctx.cap = temperature, cap
         return chosen - total[node]
 
     @staticmethod
@@ -51,25 +55,31 @@ class _LogProbs(torch.autograd.Function):
         for_hidden = torch.zeros_like(hidden, dtype=torch.float32)
         for_weight = torch.empty_like(weight) if ctx.needs_input_grad[1] else None
         for_bias = torch.empty_like(bias) if ctx.needs_input_grad[2] else None
-        for words, logits in _chunks(hidden, weight, bias):
+        for words, logits in _chunks(hidden, weight, bias, ctx.cap):
+            through_cap = 1 - (logits / ctx.cap).square_() if ctx.cap else None
             # d log p(token) / d logits = one_hot(token) - softmax(logits)
             slope = logits.div_(ctx.temperature).sub_(total[:, None]).exp_().mul_(-per_node)
             column = (token - words.start).clamp(0, slope.size(1) - 1)
             inside = column + words.start == token
             slope.view(-1).index_add_(0, node * slope.size(1) + column, grad * inside)
-            slope = slope.to(hidden.dtype)
+            slope = (slope if through_cap is None else slope.mul_(through_cap)).to(hidden.dtype)
             for_hidden += product(slope, weight[words].to(hidden.dtype).T)
             if for_weight is not None:
                 for_weight[words] = product(slope.T, hidden.T)
             if for_bias is not None:
                 for_bias[words] = slope.sum(0)
-        return for_hidden.to(hidden.dtype), for_weight, for_bias, None, None, None
+        return for_hidden.to(hidden.dtype), for_weight, for_bias, None, None, None, None
 
 
 def chosen_logprobs(
-    head: Any, hidden: Tensor, node: Tensor, token: Tensor, temperature: float
+    head: Any,
+    hidden: Tensor,
+    node: Tensor,
+    token: Tensor,
+    temperature: float,
+    cap: float | None = None,
 ) -> Tensor:
     """log p(token[i]) given hidden[node[i]], under the linear layer `head`."""
     if torch.is_autocast_enabled(hidden.device.type):
         hidden = hidden.to(torch.get_autocast_dtype(hidden.device.type))
-    return _LogProbs.apply(hidden, head.weight, head.bias, node, token, temperature)
+    return _LogProbs.apply(hidden, head.weight, head.bias, node, token, temperature, cap)

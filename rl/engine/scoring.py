@@ -1,6 +1,7 @@
 """One forward pass over the trie: the log-probabilities that training and scoring need."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any
 from unittest.mock import patch
 
@@ -9,8 +10,9 @@ import torch
 from torch import Tensor
 
 from rl.core import Tokens
-from rl.engine.attention import attend_to_ancestors, packed_inputs
+from rl.engine.attention import trie_inputs
 from rl.engine.head import chosen_logprobs
+from rl.engine.layers import head_of, logit_cap
 from rl.engine.trie import build_trie
 
 
@@ -22,8 +24,9 @@ def tree_logprobs(
     `model` may be wrapped by DDP, DeepSpeed or peft. It is called as a whole, with only the
     head's arithmetic swapped, so that their hooks see an ordinary forward pass.
     """
-    head = getattr(model, "module", model).get_output_embeddings()
-    device = head.weight.device
+    inner = getattr(model, "module", model)
+    head, config = inner.get_output_embeddings(), inner.config
+    device, cap = head.weight.device, logit_cap(config)
     trie = build_trie([context + tokens[:-1] for context, tokens in rows])
     before = [path[len(context) - 1 :] for path, (context, _) in zip(trie.paths, rows, strict=True)]
     needed, node = (
@@ -33,17 +36,17 @@ def tree_logprobs(
     token = torch.tensor([token for _, tokens in rows for token in tokens], device=device)
 
     def read_out(hidden: Tensor) -> Tensor:
-        return chosen_logprobs(head, hidden[0].index_select(0, needed), node, token, temperature)
+        hidden = hidden[0].index_select(0, needed)
+        return chosen_logprobs(head, hidden, node, token, temperature, cap)
 
-    inputs = packed_inputs(trie.token, trie.depth, attend_to_ancestors(trie, device), device)
-    with patch.object(head, "forward", read_out):
-        return model(**inputs).logits, len(trie)
+    # The model would cap what the head returns, and that is no longer the logits.
+    uncapped = patch.object(config.get_text_config(), "final_logit_softcapping", None)
+    with patch.object(head, "forward", read_out), uncapped if cap else nullcontext():
+        return model(**trie_inputs(trie, config, device)).logits, len(trie)
 
 
 def tree_logits(model: Any, contexts: Sequence[Tokens]) -> Tensor:
     """The logits of the token after each context, with shared prefixes computed once."""
-    head, trie = model.get_output_embeddings(), build_trie(contexts)
-    device = head.weight.device
-    inputs = packed_inputs(trie.token, trie.depth, attend_to_ancestors(trie, device), device)
-    hidden = model.base_model(**inputs).last_hidden_state[0]
-    return head(hidden[[int(path[-1]) for path in trie.paths]])
+    trie = build_trie(contexts)
+    hidden = model.base_model(**trie_inputs(trie, model.config, model.device)).last_hidden_state[0]
+    return head_of(model)(hidden[[int(path[-1]) for path in trie.paths]])

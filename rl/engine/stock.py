@@ -1,37 +1,48 @@
 """The HF fallback: transformers' `generate` and a plain forward pass, for any causal model."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from rl.core import Decoding, Tokens
+from rl.core import Tokens
 from rl.engine.draw import draw, uniforms
-from rl.engine.sampling import Drawn, HasEnded, Leaving
+from rl.engine.rows import Job
+from rl.engine.scheduler import HasEnded
 
 # A model's own generation config must not bend the distribution that was asked for.
 NO_PROCESSING = {"repetition_penalty": 1.0, "no_repeat_ngram_size": 0, "min_length": 0}
 
 
+def padded_batches(jobs: Sequence[Job], budget: int) -> Iterator[list[Job]]:
+    """Batches of one decoding each, whose padded rows have at most `budget` tokens."""
+    for decoding in dict.fromkeys(job.decoding for job in jobs):
+        batch: list[Job] = []
+        longest = 0
+        for job in sorted((j for j in jobs if j.decoding == decoding), key=lambda j: j.context):
+            longest = max(longest, len(job.context))
+            if batch and (len(batch) + 1) * (longest + decoding.max_tokens) > budget:
+                yield batch
+                batch, longest = [], len(job.context)
+            batch.append(job)
+        yield batch
+
+
 @torch.no_grad()
-def sample_stock(
-    model: Any,
-    contexts: Sequence[Tokens],
-    seeds: np.ndarray,
-    decoding: Decoding,
-    has_ended: HasEnded,
-    leaving: Leaving | None = None,
-) -> Drawn:
-    """`sample_tree` without the sharing: the same streams and stop rule, so the same samples."""
+def sample_stock(model: Any, jobs: Sequence[Job], has_ended: HasEnded) -> list[Job]:
+    """Jobs of one decoding. They have the scheduler's streams and stop rule, and so its samples."""
+    contexts, decoding = [job.context for job in jobs], jobs[0].decoding
+    seeds = np.array([job.seed for job in jobs], np.uint64)
     device, width = model.device, max(map(len, contexts))
     ids = torch.tensor([(0,) * (width - len(c)) + c for c in contexts], device=device)
     mask = torch.tensor([[0] * (width - len(c)) + [1] * len(c) for c in contexts], device=device)
-    tokens = np.zeros((len(contexts), decoding.max_tokens), np.int64)
+    tokens = np.zeros((len(jobs), decoding.max_tokens), np.int64)
     logprobs = np.zeros(tokens.shape, np.float32)
-    lengths = np.zeros(len(contexts), np.int64)
-    ended = np.zeros(len(contexts), bool)
+    lengths = np.zeros(len(jobs), np.int64)
+    ended = np.zeros(len(jobs), bool)
 
     def force_our_draw(so_far: Tensor, logits: Tensor) -> Tensor:
         step = so_far.size(1) - width
@@ -40,9 +51,10 @@ def sample_stock(
         tokens[:, step], logprobs[:, step] = token.cpu().numpy(), logprob.cpu().numpy()
         lengths[~ended] = step + 1
         live = np.flatnonzero(~ended)
-        ended[live] = has_ended(tokens[live, : step + 1])
-        if leaving:
-            ended[live] |= leaving(live, tokens[:, : step + 1])
+        ended[live] = has_ended(tokens[live, : step + 1], decoding.endings)
+        for row in live:
+            if listener := jobs[row].listener:
+                ended[row] |= listener(tuple(tokens[row, : step + 1].tolist()))
         return torch.full_like(logits, -torch.inf).scatter_(1, token[:, None], 0)
 
     model.generate(
@@ -59,7 +71,10 @@ def sample_stock(
         pad_token_id=0,
         **NO_PROCESSING,
     )
-    return Drawn(tokens, logprobs, lengths, int(mask.sum()) + int(lengths.sum()) - len(contexts))
+    return [
+        replace(job, tokens=tuple(row[:length].tolist()), logprobs=tuple(each[:length].tolist()))
+        for job, row, each, length in zip(jobs, tokens, logprobs, lengths, strict=True)
+    ]
 
 
 def stock_logprobs(

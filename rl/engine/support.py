@@ -1,6 +1,8 @@
 """Decides whether the tree can serve a model. A wrong yes would corrupt results in silence."""
 
+from contextlib import nullcontext
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -8,26 +10,27 @@ import torch
 from rl.core import Decoding
 from rl.engine.attention import TREE
 from rl.engine.kernels import use_fast_kernels
-from rl.engine.sampling import sample_tree
+from rl.engine.layers import attention_windows
+from rl.engine.rows import Job
+from rl.engine.scheduler import Scheduler, sample_all
 from rl.engine.scoring import tree_logprobs
 from rl.engine.stock import stock_logprobs
 
 PROBE_CONTEXTS = [(5, 6, 7, 8), (5, 6, 9), (5, 6, 9)]
+PROBE_WINDOW, PROBE_PAGES = 3, 64
 
 
 def _obstacle_in_config(model: Any) -> str | None:
-    config = model.config
+    config = model.config.get_text_config()
     if not model.is_backend_compatible() or not model._supports_sdpa:
         return "its attention cannot be replaced"
     kinds = set(getattr(config, "layer_types", None) or ())
-    if others := kinds - {"full_attention"}:
+    if others := kinds - {"full_attention", "sliding_attention"}:
         return f"it has {', '.join(sorted(others))} layers"
-    if not kinds and getattr(config, "sliding_window", None):
-        return "it has a sliding window"
-    if any(getattr(config, f"{where}_logit_softcapping", None) for where in ("attn", "final")):
-        return "it caps its logits"
-    # These rescale every position by the longest one in the batch, which a short probe cannot see.
-    if (getattr(config, "rope_parameters", None) or {}).get("rope_type") in ("dynamic", "longrope"):
+    if getattr(config, "attn_logit_softcapping", None):
+        return "it caps its attention scores"
+    # This rescales every position by the longest one in the batch, which a short probe cannot see.
+    if (getattr(config, "rope_parameters", None) or {}).get("rope_type") == "dynamic":
         return "its position encoding depends on the batch"
     if getattr(config, "output_router_logits", False):
         return "it trains with a router loss"
@@ -37,12 +40,17 @@ def _obstacle_in_config(model: Any) -> str | None:
 @torch.no_grad()
 def probe_error(model: Any) -> float:
     """The largest gap in log-probability between the tree and a plain forward pass."""
-    seeds = np.arange(len(PROBE_CONTEXTS), dtype=np.uint64)
-    drawn = sample_tree(model, PROBE_CONTEXTS, seeds, Decoding(3), lambda x: np.zeros(len(x), bool))
-    rows = list(zip(PROBE_CONTEXTS, map(tuple, drawn.tokens.tolist()), strict=True))
-    plain = stock_logprobs(model, rows, 1.0)[0].cpu()
-    scored = tree_logprobs(model, rows, 1.0)[0].cpu()
-    sampled = torch.as_tensor(drawn.logprobs).flatten()
+    scheduler = Scheduler(model, PROBE_PAGES, lambda tails, _: np.zeros(len(tails), bool))
+    jobs = [Job(seed, context, Decoding(3), seed) for seed, context in enumerate(PROBE_CONTEXTS)]
+    # Both paths read the window from the config, and a short probe can only pass a short one.
+    narrow = patch.object(model.config.get_text_config(), "sliding_window", PROBE_WINDOW)
+    with narrow if any(attention_windows(model.config)) else nullcontext():
+        jobs = sample_all(scheduler, jobs)
+        rows = [(job.context, job.tokens) for job in jobs]
+        plain, scored = (
+            each(model, rows, 1.0)[0].cpu() for each in (stock_logprobs, tree_logprobs)
+        )
+    sampled = torch.tensor([job.logprobs for job in jobs]).flatten()
     return float((torch.stack([scored, sampled]) - plain).abs().max())
 
 

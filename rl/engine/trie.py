@@ -1,5 +1,6 @@
 """Token sequences merged into a trie."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -45,8 +46,19 @@ def build_trie(sequences: Sequence[Tokens]) -> Trie:
     return Trie(np.array(token), np.array(depth), end, [paths[s] for s in sequences])
 
 
-def split_by_size(sequences: Mapping[int, Tokens], nodes: int) -> list[list[int]]:
-    """The keys in groups whose tries have at most `nodes` nodes, or else just one path."""
+def split_by_size(
+    sequences: Mapping[int, Tokens], nodes: int, switch: float = math.inf
+) -> list[list[int]]:
+    """The keys in groups whose tries have at most `nodes` nodes, or else just one path.
+
+    Sequences that are longer than `switch` share no group with the others.
+    """
+    long = {key: each for key, each in sequences.items() if len(each) > switch}
+    short = {key: each for key, each in sequences.items() if key not in long}
+    return [*_split(short, nodes), *_split(long, nodes)]
+
+
+def _split(sequences: Mapping[int, Tokens], nodes: int) -> list[list[int]]:
     groups: list[list[int]] = []
     previous: Tokens = ()
     size = 0

@@ -8,8 +8,9 @@ from torch import Tensor
 
 from rl.backends.local import LocalSampler, uses_bf16
 from rl.core import Decoding, ScoreRequest, Tokens
-from rl.engine.attention import attend_to_ancestors, packed_inputs
+from rl.engine.attention import trie_inputs
 from rl.engine.draw import kept_weights
+from rl.engine.layers import head_of
 from rl.engine.trie import build_trie
 
 POSITIONS_AT_ONCE = 128  # a long response's logits would take gigabytes
@@ -24,9 +25,9 @@ def _logits(sampler: LocalSampler, prompt: Tokens, tokens: Tokens) -> Iterator[T
         yield from logits[0, start:].split(POSITIONS_AT_ONCE)
         return
     trie = build_trie([whole])
-    inputs = packed_inputs(trie.token, trie.depth, attend_to_ancestors(trie, device), device)
+    inputs = trie_inputs(trie, model.config, device)
     hidden = model.base_model(**inputs).last_hidden_state[0, trie.paths[0][start:]]
-    yield from map(model.get_output_embeddings(), hidden.split(POSITIONS_AT_ONCE))
+    yield from map(head_of(model), hidden.split(POSITIONS_AT_ONCE))
 
 
 def _under_cut(logits: Tensor, tokens: Tensor, decoding: Decoding, was_drawn: bool) -> float:

@@ -126,7 +126,8 @@ def _as_finished(harness: Harness, draws: Iterator[Draw], width: int) -> Iterato
                 if error := future.exception():
                     failure = failure or error
                 else:
-                    (graded,) = harness.grade([(problem, seed)], future.result())
+                    (rollout,) = future.result()
+                    graded = Graded(problem, rollout, harness.grade(problem, rollout), seed)
                     rows.append(_sample_row(graded, sample))
             if rows:
                 yield rows

@@ -113,7 +113,7 @@ def _expand(
             continue
         reply = sampler.codec.completion(child, (), decoding)
         rollout = Rollout((walk.prompt, reply.span), reply.finish)
-        if harness.grade([(walk.problem, 0)], [rollout])[0].verdict.correct:
+        if harness.grade(walk.problem, rollout).correct:
             walk.right = walk.right + mass
 
 
@@ -122,7 +122,8 @@ def run_walks(
 ) -> None:
     """Follows the known texts, and then the `nodes` likeliest prefixes of each problem."""
     assert isinstance(harness.sampler, LocalSampler)
-    logits_after = harness.sampler.tree_reader()
+    pages = sum(walk.prompt.length + len(walk.known) + nodes for walk in walks)
+    logits_after = harness.sampler.tree_reader(pages)
 
     def expand(places: list[tuple[Walk, Tokens]]) -> None:
         left = iter(places)

@@ -20,6 +20,7 @@ from trl import GRPOTrainer
 from rl.backends.local import LocalSampler
 from rl.config.recipe import Recipe
 from rl.core import Problem, Rollout, Span, Tokens, stable_hash
+from rl.engine.layers import rope_switch
 from rl.engine.scoring import tree_logprobs
 from rl.engine.support import put_on_tree
 from rl.engine.trie import split_by_size
@@ -116,6 +117,7 @@ class TreeTrainer(GRPOTrainer):
         super().__init__(**options)
         self.batch_tokens, self.updates, self.clips_ratio = batch_tokens, updates, loss.clips_ratio
         self.loss_scale = rows_per_sample if loss.normaliser == "rows" else 1.0
+        self.rope_switch = rope_switch(self.model.config)
         self.computed = 0  # tokens that training has put through the model
         self._pass: list[int] | None = None  # the rows of the backward pass under way
         if self.ref_model is not None:
@@ -180,7 +182,7 @@ class TreeTrainer(GRPOTrainer):
 
     def _plan(self, rows: list[tuple[Tokens, Tokens]], wanted: list[int]) -> list[list[int]]:
         sequences = {i: rows[i][0] + rows[i][1][:-1] for i in wanted if rows[i][1]}
-        return as_many_on_each_rank(split_by_size(sequences, self.batch_tokens))
+        return as_many_on_each_rank(split_by_size(sequences, self.batch_tokens, self.rope_switch))
 
     def _get_per_token_logps_and_entropies(
         self, model: Any, input_ids: Tensor, attention_mask: Tensor, logits_to_keep: int, **_: Any

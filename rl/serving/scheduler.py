@@ -1,15 +1,14 @@
-"""The one thread that holds the model. All running requests share its batches."""
+"""The one thread that holds the model. A request joins the running ones at their next token."""
 
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
-from rl.core import Attempt, BackendLost, Request, RequestGenerator, Rollout
+from rl.core import Attempt, BackendLost, RequestGenerator, Rollout, SampleQueue
 from rl.harness import Harness
-from rl.strategies.scheduler import Batcher, dispatch
+from rl.strategies.scheduler import Driver
 
 GATHER_SECONDS = 0.01  # requests that come together should not be split by who was first
 
@@ -37,7 +36,10 @@ class Scheduler:
         self.lost: BackendLost | None = None
         self.on_loss: Callable[[], None] = lambda: None
         self._waiting: deque[QueuedAttempt] = deque()
-        self._batcher = Batcher[QueuedAttempt, Rollout | Exception]()
+        self._driver = Driver[QueuedAttempt, Rollout | Exception](
+            harness.sampler, harness.reward_model
+        )
+        self._batcher = self._driver.batcher
         self._running: set[QueuedAttempt] = set()
         self._changed, self._closed = threading.Condition(), False
         self._thread = threading.Thread(target=self._work, daemon=True)
@@ -61,12 +63,29 @@ class Scheduler:
 
     def _work(self) -> None:
         while not self._closed:
+            try:
+                with self.harness.sampler.queue(has_turns=True) as queue:
+                    self._serve(queue)
+            except BackendLost as error:
+                self._fail(list(self._batcher.waiting), error)
+                self.lost = self.lost or error
+                self.on_loss()
+            except Exception:  # the server outlives a step that fails, and so do its sound requests
+                self._one_by_one()
+            self._driver.forget_queue()
+            self._hand_back()
+
+    def _serve(self, queue: SampleQueue) -> None:
+        while not self._closed:
             if not self._running:
                 with self._changed:
                     self._changed.wait_for(lambda: self._waiting or self._closed)
                 time.sleep(GATHER_SECONDS)
             self._admit()
-            self._step()
+            for attempt in [each for each in self._batcher.waiting if each.is_cancelled()]:
+                self._driver.drop(attempt)
+            self._driver.step(queue)
+            self._hand_back()
 
     def _admit(self) -> None:
         with self._changed:
@@ -76,30 +95,25 @@ class Scheduler:
         for attempt in admitted:
             self._batcher.advance(attempt, _guarded(attempt))
 
-    def _dispatch(self, requests: Sequence[Request]) -> list[Any]:
-        return dispatch(requests, self.harness.sampler, self.harness.reward_model)
+    def _fail(self, attempts: Sequence[QueuedAttempt], error: Exception) -> None:
+        for attempt in attempts:
+            self._driver.drop(attempt)
+            self._batcher.finished[attempt] = error
 
     def _one_by_one(self) -> None:
-        waiting, self._batcher.waiting = self._batcher.waiting, {}
-        for attempt, (generator, requests) in waiting.items():
+        """Finishes each attempt alone, which shows whose fault it was."""
+        for attempt in list(self._batcher.waiting):
+            self._driver.forget_queue()
             try:
-                self._batcher.advance(attempt, generator, self._dispatch(requests))
+                with self.harness.sampler.queue(has_turns=True) as queue:
+                    while attempt in self._batcher.waiting:
+                        self._driver.step(queue, only=attempt)
             except Exception as error:
-                self._batcher.finished[attempt] = error
+                self._fail([attempt], error)
 
-    def _step(self) -> None:
-        batcher = self._batcher
-        batcher.waiting = {a: each for a, each in batcher.waiting.items() if not a.is_cancelled()}
-        try:
-            batcher.reply(self._dispatch(batcher.requests()))
-        except BackendLost as error:
-            batcher.finished |= dict.fromkeys(batcher.waiting, error)
-            batcher.waiting, self.lost = {}, self.lost or error
-            self.on_loss()
-        except Exception:  # the server outlives a batch that fails, and so do its sound requests
-            self._one_by_one()
+    def _hand_back(self) -> None:
         with self._changed:
-            self._running = set(batcher.waiting)
-        finished, batcher.finished = batcher.finished, {}
+            self._running = set(self._batcher.waiting)
+        finished, self._batcher.finished = self._batcher.finished, {}
         for attempt, result in finished.items():
             attempt.finish(result)

@@ -17,6 +17,7 @@ from trl import SFTConfig, SFTTrainer
 from rl.backends.loading import Loaded
 from rl.config.recipe import Recipe
 from rl.core import Problem
+from rl.engine.layers import rope_switch
 from rl.engine.scoring import tree_logprobs
 from rl.engine.trie import split_by_size
 from rl.prompts import choose_format
@@ -76,8 +77,8 @@ class SupervisedTrainer(SFTTrainer):
         batch = self.batch_at(self.state.global_step)
         own, targets = batch[RANK::WORLD], sum(int(example.loss_mask.sum()) for example in batch)
         if self.on_tree:
-            sequences = {row: tuple(example.tokens.tolist()) for row, example in enumerate(own)}
-            passes = split_by_size(sequences, self.batch_tokens)
+            inputs = {row: tuple(example.tokens[:-1].tolist()) for row, example in enumerate(own)}
+            passes = split_by_size(inputs, self.batch_tokens, rope_switch(self.model.config))
         else:
             passes = _padded_passes(own, self.batch_tokens)
 

@@ -2,13 +2,16 @@ import numpy as np
 import pytest
 
 from rl.backends.loading import load_model
-from rl.backends.local import batches_within
+from rl.backends.local import LocalSampler
 from rl.backends.text import Codec
 from rl.core import Decoding, Rollout, SampleRequest, ScoreRequest, Span, UserError, stable_hash
+from rl.engine.rows import Job
+from rl.engine.stock import padded_batches
+from rl.engine.support import try_tree
 from rl.strategies.context import StrategyContext
 from rl.strategies.scheduler import run_attempts
 from rl.strategies.single import single
-from tests.tiny import byte_tokenizer
+from tests.tiny import byte_tokenizer, tiny_model
 
 
 @pytest.mark.parametrize(
@@ -34,19 +37,26 @@ def test_the_stop_rule(drawn, stop, text, finish):
     )
 
 
-def test_waves_count_a_shared_prompt_once():
-    contexts = [(1,) * 10, (2,) * 10] * 4
-    assert list(batches_within(contexts, [5] * 8, 30, shared=True)) == [[0, 2, 4, 6], [1, 3, 5, 7]]
-    assert [len(batch) for batch in batches_within(contexts, [5] * 8, 30, shared=False)] == [2] * 4
+def test_the_stock_path_pads_batches_of_one_decoding_within_the_budget():
+    jobs = [Job(i, (1,) * 10, Decoding(5 if i < 5 else 20), i) for i in range(7)]
+    assert [len(batch) for batch in padded_batches(jobs, 30)] == [2, 2, 1, 1, 1]
 
 
-def test_a_batch_of_many_distinct_prompts_is_cut_before_its_prefill_outgrows_the_cache():
-    contexts = [(1,) * 20 + (n,) * 5 for n in range(50)]
-    assert [len(batch) for batch in batches_within(contexts, [1] * 50, 1600, shared=True)] == [
-        21,
-        21,
-        8,
+def test_longrope_samples_and_scores_each_row_as_if_it_were_alone():
+    """Phi-4-mini encodes all positions in another way once the input passes a length."""
+    factors = {"short_factor": [1.0] * 4, "long_factor": [9.0] * 4, "rope_theta": 100.0}
+    rope = {"rope_type": "longrope", "original_max_position_embeddings": 12, **factors}
+    model = tiny_model("phi3", rope_parameters=rope, original_max_position_embeddings=12)
+    assert try_tree(model) is None
+    tree, stock = (LocalSampler(model, byte_tokenizer(), on_tree) for on_tree in (True, False))
+    asked = [SampleRequest((tree.prompt("ab" * n),), Decoding(4), n) for n in (2, 9)]
+    alone = [stock.sample([request])[0].span for request in asked]
+    scored = [
+        ScoreRequest(r.context[0].tokens, s.tokens) for r, s in zip(asked, alone, strict=True)
     ]
+    for span, reply, score in zip(alone, tree.sample(asked), tree.score(scored), strict=True):
+        assert reply.span.logprobs == pytest.approx(span.logprobs, abs=1e-4)
+        assert score == pytest.approx(span.logprobs, abs=1e-4)
 
 
 def test_the_token_budget_changes_no_sample_and_scores_agree_with_them(adder):

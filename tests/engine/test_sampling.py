@@ -4,15 +4,16 @@ from collections import Counter
 import numpy as np
 import pytest
 import torch
+from rl.engine.rows import Job
+from rl.engine.scheduler import Scheduler, sample_all
 from transformers import TemperatureLogitsWarper, TopKLogitsWarper, TopPLogitsWarper
 
 from rl.core import Decoding, stable_hash
-from rl.engine import kernels
+from rl.engine import branches, kernels, paged
 from rl.engine.draw import draw
-from rl.engine.sampling import sample_tree
 from rl.engine.stock import sample_stock, stock_logprobs
 from rl.engine.support import try_tree
-from tests.tiny import TREE_FAMILIES, tiny_model
+from tests.tiny import TREE_FAMILIES, WINDOWED_FAMILIES, tiny_model
 
 DECODINGS = [
     Decoding(2),
@@ -23,16 +24,36 @@ DECODINGS = [
 ]
 
 
-def seeds(count):
-    return np.array([stable_hash(i) for i in range(count)], np.uint64)
+def jobs_for(contexts, decoding):
+    return [Job(i, context, decoding, stable_hash(i)) for i, context in enumerate(contexts)]
 
 
-def never(tokens):
+def never(tokens, stops):
     return np.zeros(len(tokens), bool)
 
 
-def sometimes(tokens):
+def sometimes(tokens, stops):
     return tokens[:, -1] % 9 == 0
+
+
+def sample(model, jobs, has_ended, pages=100_000):
+    return sample_all(Scheduler(model, pages, has_ended), jobs)
+
+
+def largest_error(plain, jobs):
+    """Of the jobs' log-probabilities, against a plain pass over each."""
+    with torch.no_grad():
+        return max(
+            float(
+                (
+                    stock_logprobs(plain, [(j.context, j.tokens)], j.decoding.temperature)[0]
+                    - torch.tensor(j.logprobs)
+                )
+                .abs()
+                .max()
+            )
+            for j in jobs
+        )
 
 
 def on_tree(family, **changes):
@@ -41,8 +62,8 @@ def on_tree(family, **changes):
     return model
 
 
-def samples(drawn):
-    return [tuple(row[:n]) for row, n in zip(drawn.tokens.tolist(), drawn.lengths, strict=True)]
+def samples(jobs):
+    return [job.tokens for job in jobs]
 
 
 def exact_distribution(logits, decoding):
@@ -57,8 +78,8 @@ def exact_distribution(logits, decoding):
 def test_frequencies_match_the_exact_distribution(family, decoding):
     """Five standard errors on about 2,000 cells: one false alarm in a thousand sets of seeds."""
     plain, context, n = tiny_model(family, vocab_size=10), (3, 1, 4), 40_000
-    drawn = sample_tree(on_tree(family, vocab_size=10), [context] * n, seeds(n), decoding, never)
-    counts = Counter(samples(drawn))
+    scheduler = Scheduler(on_tree(family, vocab_size=10), 100_000, never)
+    counts = Counter(samples(sample_all(scheduler, jobs_for([context] * n, decoding))))
 
     def after(*tokens):
         return exact_distribution(plain(torch.tensor([context + tokens])).logits[:, -1], decoding)
@@ -68,7 +89,7 @@ def test_frequencies_match_the_exact_distribution(family, decoding):
         p = float(first[a] * second[a][b])
         slack = 5 * (n * p * (1 - p)) ** 0.5 + 3 * (p > 0)
         assert abs(counts[a, b] - n * p) <= slack
-    assert drawn.computed <= len(context) + 10
+    assert scheduler.computed <= len(context) + 10
 
 
 @pytest.mark.parametrize("top_p", [0.05, 0.5, 0.99, 1.0])
@@ -89,36 +110,37 @@ def test_the_ends_of_the_unit_interval_draw_possible_tokens():
     assert draw(logits, torch.tensor([0, 0]), points, Decoding(1))[0].tolist() == [300, 310]
 
 
-@pytest.mark.parametrize("family", TREE_FAMILIES)
-@pytest.mark.parametrize("fused", [True, False])  # a GPU takes the unfused attention
-def test_branches_that_fork_and_retire_keep_their_own_history(family, fused, monkeypatch):
-    if not fused:
+@pytest.mark.parametrize("family", [*TREE_FAMILIES, *WINDOWED_FAMILIES])
+@pytest.mark.parametrize(
+    "reading", ["in place", "shared prompts", "unfused", "blocks, as on a GPU"]
+)
+def test_branches_that_fork_and_retire_keep_their_own_history(family, reading, monkeypatch):
+    if reading != "in place":
+        monkeypatch.setattr(branches, "WORTH_SHARING", 12)
+    if reading == "unfused":
         monkeypatch.setattr(kernels, "_fused_attention", None)
-    contexts = [(5, 6, 7, 8), (5, 6), (5, 6, 9, 9, 9, 2), (1,)] * 12
-    decoding = Decoding(25, temperature=0.5)
-    drawn = sample_tree(on_tree(family), contexts, seeds(48), decoding, sometimes)
-    plain = tiny_model(family)
-    with torch.no_grad():
-        expected, _ = stock_logprobs(plain, list(zip(contexts, samples(drawn), strict=True)), 0.5)
-    logprobs = drawn.logprobs[np.arange(25) < drawn.lengths[:, None]]
-    assert len(set(drawn.lengths)) > 5
-    assert np.abs(logprobs - expected.numpy()).max() < 1e-4
-    assert samples(sample_stock(plain, contexts, seeds(48), decoding, sometimes)) == samples(drawn)
+    if reading == "blocks, as on a GPU":
+        monkeypatch.setattr(paged, "has_sparse_kernels", lambda _: False)
+        monkeypatch.setitem(paged.BLOCK_NODES, "cpu", 5)
+    contexts = [(5, 6, 7, 8), (5, 6), (5, 6, 9, 9, 9, 2, 4, 4, 3), (1,)] * 12
+    jobs, plain = jobs_for(contexts, Decoding(25, temperature=0.5)), tiny_model(family)
+    drawn = sample(on_tree(family), jobs, sometimes)
+    assert len({len(tokens) for tokens in samples(drawn)}) > 5
+    assert largest_error(plain, drawn) < 1e-4
+    assert samples(sample_stock(plain, jobs, sometimes)) == samples(drawn)
 
 
 def test_a_sample_does_not_depend_on_its_batch_or_on_packed_weights(monkeypatch):
     monkeypatch.setattr(kernels, "SMALL_WEIGHT", 0)
-    model, contexts = on_tree("llama"), [(5, 6, 7), (8,)] * 6
-    together = samples(sample_tree(model, contexts, seeds(12), Decoding(8), sometimes))
+    model, jobs = on_tree("llama"), jobs_for([(5, 6, 7), (8,)] * 6, Decoding(8))
+    together = samples(sample(model, jobs, sometimes))
     with kernels.packed_weights(model):
-        for i, context in enumerate(contexts):
-            alone = sample_tree(model, [context], seeds(12)[i : i + 1], Decoding(8), sometimes)
-            assert samples(alone) == [together[i]]
+        assert [sample(model, [job], sometimes)[0].tokens for job in jobs] == together
     assert len(set(together)) > 6
 
 
 def test_greedy_is_what_generate_gives():
     model = on_tree("qwen3")
     expected = model.generate(torch.tensor([[4, 5, 6]]), max_new_tokens=12, eos_token_id=None)
-    drawn = sample_tree(model, [(4, 5, 6)], seeds(1), Decoding(12, temperature=0), never)
-    assert drawn.tokens.tolist() == expected[:, 3:].tolist()
+    (drawn,) = sample(model, jobs_for([(4, 5, 6)], Decoding(12, temperature=0)), never)
+    assert list(drawn.tokens) == expected[0, 3:].tolist()

@@ -10,7 +10,7 @@ from rl.engine.scoring import tree_logprobs
 from rl.engine.stock import stock_logprobs
 from rl.engine.support import try_tree
 from rl.engine.trie import build_trie, split_by_size
-from tests.tiny import TREE_FAMILIES, tiny_model
+from tests.tiny import TREE_FAMILIES, WINDOWED_FAMILIES, tiny_model
 
 SEQUENCES = st.lists(st.lists(st.integers(0, 2), min_size=1, max_size=6).map(tuple), min_size=1)
 
@@ -61,7 +61,7 @@ def test_splitting_keeps_every_sequence_and_the_budget(sequences, budget):
     assert all(len(build_trie([sequences[i] for i in group])) <= budget for group in groups)
 
 
-@pytest.mark.parametrize("family", TREE_FAMILIES)
+@pytest.mark.parametrize("family", [*TREE_FAMILIES, *WINDOWED_FAMILIES])
 @pytest.mark.parametrize(("longest", "block"), [(5, 256), (60, 16)])
 def test_logprobs_and_gradient_match_a_plain_pass(family, longest, block, monkeypatch):
     monkeypatch.setitem(attention.BLOCK_NODES, "cpu", block)

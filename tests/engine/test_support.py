@@ -8,7 +8,6 @@ from tests.tiny import tiny_model
 @pytest.mark.parametrize(
     ("family", "changes", "reason"),
     [
-        ("mistral", {"sliding_window": 4}, "sliding window"),
         ("lfm2", {"layer_types": ["conv", "full_attention"]}, "conv layers"),
         ("bloom", {}, "attention cannot be replaced"),
         ("granite", {"logits_scaling": 4.0}, "off by"),  # only the probe can see this one

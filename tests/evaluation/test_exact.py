@@ -8,7 +8,6 @@ import torch
 from rl.analysis.exact import crossings, pass_at_k_of
 from rl.backends.choose import Backend
 from rl.config.load import load_recipe
-from rl.engine.growing import GrowingTree
 from rl.engine.scoring import tree_logits
 from rl.evaluation.spec import EvalSpec
 from rl.evaluation.token_tree import run_walks, spellings, start_walk
@@ -64,15 +63,15 @@ def test_a_larger_budget_only_tightens_and_finds_answers_by_itself(tiny_recipe, 
 
 @pytest.mark.parametrize("family", ["llama", "gpt2"])
 def test_a_growing_tree_gives_the_logits_of_a_whole_pass(tiny_recipe, adder, family):
-    model = harness_for(tiny_recipe, adder(family))[0].sampler.model
-    tree, rng = GrowingTree(model), np.random.default_rng(0)
+    sampler = harness_for(tiny_recipe, adder(family))[0].sampler
+    read, rng = sampler.tree_reader(49), np.random.default_rng(0)
     contexts = [(5,)]
     with torch.no_grad():
         for _ in range(6):
             picks = rng.integers(len(contexts), size=4)
             contexts += [(*contexts[at], *rng.integers(3, size=2).tolist()) for at in picks]
-            grown = model.get_output_embeddings()(tree.hidden_after(contexts))
-            assert torch.allclose(grown, tree_logits(model, contexts), atol=1e-4)
+            grown = torch.cat(list(read(contexts)))
+            assert torch.allclose(grown, tree_logits(sampler.model, contexts), atol=1e-4)
 
 
 def test_curves_and_their_crossing():

@@ -28,8 +28,8 @@ def test_a_response_counts_if_it_marked_its_answer_in_time(text, finish, rule, r
     form = PromptFormat("", "{problem}", None, ())
     harness = Harness(Arithmetic(), form, Decoding(8), None, truncated=rule)
     rollout = Rollout((Span("prompt", "?"), Span("model", text)), finish)
-    (graded,) = harness.grade([(Problem("a", "?", "4"), 0)], [rollout])
-    assert (graded.verdict.reason, graded.verdict.score) == (reason, reason == "match")
+    verdict = harness.grade(Problem("a", "?", "4"), rollout)
+    assert (verdict.reason, verdict.score) == (reason, reason == "match")
 
 
 def test_a_folder_keeps_the_rule_that_it_was_started_with(tiny_recipe):

@@ -74,8 +74,8 @@ def test_a_typo_that_did_no_work_does_not_claim_the_folder(tiny_recipe, tmp_path
 
 
 def test_a_model_that_the_tree_cannot_serve_runs_and_says_so(tiny_recipe, adder, capsys):
-    run = run_recipe(load_recipe(tiny_recipe, [f"model={adder('mistral', sliding_window=4)}"]))
-    assert "sliding window. Taking the slower stock path" in capsys.readouterr().err
+    run = run_recipe(load_recipe(tiny_recipe, [f"model={adder('gemma2')}"]))
+    assert "attention cannot be replaced. Taking the slower stock path" in capsys.readouterr().err
     assert json.loads(run.record.read_text())["kernels"]["engine"] == "stock"
     assert any(row["grad_norm"] > 0 for row in read_rows(run.metrics))
 
