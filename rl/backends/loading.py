@@ -38,7 +38,7 @@ class Loaded:
     def sampler(self, batch_tokens: int | None) -> Any:
         if self.is_latent:
             return LatentSampler(self.model, self.tokenizer)
-        return LocalSampler(self.model, self.tokenizer, self.on_tree, batch_tokens)
+        return LocalSampler(self.model, self.tokenizer, self.on_tree, batch_tokens, warn)
 
     def frozen_sampler(self, batch_tokens: int | None) -> LocalSampler:
         """A faster one, for a model that will not be trained."""

@@ -2,18 +2,20 @@
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import cached_property
 from typing import Any
 
 import torch
 
 from rl.backends.text import TokenSampler
 from rl.core import Completion, SampleQueue, SampleRequest, ScoreRequest, Tokens, tokens_of
+from rl.engine.cuda.trials import graph_decoder, try_decoder
 from rl.engine.kernels import packed_weights
 from rl.engine.layers import head_of, kv_widths, rope_switch
 from rl.engine.paged import Prefill, forward
 from rl.engine.pool import Pool
 from rl.engine.rows import Job
-from rl.engine.scheduler import Scheduler
+from rl.engine.scheduler import Decoder, Scheduler
 from rl.engine.scoring import tree_logits, tree_logprobs
 from rl.engine.stock import padded_batches, sample_stock, stock_logprobs
 from rl.engine.trie import split_by_size
@@ -82,7 +84,9 @@ class LocalQueue(SampleQueue):
         if not self._is_packed and any(
             j.decoding.max_tokens >= TOKENS_WORTH_PACKING for j in on_tree
         ):
-            self._held.enter_context(packed_weights(self.sampler.model))
+            model = self.sampler.model
+            self._held.enter_context(packed_weights(model, uses_bf16(model.device)))
+            self.scheduler.make_decoder = self.sampler.make_decoder
             self._is_packed = True
         self.scheduler.add(on_tree)
 
@@ -101,9 +105,16 @@ class LocalQueue(SampleQueue):
 class LocalSampler(TokenSampler):
     can_score = True
 
-    def __init__(self, model: Any, tokenizer: Any, on_tree: bool, batch_tokens: int | None = None):
+    def __init__(
+        self,
+        model: Any,
+        tokenizer: Any,
+        on_tree: bool,
+        batch_tokens: int | None = None,
+        warn: Callable[[str], None] = print,
+    ):
         super().__init__(tokenizer, model.generation_config)
-        self.model, self.on_tree = model, on_tree
+        self.model, self.on_tree, self.warn = model, on_tree, warn
         self.batch_tokens = batch_tokens or default_batch_tokens(model)
         self.context_length = getattr(
             model.config.get_text_config(), "max_position_embeddings", None
@@ -113,12 +124,21 @@ class LocalSampler(TokenSampler):
         self.parameters = count_parameters(model)
         self.computed = 0  # tokens that sampling has put through the model
 
+    @cached_property
+    def make_decoder(self) -> Callable[[Any, Pool], Decoder] | None:
+        """For long samples on a GPU. Short ones gain more by merging, which the plain path does."""
+        if self.model.device.type != "cuda":
+            return None
+        with self.mode():
+            obstacle = try_decoder(self.model)
+        if obstacle:
+            self.warn(f"Sampling without Triton kernels and CUDA graphs, as {obstacle}.")
+        return None if obstacle else graph_decoder
+
     @contextmanager
     def queue(self, has_turns: bool = False) -> Iterator[LocalQueue]:
         """Its pool lasts as long as this block, in which the weights must stand still."""
         with ExitStack() as held:
-            if uses_bf16(self.model.device):  # so that fp32 weights are cast once, not each step
-                held.enter_context(self.mode())
             yield LocalQueue(self, has_turns, held)
 
     def sample(self, requests: Sequence[SampleRequest]) -> list[Completion]:

@@ -12,11 +12,11 @@ from transformers import AttentionInterface, AttentionMaskInterface
 from rl.engine.layers import attention_windows
 from rl.engine.trie import Trie
 
-TREE = "rlvr_tree"
+TREE, FLEX_TREE = "rlvr_tree", "rlvr_tree_in_one_mask"
 BLOCK_NODES = {"cpu": 256, "cuda": 2048}
 
-# (layer, query, key, value, scale), each (1, heads, nodes, dim), to (1, heads, nodes, dim)
-Attend = Callable[[int, Tensor, Tensor, Tensor, float | None], Tensor]
+# (attention module, query, key, value, scale) to the output. Each is (1, heads, nodes, dim).
+Attend = Callable[[Any, Tensor, Tensor, Tensor, float], Tensor]
 
 
 def _attention(
@@ -27,15 +27,20 @@ def _attention(
         return AttentionInterface()["sdpa"](module, query, key, value, mask, **options)
     # Under autocast, the rotary embedding leaves queries and keys in a wider type than values.
     query, key = query.to(value.dtype), key.to(value.dtype)
-    return attend(module.layer_idx, query, key, value, options.get("scaling")).transpose(1, 2), None
+    scale = options.get("scaling") or query.size(3) ** -0.5
+    return attend(module, query, key, value, scale).transpose(1, 2), None
 
 
-AttentionInterface.register(TREE, _attention)
-AttentionMaskInterface.register(TREE, AttentionMaskInterface()["sdpa"])
+for name in (TREE, FLEX_TREE):
+    AttentionInterface.register(name, _attention)
+    AttentionMaskInterface.register(name, AttentionMaskInterface()["sdpa"])
 
 
 def packed_inputs(
-    tokens: np.ndarray, positions: np.ndarray, attend: Attend, device: torch.device
+    tokens: np.ndarray | Tensor,
+    positions: np.ndarray | Tensor,
+    attend: Attend,
+    device: torch.device,
 ) -> dict[str, Any]:
     """Keywords that make a model read `tokens` as one row, and leave who sees whom to `attend`."""
     return {
@@ -49,7 +54,7 @@ def packed_inputs(
 
 
 def masked_attention(
-    query: Tensor, key: Tensor, value: Tensor, visible: Tensor, scale: float | None
+    query: Tensor, key: Tensor, value: Tensor, visible: Tensor, scale: float
 ) -> Tensor:
     groups = query.size(1) // key.size(1)
     if not query.is_cpu:  # CUDA's kernel for masks takes no grouped heads
@@ -82,10 +87,11 @@ def _attend_to_ancestors(trie: Trie, windows: list[int | None], device: torch.de
     starts = range(0, len(trie), size)
     blocks = {window: [block_at(start, window) for start in starts] for window in set(windows)}
 
-    def attend(layer: int, q: Tensor, k: Tensor, v: Tensor, scale: float | None) -> Tensor:
+    def attend(module: Any, q: Tensor, k: Tensor, v: Tensor, scale: float) -> Tensor:
+        own = blocks[windows[module.layer_idx]]
         outputs = [
             masked_attention(rows, k.index_select(2, keys), v.index_select(2, keys), visible, scale)
-            for rows, (keys, visible) in zip(q.split(size, 2), blocks[windows[layer]], strict=True)
+            for rows, (keys, visible) in zip(q.split(size, 2), own, strict=True)
         ]
         # Joined in the layout that the model wants next, which saves it a copy.
         return torch.cat([each.transpose(1, 2) for each in outputs], 1).transpose(1, 2)
@@ -93,7 +99,15 @@ def _attend_to_ancestors(trie: Trie, windows: list[int | None], device: torch.de
     return attend
 
 
+def _attend_by_flex(trie: Trie, windows: list[int | None], device: torch.device) -> Attend:
+    from rl.engine.cuda.flex import attend_under, trie_mask
+
+    masks = {window: trie_mask(trie, window, device) for window in set(windows)}
+    return lambda module, *inputs: attend_under(masks[windows[module.layer_idx]], *inputs)
+
+
 def trie_inputs(trie: Trie, config: Any, device: torch.device) -> dict[str, Any]:
     """Keywords that make a model read the whole trie in one pass."""
-    attend = _attend_to_ancestors(trie, attention_windows(config), device)
+    make = _attend_by_flex if config._attn_implementation == FLEX_TREE else _attend_to_ancestors
+    attend = make(trie, attention_windows(config), device)
     return packed_inputs(trie.token, trie.depth, attend, device)

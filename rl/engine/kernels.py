@@ -76,7 +76,9 @@ class _Linear(torch.autograd.Function):
 
 def _forward(layer: Any, x: Tensor) -> Tensor:
     if not _suits_onednn(layer.weight):
-        return F.linear(x, layer.weight, layer.bias)
+        return F.linear(
+            x, getattr(layer, "cast", layer.weight) if x.is_cuda else layer.weight, layer.bias
+        )
     if torch.is_grad_enabled():
         return _Linear.apply(x, layer.weight, layer.bias)
     return _onednn(x, layer.__dict__.get("packed", layer.weight), layer.bias)
@@ -101,14 +103,20 @@ def pack_weights(model: nn.Module) -> list[Any]:
 
 
 @contextmanager
-def packed_weights(model: nn.Module) -> Iterator[None]:
+def packed_weights(model: nn.Module, in_bf16: bool = False) -> Iterator[None]:
     """For a model in training, whose weights stand still only for a while."""
     layers = pack_weights(model)
+    # Autocast would cast fp32 weights again for each token, in a CUDA graph too.
+    wide = [m for m in _linear_layers(model) if in_bf16 and m.weight.dtype == torch.float32]
+    for layer in wide:
+        layer.cast = layer.weight.detach().bfloat16()
     try:
         yield
     finally:
         for layer in layers:
             del layer.packed
+        for layer in wide:
+            del layer.cast
 
 
 def linear_kernel(model: nn.Module) -> str:

@@ -121,12 +121,13 @@ def forward(
             found.append((rows, _attend_in_blocks(stretches, window, device)))
         return found
 
-    def attend(layer: int, q: Tensor, k: Tensor, v: Tensor, scale: float | None) -> Tensor:
+    def attend(module: Any, q: Tensor, k: Tensor, v: Tensor, scale: float) -> Tensor:
+        layer = module.layer_idx
         query, key, value = (x[0].transpose(0, 1) for x in (q, k, v))
         pool.write(layer, pages, key, value)
         window = windows[layer] if (windows[layer] or longest) < longest else None
         outputs = [
-            read(query[rows], *pool.layers[layer], scale or q.size(3) ** -0.5)
+            read(query[rows], *pool.layers[layer], scale)
             for rows, read in reads(window, has_sparse_kernels(value))
         ]
         return (torch.cat(outputs) if outputs[1:] else outputs[0]).transpose(0, 1)[None]

@@ -14,6 +14,7 @@ class Pool:
 
     def __init__(self, capacity: int):
         self.capacity = capacity
+        self.spare_page = capacity  # never handed out: padding may write there
         self.layers: dict[int, tuple[Tensor, Tensor]] = {}  # keys and values: (page, head, dim)
         self.holders = np.zeros(capacity, np.int32)
         self._cached: dict[tuple[int, int], int] = {}  # a trie, by the page before and the token
@@ -25,15 +26,11 @@ class Pool:
     def available(self) -> int:
         return self.capacity - np.count_nonzero(self.holders)
 
-    def layer(self, index: int, key: Tensor, value: Tensor) -> tuple[Tensor, Tensor]:
-        """Shaped like `key` and `value`. On a CPU, pages take no memory until they are written."""
-        if index not in self.layers:
-            keys, values = (x.new_empty(self.capacity, *x.shape[1:]) for x in (key, value))
-            self.layers[index] = keys, values
-        return self.layers[index]
-
-    def write(self, index: int, pages: Tensor, key: Tensor, value: Tensor) -> None:
-        for kept, new in zip(self.layer(index, key, value), (key, value), strict=True):
+    def write(self, layer: int, pages: Tensor, key: Tensor, value: Tensor) -> None:
+        if layer not in self.layers:  # on a CPU, pages take no memory until they are written
+            keys, values = (x.new_empty(self.spare_page + 1, *x.shape[1:]) for x in (key, value))
+            self.layers[layer] = keys, values
+        for kept, new in zip(self.layers[layer], (key, value), strict=True):
             kept.index_copy_(0, pages, new)
 
     def take(self, count: int) -> np.ndarray:

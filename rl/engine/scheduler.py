@@ -8,13 +8,14 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby
 from operator import attrgetter
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from rl.core import Decoding
+from rl.engine.branches import Branches
 from rl.engine.draw import draw, uniforms
 from rl.engine.layers import head_of
 from rl.engine.paged import Prefill, forward
@@ -31,15 +32,36 @@ MERGING_PAYS = 0.75  # tokens computed for each one drawn
 HasEnded = Callable[[np.ndarray, Sequence[str]], np.ndarray]
 
 
+Chunk = Callable[[], tuple[np.ndarray, np.ndarray]]  # waits for tokens and their log-probabilities
+
+
+class Decoder(Protocol):
+    """Draws several tokens for each row with no word from the host. Rows do not merge there."""
+
+    steps: int
+    pool: Pool
+
+    def launch(
+        self,
+        branches: Branches,
+        left: np.ndarray,
+        uniforms: np.ndarray,
+        decodings: Sequence[Decoding],
+    ) -> Chunk: ...
+
+
 class Scheduler:
     def __init__(self, model: Any, capacity: int, has_ended: HasEnded, has_turns: bool = False):
         """With `has_turns`, finished responses stay cached for later contexts to go on from."""
         self.model, self.has_ended, self.has_turns = model, has_ended, has_turns
         self.pool, self.rows = Pool(capacity), Rows()
         self.waiting: deque[list[Job]] = deque()  # in groups that share a context
+        self.make_decoder: Callable[[Any, Pool], Decoder] | None = None  # for the tuned path
         self.computed = 0  # tokens that went through the model
         self.put_back = 0  # times that a sample had to give way
         self._decoded = self._drawn = self._finished = 0
+        self._decoder: Decoder | None = None
+        self._chunk: Chunk | None = None  # under way, for all live rows
 
     @property
     def is_busy(self) -> bool:
@@ -51,23 +73,49 @@ class Scheduler:
 
     @torch.no_grad()
     def step(self) -> list[Job]:
-        """The samples that have ended."""
-        rows, pool = self.rows, self.pool
-        self._make_room(1)
-        running, branches, branch = rows.live, None, np.empty(0, np.int64)
+        """The samples that have ended. A GPU goes on with the others while the caller has these."""
+        if not self.make_decoder:
+            self._make_room(1)
+            return self._draw_one_token(self.rows.live)
+        ended = self._record(self.rows.live, *self._chunk()) if self._chunk else []
+        ended += self._draw_one_token(self.rows.live[:0])
+        if not self._decoder or self._decoder.pool is not self.pool:
+            self._decoder = self.make_decoder(self.model, self.pool)
+        self._make_room(self._decoder.steps)
+        self._chunk = self._launch(self._decoder) if len(self.rows.live) else None
+        return ended
+
+    def _draw_one_token(self, running: np.ndarray) -> list[Job]:
+        """For `running`, and for the samples that there is room to admit."""
+        rows, branches, branch = self.rows, None, np.empty(0, np.int64)
         if len(running):
             leaders, branch = rows.merged(running)
-            pool.hold(pages := pool.take(len(leaders))[branch])
+            self.pool.hold(pages := self.pool.take(len(leaders))[branch])
             rows.add_pages(running, pages[:, None])
             branches = rows.branches(leaders)
             self._decoded += len(leaders)
-        admitted = list(self._admit())
+        before, admitted = len(rows.live), list(self._admit())
+        if not (branches or admitted):
+            return []
         hidden, computed = forward(self.model, self.pool, [each for each, _ in admitted], branches)
         self.computed += computed
-        joined = np.arange(len(admitted)).repeat([count for _, count in admitted])
+        joined = np.repeat(np.arange(len(admitted)), [count for _, count in admitted])
         source = np.concatenate([branch, len(hidden) - len(admitted) + joined])
-        tokens, logprobs = self._draw(hidden, source, rows.live)
-        return self._record(rows.live, tokens[:, None], logprobs[:, None])
+        drawing = np.concatenate([running, rows.live[before:]])
+        tokens, logprobs = self._draw(hidden, source, drawing)
+        return self._record(drawing, tokens[:, None], logprobs[:, None])
+
+    def _launch(self, decoder: Decoder) -> Chunk:
+        rows, live, steps = self.rows, self.rows.live, decoder.steps
+        self.pool.hold(pages := self.pool.take(len(live) * steps))
+        rows.add_pages(live, pages.reshape(-1, steps))
+        counts = rows.counts[live]
+        left = counts["limit"] - counts["drawn"]
+        self.computed += (decoded := int(np.minimum(left, steps).sum()))
+        self._decoded += decoded
+        points = uniforms(counts["seed"][:, None], counts["drawn"][:, None] + np.arange(steps))
+        decodings = [rows.jobs[row].decoding for row in live.tolist()]
+        return decoder.launch(rows.branches(live), left, points, decodings)
 
     def _expected_growth(self, limit: Any, drawn: Any) -> Any:
         """The pages that a sample is likely to need yet, going by the lengths seen so far."""

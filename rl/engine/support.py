@@ -1,5 +1,6 @@
 """Decides whether the tree can serve a model. A wrong yes would corrupt results in silence."""
 
+from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any
 from unittest.mock import patch
@@ -11,13 +12,14 @@ from rl.core import Decoding
 from rl.engine.attention import TREE
 from rl.engine.kernels import use_fast_kernels
 from rl.engine.layers import attention_windows
+from rl.engine.pool import Pool
 from rl.engine.rows import Job
-from rl.engine.scheduler import Scheduler, sample_all
+from rl.engine.scheduler import Decoder, Scheduler, sample_all
 from rl.engine.scoring import tree_logprobs
 from rl.engine.stock import stock_logprobs
 
 PROBE_CONTEXTS = [(5, 6, 7, 8), (5, 6, 9), (5, 6, 9)]
-PROBE_WINDOW, PROBE_PAGES = 3, 64
+PROBE_WINDOW, PROBE_PAGES = 3, 128
 
 
 def _obstacle_in_config(model: Any) -> str | None:
@@ -38,9 +40,10 @@ def _obstacle_in_config(model: Any) -> str | None:
 
 
 @torch.no_grad()
-def probe_error(model: Any) -> float:
+def probe_error(model: Any, make_decoder: Callable[[Any, Pool], Decoder] | None = None) -> float:
     """The largest gap in log-probability between the tree and a plain forward pass."""
     scheduler = Scheduler(model, PROBE_PAGES, lambda tails, _: np.zeros(len(tails), bool))
+    scheduler.make_decoder = make_decoder
     jobs = [Job(seed, context, Decoding(3), seed) for seed, context in enumerate(PROBE_CONTEXTS)]
     # Both paths read the window from the config, and a short probe can only pass a short one.
     narrow = patch.object(model.config.get_text_config(), "sliding_window", PROBE_WINDOW)
@@ -54,10 +57,15 @@ def probe_error(model: Any) -> float:
     return float((torch.stack([scored, sampled]) - plain).abs().max())
 
 
-def put_on_tree(model: Any) -> None:
+def put_on_tree(model: Any, implementation: str = TREE) -> None:
     """For a model that is known to fit, such as a copy of one that passed `try_tree`."""
-    model.set_attn_implementation(TREE)
+    model.set_attn_implementation(implementation)
     use_fast_kernels(model)
+
+
+def tolerance(model: Any) -> float:
+    is_exact = model.dtype == torch.float32 and not torch.is_autocast_enabled(model.device.type)
+    return 1e-3 if is_exact else 0.5
 
 
 def try_tree(model: Any) -> str | None:
@@ -68,7 +76,7 @@ def try_tree(model: Any) -> str | None:
     put_on_tree(model.eval())
     try:
         error = probe_error(model)
-        if not error < (1e-3 if model.dtype == torch.float32 else 0.5):
+        if not error < tolerance(model):
             obstacle = f"its log-probabilities on the tree are off by {error:.2g}"
     except (AttributeError, IndexError, KeyError, RuntimeError, TypeError, ValueError) as error:
         obstacle = f"it fails on the tree with {type(error).__name__}: {error}"

@@ -4,13 +4,13 @@ from collections import Counter
 import numpy as np
 import pytest
 import torch
-from rl.engine.rows import Job
-from rl.engine.scheduler import Scheduler, sample_all
 from transformers import TemperatureLogitsWarper, TopKLogitsWarper, TopPLogitsWarper
 
 from rl.core import Decoding, stable_hash
 from rl.engine import branches, kernels, paged
 from rl.engine.draw import draw
+from rl.engine.rows import Job
+from rl.engine.scheduler import Scheduler, sample_all
 from rl.engine.stock import sample_stock, stock_logprobs
 from rl.engine.support import try_tree
 from tests.tiny import TREE_FAMILIES, WINDOWED_FAMILIES, tiny_model
