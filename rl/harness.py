@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from rewards import Verdict
-from rewards.thinking import opened_tag
+from rewards.thinking import Markers, as_graded, opened_tag
 from rl.config.recipe import Recipe
 from rl.config.strategy import Strategy
 from rl.console import warn
@@ -41,7 +41,7 @@ class Graded:
 
 
 def response_of(rollout: Rollout) -> str:
-    """What a grader reads: the rollout's text, with the tag that the prompt opened for it."""
+    """The rollout's text, with the tag that the prompt opened for it."""
     return opened_tag(rollout.prompt.text) + rollout.text
 
 
@@ -56,6 +56,7 @@ class Harness:
     tag: str = "scratch"
     truncates: bool = False
     truncated: str = "wrong"  # as `sampling.truncated`
+    thinking: Markers = ()
 
     def prompt(self, problem: Problem, strategy: Strategy | None = None) -> Span:
         def without(head: int) -> Span:
@@ -85,7 +86,9 @@ class Harness:
         models = self.sampler, self.strategy, self.reward_model
         asked = problem, prompt, self.decoding, seed
         grading = first, by_text, self.truncated
-        return StrategyContext(*asked, *models, *grading, tag=self.tag, pose=self._prompt_for)
+        return StrategyContext(
+            *asked, *models, *grading, tag=self.tag, pose=self._prompt_for, thinking=self.thinking
+        )
 
     def _single(self, prompt: Span, seed: int) -> Attempt:
         """As in nearly every GRPO step: one request, with none of a strategy's bookkeeping."""
@@ -138,18 +141,16 @@ class Harness:
 
         def on_finish(index: int, rollout: Rollout) -> None:
             problem, seed = jobs[index]
-            key = problem.id, response_of(rollout), rollout.finish == "length"
+            is_cut_off = rollout.finish == "length" and self.truncated == "wrong"
+            response = as_graded(rollout.prompt.text, rollout.text, self.thinking)
+            key = problem.id, response, is_cut_off
             if key not in verdicts:
-                verdicts[key] = self.grade(problem, rollout)
+                grade = self.task.grade_truncated if is_cut_off else self.task.grade
+                verdicts[key] = grade(response, problem)
             graded[index] = Graded(problem, rollout, verdicts[key], seed)
 
         self.roll_out(jobs, on_finish)
         return [graded[index] for index in range(len(jobs))]
-
-    def grade(self, problem: Problem, rollout: Rollout) -> Verdict:
-        is_cut_off = rollout.finish == "length" and self.truncated == "wrong"
-        grade = self.task.grade_truncated if is_cut_off else self.task.grade
-        return grade(response_of(rollout), problem)
 
 
 def make_harness(
@@ -165,6 +166,7 @@ def make_harness(
         tag=keys.traces.tag,
         truncates=keys.prompt.truncate,
         truncated=keys.sampling.truncated,
+        thinking=keys.sampling.thinking or sampler.thinking,
     )
 
 

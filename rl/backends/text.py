@@ -5,8 +5,9 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from jinja2 import TemplateError
+from jinja2 import TemplateError, TemplateSyntaxError
 
+from rewards.thinking import markers_among
 from rl.backends.stops import complete
 from rl.core import Chat, Completion, Decoding, Sampler, Span, Tokens, UserError
 from rl.streams import without_start_of
@@ -26,7 +27,7 @@ class Codec:
 
     def prompt(self, content: str | Chat) -> Span:
         if isinstance(content, str):
-            return Span("prompt", content, tuple(self.tokenizer.encode(content)))
+            return Span("prompt", content, self._encode_with_one_bos(content))
         if not self.tokenizer.chat_template:
             raise UserError(
                 "prompt.style is chat, but the model's tokenizer has no chat template. "
@@ -36,13 +37,31 @@ class Codec:
             text = self.tokenizer.apply_chat_template(
                 list(content), add_generation_prompt=True, tokenize=False
             )
+        except TemplateSyntaxError as error:
+            raise UserError(
+                f"The chat template of {self.tokenizer.name_or_path} is cut short or damaged "
+                f"(line {error.lineno}: {error}). Restore its chat_template.jinja from a copy."
+            ) from None
         except TemplateError as error:
             raise UserError(
                 f"The model's chat template refuses these messages: {error}. "
                 "Leave out the system message, and let the roles take turns."
             ) from None
+        if (bos := self.tokenizer.bos_token) and text.startswith(bos):
+            for message in content:  # the chat template has put one first
+                if (said := message["content"].strip()).startswith(bos):
+                    text = bos + text.removeprefix(bos).replace(said, said.removeprefix(bos), 1)
         tokens = self.tokenizer.encode(text, add_special_tokens=False)
         return Span("prompt", text, tuple(tokens), chat=content)
+
+    def _encode_with_one_bos(self, text: str) -> Tokens:
+        """The tokenizer may add a BOS token, and a template may hold one already."""
+        tokens, bos = tuple(self.tokenizer.encode(text)), self.tokenizer.bos_token
+        is_own = bos and text.lstrip().startswith(bos)
+        if not is_own or tokens[0] != self.tokenizer.bos_token_id:
+            return tokens
+        own = self.tokenizer.encode(text, add_special_tokens=False)
+        return tokens[1:] if tokens.count(tokens[0]) > own.count(tokens[0]) else tokens
 
     def forced(self, text: str) -> Span:
         return Span("forced", text, tuple(self.tokenizer.encode(text, add_special_tokens=False)))
@@ -86,6 +105,7 @@ class TokenSampler(Sampler):
     def __init__(self, tokenizer: Any, generation_config: Any):
         self.codec = Codec(tokenizer, end_tokens(tokenizer, generation_config))
         self.has_chat_template = bool(tokenizer.chat_template)
+        self.thinking = markers_among(tokenizer.get_added_vocab())
 
     def prompt(self, content: str | Chat) -> Span:
         return self.codec.prompt(content)

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
-from rl.backends.choose import check_evaluation
+from rl.backends.choose import check_evaluation, check_power_sampling
 from rl.config.kinds import is_read, is_within
+from rl.config.limits import check_evaluation_size
 from rl.config.recipe import NEW, Recipe
 from rl.console import say
 from rl.core import UserError, stable_hash
@@ -28,6 +29,7 @@ from rl.runs.files import atomic, discard
 from rl.runs.layout import EvalFolder, RunFolder, read_record
 from rl.runs.records import flattened, note
 from rl.sft.stage import new_language_model
+from rl.tables.folders import data_files
 from rl.tracking import UNTRACKED, Tracker
 
 FAIR_KEYS = ("eval.fair", "eval.fair_prompts", "eval.fair_temperatures", "eval.fair_problems")
@@ -53,7 +55,10 @@ def _product_key(recipe: Recipe) -> int:
 
     def content(_: str, name: str) -> str:
         path = Path(name).expanduser()
-        return content_digest([path]) if path.is_file() else weights_digest(name) or name
+        files = data_files(path)
+        return (
+            content_digest(files) if all(map(Path.is_file, files)) else weights_digest(name) or name
+        )
 
     named = ("model", "strategy.reward_model", *recipe.stage_kind.inputs)
     keys = flattened(recipe.with_paths(named, content).model_dump(mode="json"))
@@ -144,10 +149,12 @@ def train_study(study: Study, tracker: Tracker = UNTRACKED) -> RunFolder:
 
 def run_study(study: Study, tracker: Tracker = UNTRACKED) -> RunFolder:
     made = {str(run.product) for run in study.runs}
+    latent_models = {str(run.product) for run in study.runs if run.kind == "latent"}
     for run in (*study.runs, *study.budget_runs):
         if run.makes != "data":
+            check_power_sampling(run, latent_models)
             check_evaluation(run, after_training=run.trains or run.model in made)
-            problems_of(run.task, run.eval.split)
+            check_evaluation_size(run, len(problems_of(run.task, run.eval.split)))
     with _opened(study, tracker) as pipeline:
         pipeline.run(study)
     return study.recipe.folder
@@ -170,6 +177,7 @@ def eval_recipe(recipe: Recipe, tracker: Tracker = UNTRACKED) -> EvalFolder:
     shown = {problem.text for problem in shot_problems(recipe)}
     if not (problems := [problem for problem in problems if problem.text not in shown]):
         raise UserError("The task has no problems. Check the recipe's task.")
+    check_evaluation_size(recipe, len(problems))
     spec = replace(EvalSpec.of(recipe, "eval", problems=problems), folder=EvalFolder(out.root))
     with locked(out.root), spec.backend.open(spec.model) as sampler:
         warn_of_leaks(spec)

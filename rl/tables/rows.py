@@ -1,8 +1,10 @@
 """One row of a table, and its cells by name."""
 
 import ast
+import hashlib
 import json
 import math
+import pickle
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -25,6 +27,18 @@ class AmbiguousCell(str):
     def because(cls, text: str, why: str) -> "AmbiguousCell":
         cell = cls(text)
         cell.why = why
+        return cell
+
+
+class DateCell(str):
+    """A spreadsheet's date or time. As a gold answer, it was probably a fraction or a ratio."""
+
+    fix: str
+
+    @classmethod
+    def fixed_by(cls, text: str, fix: str) -> "DateCell":
+        cell = cls(text)
+        cell.fix = fix
         return cell
 
 
@@ -62,6 +76,8 @@ def as_text(value: Any) -> str:
         return str(value).lower()
     text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
     text = text.strip()
+    if text.isdecimal() or not text[-1:].isdecimal():
+        return text
     if re.fullmatch(r"-?[0-9]+(?:\.[0-9]+)?[eE][-+]?[0-9]{1,3}", text):
         number = Decimal(text)
         # Without a sign or a point, "12e3" is as likely to be an id.
@@ -70,16 +86,30 @@ def as_text(value: Any) -> str:
     return re.sub(r"\A(-?[0-9]+)\.0+\Z", r"\1", text)
 
 
+@lru_cache(maxsize=4096)
+def _locate(keys: tuple[Any, ...], names: tuple[str, ...]) -> tuple[tuple[str, Any, str], ...]:
+    """Each name that a row with these keys may have, its key, and what to look for in that cell.
+
+    A table's rows share their keys, so this is worked out once and not for each row.
+    """
+    folded = {fold(str(key)): key for key in reversed(keys)}
+    places = []
+    for name in names:
+        for outer, inner in ((name, ""), name.partition(".")[::2]):
+            if outer in keys or (fold(outer) and fold(outer) in folded):
+                places.append((name, outer if outer in keys else folded[fold(outer)], inner))
+                break
+    return tuple(places)
+
+
 def _find(values: Any, name: str) -> Any:
-    if not isinstance(values, Mapping):
+    if type(values) is not dict and not isinstance(values, Mapping):  # the first test is quicker
         return _ABSENT
     if name in values:
         return values[name]
-    for key in values:
-        if fold(str(key)) == fold(name) != "":
-            return values[key]
-    outer, dot, inner = name.partition(".")
-    return _find(nested(_find(values, outer)), inner) if dot else _ABSENT
+    for _, key, inner in _locate(tuple(values), (name,)):
+        return _find(nested(values[key]), inner) if inner else values[key]
+    return _ABSENT
 
 
 @dataclass(frozen=True)
@@ -91,7 +121,21 @@ class Row:
 
     def find(self, names: Iterable[str]) -> str | None:
         """The first of `names` that is a column, even if its cell is empty."""
-        return next((name for name in names if _find(self.values, name) is not _ABSENT), None)
+        for name, key, inner in _locate(tuple(self.values), tuple(names)):
+            if not inner or _find(nested(self.values[key]), inner) is not _ABSENT:
+                return name
+        return None
+
+    def fingerprint(self, names: tuple[str, ...]) -> bytes:
+        """Rows with one fingerprint have equal cells of these names. No cell is parsed for it."""
+        cells: list[Any] = []
+        for name, key, inner in _locate(tuple(self.values), names):
+            cell = self.values[key]
+            cells += name, _find(cell, inner) if inner and type(cell) is dict else cell
+        try:
+            return hashlib.sha256(pickle.dumps(cells)).digest()
+        except (pickle.PickleError, TypeError, AttributeError):  # an object of a custom task's
+            return repr(cells).encode(errors="surrogatepass")
 
     def get(self, name: str) -> Any:
         """The cell as it was stored, or None."""
@@ -106,6 +150,15 @@ class Row:
         if isinstance(value, Mapping | list | tuple):
             raise UserError(f"{self.place}: {name} holds several values. Give one text or number.")
         return as_text(value)
+
+    def gold(self, name: str) -> str:
+        """As `text`, for a gold answer, which no spreadsheet may have made into a date."""
+        if isinstance(value := self.get(name), DateCell):
+            raise UserError(
+                f"{self.place}: {name} is {value.strip()}, as a spreadsheet rewrites a fraction "
+                f"or a ratio. {value.fix}"
+            )
+        return self.text(name)
 
     def lacks(self, what: str, fix: str) -> UserError:
         columns = ", ".join(str(name)[:40] for name in self.values) or "none"

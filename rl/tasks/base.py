@@ -33,7 +33,7 @@ CUSTOM = "rl.tasks.custom:CustomTask"
 # The key that says where the problems come from, and the task that it implies.
 SOURCES = {"path": "rl.tasks.file:File", "hub": "rl.tasks.hub:Hub", "mix": "rl.tasks.mix:Mix"}
 SOURCE_KEYS = ("name", *SOURCES)
-GRADING_KEYS = ("answer", "tolerance", "allow_expressions")
+GRADING_KEYS = ("answer", "tolerance", "allow_expressions", "same_form")
 LATER: dict[Split, list[Split]] = {"train": ["validation", "test"], "validation": ["test"]}
 
 WORD_PROBLEM_SHOTS = """\
@@ -102,6 +102,8 @@ class BaseTask(Config):
     """The relative error that a numeric answer may have."""
     allow_expressions: bool = False
     """Accept `2^{10}` for 1024. Off, or a model would be rewarded for copying the question."""
+    same_form: bool = False
+    """For problems that ask for a form: refuse `2/4` for `1/2`, or a product for its expansion."""
     weight: PositiveFloat = 1.0
     """Its share of a `mix`."""
 
@@ -118,20 +120,24 @@ class BaseTask(Config):
         raise NotImplementedError
 
     def identity(self, text: str) -> str:
-        """Two problems with the same identity are one problem."""
+        """Problems of one identity share a split. If their answers agree, they are one."""
         return "".join(text.casefold().split())
 
     @cached_property
     def everything(self) -> Sequence[Problem]:
         """What `rlvr eval` takes. Ordered by a hash, so that a cap takes a fair sample."""
-        return sorted(self.load(), key=lambda p: stable_hash("order", self.identity(p.text)))
+        return sorted(
+            self.load(), key=lambda p: (stable_hash("order", self.identity(p.text)), p.id)
+        )
+
+    @cached_property
+    def _drawn_splits(self) -> list[Split]:
+        return [split_of(self.identity(problem.text)) for problem in self.everything]
 
     def make_split(self, split: Split) -> Sequence[Problem]:
-        def home(problem: Problem) -> Split:
-            drawn = split_of(self.identity(problem.text))
-            return drawn if self.source(drawn) is self else "train"
-
-        return [problem for problem in self.everything if home(problem) == split]
+        drawn = self._drawn_splits
+        home = {each: each if self.source(each) is self else "train" for each in set(drawn)}
+        return [p for p, each in zip(self.everything, drawn, strict=True) if home[each] == split]
 
     def source(self, split: Split) -> "BaseTask":
         """The task that holds and grades a split's problems."""
@@ -190,6 +196,7 @@ class BaseTask(Config):
             first=self.answer == "first",
             tolerance=self.tolerance,
             allow_expressions=self.allow_expressions,
+            same_form=self.same_form,
         )
 
     def grade_truncated(self, response: str, problem: Problem) -> rewards.Verdict:
