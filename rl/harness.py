@@ -137,20 +137,22 @@ class Harness:
     def attempt(self, jobs: Sequence[tuple[Problem, int]]) -> list[Graded]:
         """One graded rollout for each (problem, seed). Each is graded while the rest are drawn."""
         graded: dict[int, Graded] = {}
-        verdicts: dict[tuple[str, str, bool], Verdict] = {}
+        verdicts: dict[tuple[str, str, str, bool], Verdict] = {}
 
         def on_finish(index: int, rollout: Rollout) -> None:
             problem, seed = jobs[index]
-            is_cut_off = rollout.finish == "length" and self.truncated == "wrong"
-            response = as_graded(rollout.prompt.text, rollout.text, self.thinking)
-            key = problem.id, response, is_cut_off
+            key = problem.id, rollout.prompt.text, rollout.text, rollout.finish == "length"
             if key not in verdicts:
-                grade = self.task.grade_truncated if is_cut_off else self.task.grade
-                verdicts[key] = grade(response, problem)
+                verdicts[key] = self.grade(problem, rollout)
             graded[index] = Graded(problem, rollout, verdicts[key], seed)
 
         self.roll_out(jobs, on_finish)
         return [graded[index] for index in range(len(jobs))]
+
+    def grade(self, problem: Problem, rollout: Rollout) -> Verdict:
+        is_cut_off = rollout.finish == "length" and self.truncated == "wrong"
+        grade = self.task.grade_truncated if is_cut_off else self.task.grade
+        return grade(as_graded(rollout.prompt.text, rollout.text, self.thinking), problem)
 
 
 def make_harness(
