@@ -4,8 +4,8 @@ model: Qwen/Qwen2.5-1.5B
 task: {name: math, test: math-500}
 prompt: {style: r1-zero}
 sampling: {max_tokens: 8192}
-train: {prompts: 128, sharding: zero2, save_every: 10}
-eval: {problems: 500, samples: 64, fair: true}
+train: {rollouts: auto, prompts: 128, sharding: zero2, save_every: 10}
+eval: {backend: auto, problems: 500, samples: 64, fair: true}
 stages:
   samples:
     kind: collect

@@ -16,6 +16,7 @@ sampling:
   max_tokens: 3000  # Liu. Yue's 16,384 do not fit this model's context of 4,096
   stop: ["<|im_end|>"]  # ours: a base model may close its turn without its end token
 train:
+  rollouts: auto  # vLLM wherever it is installed
   steps: 450  # Yue
   prompts: 256  # Yue. Ours is that they make one update, so nothing is off-policy or clipped
   samples: 8  # Yue, Liu
@@ -25,6 +26,7 @@ train:
   sharding: zero2  # Liu
   save_every: 10  # ours
 eval:
+  backend: auto
   problems: 500  # the whole test set
   samples: 128  # Yue, who go to 1,024 on AIME. Run again with eval.samples=1024 to top up
   temperature: 0.6  # Yue

@@ -5,8 +5,8 @@ task: {name: math, test: math-500}
 prompt: {style: r1-zero}
 traces: {tag: think}
 sampling: {max_tokens: 4096}
-train: {prompts: 128, samples: 16, lr: 1.0e-6, sharding: zero3, save_every: 10}
-eval: {problems: 500, samples: 64, fair: true}
+train: {rollouts: auto, prompts: 128, samples: 16, lr: 1.0e-6, sharding: zero3, save_every: 10}
+eval: {backend: auto, problems: 500, samples: 64, fair: true}
 stages:
   cold-start:
     kind: sft

@@ -20,6 +20,7 @@ RESUME = "What was finished is kept, and the same command resumes."
 NAME_A_MODEL = "Set model to a folder or a hub's OWNER/NAME, and check the network and HF_TOKEN."
 SIGNALS = (signal.SIGINT, signal.SIGTERM)
 SECONDS_TO_UNWIND = 3
+DEADLINE = "RLVR_DEADLINE"  # a variable that holds the Unix time by which training has to stop
 # torch, safetensors and tokenizers wrap these in exceptions of their own, so only the text tells.
 FULL_DISK = ("No space left", "Disk quota exceeded")
 FILE_TOO_LARGE = ("File too large",)

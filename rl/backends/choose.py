@@ -1,13 +1,14 @@
 """Which backend a recipe asks for, and whether it can be had."""
 
 import os
-from collections.abc import Container, Sequence
+from collections.abc import Container, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from rl.backends.vllm import MAX_TEMPERATURE, open_vllm
 from rl.config.backends import Server, Vllm
 from rl.config.recipe import Recipe
 from rl.core import Sampler, UserError
@@ -19,12 +20,18 @@ if TYPE_CHECKING:
     from rl.backends.local import LocalSampler
 
 
-def _need_vllm(key: str, value: str) -> None:
+def _need_vllm(key: str, value: str, temperatures: Mapping[str, float]) -> None:
     if not find_spec("vllm"):
         raise UserError(
             f"{key} is {value}, but vLLM is not installed. It needs Linux and a GPU: "
             f"pip install 'rlvr-lab[vllm]'. Or set {key}=local."
         )
+    for name, temperature in temperatures.items():
+        if temperature > MAX_TEMPERATURE:
+            raise UserError(
+                f"{name} has {temperature:g}, and vLLM takes no temperature above "
+                f"{MAX_TEMPERATURE}. Lower it, or set {key}=local."
+            )
 
 
 def check_power_sampling(recipe: Recipe, latent_models: Container[str] = ()) -> None:
@@ -45,7 +52,13 @@ def check_power_sampling(recipe: Recipe, latent_models: Container[str] = ()) -> 
 def check_evaluation(recipe: Recipe, *, after_training: bool) -> None:
     check_power_sampling(recipe)
     if recipe.eval.backend == "vllm":
-        _need_vllm("eval.backend", "vllm")
+        keys = recipe.eval
+        temperatures = {
+            "eval.temperature": keys.temperature,
+            "eval.fair_temperatures": max(keys.fair_temperatures, default=0) * keys.fair,
+            "controls.temperatures": max(recipe.controls.temperatures, default=0),
+        }
+        _need_vllm("eval.backend", "vllm", temperatures)
     if recipe.eval.backend != "openai":
         return
     if after_training:
@@ -69,7 +82,7 @@ def _check_rollouts(recipe: Recipe) -> None:
             f"train.rollouts is {rollouts}, where all ranks sample in step, and with tools each "
             "takes its own number of turns. Set train.rollouts=local."
         )
-    _need_vllm("train.rollouts", rollouts)
+    _need_vllm("train.rollouts", rollouts, {"train.temperature": recipe.train.temperature})
     if rollouts == "vllm-server" and not vllm.url:
         raise UserError(
             "train.rollouts is vllm-server, but vllm.url is not set. "
@@ -85,11 +98,6 @@ def _check_rollouts(recipe: Recipe) -> None:
 def check_rollouts(runs: Sequence[Recipe]) -> None:
     for recipe in runs:
         _check_rollouts(recipe)
-    if sum(recipe.train.rollouts == "vllm-colocate" for recipe in runs) > 1:
-        raise UserError(
-            "A process can hold only one colocated vLLM, and each seed or arm would need one. "
-            "Run each with its own out, or set train.rollouts to vllm-server or local."
-        )
 
 
 @dataclass(frozen=True)
@@ -123,7 +131,5 @@ class Backend:
 
             return closing(ServerSampler(model, self.server))
         if self.name == "vllm":
-            from rl.backends.vllm import open_vllm
-
             return open_vllm(model, self.vllm)
         return nullcontext(self.local(model, run))

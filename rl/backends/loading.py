@@ -9,10 +9,17 @@ from typing import Any
 
 import torch
 import transformers
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import (
+    MODEL_FOR_CAUSAL_LM_MAPPING,
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoModelForImageTextToText,
+    AutoTokenizer,
+)
 
 from rl.backends.local import LocalSampler, uses_bf16
 from rl.console import warn
+from rl.engine.cuda.trials import try_flex
 from rl.engine.kernels import linear_kernel, pack_weights
 from rl.engine.memory import release_memory, tune_cpu_memory
 from rl.engine.support import try_tree
@@ -47,6 +54,14 @@ class Loaded:
             pack_weights(self.model)
         return self.sampler(batch_tokens)
 
+    def tune_for_training(self) -> None:
+        if not self.on_tree or self.model.device.type != "cuda":
+            return
+        with torch.autocast("cuda", torch.bfloat16, uses_bf16(self.model.device)):
+            obstacle = try_flex(self.model)
+        if obstacle:
+            warn(f"Training without FlexAttention, as {obstacle}.")
+
     def describe(self) -> dict[str, Any]:
         kernels = {
             "engine": "tree" if self.on_tree else "stock",
@@ -78,6 +93,20 @@ def quiet_transformers() -> Iterator[None]:
             settings.enable_progress_bar()
 
 
+def auto_class(config: Any) -> Any:
+    """Some language models, such as Mistral 3, load only together with their vision tower."""
+    is_composite = config.get_text_config() is not config
+    is_apart = type(config) in MODEL_FOR_CAUSAL_LM_MAPPING or not is_composite
+    return AutoModelForCausalLM if is_apart else AutoModelForImageTextToText
+
+
+def _auto_class_of(name: str) -> Any:
+    try:
+        return auto_class(AutoConfig.from_pretrained(name, trust_remote_code=False))
+    except (OSError, ValueError):  # an adapter has no config, and other faults show in loading
+        return AutoModelForCausalLM
+
+
 @quiet_transformers()
 def load_model(name: str, *, tree: bool, fp32: bool = False, unmerged: bool = False) -> Loaded:
     """bf16, on a GPU, would round small updates away. So `fp32` keeps full weights for training,
@@ -94,7 +123,7 @@ def load_model(name: str, *, tree: bool, fp32: bool = False, unmerged: bool = Fa
     adapter = adapter_of(Path(name))
     apart = unmerged and dtype == torch.bfloat16 and adapter.is_dir()
     try:
-        model = AutoModelForCausalLM.from_pretrained(str(adapter) if apart else name, dtype=dtype)
+        model = _auto_class_of(name).from_pretrained(str(adapter) if apart else name, dtype=dtype)
         tokenizer = AutoTokenizer.from_pretrained(name)
     except Exception as error:  # each library beneath has its own, and tokenizers a bare one
         if is_out_of_room(error):

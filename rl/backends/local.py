@@ -121,6 +121,7 @@ class LocalSampler(TokenSampler):
         )
         # The longest input whose keys can be cached on the tree.
         self.tree_length = rope_switch(model.config) if on_tree else 0
+        self.schedules_itself = on_tree and model.device.type == "cuda"
         self.parameters = count_parameters(model)
         self.computed = 0  # tokens that sampling has put through the model
 

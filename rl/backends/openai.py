@@ -18,6 +18,8 @@ from rl.runs.files import Json
 
 # Sent even when off, as servers have defaults of their own: llama.cpp's are 40 and 0.05.
 OFF = {"temperature": 1, "top_p": 1, "top_k": 0, "min_p": 0, "repetition_penalty": 1}
+# Or a stop at a special token, such as <|im_end|>, is never met, and thinking markers are lost.
+OFF |= {"skip_special_tokens": False, "spaces_between_special_tokens": False}
 SEEDS = 2**31  # the widest that every server takes
 MAX_STOPS = 4
 
@@ -59,7 +61,7 @@ class ServerSampler(Sampler):
         self.model, self.connection = model, Connection(server)
         self.concurrency = server.concurrency
         self._left_out: set[str] = set()
-        self._limit_name = "max_tokens"
+        self._limit_name, self._no_top_k = "max_tokens", 0
         self._owners: dict[int, int] = {}  # each seed sent, and the stream that it stands for
         self._warned_of_usage = False
 
@@ -100,7 +102,7 @@ class ServerSampler(Sampler):
             self._limit_name if chat else "max_tokens": decoding.max_tokens,
             "temperature": decoding.temperature,
             "top_p": decoding.top_p,
-            "top_k": decoding.top_k,
+            "top_k": decoding.top_k or self._no_top_k,
             "seed": self._seed(request.seed),
         }
         if chat:
@@ -126,6 +128,9 @@ class ServerSampler(Sampler):
         words = set(re.findall(r"\w+", message))
         if "max_completion_tokens" in words and {"max_tokens", "messages"} <= body.keys():
             self._limit_name = "max_completion_tokens"
+            return True
+        if "top_k" in words and body.get("top_k") == 0:
+            self._no_top_k = -1  # SGLang's word for it. Left out, the model's own would apply
             return True
         named = {name for name in words & body.keys() if _is_optional(name, body[name])}
         if new := named - self._left_out:
@@ -154,4 +159,5 @@ class ServerSampler(Sampler):
 
 def _is_optional(name: str, value: Any) -> bool:
     """Whether the samples are the ones asked for without it."""
-    return name in ("seed", "stop") or (name in OFF and value == OFF[name])
+    is_off = (name in OFF and value == OFF[name]) or (name, value) == ("top_k", -1)
+    return name in ("seed", "stop") or is_off

@@ -1,6 +1,7 @@
 """Between text and tokens, for the backends that hold the model's tokenizer."""
 
 from collections.abc import Sequence
+from datetime import datetime
 from functools import cache
 from typing import Any
 
@@ -11,6 +12,9 @@ from rewards.thinking import markers_among
 from rl.backends.stops import complete
 from rl.core import Chat, Completion, Decoding, Sampler, Span, Tokens, UserError
 from rl.streams import without_start_of
+
+# Llama 3.2's and gpt-oss's templates print today's date, which would change the prompt each day.
+TEMPLATE_DATE = datetime(2025, 1, 1)
 
 
 def end_tokens(tokenizer: Any, generation_config: Any) -> list[int]:
@@ -35,7 +39,10 @@ class Codec:
             )
         try:
             text = self.tokenizer.apply_chat_template(
-                list(content), add_generation_prompt=True, tokenize=False
+                list(content),
+                add_generation_prompt=True,
+                tokenize=False,
+                strftime_now=TEMPLATE_DATE.strftime,
             )
         except TemplateSyntaxError as error:
             raise UserError(

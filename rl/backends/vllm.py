@@ -1,28 +1,35 @@
 """vLLM as an evaluation backend: token ids in, token ids out.
 
-It runs in a child process. Ending that gives back all of the GPU before the next stage, a wait on
-it can have a deadline, and its process groups never meet those of our ranks.
+It runs in a child process, so that a wait on it can have a deadline and its process groups never
+meet those of our ranks. Between a run's evaluations it sleeps, with no weights and no cache.
 """
 
 import gc
+import json
 import os
 import signal
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from multiprocessing import Pipe
 from typing import Any
 
 from rl.backends.text import Codec, TokenSampler
 from rl.config.backends import Vllm
 from rl.console import say
-from rl.core import BackendLost, Completion, SampleRequest, tokens_of
+from rl.core import BackendLost, Completion, SampleRequest, stable_hash, tokens_of
 from rl.faults import RESUME, model_error
 from rl.ranks import LOCAL_RANK, WORLD
 from rl.runs.model_files import check_model_files
 
 MEMORY_ALONE = 0.8  # leaves room for what training's CUDA context and NCCL still hold
+MAX_TEMPERATURE = 2
+SET_BY_TRAINING = (
+    *("_name_or_path", "transformers_version", "dtype", "use_cache"),
+    *("bos_token_id", "pad_token_id"),
+)
 # With these, vLLM would take itself for one of our ranks, and wait for the others.
 LAUNCHER_KEYS = ("RANK", "LOCAL_RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", "MASTER_", "TORCHELASTIC")
 
@@ -34,6 +41,18 @@ def stop_options(codec: Codec, stops: Sequence[str]) -> dict[str, Any]:
         "stop_token_ids": codec.ends,
         "skip_special_tokens": False,
         "spaces_between_special_tokens": False,
+    }
+
+
+def sampling_options(codec: Codec, request: SampleRequest) -> dict[str, Any]:
+    """The arguments of vLLM's `SamplingParams`."""
+    decoding = request.decoding
+    return stop_options(codec, decoding.endings) | {
+        "max_tokens": decoding.max_tokens,
+        "temperature": decoding.temperature,
+        "top_p": decoding.top_p,
+        "top_k": decoding.top_k,
+        "seed": request.seed % 2**63,  # vLLM keeps it in a signed 64-bit integer
     }
 
 
@@ -51,7 +70,7 @@ def worker_environment() -> dict[str, str]:
 
 class Worker:
     def __init__(self, model: str, timeout: float):
-        self.peer, self.timeout = f"vLLM, holding {model},", timeout
+        self.model, self.timeout = model, timeout
         self.pipe, theirs = Pipe()
         module = ["-P", "-m", "rl.backends.vllm_worker"]
         with theirs:
@@ -64,12 +83,13 @@ class Worker:
             )
 
     def ask(self, message: Any, doing: str) -> Any:
+        peer = f"vLLM, holding {self.model},"
         try:
             self.pipe.send(message)
             if not self.pipe.poll(self.timeout):
                 self.pipe.close()  # or its late reply would pass for the next message's
                 raise BackendLost(
-                    f"{self.peer} did not {doing} in {self.timeout:g} s. "
+                    f"{peer} did not {doing} in {self.timeout:g} s. "
                     f"If it is only slow, raise vllm.timeout. {RESUME}"
                 )
             reply, failure = self.pipe.recv()
@@ -77,7 +97,7 @@ class Worker:
             reply, failure = None, "its process died"
         if failure:
             raise BackendLost(
-                f"{self.peer} could not {doing}: {failure.rstrip('.')}. Its own output is above. "
+                f"{peer} could not {doing}: {failure.rstrip('.')}. Its own output is above. "
                 f"If it lacks memory, change vllm.memory or vllm.max_length. {RESUME}"
             )
         return reply
@@ -111,21 +131,12 @@ class VllmSampler(TokenSampler):
 
     def sample(self, requests: Sequence[SampleRequest]) -> list[Completion]:
         prompts = [tokens_of(request.context) for request in requests]
-        drawn = self.worker.ask((prompts, list(map(self._settings, requests))), "sample a batch")
+        settings = [sampling_options(self.codec, request) for request in requests]
+        drawn = self.worker.ask(("sample", prompts, settings), "sample a batch")
         return [
             self.codec.completion(tokens, (), request.decoding)
             for tokens, request in zip(drawn, requests, strict=True)
         ]
-
-    def _settings(self, request: SampleRequest) -> dict[str, Any]:
-        decoding = request.decoding
-        return stop_options(self.codec, decoding.endings) | {
-            "max_tokens": decoding.max_tokens,
-            "temperature": decoding.temperature,
-            "top_p": decoding.top_p,
-            "top_k": decoding.top_k,
-            "seed": request.seed % 2**63,  # vLLM keeps it in a signed 64-bit integer
-        }
 
 
 def _free_gpu() -> None:
@@ -135,18 +146,82 @@ def _free_gpu() -> None:
         torch.cuda.empty_cache()
 
 
+def model_shape(model: str) -> int:
+    """Equal for models that differ in their weights alone, and so can take turns in one vLLM."""
+    from transformers import AutoConfig, AutoTokenizer
+
+    try:
+        config = AutoConfig.from_pretrained(model).to_dict()
+    except (OSError, ValueError) as error:
+        raise model_error("read the config of", model, error) from None
+    kept = {key: value for key, value in config.items() if key not in SET_BY_TRAINING}
+    words = sorted(AutoTokenizer.from_pretrained(model).get_vocab().items())
+    return stable_hash(json.dumps(kept, sort_keys=True, default=str), words)
+
+
+@dataclass
+class Standby:
+    """The vLLM that sleeps between evaluations, as a start takes minutes."""
+
+    worker: Worker | None = None
+    holds: object = None  # the shape of its model, and its options
+    context_length: int | None = None
+    is_wanted: bool = False
+
+    def close(self) -> None:
+        if self.worker:
+            self.worker.close()
+        self.worker = None
+
+
+_standby = Standby()
+
+
 @contextmanager
-def open_vllm(model: str, settings: Vllm) -> Iterator[VllmSampler]:
-    sampler = VllmSampler(model)
-    _free_gpu()
+def one_vllm() -> Iterator[None]:
+    """The evaluations in this block share a vLLM, as long as their models have one shape."""
+    _standby.is_wanted = True
+    try:
+        yield
+    finally:
+        _standby.is_wanted = False
+        _standby.close()
+
+
+def _worker_for(model: str, settings: Vllm) -> Worker:
     options = {
-        "model": model,
         "gpu_memory_utilization": settings.memory or MEMORY_ALONE,
         # Each rank has one GPU and its own share of the batches.
         "tensor_parallel_size": settings.tensor_parallel if WORLD == 1 else 1,
         "max_model_len": settings.max_length,
+        "enable_sleep_mode": _standby.is_wanted,
+        # Or the end tokens of the first model would hold for all. Each request brings its own.
+        "generation_config": "vllm",
     }
+    holds, worker = (model_shape(model), options), _standby.worker
+    if worker and holds == _standby.holds:
+        worker.model, worker.timeout = model, settings.timeout
+        worker.ask(("load", model), "load the weights")
+        return worker
+    _standby.close()
     say(f"Starting vLLM with {model}")
-    with closing(Worker(model, settings.timeout)) as worker:
-        sampler.worker, sampler.context_length = worker, worker.ask(options, "start")
+    worker = _standby.worker = Worker(model, settings.timeout)
+    _standby.holds = holds
+    _standby.context_length = worker.ask({"model": model} | options, "start")
+    return worker
+
+
+@contextmanager
+def open_vllm(model: str, settings: Vllm) -> Iterator[VllmSampler]:
+    sampler, is_asleep = VllmSampler(model), False
+    _free_gpu()
+    try:
+        sampler.worker = _worker_for(model, settings)
+        sampler.context_length = _standby.context_length
         yield sampler
+        if _standby.is_wanted:
+            sampler.worker.ask(("sleep",), "give back the GPU")
+            is_asleep = True
+    finally:
+        if not is_asleep:
+            _standby.close()

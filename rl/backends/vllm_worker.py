@@ -1,4 +1,4 @@
-"""The process that holds vLLM for an evaluation. `rl.backends.vllm` starts it, and ends it."""
+"""The process that holds vLLM for evaluations. `rl.backends.vllm` starts it, and ends it."""
 
 import os
 import signal
@@ -6,7 +6,9 @@ import sys
 import threading
 import time
 import traceback
+from collections.abc import Callable
 from multiprocessing.connection import Connection
+from typing import Any
 
 
 def _end_with(parent: int) -> None:
@@ -17,19 +19,34 @@ def _end_with(parent: int) -> None:
 
 
 def _serve(pipe: Connection) -> None:
+    """Each message is the name of one of the functions below, and its arguments."""
     options = pipe.recv()
     from vllm import LLM, SamplingParams
 
     llm = LLM(**options)
-    pipe.send((llm.llm_engine.model_config.max_model_len, None))
-    while True:
-        prompts, settings = pipe.recv()
+
+    def sample(prompts: list[list[int]], settings: list[dict[str, Any]]) -> list[tuple[int, ...]]:
         outputs = llm.generate(
             [{"prompt_token_ids": list(prompt)} for prompt in prompts],
             [SamplingParams(**each) for each in settings],
             use_tqdm=False,
         )
-        pipe.send(([tuple(output.outputs[0].token_ids) for output in outputs], None))
+        return [tuple(output.outputs[0].token_ids) for output in outputs]
+
+    def sleep() -> None:
+        llm.sleep(level=2)  # drops the weights and the cache, and keeps what was compiled
+
+    def load(model: str) -> None:
+        llm.wake_up(tags=["weights"])
+        llm.collective_rpc("reload_weights", kwargs={"weights_path": model})
+        llm.wake_up(tags=["kv_cache"])
+        llm.reset_prefix_cache()
+
+    work: dict[str, Callable[..., Any]] = {"sample": sample, "sleep": sleep, "load": load}
+    pipe.send((llm.llm_engine.model_config.max_model_len, None))
+    while True:
+        name, *arguments = pipe.recv()
+        pipe.send((work[name](*arguments), None))
 
 
 def main(descriptor: int, parent: int) -> None:

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from rl.console import warn
 from rl.core import UserError
 
 COMMANDS = ("run", "train", "eval")
@@ -35,10 +36,14 @@ def launch(
     address: Annotated[str | None, typer.Option(help="Node 0, as HOST or HOST:PORT.")] = None,
     slurm: Annotated[bool, typer.Option("--slurm", help="Submit a job that requeues.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only print the command.")] = False,
+    cpu: Annotated[bool, typer.Option("--cpu", help="Use no GPU, and ask Slurm for none.")] = False,
+    margin: Annotated[
+        int, typer.Option(min=10, help="Under Slurm, seconds before the time limit for saving.")
+    ] = 600,
 ) -> None:
     """Run a recipe on several GPUs, on several nodes, or under Slurm."""
     from rl.config.load import load_recipe, split_words
-    from rl.launch.slurm import batch_script, submit
+    from rl.launch.slurm import NO_CUDA, batch_script, has_cuda_build, submit
     from rl.launch.torchrun import RANK_ENVIRONMENT, Cluster, start, torchrun_arguments
     from rl.pipeline.plan import plan
 
@@ -54,12 +59,15 @@ def launch(
             f"On {nodes} nodes, give each its own --node from 0 to {nodes - 1}, "
             "and all the same --address of node 0."
         )
-    cluster = Cluster(ranks or _gpus(), nodes, node or 0, address or Cluster.address)
+    cluster = Cluster(ranks or (1 if cpu else _gpus()), nodes, node or 0, address or Cluster.address)
     if not cluster.port.isdigit():
         raise UserError(f"Cannot read --address {address}. Write HOST or HOST:PORT.")
+    script = batch_script(cluster, words, margin, cpu)
     if not dry_run:
-        raise typer.Exit(submit(batch_script(cluster, words)) if slurm else start(cluster, words))
+        raise typer.Exit(submit(script, cpu) if slurm else start(cluster, words, cpu))
+    if slurm and not (cpu or has_cuda_build()):
+        warn(NO_CUDA)
     variables = [f"{name}={value}" for name, value in RANK_ENVIRONMENT.items()]
-    python = ["env", *variables, sys.executable]
+    python = ["env", *variables, *["CUDA_VISIBLE_DEVICES="] * cpu, sys.executable]
     torchrun = [*python, "-m", "torch.distributed.run", *torchrun_arguments(cluster, words)]
-    print(batch_script(cluster, words).rstrip() if slurm else shlex.join(torchrun))
+    print(script.rstrip() if slurm else shlex.join(torchrun))

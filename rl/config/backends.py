@@ -1,6 +1,7 @@
 """The recipe's keys for samplers outside this process's own engine."""
 
 import re
+from importlib.util import find_spec
 from typing import Annotated
 from urllib.parse import urlsplit
 
@@ -32,6 +33,13 @@ def _is_a_name(name: str) -> str:
             "takes a variable's name in capitals, such as OPENAI_API_KEY, never the key itself."
         )
     return name
+
+
+def auto_as(mode: str) -> AfterValidator:
+    """`auto` is settled as a recipe is read, so that a run records what really sampled."""
+    return AfterValidator(
+        lambda given: given if given != "auto" else mode if find_spec("vllm") else "local"
+    )
 
 
 Url = Annotated[str, AfterValidator(_plain_url)]

@@ -20,7 +20,7 @@ from pydantic import (
     model_validator,
 )
 
-from rl.config.backends import KeyName, Server, Vllm
+from rl.config.backends import KeyName, Server, Vllm, auto_as
 from rl.config.kinds import KINDS, Kind, Product, kind_named
 from rl.config.latent import Latent
 from rl.config.overrides import dotted
@@ -137,8 +137,9 @@ class Reward(Config):
 
 
 class Eval(Config):
-    backend: Literal["local", "vllm", "openai"] = "local"
-    """What samples. `openai` is any compatible server. See [backends.md](backends.md)."""
+    backend: Annotated[Literal["local", "vllm", "openai", "auto"], auto_as("vllm")] = "local"
+    """What samples. `openai` is any compatible server, and `auto` is `vllm` wherever that is
+    installed. See [backends.md](backends.md)."""
     problems: PositiveInt = 500
     """A cap on the number of problems."""
     samples: PositiveInt = 128

@@ -13,13 +13,14 @@ from pydantic import (
     model_validator,
 )
 
+from rl.config.backends import auto_as
 from rl.grpo.algorithms import ALGORITHMS, Algorithm
 from rl.schema import Config, Text, key_error, suggest
 
 _SHARED = (
     *("engine", "steps", "prompts", "lr", "schedule", "warmup_steps", "max_grad_norm", "lora"),
     *("validate_every", "validate_problems", "validate_samples"),
-    *("optimizer", "batch_tokens", "sharding", "save_every"),
+    *("optimizer", "batch_tokens", "sharding", "save_every", "activation_checkpointing"),
 )
 # What supervised training reads. The other keys of `train` are GRPO's.
 SUPERVISED_KEYS = (*(f"train.{key}" for key in _SHARED), "sft.epochs")
@@ -39,8 +40,11 @@ class Train(Config):
     """[Your own](extending.md#an-advantage) `module:function`, in the place of the algorithm's."""
     engine: Literal["tree", "stock"] = "tree"
     """`stock` is TRL's own trainer and transformers' `generate`, with no sharing."""
-    rollouts: Literal["local", "vllm-colocate", "vllm-server"] = "local"
-    """What samples during training. See [backends.md](backends.md)."""
+    rollouts: Annotated[
+        Literal["local", "vllm-colocate", "vllm-server", "auto"], auto_as("vllm-colocate")
+    ] = "local"
+    """What samples during training. `auto` is `vllm-colocate` wherever vLLM is installed. See
+    [backends.md](backends.md)."""
     steps: PositiveInt = 160
     """Optimiser steps."""
     max_samples: PositiveInt | None = None
@@ -87,6 +91,9 @@ class Train(Config):
     """Gradients are clipped to this norm."""
     batch_tokens: PositiveInt | None = None
     """Tokens in one forward and backward pass. Unset: 1,024 on a CPU, 8,192 on a GPU."""
+    activation_checkpointing: bool | None = None
+    """Compute activations again in the backward pass (gradient checkpointing). Unset, it is on
+    where a GPU's memory needs it."""
     sharding: Literal["ddp", "zero2", "zero3", "zero3-offload"] = "ddp"
     """How the model is split under `rlvr launch`. A lone process ignores it."""
     lora: PositiveInt | None = None

@@ -11,8 +11,8 @@ def examine(recipe: Recipe | None, ranks: int | None, nodes: int = 1) -> list[Ch
     checks = libraries()
     try:
         from rl.doctor import hardware
-        from rl.doctor.estimate import Workload, memory_of
         from rl.doctor.shape import shape_of
+        from rl.training.memory import Workload, memory_of
     except (ImportError, OSError) as error:
         fix = "Install rlvr-lab again, in a new environment."
         return [*checks, Check("FAIL", "libraries", f"Cannot import: {error}", fix)]

@@ -13,9 +13,9 @@ import torch
 from rl.backends.local import uses_bf16
 from rl.config.recipe import Recipe
 from rl.doctor.check import Check, gigabytes
-from rl.doctor.estimate import Device, Parts, Workload, disk_of, memory_of
-from rl.doctor.shape import Shape
+from rl.doctor.disk import disk_of
 from rl.runs.layout import RunFolder
+from rl.training.memory import Device, Parts, Shape, Workload, memory_of
 
 TIGHT = 0.85
 LARGE_GPU = Device("cuda", 80e9, bf16=True)

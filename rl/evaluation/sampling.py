@@ -20,6 +20,7 @@ from rl.tasks.puzzles.base import Replayed
 from rl.tracking import UNTRACKED, Tracker
 
 SAMPLES_IN_BATCH = 1024
+SAMPLES_IN_GPU_BATCH = 4096  # a GPU is nearly idle while a batch's longest samples finish
 TOKENS_IN_BATCH = 2**18
 SEARCH_SURPLUS = 4  # a search thins out as it goes, so it starts with this many batches of samples
 
@@ -115,7 +116,7 @@ def _start(spec: EvalSpec, harness: Harness, problems: Sequence[Problem]) -> tup
 def _batch_size(spec: EvalSpec, sampler: Sampler) -> int:
     """The same on any number of ranks and after any resume, as rounding could change a draw."""
     if sampler.schedules_itself:
-        return SAMPLES_IN_BATCH
+        return max(SAMPLES_IN_GPU_BATCH // spec.strategy.samples_at_once, 1)
     tokens = max(TOKENS_IN_BATCH, spec.sampling.batch_tokens or 0)
     size = max(min(SAMPLES_IN_BATCH, tokens // spec.sampling.max_tokens), 1)
     at_once = spec.strategy.samples_at_once

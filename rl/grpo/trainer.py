@@ -121,7 +121,8 @@ class TreeTrainer(GRPOTrainer):
         self.computed = 0  # tokens that training has put through the model
         self._pass: list[int] | None = None  # the rows of the backward pass under way
         if self.ref_model is not None:
-            put_on_tree(getattr(self.ref_model, "module", self.ref_model))
+            reference = getattr(self.ref_model, "module", self.ref_model)
+            put_on_tree(reference, self.model.config._attn_implementation)
 
     def training_step(self, model: Any, inputs: Any, num_items_in_batch: Any) -> Tensor:
         """One optimiser step's gradient, in as few passes as the rows that carry signal need."""

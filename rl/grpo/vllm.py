@@ -2,23 +2,34 @@
 
 import math
 import os
+import re
 import signal
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
+from functools import partial
 from types import FrameType
 from typing import Any
+from unittest.mock import patch
+
+from transformers import AutoConfig
+from trl.generation import vllm_generation
 
 from rl.backends.loading import Loaded
+from rl.backends.openai import MAX_STOPS
 from rl.backends.text import TokenSampler
-from rl.backends.vllm import stop_options
+from rl.backends.vllm import model_shape, stop_options
 from rl.config.recipe import Recipe
 from rl.console import say, stderr
 from rl.core import Completion, SampleRequest, UserError, tokens_of
 from rl.faults import RESUME
+from rl.ranks import WORLD
 
 MEMORY_BESIDE_TRAINER = 0.3
 GRACE_SECONDS = 30
+SERVER_PROMPTS = 1024  # the most that `vllm serve` takes in one request
+
+_colocated: dict[object, Any] = {}  # a process can hold one, which each of its trainers takes over
 
 
 @contextmanager
@@ -72,6 +83,25 @@ def _waiting(recipe: Recipe, doing: str) -> Iterator[None]:
         raise UserError(f"{peer} could not {doing}: {str(error)[:500]}\n{fix} {RESUME}") from None
 
 
+def _shared_llm(start: Any, model: str, **options: Any) -> Any:
+    """TRL puts it to sleep, and sends its own weights before the first rollouts."""
+    sizes = [options[name] for name in ("tensor_parallel_size", "max_model_len")]
+    if (key := (model_shape(model), *sizes)) not in _colocated:
+        if _colocated:
+            raise UserError(
+                f"This process already holds a colocated vLLM of another size than {model} needs, "
+                f"and cannot start a second. Run the command again. {RESUME}"
+            )
+        _colocated[key] = start(model=model, **options)
+    return _colocated[key]
+
+
+def _text_prefix(model: Any) -> str:
+    """Of a checkpoint such as Qwen3.5's we load the text part, and vLLM loads the whole."""
+    whole = AutoConfig.from_pretrained(model.name_or_path)
+    return "model." if whole.model_type == model.config.model_type else "model.language_model."
+
+
 class VllmRollouts(TokenSampler):
     """A sampler over the trainer's `vllm_generation`. Every rank must call it equally often.
 
@@ -82,13 +112,19 @@ class VllmRollouts(TokenSampler):
     def __init__(self, recipe: Recipe, loaded: Loaded):
         self.recipe, model = recipe, loaded.model
         super().__init__(loaded.tokenizer, model.generation_config)
-        limits = (recipe.vllm.max_length, getattr(model.config, "max_position_embeddings", None))
-        self.context_length = min(filter(None, limits), default=None)
+        own = getattr(model.config.get_text_config(), "max_position_embeddings", None)
+        self.context_length = min(filter(None, (recipe.vllm.max_length, own)), default=None)
+        self.prefix, self.is_remote = _text_prefix(model), recipe.train.rollouts == "vllm-server"
         self.computed = 0  # as if vLLM shared nothing: what its cache saves is not ours to claim
 
     def trl_options(self, stops: Sequence[str]) -> dict[str, Any]:
         """For `GRPOConfig`."""
         vllm, mode = self.recipe.vllm, self.recipe.train.rollouts.removeprefix("vllm-")
+        if self.is_remote and len(stops) > MAX_STOPS:
+            raise UserError(
+                f"The prompt has {len(stops)} stop strings, and a vLLM server takes {MAX_STOPS}. "
+                "Name fewer in sampling.stop, or set train.rollouts=vllm-colocate."
+            )
         return {
             "use_vllm": True,
             "vllm_mode": mode,
@@ -104,25 +140,41 @@ class VllmRollouts(TokenSampler):
             "vllm_enable_sleep_mode": mode == "colocate",
         }
 
-    def starting(self) -> AbstractContextManager[None]:
+    @contextmanager
+    def starting(self) -> Iterator[None]:
         """Around the making of a trainer, which starts vLLM or connects to it."""
-        return _waiting(self.recipe, "start")
+        shared = partial(_shared_llm, getattr(vllm_generation, "LLM", None))
+        with (
+            _waiting(self.recipe, "start"),
+            patch.object(vllm_generation, "LLM", shared, create=True),
+        ):
+            yield
 
     def attach(self, generation: Any) -> None:
         """TRL sends the weights by itself before each step's rollouts, and would wait for ever."""
         self.generation = generation
-        send = generation.sync_weights
+        send, named = generation.sync_weights, generation._iter_named_params
+
+        def under_vllms_names() -> Iterator[tuple[str, Any]]:
+            for name, weight in named():
+                yield re.sub(r"^model\.", self.prefix, name), weight
 
         def sync_weights() -> None:
             with _waiting(self.recipe, "take the new weights"):
                 send()
 
-        generation.sync_weights = sync_weights
+        generation.sync_weights, generation._iter_named_params = sync_weights, under_vllms_names
 
     def sample(self, requests: Sequence[SampleRequest]) -> list[Completion]:
+        """`requests` are whole groups, one after another."""
         prompts = [list(tokens_of(request.context)) for request in requests]
-        with _waiting(self.recipe, "sample a batch"):
-            _, drawn, logprobs, _, _ = self.generation.generate(prompts, None, 1)
+        # A server gets each group's prompt once, from all ranks together.
+        group, drawn, logprobs = self.recipe.train.samples, [], []
+        size = max(SERVER_PROMPTS // WORLD, 1) * group if self.is_remote else len(prompts)
+        for start in range(0, len(prompts), size):
+            with _waiting(self.recipe, "sample a batch"):
+                reply = self.generation.generate(prompts[start : start + size], None, group)
+            drawn, logprobs = drawn + reply[1], logprobs + reply[2]
         self.computed += sum(map(len, prompts)) + sum(len(tokens) - 1 for tokens in drawn)
         rows = (tuple(math.nan if top[0] is None else top[0] for top in row) for row in logprobs)
         return [

@@ -2,55 +2,91 @@
 
 import shlex
 import shutil
+import signal
 import subprocess
 import sys
 from collections.abc import Sequence
 
 from rl.core import UserError
+from rl.faults import DEADLINE
 from rl.launch.torchrun import Cluster
 
 CPUS_PER_RANK = 4
+NO_CUDA = (
+    "This environment's torch has no CUDA, so the job would hold GPUs and train on its CPUs. "
+    "Install a CUDA build of torch (in a checkout: CUDA=1 scripts/install deepspeed), "
+    "or add --cpu for a job with no GPU."
+)
 
 SCRIPT = """\
 #!/usr/bin/env bash
 #SBATCH --job-name=rlvr
 #SBATCH --nodes={nodes}
 #SBATCH --ntasks-per-node=1
-#SBATCH --gpus-per-node={ranks}
-#SBATCH --cpus-per-task={cpus}
+{gpus}#SBATCH --cpus-per-task={cpus}
 #SBATCH --requeue
 #SBATCH --open-mode=append
-#SBATCH --signal=B:USR1@600
+#SBATCH --signal=B:USR1@{margin}
+
+# Training starts no step that would not end by this time, which leaves the margin for saving.
+end=$(SLURM_TIME_FORMAT=%s squeue --noheader --job "$SLURM_JOB_ID" --format %e)
+if [[ $end =~ ^[0-9]+$ ]]; then
+  export {deadline}=$((end - {margin}))
+  if ((${deadline} <= $(date +%s))); then
+    echo "Error: The time limit is within the margin of {margin} s. Raise SBATCH_TIMELIMIT, or lower --margin." >&2
+    exit 2
+  fi
+fi
 
 # On pre-emption Slurm sends TERM to the ranks and requeues the job; wait while they save.
 trap : TERM
-# Near the time limit it sends USR1 to this script alone.
-trap 'out_of_time=1; scancel --signal=TERM "$SLURM_JOB_ID"' USR1
+# At the margin it sends USR1 to this script alone. A run that cannot stop in time is requeued too.
+stop() {{
+  out_of_time=1
+  scancel --signal=TERM "$SLURM_JOB_ID"
+  {{ sleep {patience} && scontrol requeue "$SLURM_JOB_ID"; }} >/dev/null 2>&1 &
+  last_resort=$!
+}}
+trap stop USR1
 
 address=$(scontrol show hostnames "$SLURM_JOB_NODELIST" | head -n 1):{port}
 srun --cpus-per-task={cpus} {launch} --address "$address" {words} &
 step=$!
 while wait "$step"; status=$?; kill -0 "$step" 2>/dev/null; do :; done
-if [ -n "${{out_of_time:-}}" ] && [ "$status" != 0 ]; then
+[ -z "${{last_resort:-}}" ] || kill "$last_resort"
+if [ "$status" = {out_of_time} ] || {{ [ -n "${{out_of_time:-}}" ] && [ "$status" != 0 ]; }}; then
   scontrol requeue "$SLURM_JOB_ID"
 fi
 exit "$status"
 """
 
 
-def batch_script(cluster: Cluster, words: Sequence[str]) -> str:
-    size = ["--nodes", str(cluster.nodes), "--ranks", str(cluster.ranks)]
+def has_cuda_build() -> bool:
+    """A login node often has no GPU, but it shares its environment with the nodes that do."""
+    import torch
+
+    return bool(torch.version.cuda or torch.version.hip)
+
+
+def batch_script(cluster: Cluster, words: Sequence[str], margin: int, on_cpu: bool) -> str:
+    size = ["--nodes", str(cluster.nodes), "--ranks", str(cluster.ranks), *["--cpu"] * on_cpu]
     return SCRIPT.format(
         nodes=cluster.nodes,
-        ranks=cluster.ranks,
+        gpus="" if on_cpu else f"#SBATCH --gpus-per-node={cluster.ranks}\n",
         cpus=CPUS_PER_RANK * cluster.ranks,
+        margin=margin,
+        patience=margin * 9 // 10,
+        deadline=DEADLINE,
+        out_of_time=128 + signal.SIGUSR1,
         port=cluster.port,
         launch=shlex.join([sys.executable, "-P", "-m", "rl", "launch", *size]),
         words=shlex.join(words),
     )
 
 
-def submit(script: str) -> int:
+def submit(script: str, on_cpu: bool) -> int:
     if not shutil.which("sbatch"):
         raise UserError("There is no sbatch here. Run this on a login node, or add --dry-run.")
+    if not (on_cpu or has_cuda_build()):
+        raise UserError(NO_CUDA)
     return subprocess.run(["sbatch"], input=script, text=True, check=False).returncode

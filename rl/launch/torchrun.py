@@ -47,8 +47,10 @@ def torchrun_arguments(cluster: Cluster, words: Sequence[str]) -> list[str]:
     return [*meeting, f"--nproc-per-node={cluster.ranks}", patience, "-m", "rl", *words]
 
 
-def start(cluster: Cluster, words: Sequence[str]) -> int:
+def start(cluster: Cluster, words: Sequence[str], on_cpu: bool) -> int:
     """Runs torchrun in this process, so that a rank's refusal ends in no traceback."""
+    if on_cpu:
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
     import torch
     from torch.distributed import DistError, run
     from torch.distributed.elastic.multiprocessing import SignalException
@@ -56,6 +58,11 @@ def start(cluster: Cluster, words: Sequence[str]) -> int:
 
     if 0 < (gpus := torch.cuda.device_count()) < cluster.ranks:
         raise UserError(f"This node has {gpus} GPUs, so --ranks cannot be {cluster.ranks}.")
+    if os.environ.get("SLURM_GPUS_ON_NODE", "0") != "0" and not (on_cpu or torch.cuda.is_available()):
+        raise UserError(
+            f"Slurm gave this job GPUs, but torch {torch.__version__} can use none. Install a "
+            "build of torch that the node's driver supports, or add --cpu to train without them."
+        )
     os.environ.setdefault("OMP_NUM_THREADS", str(max(torch.get_num_threads() // cluster.ranks, 1)))
     if cluster.host in LOOPBACK and sys.platform == "linux":
         os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")

@@ -21,6 +21,7 @@ from rl.tables.folders import data_files
 FREE_KEYS = (
     *("out", "arms", "stages", "budgets", "if_new", "serve", "report", "wandb", "controls", "eval"),
     *("train.save_every", "train.sharding", "train.batch_tokens", "sampling.batch_tokens"),
+    "train.activation_checkpointing",
     *("openai", "vllm.url", "vllm.memory", "vllm.tensor_parallel", "vllm.timeout"),
 )
 TRAINING_KEYS = ("train", "reward", "sft", "traces", "reward_model")

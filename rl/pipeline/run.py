@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from rl.backends.choose import check_evaluation, check_power_sampling
+from rl.backends.vllm import one_vllm
 from rl.config.kinds import is_read, is_within
 from rl.config.limits import check_evaluation_size
 from rl.config.recipe import NEW, Recipe
@@ -135,7 +136,7 @@ def _shares_a_base(study: Study) -> bool:
 @contextmanager
 def _opened(study: Study, tracker: Tracker) -> Iterator[Pipeline]:
     check_study(study)
-    with locked(study.recipe.folder.root):
+    with locked(study.recipe.folder.root), one_vllm():
         open_folders(study)
         yield Pipeline(Evaluator(tracker))
 

@@ -24,7 +24,8 @@ from rl.prompts import choose_format
 from rl.ranks import RANK, WORLD
 from rl.sft.data import gather_examples
 from rl.sft.tokens import TokenizedExample, tokenize_examples
-from rl.training.arguments import DEFAULT_BATCH_TOKENS, common_arguments, lora_config, use_one_gpu
+from rl.training.arguments import common_arguments, lora_config, use_one_gpu
+from rl.training.memory import DEFAULT_BATCH_TOKENS
 from rl.training.batches import as_many_on_each_rank, backward_in_passes, item_at
 from rl.training.loop import Training, supervised
 

@@ -85,7 +85,7 @@ class WandbTracker(Tracker):
         settings = {
             "run_id": self.state["id"],
             "mode": mode,
-            "resume": "allow" if mode == "online" else None,
+            "resume": "allow",  # offline too, where `wandb sync` reads it
             "base_url": user.base_url,  # the server whose key was found
             "root_dir": str(self.top.root),
             "project": keys.project or os.environ.get("WANDB_PROJECT") or "rlvr-lab",

@@ -2,14 +2,23 @@
 
 from typing import Any
 
+import torch
 from peft import LoraConfig
 
 from rl.backends.local import uses_bf16
 from rl.config.recipe import Recipe
 from rl.config.train import Train
+from rl.ranks import LAUNCHED, WORLD, gather
+from rl.training.memory import Device, Workload, checkpoints_activations, shape_of_model
 from rl.training.sharding import start_deepspeed
 
-DEFAULT_BATCH_TOKENS = {"cpu": 1024, "cuda": 8192}
+
+def _checkpoints(recipe: Recipe, model: Any) -> bool:
+    if model.device.type != "cuda" or recipe.kind == "latent":
+        return bool(recipe.train.activation_checkpointing)
+    least = min(gather(torch.cuda.get_device_properties(model.device).total_memory))
+    device, shape = Device("cuda", least, uses_bf16(model.device)), shape_of_model(model, recipe.train.lora)
+    return checkpoints_activations(Workload(recipe, shape, device, WORLD if LAUNCHED else None))
 
 
 def common_arguments(recipe: Recipe, model: Any) -> dict[str, Any]:
@@ -31,7 +40,7 @@ def common_arguments(recipe: Recipe, model: Any) -> dict[str, Any]:
         "ddp_find_unused_parameters": None if has_router else False,
         "use_cpu": on_cpu,
         "bf16": uses_bf16(model.device),
-        "activation_checkpointing": not on_cpu,
+        "activation_checkpointing": _checkpoints(recipe, model),
         "pad_to_multiple_of": None,
         "use_cache": True,  # or the exported config would turn it off for `generate`
         "ignore_data_skip": True,

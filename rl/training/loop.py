@@ -92,6 +92,7 @@ def train_model(
             f"{'latent' if loaded.is_latent else 'language'} model. Only kind=latent trains a "
             "latent one, from model=new or from an earlier latent run."
         )
+    loaded.tune_for_training()
     done = on_first_rank(rewind)(run, checkpoint_layout(train))
     _drop_later_results(run, done)
     note(run, loaded.describe() | {"ranks": WORLD})

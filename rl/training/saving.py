@@ -1,5 +1,8 @@
 """Saving the model: checkpoints on the way, and the policy as a plain `from_pretrained` folder."""
 
+import os
+import signal
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,24 +10,27 @@ from typing import Any
 
 import torch
 from peft import PeftModel
-from peft.tuners.lora import LoraLayer
+from peft.tuners.lora import LoraLayer, ParamWrapper
 from torch import Tensor
 from transformers import TrainerCallback
 
 from rl.config.recipe import Recipe
+from rl.console import say
+from rl.faults import DEADLINE
 from rl.ranks import gather, on_first_rank
 from rl.runs.checkpoints import keep_checkpoint
 from rl.runs.layout import adapter_of
 from rl.training.sharding import checkpoint_layout
 
 
+def _adapted(layer: Any) -> Tensor:
+    """The experts of a mixture are one parameter, with no linear layer around it."""
+    return layer.get_param() if isinstance(layer, ParamWrapper) else layer.get_base_layer().weight
+
+
 def _plain_weights(model: Any) -> dict[str, Tensor]:
     """Copies on the CPU, with adapters merged in and tied weights once."""
-    deltas = {
-        id(layer.get_base_layer().weight): layer
-        for layer in model.modules()
-        if isinstance(layer, LoraLayer)
-    }
+    deltas = {id(_adapted(each)): each for each in model.modules() if isinstance(each, LoraLayer)}
     weights, seen = {}, set()
     for name, tensor in model.state_dict(keep_vars=True).items():
         if id(tensor) in seen or ".lora_" in name:
@@ -59,6 +65,18 @@ class CheckpointCallback(TrainerCallback):
     check_health: Callable[[], None]
     export: Callable[[Path], None]
     signals: list[int]
+    _batch_began: float = 0
+    _longest_batch: float = 0
+
+    def on_train_begin(self, *_: Any, **__: Any) -> None:
+        self._batch_began = time.time()
+
+    def _is_out_of_time(self) -> bool:
+        """Asked after each batch. The next may take half as long again as any so far."""
+        now = time.time()
+        self._longest_batch = max(self._longest_batch, now - self._batch_began)
+        self._batch_began = now
+        return now + 1.5 * self._longest_batch > float(os.environ.get(DEADLINE, "inf"))
 
     def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **_: Any) -> None:
         """After the metrics logger has found the step sound, and before the trainer would save."""
@@ -73,6 +91,9 @@ class CheckpointCallback(TrainerCallback):
         if every and step % every == 0 and step < state.max_steps:
             self.check_health()
             self.export(recipe.folder.snapshot(step))
+        if ends_batch and self._is_out_of_time() and not self.signals:
+            say("Another step would not end within the job's time limit. Saving.")
+            self.signals.append(signal.SIGUSR1)  # as if Slurm's warning had come
         # A signal may reach one rank a step before another.
         control.should_training_stop |= any(gather(bool(self.signals))) and ends_batch
         control.should_save = ends_batch and (

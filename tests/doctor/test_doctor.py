@@ -9,8 +9,9 @@ from typer.testing import CliRunner
 from rl.cli.main import app
 from rl.config.load import load_recipe
 from rl.doctor import hardware
-from rl.doctor.estimate import Device, Workload, disk_of, memory_of
+from rl.doctor.disk import disk_of
 from rl.doctor.shape import shape_of
+from rl.training.memory import Device, Workload, checkpoints_activations, memory_of
 from tests.running import train_recipe
 
 SIZES = ("hidden_size", "intermediate_size", "num_hidden_layers", "num_attention_heads")

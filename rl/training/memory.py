@@ -1,21 +1,52 @@
-"""The memory and disk that a run needs, in bytes, as `rl.training` lays them out."""
+"""The memory that training needs, in bytes."""
 
 from dataclasses import dataclass
+from typing import Any
+
+import torch
+from transformers.pytorch_utils import Conv1D
 
 from rl.backends.local import cache_tokens
 from rl.config.recipe import Recipe
-from rl.doctor.shape import Shape
 from rl.engine.head import CHUNK_LOGITS
+from rl.engine.layers import kv_widths
 from rl.engine.scheduler import HEAD_ROWS
-from rl.runs.checkpoints import KEPT
-from rl.training.arguments import DEFAULT_BATCH_TOKENS
 
+DEFAULT_BATCH_TOKENS = {"cpu": 1024, "cuda": 8192}
 RUNTIME = {"cpu": 0.6e9, "cuda": 1.5e9}  # the libraries; or CUDA's context and NCCL's buffers
 PROMPT_TOKENS = 256  # a guess, as the problems are not read
-BYTES_A_SAMPLED_TOKEN = 10  # its text and its id, in samples.jsonl
+ROOMY = 0.7  # of a GPU. The rest is for the estimate's error, and for fragments
 COLOCATED_SHARE = 0.3
 
 Parts = dict[str, float]
+
+
+@dataclass(frozen=True)
+class Shape:
+    parameters: int
+    trainable: int  # the adapter's, under LoRA
+    layers: int
+    hidden: int
+    intermediate: int
+    kv_width: int  # of one token's keys in one layer
+    vocabulary: int
+    context: int | None
+
+
+def shape_of_model(model: Any, lora: int | None) -> Shape:
+    parameters = sum(weight.numel() for weight in model.parameters())
+    linear = [m for m in model.base_model.modules() if isinstance(m, torch.nn.Linear | Conv1D)]
+    config = model.config.get_text_config()
+    return Shape(
+        parameters=parameters,
+        trainable=lora * sum(sum(layer.weight.shape) for layer in linear) if lora else parameters,
+        layers=config.num_hidden_layers,
+        hidden=config.hidden_size,
+        intermediate=getattr(config, "intermediate_size", None) or 4 * config.hidden_size,
+        kv_width=sum(kv_widths(config)) // config.num_hidden_layers,
+        vocabulary=config.vocab_size,
+        context=getattr(config, "max_position_embeddings", None),
+    )
 
 
 @dataclass(frozen=True)
@@ -100,16 +131,16 @@ def _sampling(plan: Workload) -> Parts:
     return {**gathered, **own}
 
 
-def _update(plan: Workload) -> Parts:
+def _update(plan: Workload, checkpoints: bool) -> Parts:
     recipe, shape, kind = plan.recipe, plan.shape, plan.device.kind
     budget = recipe.train.batch_tokens or DEFAULT_BATCH_TOKENS[kind]
     length = recipe.sampling.max_tokens
     in_step = plan.groups * recipe.train.samples * length
     tokens = max(min(budget, in_step), length)  # a pass holds at least one whole row
     layer = (8 * shape.hidden + 4 * shape.kv_width + 4 * shape.intermediate) * plan.compute_bytes
-    # A GPU checkpoints: it keeps each layer's input, and one layer's values and their gradients.
+    # Checkpointing keeps each layer's input, and one layer's values and their gradients.
     checkpointed = shape.layers * shape.hidden * plan.weight_bytes + 2 * layer
-    activations = tokens * (checkpointed if kind == "cuda" else shape.layers * layer)
+    activations = tokens * (checkpointed if checkpoints else shape.layers * layer)
     gradients = 4 * shape.trainable * (plan.sharding == "ddp")
     if in_step <= budget:  # in a step of one pass, gradients come as activations go
         activations = max(activations - gradients, 0)
@@ -121,34 +152,23 @@ def _update(plan: Workload) -> Parts:
     }
 
 
-def memory_of(plan: Workload) -> Memory:
+def _memory(plan: Workload, checkpoints: bool) -> Memory:
     recipe, device, state = plan.recipe, plan.device, _state(plan)
     offloads = plan.sharding == "zero3-offload" and device.kind == "cuda"
     held = ({} if offloads else state) | {"runtime": RUNTIME[device.kind]}
     if recipe.train.rollouts == "vllm-colocate":
         held["vLLM"] = (recipe.vllm.memory or COLOCATED_SHARE) * device.memory
-    return Memory(held, _sampling(plan), _update(plan), sum(state.values()) * offloads)
+    return Memory(held, _sampling(plan), _update(plan, checkpoints), sum(state.values()) * offloads)
 
 
-def disk_of(plan: Workload) -> Parts:
-    """Of one run, or of one member of a study."""
-    recipe, shape, train = plan.recipe, plan.shape, plan.recipe.train
-    model = plan.weight_bytes * shape.parameters
-    # DeepSpeed saves the fp32 master, and the weights both for itself and for transformers.
-    checkpoint = shape.trainable * (12 if plan.sharding == "ddp" else 12 + 2 * plan.weight_bytes)
-    checkpoint += shape.trainable * 4 * bool(train.kl and train.resets)  # the reference
-    saves = train.most_steps // train.save_every
-    # The oldest goes only when the newest is whole, and a stop saves one at any step.
-    checkpoints = min(saves, KEPT) + 1
-    snapshots = (train.most_steps - 1) // recipe.eval.every if recipe.eval.every else 0
-    controls = recipe.controls
-    of_base = 1 + controls.resample + len(controls.prompts) + bool(controls.temperatures)
-    # For each of the two models: the search's samples, and those at the settings that it chose.
-    evaluations = 1 + snapshots + of_base + 2 * 3 * recipe.eval.fair
-    tokens = recipe.eval.problems * recipe.eval.samples * recipe.sampling.max_tokens
-    return {
-        "checkpoints": checkpoints * checkpoint,
-        "snapshots": snapshots * model,
-        "model": model,
-        "samples at their longest": evaluations * tokens * BYTES_A_SAMPLED_TOKEN,
-    }
+def checkpoints_activations(plan: Workload) -> bool:
+    """It costs a third more arithmetic, so it is on only where the update would not fit without."""
+    if (asked := plan.recipe.train.activation_checkpointing) is not None:
+        return asked
+    need = _memory(plan, checkpoints=False)
+    while_updating = sum(need.held.values()) + sum(need.update.values())
+    return plan.device.kind == "cuda" and while_updating > ROOMY * plan.device.memory
+
+
+def memory_of(plan: Workload) -> Memory:
+    return _memory(plan, checkpoints_activations(plan))
