@@ -29,7 +29,14 @@ def requirements() -> list[str]:
 
 def resolve(python: str, beside: list[str]) -> bool:
     command = [sys.executable, "-m", "uv", "pip", "compile", "--quiet", "-"]
-    command += ["--python", sys.executable, "--python-version", python, "--python-platform", PLATFORM]
+    command += [
+        "--python",
+        sys.executable,
+        "--python-version",
+        python,
+        "--python-platform",
+        PLATFORM,
+    ]
     with tempfile.TemporaryDirectory() as folder:  # away from any project's own settings
         done = subprocess.run(
             command,

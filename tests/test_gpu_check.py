@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from rl.engine import sampling
+from rl.engine import paged
 
 SCRIPT = str(Path(__file__).parents[1] / "scripts" / "gpu_check")
 ABSENT = ["accelerate", "datasets", "deepspeed", "peft", "pydantic", "rich", "trl", "wandb"]
@@ -25,18 +25,31 @@ def test_it_passes_on_a_cpu_with_torch_and_transformers_alone():
         f"import runpy, sys\nsys.modules.update(dict.fromkeys({ABSENT}))\n"
         f"runpy.run_path({SCRIPT!r}, run_name='__main__')"
     )
-    done = subprocess.run([sys.executable, "-c", program, *QUICK], capture_output=True, text=True)
+    command = [sys.executable, "-c", program, *QUICK, "--parts", "exactness", "sampling", "ddp"]
+    done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert done.stdout.count("bf16 gradient") == 4
-    assert "generate" in done.stdout
+    assert done.stdout.count("bf16 gradient") == 5
+    assert "tokens a second" in done.stdout
+    assert "skip  ddp: trl is not installed" in done.stdout
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [["zero2"], pytest.param(["ddp", "zero3", "zero3-offload", "trl"], marks=pytest.mark.slow)],
+)
+def test_it_trains_under_a_sharding_and_measures_the_peak(parts, monkeypatch, capsys):
+    assert status_of(monkeypatch, *QUICK, "--parts", *parts) == 0
+    printed = capsys.readouterr().out
+    assert printed.count("doctor's estimate") == len(set(parts) - {"trl"})
+    assert ("as fast as a TRL step" in printed) == ("trl" in parts)
 
 
 def test_a_fault_in_the_tree_fails_it(adder, monkeypatch, capsys):
-    def off_by_one(tokens, positions, *rest, real=sampling.packed_inputs):
+    def off_by_one(tokens, positions, *rest, real=paged.packed_inputs):
         return real(tokens, positions + (positions > 24), *rest)
 
-    monkeypatch.setattr(sampling, "packed_inputs", off_by_one)
-    assert status_of(monkeypatch, *QUICK, "--model", adder()) == 1
+    monkeypatch.setattr(paged, "packed_inputs", off_by_one)
+    assert status_of(monkeypatch, *QUICK, "--model", adder(), "--parts", "exactness") == 1
     failures = [line for line in capsys.readouterr().out.split("\n") if "FAIL" in line]
     assert "fp32 sampling" in failures[0]
 

@@ -59,7 +59,9 @@ def launch(
             f"On {nodes} nodes, give each its own --node from 0 to {nodes - 1}, "
             "and all the same --address of node 0."
         )
-    cluster = Cluster(ranks or (1 if cpu else _gpus()), nodes, node or 0, address or Cluster.address)
+    cluster = Cluster(
+        ranks or (1 if cpu else _gpus()), nodes, node or 0, address or Cluster.address
+    )
     if not cluster.port.isdigit():
         raise UserError(f"Cannot read --address {address}. Write HOST or HOST:PORT.")
     script = batch_script(cluster, words, margin, cpu)

@@ -23,9 +23,9 @@ from rl.grpo.trainer import Rollouts, TreeTrainer, groups_per_rank
 from rl.grpo.vllm import VllmRollouts
 from rl.harness import training_harness
 from rl.training.arguments import common_arguments, lora_config, use_one_gpu
-from rl.training.memory import DEFAULT_BATCH_TOKENS
 from rl.training.batches import item_at
 from rl.training.loop import Training
+from rl.training.memory import DEFAULT_BATCH_TOKENS
 from rl.training.sharding import check_whole_groups
 
 

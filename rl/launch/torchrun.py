@@ -58,7 +58,9 @@ def start(cluster: Cluster, words: Sequence[str], on_cpu: bool) -> int:
 
     if 0 < (gpus := torch.cuda.device_count()) < cluster.ranks:
         raise UserError(f"This node has {gpus} GPUs, so --ranks cannot be {cluster.ranks}.")
-    if os.environ.get("SLURM_GPUS_ON_NODE", "0") != "0" and not (on_cpu or torch.cuda.is_available()):
+    if os.environ.get("SLURM_GPUS_ON_NODE", "0") != "0" and not (
+        on_cpu or torch.cuda.is_available()
+    ):
         raise UserError(
             f"Slurm gave this job GPUs, but torch {torch.__version__} can use none. Install a "
             "build of torch that the node's driver supports, or add --cpu to train without them."

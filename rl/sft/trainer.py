@@ -25,9 +25,9 @@ from rl.ranks import RANK, WORLD
 from rl.sft.data import gather_examples
 from rl.sft.tokens import TokenizedExample, tokenize_examples
 from rl.training.arguments import common_arguments, lora_config, use_one_gpu
-from rl.training.memory import DEFAULT_BATCH_TOKENS
 from rl.training.batches import as_many_on_each_rank, backward_in_passes, item_at
 from rl.training.loop import Training, supervised
+from rl.training.memory import DEFAULT_BATCH_TOKENS
 
 NO_LOSS = -100
 # For a rank with nothing left to do: the others wait for its gradient of zero.

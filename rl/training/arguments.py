@@ -17,7 +17,10 @@ def _checkpoints(recipe: Recipe, model: Any) -> bool:
     if model.device.type != "cuda" or recipe.kind == "latent":
         return bool(recipe.train.activation_checkpointing)
     least = min(gather(torch.cuda.get_device_properties(model.device).total_memory))
-    device, shape = Device("cuda", least, uses_bf16(model.device)), shape_of_model(model, recipe.train.lora)
+    device, shape = (
+        Device("cuda", least, uses_bf16(model.device)),
+        shape_of_model(model, recipe.train.lora),
+    )
     return checkpoints_activations(Workload(recipe, shape, device, WORLD if LAUNCHED else None))
 
 

@@ -2,15 +2,18 @@
 
 import json
 import shutil
+import socket
 import subprocess
 import tempfile
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 from pathlib import Path
 from statistics import median_low
 from typing import Any
 
+import httpx
 import psutil
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer, GenerationConfig
@@ -19,9 +22,12 @@ from transformers.generation import ContinuousBatchingConfig
 from rl.backends.loading import load_model
 from rl.core import Decoding, SampleRequest, Span, stable_hash
 from rl.engine.memory import own_the_process
+from scripts.benchmarks import release
 from scripts.benchmarks.floor import counting_tokens, floor_seconds
 from scripts.benchmarks.steps import stop_tokens
 from scripts.benchmarks.workloads import MODEL, Draw, Timing
+
+LLAMA_SLOTS = 32
 
 
 def prompt_ids(work: Draw) -> list[list[int]]:
@@ -41,7 +47,26 @@ def timed(run: Callable[[], object]) -> float:
     return median_low(times)
 
 
+def rows_of(work: Draw) -> list[list[int]]:
+    """Each sample's prompt."""
+    return [ids for ids in prompt_ids(work) for _ in range(work.samples)]
+
+
+def on_ragged_lengths(work: Draw, root: Path) -> Timing:
+    given = {"prompts": rows_of(work), "lengths": work.lengths, "max_tokens": work.max_tokens}
+    script = str(Path(__file__).with_name("ragged.py"))
+    printed = release.python_in(root, script, given=json.dumps({"model": MODEL} | given))
+    return Timing(**json.loads(printed.splitlines()[-1]))
+
+
+def first_release(work: Draw) -> Timing:
+    with release.checkout() as root:
+        return on_ragged_lengths(work, root)
+
+
 def ours(work: Draw) -> Timing:
+    if work.median:
+        return on_ragged_lengths(work, release.ROOT)
     own_the_process()  # as the command line does
     loaded = load_model(MODEL, tree=True)
     sampler = loaded.frozen_sampler(None)
@@ -79,29 +104,63 @@ def generate(work: Draw) -> Timing:
     """One call for each prompt, which needs no padding."""
     model, config = stock_model(work)
     batches = [torch.tensor([ids] * work.samples) for ids in prompt_ids(work)]
-    return Timing(
-        timed(lambda: [model.generate(ids, config, attention_mask=ids * 0 + 1) for ids in batches])
-    )
+    lengths = torch.tensor(work.lengths).view(len(batches), -1)
+
+    def draw(ids: torch.Tensor, own: torch.Tensor) -> object:
+        ends = [lambda rows, *_, **__: rows.size(1) >= ids.size(1) + own]
+        return model.generate(ids, config, stopping_criteria=ends, attention_mask=ids * 0 + 1)
+
+    return Timing(timed(lambda: list(map(draw, batches, lengths))))
 
 
 def continuous_batching(work: Draw) -> Timing:
     model, config = stock_model(work)
     config.eos_token_id = config.eos_token_id or -1
-    prompts = [ids for ids in prompt_ids(work) for _ in range(work.samples)]
-    block = 32
-    blocks = sum((len(ids) + work.max_tokens) // block + 2 for ids in prompts)
+    jobs, block = list(zip(rows_of(work), work.lengths, strict=True)), 32
+    blocks = sum((len(ids) + length) // block + 2 for ids, length in jobs)
     batching = ContinuousBatchingConfig(page_size=block, num_blocks=blocks, max_batch_tokens=512)
-    outputs: dict[str, Any] = {}
-    seconds = timed(
-        lambda: outputs.update(
-            model.generate_batch(
-                prompts, config, continuous_batching_config=batching, progress_bar=False
-            )
-        )
-    )
-    assert len(outputs) == len(prompts)
-    assert work.stop or {len(o.generated_tokens) for o in outputs.values()} == {work.max_tokens}
-    return Timing(seconds)
+
+    def draw() -> None:
+        settings = {"generation_config": config, "continuous_batching_config": batching}
+        with model.continuous_batching_context_manager(**settings) as manager:
+            for ids, length in jobs:
+                manager.add_request(ids, max_new_tokens=length)
+            outputs = [manager.get_result(timeout=3600) for _ in jobs]
+        assert work.stop or sorted(len(o.generated_tokens) for o in outputs) == sorted(work.lengths)
+
+    return Timing(timed(draw))
+
+
+def llama_server(work: Draw, weights: Path) -> Timing:
+    """Its benchmark program has one length for all, so ragged lengths go to its server."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    room = LLAMA_SLOTS * (max(map(len, prompt_ids(work))) + work.max_tokens + 64)
+    options = {"-m": weights, "-c": room, "-np": LLAMA_SLOTS, "-t": torch.get_num_threads()}
+    flags = [str(word) for pair in options.items() for word in pair]
+    command = ["llama-server", "--port", str(port), *flags, *work.llama_options]
+    client = httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=None, trust_env=False)
+
+    def complete(ids: list[int], length: int) -> int:
+        body = {"prompt": ids, "n_predict": length, "ignore_eos": True, "samplers": []}
+        return client.post("/completion", json=body).json()["tokens_predicted"]
+
+    def is_up() -> bool:
+        try:
+            return client.get("/health").is_success
+        except httpx.ConnectError:
+            return False
+
+    with psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
+        try:
+            while server.poll() is None and not is_up():
+                time.sleep(0.5)
+            started = time.perf_counter()
+            with ThreadPoolExecutor(LLAMA_SLOTS) as pool:
+                assert list(pool.map(complete, rows_of(work), work.lengths)) == work.lengths
+            return Timing(time.perf_counter() - started, peak=server.memory_info().rss)
+        finally:
+            server.kill()
 
 
 def llama_cpp(work: Draw) -> Timing | None:
@@ -114,6 +173,8 @@ def llama_cpp(work: Draw) -> Timing | None:
     prompt = len(prompt_ids(work)[0])
     with tempfile.TemporaryDirectory() as folder:
         make_gguf(MODEL, Path(folder, "model.gguf"))
+        if work.median:
+            return llama_server(work, Path(folder, "model.gguf"))
         options = {
             "-m": Path(folder, "model.gguf"),
             "-c": (prompt + work.max_tokens + 256) * work.samples,

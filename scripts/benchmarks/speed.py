@@ -15,16 +15,19 @@ from multiprocessing import get_context
 from rl.config.load import load_recipe
 from rl.console import results_only_on_stdout
 from rl.runs.records import processor, versions
+from scripts.benchmarks.release import own_benchmark
 from scripts.benchmarks.workloads import WORKLOADS, Draw, Part, Step, Timing
 
 CONTENDERS = {
-    Step: ("ours", "ours_without_skipping", "stock_trl"),
-    Draw: ("ours", "generate", "continuous_batching", "llama_cpp"),
+    Step: ("ours", "first_release", "ours_without_skipping", "stock_trl"),
+    Draw: ("ours", "first_release", "generate", "continuous_batching", "llama_cpp"),
 }
 
 
 def measure(name: str, contender: str, word_problems: str | None) -> Timing | None:
     work = WORKLOADS[name]
+    if contender == "first_release" and not getattr(work, "median", None):
+        return own_benchmark(name, word_problems)
     with results_only_on_stdout(), tempfile.TemporaryDirectory() as out:
         from scripts.benchmarks import draws, steps
 

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from functools import partial
 from statistics import fmean
 from typing import Any
 
@@ -18,6 +19,7 @@ from rl.grpo.reward import Term
 from rl.grpo.setup import build_trainer, start_rollouts
 from rl.prompts import choose_format
 from rl.training.batches import item_at
+from rl.training.sharding import uses_deepspeed
 from scripts.benchmarks.floor import counting_tokens, floor_seconds
 from scripts.benchmarks.workloads import Step, Timing
 
@@ -51,26 +53,31 @@ def stop_tokens(tokenizer: Any, stops: Sequence[str]) -> list[int]:
     return [token for token, word in enumerate(words) if any(stop in word for stop in stops)]
 
 
-def ours(work: Step, recipe: Recipe, skipping: bool = True) -> Timing:
+def our_trainer(work: Step, recipe: Recipe) -> GRPOTrainer:
     own_the_process()  # as the command line does
-    loaded = load_model(recipe.model, tree=True, fp32=True)
+    loaded = load_model(recipe.model, tree=True, fp32=not uses_deepspeed(recipe.train))
+    loaded.tune_for_training()
     rollouts = start_rollouts(recipe, loaded, recipe.task.problems("train"))
     if work.endless:
         rollouts.sampler.codec.ends = []
         rollouts.terms = {"noise": Term(1.0, lambda graded: noise(graded.rollout.text))}
-    trainer = build_trainer(loaded, rollouts)
+    return build_trainer(loaded, rollouts)
+
+
+def ours(work: Step, recipe: Recipe, skipping: bool = True) -> Timing:
+    trainer = our_trainer(work, recipe)
     if not skipping:
         trainer._rows_with_signal = lambda advantages, _: list(range(len(advantages)))
-    with counting_tokens(loaded.model) as rows:
+    with counting_tokens(trainer.model) as rows:
         seconds = fmean(time_steps(trainer))
-    return Timing(seconds, floor_seconds(loaded.model, rows) / work.steps)
+    return Timing(seconds, floor_seconds(trainer.model, rows) / work.steps)
 
 
 def ours_without_skipping(work: Step, recipe: Recipe) -> Timing | None:
     return None if work.endless else ours(work, recipe, skipping=False)
 
 
-def stock_trl(work: Step, recipe: Recipe) -> Timing:
+def stock_trl(work: Step, recipe: Recipe, **changes: Any) -> Timing:
     """fp32, no activation checkpointing, a fused optimiser, and one group in a micro-batch."""
     train, prompt_format = recipe.train, choose_format(recipe, has_chat_template=False)
     tokenizer = AutoTokenizer.from_pretrained(recipe.model)
@@ -87,7 +94,8 @@ def stock_trl(work: Step, recipe: Recipe) -> Timing:
             for text, i in zip(completions, index, strict=True)
         ]
 
-    config = GRPOConfig(
+    configure = partial(
+        GRPOConfig,
         recipe.out,
         max_steps=work.stock_steps,
         num_generations=train.samples,
@@ -111,6 +119,6 @@ def stock_trl(work: Step, recipe: Recipe) -> Timing:
         {"prompt": prompt_format.render(problem), "index": i} for i, problem in enumerate(problems)
     ]
     trainer = GRPOTrainer(
-        model, reward, config, Dataset.from_list(rows), processing_class=tokenizer
+        model, reward, configure(**changes), Dataset.from_list(rows), processing_class=tokenizer
     )
     return Timing(min(time_steps(trainer)))

@@ -1,5 +1,7 @@
 """The workloads of the speed benchmark. Every contender gets the same model, prompts and limits."""
 
+import math
+import random
 from dataclasses import dataclass, field
 
 MODEL = "HuggingFaceTB/SmolLM2-135M"
@@ -30,6 +32,17 @@ puzzles, had filled a notebook with figures that refused to balance. He suspecte
 had been paid twice, or that a delivery had been counted which never came. One evening he called \
 the council together, spread his papers across the long table in the schoolhouse, and said:"""
 ESSAY = "Explain, step by step and with examples, how to add two long numbers by hand.\n"
+
+
+def ragged(count: int, median: int, limit: int) -> list[int]:
+    """As on MATH: log-normal, with one in fifty that runs to the limit."""
+    rng = random.Random(0)
+    lengths = [
+        min(math.ceil(rng.lognormvariate(math.log(median), 0.6)), limit) for _ in range(count)
+    ]
+    for at in rng.sample(range(count), round(count / 50)):
+        lengths[at] = limit
+    return lengths
 
 
 @dataclass(frozen=True)
@@ -65,6 +78,17 @@ class Draw:
     stop: tuple[str, ...] = ()  # with none, not even the end token stops a sample
     parts: dict[str, Part] = field(default_factory=dict)  # by contender
     llama_options: tuple[str, ...] = ()  # the fastest of those tried
+    median: int | None = None  # of ragged lengths, which no contender is told before it starts
+
+    @property
+    def lengths(self) -> list[int]:
+        """Of each prompt's samples in turn."""
+        count = len(self.prompts) * self.samples
+        return (
+            ragged(count, self.median, self.max_tokens)
+            if self.median
+            else [self.max_tokens] * count
+        )
 
 
 WORKLOADS: dict[str, Step | Draw] = {
@@ -114,6 +138,14 @@ WORKLOADS: dict[str, Step | Draw] = {
             "continuous_batching": Part(8, max_tokens=128),
             "llama_cpp": Part(4, max_tokens=256),
         },
+        llama_options=("-fa", "off"),
+    ),
+    "sample-ragged": Draw(
+        "Sampling, 8 prompts x 32, ragged lengths of median 100 and up to 1,000",
+        tuple(f"Question {number}. {ESSAY}" for number in range(1, 9)),
+        samples=32,
+        max_tokens=1000,
+        median=100,
         llama_options=("-fa", "off"),
     ),
 }

@@ -273,3 +273,12 @@ def test_a_server_can_be_the_teacher_of_a_collect_stage(serve, tmp_path):
     for row in rows:
         assert row["response"].startswith("<think>") and "Add them." in row["response"]
         assert row["response"].endswith(f"<answer>{row['gold']}</answer>")
+
+
+def test_top_k_is_turned_off_in_the_servers_own_way(serve, capsys):
+    """SGLang refuses 0, and with no top_k at all it would take the model's own."""
+    refusal = 400, {"error": {"message": "top_k must be -1 (disable) or at least 1, got 0."}}
+    server = serve(lambda body, _: refusal if body["top_k"] == 0 else completion())
+    sample(server, "1 + 1 =")
+    assert server.seen[-1]["top_k"] == -1
+    assert "refuses" not in capsys.readouterr().err

@@ -31,3 +31,11 @@ def codec(adds_bos):
 def test_a_prompt_gets_no_second_bos_token(adds_bos, prompt, shown):
     made = codec(adds_bos)
     assert made.decode(made.prompt(prompt).tokens) == shown
+
+
+def test_a_chat_template_that_prints_the_date_gives_one_prompt_on_any_day():
+    tokenizer = byte_tokenizer()
+    tokenizer.chat_template = "{{ strftime_now('%d %b %Y') }}: {{ messages[0].content }}"
+    assert (
+        Codec(tokenizer, [0]).prompt(({"role": "user", "content": "a"},)).text == "01 Jan 2025: a"
+    )

@@ -11,9 +11,11 @@ import psutil
 import pytest
 
 from rl.backends import choose, vllm
+from rl.config import backends
 from rl.config.load import load_recipe
 from rl.core import UserError
 from rl.runs.files import read_rows
+from rl.runs.layout import RunFolder
 from tests import running
 
 STAND_INS = Path(__file__).parents[1] / "stand_ins"
@@ -29,8 +31,10 @@ def with_vllm(monkeypatch):
 
 
 def test_a_run_samples_with_vllm_and_scores_reach_locally(with_vllm, tiny_recipe, capfd):
-    run = running.run_recipe(load_recipe(tiny_recipe, ["eval.backend=vllm", "train.steps=1"]))
-    assert capfd.readouterr().err.count("Starting vLLM") == 2
+    words = ["eval.backend=vllm", "train.steps=1", "seeds=[0, 1]"]
+    run = RunFolder(running.run_recipe(load_recipe(tiny_recipe, words)).root / "seed-1")
+    assert capfd.readouterr().err.count("Starting vLLM") == 1
+    assert any(row["correct"] for row in read_rows(run.eval("trained").samples))
     rows = list(read_rows(run.eval("base").samples))
     assert len(rows) == 96
     assert any(row["correct"] for row in rows)
@@ -101,3 +105,24 @@ def test_a_missing_vllm_is_refused_before_any_work(
     with pytest.raises(UserError, match=r"vLLM is not installed.*rlvr-lab\[vllm\]"):
         command(load_recipe(tiny_recipe, [word]))
     assert not (tmp_path / "run").exists()
+
+
+def test_only_models_of_one_shape_share_a_vllm(adder):
+    llama, qwen, deeper = adder(), adder("qwen2"), adder(num_hidden_layers=1)
+    assert len({vllm.model_shape(str(each)) for each in (llama, llama, qwen, deeper)}) == 3
+
+
+@pytest.mark.parametrize(
+    "name", ["qwen-1.5b-math", "qwen-7b-gsm8k", "r1-zero-full", "distill-full"]
+)
+@pytest.mark.parametrize(("found", "used"), [(None, "local local"), (1, "vllm vllm-colocate")])
+def test_full_size_recipes_use_vllm_where_it_is_installed(name, found, used, monkeypatch):
+    monkeypatch.setattr(backends, "find_spec", lambda name: found)
+    recipe = load_recipe(name)
+    assert f"{recipe.eval.backend} {recipe.train.rollouts}" == used
+
+
+def test_a_temperature_that_vllm_would_refuse_is_refused_first(with_vllm, tiny_recipe):
+    words = ["eval.backend=vllm", "eval.fair=true", "eval.fair_temperatures=[1, 2.5]"]
+    with pytest.raises(UserError, match=r"eval\.fair_temperatures has 2\.5"):
+        running.run_recipe(load_recipe(tiny_recipe, words))

@@ -143,3 +143,19 @@ def test_keys_are_found_and_never_printed(tiny_recipe, monkeypatch):
     status, said = doctor(*words)
     assert status == 0
     assert "with a key" in said and "hush" not in said
+
+
+def test_activations_are_checkpointed_only_where_memory_needs_it(tmp_path):
+    sizes = {"hidden_size": 1536, "intermediate_size": 8960, "num_hidden_layers": 28}
+    config = AutoConfig.for_model("qwen2", num_attention_heads=12, num_key_value_heads=2, **sizes)
+    config.save_pretrained(tmp_path)
+
+    def checkpoints(gigabytes, *words):
+        recipe = load_recipe(
+            "qwen-1.5b-math", [f"model={tmp_path}", "train.rollouts=local", *words]
+        )
+        device = Device("cuda", gigabytes * 1e9, True)
+        return checkpoints_activations(Workload(recipe, shape_of(recipe), device, 8))
+
+    assert checkpoints(24) and not checkpoints(80)
+    assert checkpoints(80, "train.activation_checkpointing=true")

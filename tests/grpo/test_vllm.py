@@ -7,12 +7,14 @@ import os
 from unittest import mock
 
 import pytest
+from transformers import AutoConfig
 from trl.generation import vllm_generation
 from trl.generation.vllm_client import VLLMClient
 
 from rl.backends import choose
 from rl.config.load import load_recipe
 from rl.core import UserError
+from rl.grpo import vllm as rollouts
 from rl.runs.files import read_rows
 from tests.running import train_recipe
 from tests.stand_ins.vllm import LLM, SamplingParams
@@ -26,8 +28,10 @@ def client(monkeypatch, adder):
     llm = LLM(str(adder()))
 
     def generate(prompts, features, structured_outputs_regex, return_sampling_mask, **options):
-        asked = SamplingParams(**options.pop("generation_kwargs"), **options)
-        outputs = llm.generate([{"prompt_token_ids": ids} for ids in prompts], asked)
+        assert len(prompts) == len(set(map(tuple, prompts))) <= rollouts.SERVER_PROMPTS
+        rows = [{"prompt_token_ids": ids} for ids in prompts for _ in range(options["n"])]
+        asked = SamplingParams(**options.pop("generation_kwargs"), **options | {"n": 1})
+        outputs = llm.generate(rows, asked)
         return {
             "prompt_ids": prompts,
             "completion_ids": [output.outputs[0].token_ids for output in outputs],
@@ -44,6 +48,8 @@ def client(monkeypatch, adder):
     for name, value in names.items():
         monkeypatch.setattr(vllm_generation, name, value, raising=False)
     monkeypatch.setattr(choose, "find_spec", lambda name: True)
+    monkeypatch.setattr(rollouts, "_colocated", {})
+    monkeypatch.setattr(rollouts, "SERVER_PROMPTS", 3)
     with mock.patch.dict(os.environ):  # colocating sets RANK and its kin
         yield client
 
@@ -67,6 +73,22 @@ def test_vllm_samples_from_the_weights_being_trained(client, tiny_recipe, words)
     assert max(row["logprob_gap"] for row in rows if row["grad_norm"]) < 1e-4
     assert all(row["truncated"] < 0.5 and row["entropy"] > 0 for row in rows)
     assert all(0 <= row["tokens_saved"] <= 0.5 for row in rows)  # none of sampling's half
+
+
+def test_seeds_take_turns_in_one_colocated_vllm(client, tiny_recipe, adder):
+    run = train_recipe(load_recipe(tiny_recipe, [*COLOCATE, "seeds=[1, 2]"]))
+    rows = read_rows(run.root / "seed-2" / "metrics.jsonl")
+    assert max(row["logprob_gap"] for row in rows if row["grad_norm"]) < 1e-4
+    assert len(rollouts._colocated) == 1
+    with pytest.raises(UserError, match="cannot start a second"):
+        train(tiny_recipe, *COLOCATE, f"model={adder('qwen2')}", f"out={run.root}-other")
+
+
+def test_the_text_part_of_a_checkpoint_is_sent_under_the_whole_models_names(tmp_path):
+    whole = AutoConfig.for_model("qwen3_5")
+    whole.save_pretrained(tmp_path)
+    for config, prefix in [(whole.text_config, "model.language_model."), (whole, "model.")]:
+        assert rollouts._text_prefix(mock.Mock(name_or_path=tmp_path, config=config)) == prefix
 
 
 def test_the_gap_is_a_mean_over_the_trained_tokens(client, tiny_recipe):
@@ -101,7 +123,7 @@ def test_a_lost_server_is_named(client, tiny_recipe):
     [
         (["train.rollouts=vllm-server"], "vllm.url is not set"),
         ([*COLOCATE, "vllm.tensor_parallel=2"], "must divide the number of ranks"),
-        ([*COLOCATE, "seeds=[1, 2]"], "only one colocated vLLM"),
+        ([*SERVER, "sampling.stop=[a, b, c, d, e]"], "a vLLM server takes 4"),
         ([*COLOCATE, "vllm.memory=0.99"], "could not start.*\n.*vllm.memory"),
     ],
 )

@@ -1,7 +1,14 @@
 import os
 import shlex
+import time
 
 import pytest
+
+from rl.config.load import load_recipe
+from rl.core import UserError
+from rl.faults import DEADLINE, Stopped
+from rl.launch import slurm, torchrun
+from tests.running import train_recipe
 
 AWKWARD = "prompt.template=$(touch x) 'a' {problem}\n#SBATCH --nodes=9"
 
@@ -36,8 +43,9 @@ def test_the_slurm_job_waits_for_the_save_and_requeues_when_out_of_time(
     stand_ins = {
         "sbatch": "cat > job.sh; exec bash job.sh",
         "scontrol": 'if [ "$1" = show ]; then echo head; echo other; else echo "$@" > requeued; fi',
+        "squeue": "echo $(($(date +%s) + 1000))",
         "scancel": 'kill -TERM "$(cat step)"',
-        "srun": f"""printf '%s\\0' "$@" > words; echo $$ > step
+        "srun": f"""printf '%s\\0' "$@" > words; echo $RLVR_DEADLINE > deadline; echo $$ > step
             trap 'sleep 0.3; touch saved; exit 143' TERM
             sleep 0.2; kill -{sent} $PPID; [ {sent} = TERM ] && kill -TERM $$
             for _ in $(seq 100); do sleep 0.1; done""",
@@ -46,12 +54,35 @@ def test_the_slurm_job_waits_for_the_save_and_requeues_when_out_of_time(
         (tmp_path / name).write_text(f"#!/usr/bin/env bash\n{body}\n")
         (tmp_path / name).chmod(0o755)
     variables = os.environ | {"PATH": f"{tmp_path}:{os.environ['PATH']}", "SLURM_JOB_ID": "7"}
-    result = rlvr(
-        "launch", "--slurm", "--nodes", 2, "--ranks", 8, "quickstart", AWKWARD, env=variables
-    )
+    job = ["launch", "--slurm", "--nodes", 2, "--ranks", 8, "quickstart", AWKWARD]
+    result = rlvr(*job, "--cpu", env=variables)
+    assert 300 < int((tmp_path / "deadline").read_text()) - time.time() <= 400
     assert result.returncode == 143
     assert (tmp_path / "saved").exists()
     assert (tmp_path / "requeued").exists() is requeued
     words = (tmp_path / "words").read_text().split("\0")[:-1]
     assert words[-5:] == ["--address", "head:29500", "run", "quickstart", AWKWARD]
     assert "#SBATCH --requeue" in (tmp_path / "job.sh").read_text()
+
+
+def test_a_job_never_holds_gpus_that_its_torch_cannot_use(monkeypatch):
+    monkeypatch.setattr(slurm.shutil, "which", lambda name: name)
+    monkeypatch.setattr("torch.version.cuda", None)
+    with pytest.raises(UserError, match="has no CUDA"):
+        slurm.submit("", on_cpu=False)
+    monkeypatch.setenv("SLURM_GPUS_ON_NODE", "8")
+    with pytest.raises(UserError, match="can use none"):
+        torchrun.start(torchrun.Cluster(8), [], on_cpu=False)
+    for on_cpu in (True, False):
+        script = slurm.batch_script(torchrun.Cluster(8), [], 600, on_cpu)
+        assert ("--gpus-per-node=8" in script) != on_cpu
+
+
+def test_training_saves_in_place_of_a_step_that_would_pass_the_deadline(tiny_recipe, monkeypatch):
+    monkeypatch.setenv(DEADLINE, str(time.time()))
+    with pytest.raises(Stopped) as stop:
+        train_recipe(recipe := load_recipe(tiny_recipe))
+    assert f'"$status" = {128 + stop.value.signal_number}' in slurm.batch_script(
+        torchrun.Cluster(1), [], 600, True
+    )
+    assert recipe.folder.checkpoint_steps() == [1]

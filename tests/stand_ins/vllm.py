@@ -1,4 +1,7 @@
-"""Stands in for vLLM 0.30: its names and keywords, over a transformers model on the CPU."""
+"""Stands in for vLLM's engine: its names and keywords, over a transformers model on the CPU.
+
+`tests/backends/test_real_vllm.py` checks these keywords against vLLM's own.
+"""
 
 import os
 import random
@@ -44,10 +47,12 @@ class LLM:
         model_impl="auto",
         distributed_executor_backend=None,
         logprobs_mode="raw_logprobs",
+        generation_config="auto",
     ):
         if gpu_memory_utilization > 0.95:
             raise ValueError("Free memory is less than desired GPU memory utilization")
         self.sampler = load_model(model, tree=True).sampler(None)
+        self.can_sleep = enable_sleep_mode
         self.random, self.asleep = random.Random(seed), False
         runner = Bag(model=Bag(load_weights=self.load_weights))
         self.llm_engine = Bag(
@@ -60,10 +65,17 @@ class LLM:
             self.sampler.model.get_parameter(name).data.copy_(weight)
 
     def sleep(self, level=1):
+        assert self.can_sleep
         self.asleep = True
+        for weight in self.sampler.model.parameters() if level == 2 else ():
+            weight.data.zero_()
+
+    def collective_rpc(self, method, timeout=None, args=(), kwargs=None):
+        assert method == "reload_weights"
+        self.load_weights(load_model(kwargs["weights_path"], tree=False).model.named_parameters())
 
     def wake_up(self, tags=None):
-        self.asleep = False
+        self.asleep = tags == ["weights"]
 
     def reset_prefix_cache(self):
         pass
@@ -74,6 +86,7 @@ class LLM:
         if not isinstance(sampling_params, list):
             sampling_params = [sampling_params] * len(prompts)
         ids = [prompt["prompt_token_ids"] for prompt in prompts]
+        assert all(asked.n == 1 for asked in sampling_params)
         replies = self.sampler.sample(list(map(self._request, ids, sampling_params)))
         return [
             Bag(prompt_token_ids=prompt, outputs=[_output(reply.span)])
