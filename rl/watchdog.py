@@ -9,8 +9,6 @@ from dataclasses import dataclass
 from functools import cache
 from types import FrameType
 
-from rl.console import say_on_any_rank
-
 PATIENCE_SECONDS = 10.0
 POLL_SECONDS = 0.25
 BACKOFF = 4  # a function that is merely slow is named ever more rarely
@@ -36,13 +34,15 @@ def overdue_calls() -> list[Call]:
 
 
 def _give_notices() -> None:
+    from rl import console  # `import rl` must work without rich
+
     named_at: dict[str, float] = {}
     while True:
         time.sleep(POLL_SECONDS)
         for call in overdue_calls():
             if call.seconds > BACKOFF * named_at.get(call.name, 0):
                 named_at[call.name] = call.seconds
-                say_on_any_rank(
+                console.say_on_any_rank(
                     f"Warning: {call.name} has run for {call.seconds:.0f} s on {call.on}, and has "
                     "not returned. If it hangs, stop with Ctrl-C or SIGTERM, and fix it there.",
                     "yellow",

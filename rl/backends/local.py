@@ -73,10 +73,11 @@ class LocalQueue(SampleQueue):
                 stream.on_text(self.codec.settled(tokens, decoding))
             return stream.is_cancelled()
 
-        return Job(key, tokens_of(request.context), decoding, request.seed, stream and listener)
+        context = tokens_of(request.context)
+        return Job(key, context, decoding, request.seed, listener if stream else None)
 
     def add(self, requests: Mapping[Any, SampleRequest]) -> None:
-        on_tree = []
+        on_tree: list[Job] = []
         for key, request in requests.items():
             job = self._job(key, request)
             fits = len(job.context) + job.decoding.max_tokens <= self.sampler.tree_length

@@ -1,5 +1,6 @@
 """Between text and tokens, for the backends that hold the model's tokenizer."""
 
+import re
 from collections.abc import Sequence
 from datetime import datetime
 from functools import cache
@@ -15,6 +16,13 @@ from rl.streams import without_start_of
 
 # Llama 3.2's and gpt-oss's templates print today's date, which would change the prompt each day.
 TEMPLATE_DATE = datetime(2025, 1, 1)
+
+
+@cache
+def _with_fixed_date(template: str) -> str:
+    """In the template's text, as transformers lets no function of ours into its sandbox."""
+    call = r"""strftime_now\(\s*(['"])(.*?)\1\s*\)"""
+    return re.sub(call, lambda found: repr(TEMPLATE_DATE.strftime(found[2])), template)
 
 
 def end_tokens(tokenizer: Any, generation_config: Any) -> list[int]:
@@ -42,7 +50,7 @@ class Codec:
                 list(content),
                 add_generation_prompt=True,
                 tokenize=False,
-                strftime_now=TEMPLATE_DATE.strftime,
+                chat_template=_with_fixed_date(self.tokenizer.get_chat_template()),
             )
         except TemplateSyntaxError as error:
             raise UserError(

@@ -72,11 +72,11 @@ def _sparse_read(pages: np.ndarray, lengths: np.ndarray) -> PartialRead:
         key_head = np.tile(np.arange(heads) // (heads // key_heads), len(lengths))
         column = (pages * key_heads)[source.repeat(counts) + np.arange(starts[-1])]
         column += key_head.repeat(counts)
-        indices = (torch.from_numpy(x.astype(np.int64, copy=False)) for x in (starts, column))
+        rows, columns = (torch.from_numpy(x.astype(np.int64, copy=False)) for x in (starts, column))
         with warnings.catch_warnings(action="ignore"):  # torch calls this layout a beta
             shape = len(counts), size * key_heads
             pattern = torch.sparse_csr_tensor(
-                *indices, torch.zeros(len(column)), shape, check_invariants=False
+                rows, columns, torch.zeros(len(column)), shape, check_invariants=False
             )
         return pattern, starts[:-1], counts
 

@@ -36,7 +36,7 @@ def _blocks(stretches: Sequence[Stretch], size: int) -> Iterator[list[Stretch]]:
         for start in range(first, len(whole), size):
             path, previous = whole[: start + size], block[-1][0] if block else whole[:0]
             common = min(len(path), len(previous))
-            new = len(path) - np.count_nonzero(path[:common] == previous[:common])
+            new = len(path) - int(np.count_nonzero(path[:common] == previous[:common]))
             if block and (queries + len(path) - start > size or keys + new > len(path) + 2 * size):
                 yield block
                 block, queries, keys, new = [], 0, 0, len(path)
@@ -98,7 +98,8 @@ def forward(
     device, windows = model.device, attention_windows(model.config)
     prefills, ends = _distinct(prefills)
     decoded = len(branches) if branches else 0
-    parts = [(branches.token, branches.position, branches.tip)] if branches else []
+    parts: list[tuple[Any, ...]] = []
+    parts += [(branches.token, branches.position, branches.tip)] if branches else []
     parts += [
         (each.tokens[each.start :], np.arange(each.start, len(each.path)), each.path[each.start :])
         for each in prefills

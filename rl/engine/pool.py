@@ -24,7 +24,7 @@ class Pool:
 
     @property
     def available(self) -> int:
-        return self.capacity - np.count_nonzero(self.holders)
+        return self.capacity - int(np.count_nonzero(self.holders))
 
     def write(self, layer: int, pages: Tensor, key: Tensor, value: Tensor) -> None:
         if layer not in self.layers:  # on a CPU, pages take no memory until they are written

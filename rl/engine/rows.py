@@ -55,9 +55,8 @@ class Rows:
         ]
         if more[0][1] or more[1][1]:
             self.counts = np.append(self.counts, np.zeros(more[0][1], COUNTS))
-            self.tokens, self.logprobs, self.pages = (
-                np.pad(x, more) for x in (self.tokens, self.logprobs, self.pages)
-            )
+            self.tokens, self.pages = np.pad(self.tokens, more), np.pad(self.pages, more)
+            self.logprobs = np.pad(self.logprobs, more)
 
     def add(self, jobs: Sequence[Job], prompt: np.ndarray) -> np.ndarray:
         """Jobs with one context and the same tokens so far. Returns their rows."""

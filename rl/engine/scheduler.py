@@ -5,7 +5,7 @@ those that join. Nothing depends on the clock, so the same jobs always give the 
 """
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from itertools import groupby
 from operator import attrgetter
 from typing import Any, Protocol
@@ -166,7 +166,7 @@ class Scheduler:
         for row in leaving if keep else ():
             counts = rows.counts[row]
             computed = tuple(rows.tokens[row, counts["resumed"] : counts["drawn"] - 1].tolist())
-            path = rows.prompts[counts["prompt"]], rows.pages[row, : len(computed)]
+            path = rows.prompts[int(counts["prompt"])], rows.pages[row, : len(computed)]
             self.pool.remember(np.concatenate(path), computed)
         own = rows.pages_of(leaving)
         jobs, prompts = rows.remove(leaving)
@@ -196,8 +196,10 @@ class Scheduler:
                 if (here := has_rule & (start <= source) & (source < start + size)).any():
                     used, row = np.unique(source[here] - start, return_inverse=True)
                     own = logits[used] if len(rules) > 1 else logits
-                    points = (torch.as_tensor(x, device=own.device) for x in (row, uniform[here]))
-                    drawn = draw(own, *points, decoding)
+                    at, points = (
+                        torch.as_tensor(x, device=own.device) for x in (row, uniform[here])
+                    )
+                    drawn = draw(own, at, points, decoding)
                     token[here], logprob[here] = (x.cpu().numpy() for x in drawn)
         return token, logprob
 
@@ -227,7 +229,7 @@ class Scheduler:
 def sample_all(scheduler: Scheduler, jobs: Sequence[Job]) -> list[Job]:
     """The finished jobs, in their order."""
     scheduler.add(jobs)
-    finished = {}
+    finished: dict[Hashable, Job] = {}
     while scheduler.is_busy:
         finished |= {job.key: job for job in scheduler.step()}
     return [finished[job.key] for job in jobs]

@@ -52,7 +52,7 @@ def sample_stock(model: Any, jobs: Sequence[Job], has_ended: HasEnded) -> list[J
         lengths[~ended] = step + 1
         live = np.flatnonzero(~ended)
         ended[live] = has_ended(tokens[live, : step + 1], decoding.endings)
-        for row in live:
+        for row in live.tolist():
             if listener := jobs[row].listener:
                 ended[row] |= listener(tuple(tokens[row, : step + 1].tolist()))
         return torch.full_like(logits, -torch.inf).scatter_(1, token[:, None], 0)

@@ -169,7 +169,9 @@ class VllmRollouts(TokenSampler):
         """`requests` are whole groups, one after another."""
         prompts = [list(tokens_of(request.context)) for request in requests]
         # A server gets each group's prompt once, from all ranks together.
-        group, drawn, logprobs = self.recipe.train.samples, [], []
+        group = self.recipe.train.samples
+        drawn: list[Any] = []
+        logprobs: list[Any] = []
         size = max(SERVER_PROMPTS // WORLD, 1) * group if self.is_remote else len(prompts)
         for start in range(0, len(prompts), size):
             with _waiting(self.recipe, "sample a batch"):

@@ -33,7 +33,8 @@ end=$(SLURM_TIME_FORMAT=%s squeue --noheader --job "$SLURM_JOB_ID" --format %e)
 if [[ $end =~ ^[0-9]+$ ]]; then
   export {deadline}=$((end - {margin}))
   if ((${deadline} <= $(date +%s))); then
-    echo "Error: The time limit is within the margin of {margin} s. Raise SBATCH_TIMELIMIT, or lower --margin." >&2
+    echo "Error: The time limit is within the margin of {margin} s." \\
+      "Raise SBATCH_TIMELIMIT, or lower --margin." >&2
     exit 2
   fi
 fi

@@ -151,7 +151,8 @@ def run_attempts(
 ) -> list[T]:
     """`on_finish` is given each attempt's index and result, while the others go on."""
     driver = Driver[int, T](sampler, reward_model)
-    batcher, results = driver.batcher, {}
+    batcher = driver.batcher
+    results: dict[int, T] = {}
     for index, attempt in enumerate(attempts):
         batcher.advance(index, attempt)
     with sampler.queue(has_turns) as queue:

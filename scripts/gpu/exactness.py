@@ -103,7 +103,7 @@ def exactness(exact: Any, length: int, precision: str, tuned: bool) -> Iterator[
 
 
 def check(name: str, model: Any, length: int, precisions: list[str], tuned: bool) -> bool:
-    """`tuned` takes the Triton kernels, CUDA graphs and FlexAttention in place of the plain path."""
+    """`tuned` takes the Triton kernels, CUDA graphs and FlexAttention."""
     obstacle = try_tree(model)
     if tuned and not obstacle:
         with autocast(model, "bf16" in precisions):

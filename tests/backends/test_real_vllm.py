@@ -73,11 +73,12 @@ def test_a_server_stops_at_a_special_token_and_keeps_the_others(codec, kind, pro
 def test_our_limits_are_the_servers_own(codec):
     def ask(prompts=SERVER_PROMPTS, stops=MAX_STOPS, temperature=MAX_TEMPERATURE):
         """With the body that TRL's real client makes."""
-        client = mock.Mock(model="m", _post=mock.Mock(return_value={"choices": []}))
+        client = mock.Mock(model="m", _post=mock.Mock(side_effect=ConnectionError))
         options = stop_options(codec, list("abcdef"[:stops]))
-        VLLMClient.generate(
-            client, [[1, 2]] * prompts, n=16, temperature=temperature, generation_kwargs=options
-        )
+        with pytest.raises(ConnectionError):
+            VLLMClient.generate(
+                client, [[1, 2]] * prompts, n=16, temperature=temperature, generation_kwargs=options
+            )
         return CompletionRequest(**client._post.call_args.kwargs["json"]).to_sampling_params(8)
 
     assert ask().n == 16

@@ -3,6 +3,7 @@ from tokenizers.processors import TemplateProcessing
 
 from rl.backends.text import Codec
 from rl.sft.new_model import new_tokenizer
+from tests.tiny import byte_tokenizer
 
 
 def codec(adds_bos):

@@ -78,7 +78,7 @@ def test_the_estimate_is_near_a_real_checkpoint(lora, tiny_recipe):
 
 def test_sharding_and_lora_change_the_parts_that_they_should(seven_b):
     def need(*more):
-        return memory_of(plan([*seven_b, *more], GPU, 8))
+        return memory_of(plan([*seven_b, "train.activation_checkpointing=true", *more], GPU, 8))
 
     ddp, two, three, off = (
         need(f"train.sharding={kind}") for kind in ("ddp", "zero2", "zero3", "zero3-offload")

@@ -59,14 +59,15 @@ def test_chunks_give_the_samples_of_the_plain_path(family, monkeypatch):
     monkeypatch.setattr(attention, "PROGRAMS", 1)
     monkeypatch.setattr(decoder.GraphDecoder, "steps", 4)
     monkeypatch.setattr("rl.engine.scheduler.HEADROOM", 4)
+    monkeypatch.setattr("rl.engine.scheduler.PREFILL_SHARE", 1)
     model, jobs = on_tree(family), jobs_for([(5, 6, 7), (5, 6, 7), (8,), (5, 9)], Decoding(11))
     jobs[1] = replace(jobs[1], decoding=Decoding(3, 0.5))
 
     def has_ended(tails, stops):
-        return tails[:, -1] % 13 == 0
+        return tails[:, -1] % 17 == 0
 
     monkeypatch.setattr(Scheduler, "_expected_growth", lambda self, limit, drawn: 0 * limit + 1)
-    scheduler = Scheduler(model, 22, has_ended, has_turns=True)
+    scheduler = Scheduler(model, 18, has_ended, has_turns=True)
     scheduler.make_decoder = trials.graph_decoder
     drawn = sample_all(scheduler, jobs)
     assert scheduler.put_back

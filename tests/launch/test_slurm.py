@@ -90,7 +90,7 @@ def test_a_job_is_pre_empted_runs_out_of_time_and_resumes_each_time(
     # Each step waits for as long as a file says, which lets the test decide when things happen.
     (tmp_path / "pace").write_text("1")
     (tmp_path / "slow.py").write_text(
-        "import time\ndef reward(response):\n"
+        "import time\ndef reward(response, problem):\n"
         f"    time.sleep(float(open({str(tmp_path / 'pace')!r}).read()) / 32)\n    return 0\n"
     )
     keys = ["train.steps=200", "train.save_every=1000", "reward.custom=slow.py:reward"]

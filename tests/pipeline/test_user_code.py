@@ -117,7 +117,7 @@ def test_a_function_that_takes_long_is_named(place, tiny_recipe, tmp_path, monke
             (tmp_path / "noticed").touch()
 
     monkeypatch.setattr(watchdog, "PATIENCE_SECONDS", 0.05)
-    monkeypatch.setattr(watchdog, "say_on_any_rank", notice)
+    monkeypatch.setattr("rl.console.say_on_any_rank", notice)
     with pytest.raises(UserError, match=r"sys\.exit"):
         run(tiny_recipe, place % name)
     assert (tmp_path / "noticed").exists()

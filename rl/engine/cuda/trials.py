@@ -47,7 +47,7 @@ def try_decoder(model: Any) -> str | None:
 
 
 def try_flex(model: Any) -> str | None:
-    """Gives a model on the tree one FlexAttention mask, or says why it keeps the masks in blocks."""
+    """Gives a model on the tree one FlexAttention mask, or says why it cannot have it."""
     rows = [((5, 6, 7), tuple(range(n, n + 9)) * 12) for n in range(2)]  # more than one block
     embedding, found = model.get_input_embeddings(), []
 
