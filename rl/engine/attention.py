@@ -1,7 +1,6 @@
 """Runs a transformers model on packed tree nodes, by way of a custom attention function."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,13 +9,14 @@ import torch.nn.functional as F
 from torch import Tensor
 from transformers import AttentionInterface, AttentionMaskInterface
 
+from rl.engine.layers import attention_windows
 from rl.engine.trie import Trie
 
-TREE = "rlvr_tree"
+TREE, FLEX_TREE = "rlvr_tree", "rlvr_tree_in_one_mask"
 BLOCK_NODES = {"cpu": 256, "cuda": 2048}
 
-# (layer, query, key, value, scale), each (1, heads, nodes, dim), to (1, heads, nodes, dim)
-Attend = Callable[[int, Tensor, Tensor, Tensor, float | None], Tensor]
+# (attention module, query, key, value, scale) to the output. Each is (1, heads, nodes, dim).
+Attend = Callable[[Any, Tensor, Tensor, Tensor, float], Tensor]
 
 
 def _attention(
@@ -27,15 +27,20 @@ def _attention(
         return AttentionInterface()["sdpa"](module, query, key, value, mask, **options)
     # Under autocast, the rotary embedding leaves queries and keys in a wider type than values.
     query, key = query.to(value.dtype), key.to(value.dtype)
-    return attend(module.layer_idx, query, key, value, options.get("scaling")).transpose(1, 2), None
+    scale = options.get("scaling") or query.size(3) ** -0.5
+    return attend(module, query, key, value, scale).transpose(1, 2), None
 
 
-AttentionInterface.register(TREE, _attention)
-AttentionMaskInterface.register(TREE, AttentionMaskInterface()["sdpa"])
+for name in (TREE, FLEX_TREE):
+    AttentionInterface.register(name, _attention)
+    AttentionMaskInterface.register(name, AttentionMaskInterface()["sdpa"])
 
 
 def packed_inputs(
-    tokens: np.ndarray, positions: np.ndarray, attend: Attend, device: torch.device
+    tokens: np.ndarray | Tensor,
+    positions: np.ndarray | Tensor,
+    attend: Attend,
+    device: torch.device,
 ) -> dict[str, Any]:
     """Keywords that make a model read `tokens` as one row, and leave who sees whom to `attend`."""
     return {
@@ -48,33 +53,61 @@ def packed_inputs(
     }
 
 
-def attend_to_ancestors(trie: Trie, device: torch.device) -> Attend:
-    """Each node attends to itself and its ancestors.
+def masked_attention(
+    query: Tensor, key: Tensor, value: Tensor, visible: Tensor, scale: float
+) -> Tensor:
+    groups = query.size(1) // key.size(1)
+    if not query.is_cpu:  # CUDA's kernel for masks takes no grouped heads
+        key, value, groups = key.repeat_interleave(groups, 1), value.repeat_interleave(groups, 1), 1
+    return F.scaled_dot_product_attention(
+        query, key, value, visible, scale=scale, enable_gqa=groups > 1
+    )
+
+
+def _attend_to_ancestors(trie: Trie, windows: list[int | None], device: torch.device) -> Attend:
+    """Each node attends to itself and its ancestors, as far back as the layer's window goes.
 
     One mask over the whole trie would cost its size squared. But a block of consecutive nodes can
     only see itself and the ancestors of its first node, which costs nodes x (depth + block).
     """
     # Each block keeps a copy of its ancestors' keys for the backward pass, so deep trees get few.
     size = max(BLOCK_NODES.get(device.type, 256), int(trie.depth.max()) // 4)
-    end = torch.as_tensor(trie.end, device=device)
-    blocks = []
-    for start in range(0, len(trie), size):
+    end, depth = (torch.as_tensor(x, device=device) for x in (trie.end, trie.depth))
+
+    def block_at(start: int, window: int | None) -> tuple[Tensor, Tensor]:
         block = np.arange(start, min(start + size, len(trie)))
         ancestors = np.flatnonzero(trie.end[:start] > start)
+        if window:
+            ancestors = ancestors[trie.depth[ancestors] > trie.depth[block].min() - window]
         keys = torch.as_tensor(np.concatenate([ancestors, block]), device=device)
         queries = keys[len(ancestors) :, None]
-        blocks.append((keys, (keys <= queries) & (queries < end[keys])))
+        visible = (keys <= queries) & (queries < end[keys])
+        return keys, visible & (depth[queries] - depth[keys] < window) if window else visible
 
-    def attend(layer: int, q: Tensor, k: Tensor, v: Tensor, scale: float | None) -> Tensor:
-        if device.type != "cpu":  # CUDA's kernel for masks takes no grouped heads
-            k, v = (x.repeat_interleave(q.size(1) // x.size(1), 1) for x in (k, v))
-        is_grouped = q.size(1) != k.size(1)
-        sdpa = partial(F.scaled_dot_product_attention, scale=scale, enable_gqa=is_grouped)
+    starts = range(0, len(trie), size)
+    blocks = {window: [block_at(start, window) for start in starts] for window in set(windows)}
+
+    def attend(module: Any, q: Tensor, k: Tensor, v: Tensor, scale: float) -> Tensor:
+        own = blocks[windows[module.layer_idx]]
         outputs = [
-            sdpa(queries, k.index_select(2, keys), v.index_select(2, keys), visible).transpose(1, 2)
-            for queries, (keys, visible) in zip(q.split(size, 2), blocks, strict=True)
+            masked_attention(rows, k.index_select(2, keys), v.index_select(2, keys), visible, scale)
+            for rows, (keys, visible) in zip(q.split(size, 2), own, strict=True)
         ]
         # Joined in the layout that the model wants next, which saves it a copy.
-        return torch.cat(outputs, 1).transpose(1, 2)
+        return torch.cat([each.transpose(1, 2) for each in outputs], 1).transpose(1, 2)
 
     return attend
+
+
+def _attend_by_flex(trie: Trie, windows: list[int | None], device: torch.device) -> Attend:
+    from rl.engine.cuda.flex import attend_under, trie_mask
+
+    masks = {window: trie_mask(trie, window, device) for window in set(windows)}
+    return lambda module, *inputs: attend_under(masks[windows[module.layer_idx]], *inputs)
+
+
+def trie_inputs(trie: Trie, config: Any, device: torch.device) -> dict[str, Any]:
+    """Keywords that make a model read the whole trie in one pass."""
+    make = _attend_by_flex if config._attn_implementation == FLEX_TREE else _attend_to_ancestors
+    attend = make(trie, attention_windows(config), device)
+    return packed_inputs(trie.token, trie.depth, attend, device)

@@ -9,8 +9,9 @@ from typer.testing import CliRunner
 from rl.cli.main import app
 from rl.config.load import load_recipe
 from rl.doctor import hardware
-from rl.doctor.estimate import Device, Workload, disk_of, memory_of
+from rl.doctor.disk import disk_of
 from rl.doctor.shape import shape_of
+from rl.training.memory import Device, Workload, checkpoints_activations, memory_of
 from tests.running import train_recipe
 
 SIZES = ("hidden_size", "intermediate_size", "num_hidden_layers", "num_attention_heads")
@@ -77,7 +78,7 @@ def test_the_estimate_is_near_a_real_checkpoint(lora, tiny_recipe):
 
 def test_sharding_and_lora_change_the_parts_that_they_should(seven_b):
     def need(*more):
-        return memory_of(plan([*seven_b, *more], GPU, 8))
+        return memory_of(plan([*seven_b, "train.activation_checkpointing=true", *more], GPU, 8))
 
     ddp, two, three, off = (
         need(f"train.sharding={kind}") for kind in ("ddp", "zero2", "zero3", "zero3-offload")
@@ -142,3 +143,19 @@ def test_keys_are_found_and_never_printed(tiny_recipe, monkeypatch):
     status, said = doctor(*words)
     assert status == 0
     assert "with a key" in said and "hush" not in said
+
+
+def test_activations_are_checkpointed_only_where_memory_needs_it(tmp_path):
+    sizes = {"hidden_size": 1536, "intermediate_size": 8960, "num_hidden_layers": 28}
+    config = AutoConfig.for_model("qwen2", num_attention_heads=12, num_key_value_heads=2, **sizes)
+    config.save_pretrained(tmp_path)
+
+    def checkpoints(gigabytes, *words):
+        recipe = load_recipe(
+            "qwen-1.5b-math", [f"model={tmp_path}", "train.rollouts=local", *words]
+        )
+        device = Device("cuda", gigabytes * 1e9, True)
+        return checkpoints_activations(Workload(recipe, shape_of(recipe), device, 8))
+
+    assert checkpoints(24) and not checkpoints(80)
+    assert checkpoints(80, "train.activation_checkpointing=true")
