@@ -1,7 +1,17 @@
 """rlvr-lab. The public API is what `__all__` names; everything else is internal."""
 
-from rl.api import evaluate, load, pass_at_k, run, train
+from rl.api import compare, evaluate, load, pass_at_k, run, train
 from rl.core import Problem, UserError
 from rl.result import Result
 
-__all__ = ["Problem", "Result", "UserError", "evaluate", "load", "pass_at_k", "run", "train"]
+__all__ = [
+    "Problem",
+    "Result",
+    "UserError",
+    "compare",
+    "evaluate",
+    "load",
+    "pass_at_k",
+    "run",
+    "train",
+]

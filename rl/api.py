@@ -16,6 +16,7 @@ from rl.result import Result
 
 if TYPE_CHECKING:
     from rl.config.recipe import Recipe
+    from rl.pipeline.plan import Study
     from rl.tracking import Tracker
 
 PathLike = str | os.PathLike[str]
@@ -25,9 +26,13 @@ Overrides = Mapping[str, Any] | Sequence[str] | None
 
 @contextmanager
 def _loaded(
-    recipe: RecipeLike, overrides: Overrides, out: PathLike | None, out_suffix: str = ""
+    recipe: RecipeLike,
+    overrides: Overrides,
+    out: PathLike | None,
+    out_suffix: str = "",
+    models: Sequence[PathLike] = (),
 ) -> Iterator[tuple["Recipe", Mapping[str, Any]]]:
-    """The recipe and its overrides, for the length of one call."""
+    """The recipe and its overrides, for the length of one call. `models` are to be compared."""
     from unittest.mock import patch
 
     from rl.config.load import load_recipe, parse_overrides
@@ -41,13 +46,19 @@ def _loaded(
             words = [overrides] if isinstance(overrides, str) else overrides or ()
             changes = parse_overrides(words)
         changes |= {"out": os.fspath(out)} if out else {}
-        yield load_recipe(as_recipe_keys(recipe, add), changes, out_suffix), changes
+        given = as_recipe_keys(recipe, add)
+        if models:
+            from rl.pipeline.comparison import load_comparison
+
+            yield load_comparison([os.fspath(m) for m in models], given, changes), changes
+        else:
+            yield load_recipe(given, changes, out_suffix, trains=not out_suffix), changes
 
 
-def _conclude(folder: Path, tracker: "Tracker") -> Result:
+def _conclude(folder: Path, tracker: "Tracker", labels: Sequence[str] = ()) -> Result:
     from rl.console import say
 
-    result = Result([folder])
+    result = Result([folder], labels=labels)
 
     @on_first_rank
     def write() -> None:
@@ -58,23 +69,51 @@ def _conclude(folder: Path, tracker: "Tracker") -> Result:
     return result
 
 
+def _run(study: "Study") -> Result:
+    from rl.pipeline.run import run_study
+    from rl.tracking import tracking
+
+    with tracking(study.recipe, study.runs) as tracker:
+        folder = run_study(study, tracker).root
+        if study.has_report:
+            return _conclude(folder, tracker)
+    return Result([], products=[each.product for each in study.runs])
+
+
 def run(recipe: RecipeLike, overrides: Overrides = None, *, out: PathLike | None = None) -> Result:
     """Evaluate the base, train, evaluate again, and write the report. A second call resumes.
 
     `recipe` is a shipped name, a path or a dict. `overrides` maps dotted keys to values.
     """
     with _loaded(recipe, overrides, out) as (settings, _):
+        from rl.pipeline.comparison import with_models_checked
         from rl.pipeline.plan import plan
-        from rl.pipeline.run import run_study
         from rl.pipeline.unused_keys import warn_of_unused_keys
-        from rl.tracking import tracking
 
-        warn_of_unused_keys(study := plan(settings))
-        with tracking(settings, study.runs) as tracker:
-            folder = run_study(study, tracker).root
-            if study.has_report:
-                return _conclude(folder, tracker)
-        return Result([], products=[each.product for each in study.runs])
+        warn_of_unused_keys(study := plan(with_models_checked(settings)))
+        return _run(study)
+
+
+def compare(
+    base: PathLike,
+    trained: PathLike | Sequence[PathLike],
+    overrides: Overrides = None,
+    *,
+    out: PathLike | None = None,
+    recipe: RecipeLike = None,
+) -> Result:
+    """Compare finished models, with all the evidence that a run gets. A second call resumes.
+
+    Each is a hub name, or the folder of a model, a LoRA adapter, a checkpoint or a run.
+    """
+    others = [trained] if isinstance(trained, str | os.PathLike) else trained
+    with _loaded(recipe, overrides, out, models=[base, *others]) as (settings, changes):
+        from rl.pipeline.comparison import with_models_checked
+        from rl.pipeline.plan import plan
+        from rl.pipeline.unused_keys import warn_of_unused_overrides
+
+        warn_of_unused_overrides(settings, changes)
+        return _run(plan(with_models_checked(settings)))
 
 
 def train_all(
@@ -104,13 +143,16 @@ def evaluate(
 ) -> Result:
     """Sample and grade one model. Its `Result` has no verdict."""
     with _loaded(recipe, overrides, out, "-eval") as (settings, changes):
-        from rl.pipeline.run import eval_recipe
-        from rl.pipeline.unused_keys import warn_of_unused_in_evaluation
+        from rl.pipeline.run import eval_benchmarks, eval_recipe
+        from rl.pipeline.unused_keys import warn_of_unused_overrides
         from rl.tracking import tracking
 
-        warn_of_unused_in_evaluation(settings, changes)
+        # The recipe may be one of a comparison, and name more models than this one.
+        labels, settings = settings.report.labels[:1], settings.model_copy(update={"trained": ()})
+        warn_of_unused_overrides(settings, changes)
+        evaluated = eval_benchmarks if settings.benchmarks else eval_recipe
         with tracking(settings) as tracker:
-            return _conclude(eval_recipe(settings, tracker).root, tracker)
+            return _conclude(evaluated(settings, tracker).root, tracker, labels)
 
 
 def load(
@@ -124,6 +166,8 @@ def load(
     tolerance: float | None = None,
     allow_expressions: bool = False,
     same_form: bool = False,
+    labels: Sequence[str] = (),
+    columns: Mapping[str, str] | None = None,
 ) -> Result:
     """Read a run, a table of counts, or samples with the base's first. It writes nothing.
 
@@ -133,9 +177,9 @@ def load(
 
     given, table = [Path(path).expanduser() for path in paths], Path(problems) if problems else None
     options = ReadOptions(
-        regrade, table, id_pattern, first, tolerance, allow_expressions, same_form
+        regrade, table, id_pattern, first, tolerance, allow_expressions, same_form, columns or {}
     )
-    return Result(given, build_report(given, margin=margin, k=k, options=options))
+    return Result(given, build_report(given, margin=margin, k=k, options=options, labels=labels))
 
 
 def pass_at_k(n: Any, c: Any, k: Any) -> Any:

@@ -13,13 +13,18 @@ if TYPE_CHECKING:
 
 
 class Result:
-    """A report's findings. `rl.run`, `rl.evaluate` and `rl.load` make one."""
+    """A report's findings. `rl.run`, `rl.compare`, `rl.evaluate` and `rl.load` make one."""
 
     def __init__(
-        self, paths: Sequence[Path], report: "Report | None" = None, products: Sequence[Path] = ()
+        self,
+        paths: Sequence[Path],
+        report: "Report | None" = None,
+        products: Sequence[Path] = (),
+        labels: Sequence[str] = (),
     ):
         """With no paths there is no report, as the run made only `products`, such as SFT data."""
         self._paths, self._given, self._products = paths, report, products
+        self._labels = labels
 
     @cached_property
     def _report(self) -> "Report":
@@ -28,7 +33,7 @@ class Result:
 
         if not (self._given or self._paths):
             raise UserError(f"This run compares nothing. It made {self._products[-1]}.")
-        return self._given or build_report(self._paths)
+        return self._given or build_report(self._paths, labels=self._labels)
 
     @property
     def verdict(self) -> str | None:
@@ -52,6 +57,11 @@ class Result:
         """The results of a study's arms, seeds or stages, by name."""
         return {name: Result([], member) for name, member in self._report.members.items()}
 
+    @property
+    def benchmarks(self) -> dict[str, "Result"]:
+        """The results on each of `benchmarks`, by label."""
+        return {label: Result([], each) for label, each in self._report.benchmarks.items()}
+
     def samples(self, model: str | None = None) -> list[dict[str, Any]]:
         """Those of `base` or of `trained`, by default the last, as rows for `pandas.DataFrame`."""
         from rl.runs.layout import EvalFolder
@@ -60,6 +70,7 @@ class Result:
         evaluations = {str(role): each for role, each in self._report.evaluations.items()}
         if not (evaluation := evaluations.get(model or next(reversed(evaluations), ""))):
             known = [*evaluations, *(f"members[{name!r}]" for name in self._report.members)]
+            known += [f"benchmarks[{label!r}]" for label in self._report.benchmarks]
             raise UserError(f"There are no samples of {model}. Choose from {', '.join(known)}.")
         folder = EvalFolder(evaluation.path.parent)
         if evaluation.path != folder.samples or not folder.record.exists():

@@ -1,6 +1,7 @@
 """Simulates evaluations from known per-problem rates, and prints the tables in docs/verdict.md.
 
-With the argument `seeds`, it prints only those for the band over seeds.
+With the argument `seeds`, it prints only those for the band over seeds. With `suite`, it prints
+the figure for five benchmarks in docs/compare.md.
 """
 
 import sys
@@ -17,6 +18,7 @@ from rl.analysis.verdict import DEFAULT_MARGIN, decide
 K = 32
 SIZES = (10, 30, 120, 500)
 NULL_TRIALS, POWER_TRIALS = 2000, 400
+SUITE_SIZES, SUITE_TRIALS = (500, 500, 272, 40, 30), 500
 SEEDS = (2, 3, 5, 10)
 SEED_NULL_TRIALS, SEED_POWER_TRIALS = 400, 200
 SEED_PROBLEMS = 120
@@ -32,12 +34,14 @@ WORLDS: dict[str, tuple[Callable[[Generator, int], Floats], int]] = {
 }
 
 
-def trial(random: Generator, before: Floats, after: Floats, base_samples: int = K) -> Band:
+def trial(
+    random: Generator, before: Floats, after: Floats, base_samples: int = K, comparisons: int = 1
+) -> Band:
     base, trained = (
         Counts(np.full(len(rates), n), random.binomial(n, rates))
         for rates, n in ((before, base_samples), (after, K))
     )
-    return summarise(pass_at_k(trained, K) - pass_at_k(base, K)).band(len(before))
+    return summarise(pass_at_k(trained, K) - pass_at_k(base, K), comparisons).band(len(before))
 
 
 def false_calls(world: str, problems: int, trials: int) -> float:
@@ -49,6 +53,19 @@ def false_calls(world: str, problems: int, trials: int) -> float:
         rates = draw(random, problems)
         verdict = decide(trial(random, rates, rates, base_samples), DEFAULT_MARGIN)
         calls += verdict in ("expanded", "narrowed")
+    return calls / trials
+
+
+def false_calls_in_suite(trials: int) -> float:
+    """How often any of five benchmarks, one of each world, is called expanded or narrowed."""
+    random, calls = np.random.default_rng(0), 0
+    for _ in range(trials):
+        verdicts = set()
+        for (draw, base_samples), problems in zip(WORLDS.values(), SUITE_SIZES, strict=True):
+            rates = draw(random, problems)
+            band = trial(random, rates, rates, base_samples, comparisons=len(SUITE_SIZES))
+            verdicts.add(decide(band, DEFAULT_MARGIN))
+        calls += bool(verdicts & {"expanded", "narrowed"})
     return calls / trials
 
 
@@ -151,6 +168,9 @@ def print_table(
 
 
 if __name__ == "__main__":
+    if sys.argv[1:] == ["suite"]:
+        print(f"Any false call on five benchmarks: {false_calls_in_suite(SUITE_TRIALS):.1%}")
+        sys.exit()
     if sys.argv[1:] != ["seeds"]:
         print_table((name, [false_calls(name, m, NULL_TRIALS) for m in SIZES]) for name in WORLDS)
         print()

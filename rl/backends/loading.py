@@ -14,11 +14,12 @@ from transformers import (
     AutoConfig,
     AutoModelForCausalLM,
     AutoModelForImageTextToText,
-    AutoTokenizer,
 )
 
+from rl.backends.checkpoints import load_tokenizer
 from rl.backends.local import LocalSampler, uses_bf16
 from rl.console import warn
+from rl.core import UserError
 from rl.engine.cuda.trials import try_flex
 from rl.engine.kernels import linear_kernel, pack_weights
 from rl.engine.memory import release_memory, tune_cpu_memory
@@ -124,9 +125,9 @@ def load_model(name: str, *, tree: bool, fp32: bool = False, unmerged: bool = Fa
     apart = unmerged and dtype == torch.bfloat16 and adapter.is_dir()
     try:
         model = _auto_class_of(name).from_pretrained(str(adapter) if apart else name, dtype=dtype)
-        tokenizer = AutoTokenizer.from_pretrained(name)
+        tokenizer = load_tokenizer(name)
     except Exception as error:  # each library beneath has its own, and tokenizers a bare one
-        if is_out_of_room(error):
+        if is_out_of_room(error) or isinstance(error, UserError):
             raise
         needs = "a causal language model and its tokenizer, from save_pretrained"
         raise model_error("load the model", name, error, needs) from None

@@ -14,8 +14,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from multiprocessing import Pipe
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
+from rl.backends.checkpoints import adapter_base, load_tokenizer, save_merged, vocabulary
 from rl.backends.text import Codec, TokenSampler
 from rl.config.backends import Vllm
 from rl.console import say
@@ -117,14 +120,10 @@ class VllmSampler(TokenSampler):
     worker: Worker  # `open_vllm` starts it, once the tokenizer has loaded
 
     def __init__(self, model: str):
-        from transformers import AutoTokenizer, GenerationConfig
+        from transformers import GenerationConfig
 
         check_model_files(model)
-        try:
-            tokenizer = AutoTokenizer.from_pretrained(model)
-        except (OSError, ValueError) as error:
-            raise model_error("load the tokenizer of", model, error) from None
-        config = None
+        tokenizer, config = load_tokenizer(model), None
         with suppress(OSError):
             config = GenerationConfig.from_pretrained(model)
         super().__init__(tokenizer, config)
@@ -148,15 +147,14 @@ def _free_gpu() -> None:
 
 def model_shape(model: str) -> int:
     """Equal for models that differ in their weights alone, and so can take turns in one vLLM."""
-    from transformers import AutoConfig, AutoTokenizer
+    from transformers import AutoConfig
 
     try:
         config = AutoConfig.from_pretrained(model).to_dict()
     except (OSError, ValueError) as error:
         raise model_error("read the config of", model, error) from None
     kept = {key: value for key, value in config.items() if key not in SET_BY_TRAINING}
-    words = sorted(AutoTokenizer.from_pretrained(model).get_vocab().items())
-    return stable_hash(json.dumps(kept, sort_keys=True, default=str), words)
+    return stable_hash(json.dumps(kept, sort_keys=True, default=str), vocabulary(model))
 
 
 @dataclass
@@ -213,6 +211,12 @@ def _worker_for(model: str, settings: Vllm) -> Worker:
 
 @contextmanager
 def open_vllm(model: str, settings: Vllm) -> Iterator[VllmSampler]:
+    if adapter_base(model):
+        with TemporaryDirectory() as merged:
+            save_merged(model, Path(merged))
+            with open_vllm(merged, settings) as sampler:
+                yield sampler
+        return
     sampler, is_asleep = VllmSampler(model), False
     _free_gpu()
     try:

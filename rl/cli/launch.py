@@ -6,10 +6,11 @@ from typing import Annotated
 
 import typer
 
+from rl.cli.compare import RecipeOption, recipe_in
 from rl.console import warn
 from rl.core import UserError
 
-COMMANDS = ("run", "train", "eval")
+COMMANDS = ("run", "train", "eval", "compare")
 
 
 def _gpus() -> int:
@@ -22,7 +23,8 @@ def launch(
     words: Annotated[
         list[str],
         typer.Argument(
-            metavar="[run|train|eval] RECIPE [KEY=VALUE]...", help="What to launch; run by default."
+            metavar="[run|train|eval|compare] WORDS...",
+            help="What to launch, as that command takes it. It is run by default.",
         ),
     ],
     ranks: Annotated[
@@ -40,18 +42,23 @@ def launch(
     margin: Annotated[
         int, typer.Option(min=10, help="Under Slurm, seconds before the time limit for saving.")
     ] = 600,
+    recipe: RecipeOption = None,
 ) -> None:
     """Run a recipe on several GPUs, on several nodes, or under Slurm."""
-    from rl.config.load import load_recipe, split_words
+    from rl.config.load import split_words
     from rl.launch.slurm import NO_CUDA, batch_script, has_cuda_build, submit
     from rl.launch.torchrun import RANK_ENVIRONMENT, Cluster, start, torchrun_arguments
+    from rl.pipeline.benchmarks import studies_in
     from rl.pipeline.plan import plan
 
     words = words if words[0] in COMMANDS else ["run", *words]
-    recipe, overrides = split_words(words[1:])
-    if not recipe and words[0] != "eval":
+    trains = words[0] in ("run", "train")
+    if trains and not split_words(words[1:])[0]:
         raise UserError("Name a recipe: a YAML file, or one from `rlvr recipes`.")
-    plan(load_recipe(recipe, overrides))  # refuse a mistake once, and before any queue
+    settings = recipe_in(words[trains:], recipe)  # refuse a mistake once, and before any queue
+    if words[0] != "eval":
+        studies_in(plan(settings))
+    words += ["--recipe", recipe] if recipe else []
     if slurm and not ranks:
         raise UserError("Say how many GPUs each node should have, as in --ranks 8.")
     if nodes > 1 and not slurm and (node is None or node >= nodes or not address):

@@ -11,6 +11,7 @@ import typer
 
 from rl import api, ranks
 from rl.cli.answering import serve, solve
+from rl.cli.compare import RecipeOption, split_models
 from rl.cli.doctor import doctor
 from rl.cli.launch import launch
 from rl.cli.report import report, show
@@ -53,6 +54,26 @@ def run(recipe: RecipeName, overrides: OverrideWords = None) -> None:
     with _working():
         result = api.run(recipe, overrides)
     show(result)
+
+
+@app.command(context_settings=TAKES_KEYS)
+def compare(
+    words: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="BASE TRAINED [MORE]... [KEY=VALUE]...",
+            help="Hub names, or folders of models, LoRA adapters, checkpoints or runs. Then the "
+            "problems, as task.path=FILE or benchmarks=math-suite.",
+        ),
+    ],
+    recipe: RecipeOption = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print report.json.")] = False,
+) -> None:
+    """Compare finished models by pass@k, each at its best prompt. The same command resumes."""
+    (base, *trained), overrides = split_models(words)
+    with _working():
+        result = api.compare(base, trained, overrides, recipe=recipe)
+    show(result, as_json)
 
 
 @app.command(context_settings=TAKES_KEYS)

@@ -11,12 +11,14 @@ from rl.console import say
 from rl.result import Result
 
 
-def show(result: Result) -> None:
+def show(result: Result, as_json: bool = False) -> None:
     """The report, or if there is none, what the run made."""
     from rl.report import print_report
 
     if result._products:
         print(*result._products, sep="\n")
+    elif as_json:
+        print(json.dumps(result.to_json(), indent=2))
     else:
         print_report(result._report)
 
@@ -56,11 +58,23 @@ def report(
     same_form: Annotated[
         bool, typer.Option("--same-form", help="Regrade, refusing 2/4 for 1/2 and the like.")
     ] = False,
+    label: Annotated[
+        list[str] | None,
+        typer.Option(help="A model's name in tables and figures. Give one for each, in order."),
+    ] = None,
+    column: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="ROLE=NAME",
+            help="Name a column of your own layout, as in text=output.message. The roles are "
+            "id, problem, text, gold, correct, model, step and more. Give it once for each.",
+        ),
+    ] = None,
 ) -> None:
     """Compare pass@k, give the verdict and write report.html."""
     from rl.report import report_folder
 
-    folder = report_folder(paths, out, problems)
+    folder = report_folder(paths, out, problems, is_labelled=bool(label))
     result = api.load(
         *paths,
         margin=margin,
@@ -72,10 +86,9 @@ def report(
         tolerance=tolerance,
         allow_expressions=allow_expressions,
         same_form=same_form,
+        labels=label or (),
+        columns=dict(each.partition("=")[::2] for each in column or ()),
     )
     page = result.save(folder)
-    if as_json:
-        print(json.dumps(result.to_json(), indent=2))
-    else:
-        show(result)
+    show(result, as_json)
     say(f"Report: {page}")

@@ -10,6 +10,7 @@ from typing import Any
 import yaml
 from pydantic import ValidationError
 
+from rl.config.benchmarks import as_changes, as_suite
 from rl.config.limits import check_counts
 from rl.config.overrides import with_command_line
 from rl.config.recipe import Recipe
@@ -89,16 +90,31 @@ def split_words(words: Sequence[str]) -> tuple[str | None, Sequence[str]]:
     return None, words
 
 
-def _with_model_of_run(recipe: Recipe) -> Recipe:
-    run = RunFolder.at(recipe.model)
+def _model_in(name: str) -> str:
+    """A run's folder stands for its model."""
+    run = RunFolder.at(name)
     if not os.path.isfile(run.record):  # noqa: PTH113 (never raises)
-        return recipe
+        return name
     if not (model := run.final_model()):
         raise UserError(
-            f"model is {recipe.model}, a run with no one finished model. "
+            f"model is {name}, a run with no one finished model. "
             "Finish it, or name the folder of one of its arms or seeds."
         )
-    return recipe.model_copy(update={"model": str(model)})
+    return str(model)
+
+
+def _with_models_of_runs(recipe: Recipe) -> Recipe:
+    trained = {"trained": tuple(map(_model_in, recipe.trained))} if recipe.trained else {}
+    return recipe.model_copy(update={"model": _model_in(recipe.model), **trained})
+
+
+def _with_a_task(keys: dict[str, Any], trains: bool) -> dict[str, Any]:
+    """Benchmarks are all that an evaluation needs, so the first stands in as its task."""
+    suite = as_suite(keys.get("benchmarks"))
+    first = next(iter(suite.values()), None) if isinstance(suite, dict) else None
+    is_lacking = "task" not in keys and (keys.get("trained") or not trains)
+    stands_in = is_lacking and isinstance(first, dict)
+    return keys | {"task": as_changes(first)["task"]} if stands_in and first else keys
 
 
 def _with_rule_of_folder(recipe: Recipe) -> Recipe:
@@ -139,6 +155,7 @@ def load_recipe(
     overrides: Sequence[str] | Mapping[str, Any] = (),
     out_suffix: str = "",
     defaults: Mapping[str, Any] | None = None,
+    trains: bool = True,
 ) -> Recipe:
     """`source` is a shipped name, a file or the keys themselves."""
     if isinstance(source, str):
@@ -157,8 +174,8 @@ def load_recipe(
         return f"{path}, as overridden" if typed else str(path)
 
     try:
-        recipe = Recipe.model_validate(with_command_line(keys, values))
+        recipe = Recipe.model_validate(_with_a_task(with_command_line(keys, values), trains))
     except ValidationError as error:
         raise UserError(explain(error, origin_of)) from None
     check_counts(recipe, origin_of)
-    return _with_model_of_run(_with_rule_of_folder(recipe))
+    return _with_models_of_runs(_with_rule_of_folder(recipe))

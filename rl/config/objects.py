@@ -47,7 +47,9 @@ def as_recipe_keys(value: Any, register: Register, key: str = "") -> Any:
         value = dict.fromkeys(value, 1.0)
     if isinstance(value, Mapping):
         return {
-            as_recipe_keys(name, register): as_recipe_keys(each, register, f"{key}.{name}")
+            as_recipe_keys(name, register): as_recipe_keys(
+                each, register, "task" if last == "benchmarks" else f"{key}.{name}"
+            )
             for name, each in value.items()
         }
     if isinstance(value, list | tuple | range):

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from copy import deepcopy
 from typing import Any
 
+from rl.config.benchmarks import as_suite
 from rl.tasks.base import BENCHMARKS, SOURCE_KEYS, BaseTask, spelled_out
 
 TASK_KEYS = ("task", "validation", "test")
@@ -81,11 +82,24 @@ def _members(given: Any, group: str, typed: Mapping[str, Any], general: Iterable
     return members
 
 
+def _suite(given: Any, general: Mapping[str, Any]) -> Any:
+    """Without the keys that typed ones replace, unless the benchmarks were typed out too."""
+    suite = as_suite(given)
+    if isinstance(general.get("benchmarks"), dict) or not isinstance(suite, dict):
+        return suite
+    return {
+        label: {k: v for k, v in own.items() if k not in general} if isinstance(own, dict) else own
+        for label, own in suite.items()
+    }
+
+
 def with_command_line(keys: Mapping[str, Any], typed: Mapping[str, Any]) -> dict[str, Any]:
     """A typed key holds in every arm and stage. `arms.NAME.KEY` is one arm's, `arms.NAME=null`
-    drops it, and likewise for stages and budgets."""
+    drops it, and likewise for stages, budgets and benchmarks."""
     of_members = ("arms.", "stages.", "budgets.")
     general = {key: value for key, value in typed.items() if not key.startswith(of_members)}
+    if given := general.get("benchmarks", keys.get("benchmarks")):
+        general["benchmarks"] = _suite(given, general)
     result = overridden(keys, general)
     # A stage's own model is its link to another stage, so a typed one is only the first's.
     linked = general.keys() - {"model"}

@@ -21,6 +21,7 @@ from pydantic import (
 )
 
 from rl.config.backends import KeyName, Server, Vllm, auto_as
+from rl.config.benchmarks import as_suite, folder_name
 from rl.config.kinds import KINDS, Kind, Product, kind_named
 from rl.config.latent import Latent
 from rl.config.overrides import dotted
@@ -195,6 +196,8 @@ class Controls(Config):
 class ReportConfig(Config):
     margin: Annotated[float, Field(gt=0, lt=1)] = 0.03
     """A difference in pass@k that is too small to matter."""
+    labels: OneOrMore[Text] = ()
+    """The models' names in tables and figures: the base's, then each trained model's or arm's."""
 
 
 class Wandb(Config):
@@ -230,6 +233,8 @@ class Serve(Config):
 class Recipe(Config):
     model: Text
     """A hub name, a model's or a finished run's folder, or `new` for random weights."""
+    trained: OneOrMore[Text] = ()
+    """Finished models to compare with `model`, in place of training one. `rlvr compare` sets it."""
     kind: str = "grpo"
     """`grpo`, `sft`, `collect`, `reward-model`, `latent` or `eval`. See [stages.md](stages.md)."""
     out: Text = "runs/run"
@@ -248,6 +253,9 @@ class Recipe(Config):
     """[Strategies to compare](strategies.md#comparing-them), as `{name: {key: value}}`."""
     task: AnyTask
     """The problems: `{name: ...}`, `{path: ...}`, `{hub: ...}` or `{mix: ...}`."""
+    benchmarks: Annotated[dict[Text, dict[str, Any]], BeforeValidator(as_suite)] = Field(default={})
+    """Test sets, as `{label: task}` or `math-suite`. Each may have its own `eval`, `sampling` and
+    `prompt` keys. See [compare.md](compare.md#benchmarks)."""
     prompt: Prompt = Prompt()
     sampling: Sampling = Sampling()
     reward: Reward = Reward()
@@ -279,6 +287,13 @@ class Recipe(Config):
         if kind not in KINDS:
             raise ValueError(f"cannot be {kind!r}. {suggest(kind, KINDS)}")
         return kind
+
+    @field_validator("benchmarks")
+    @classmethod
+    def _have_own_folders(cls, benchmarks: dict[str, Any]) -> dict[str, Any]:
+        if len({folder_name(label).casefold() for label in benchmarks}) < len(benchmarks):
+            raise ValueError("has labels that differ only in letter case. Rename one.")
+        return benchmarks
 
     @property
     def stage_kind(self) -> Kind:
@@ -350,7 +365,8 @@ class Recipe(Config):
         cls, members: dict[str, dict[str, Any]], info: ValidationInfo
     ) -> dict[str, dict[str, Any]]:
         of_stages = info.field_name != "arms"
-        the_studys = ("out", "arms", "report", "wandb", *("seeds", "stages", "budgets") * of_stages)
+        the_studys = ["out", "arms", "report", "wandb", "benchmarks", "trained"]
+        the_studys += ["seeds", "stages", "budgets"] * of_stages
         flat = {name: dotted(keys) for name, keys in members.items()}
         taken = {*RESERVED_NAMES, *(BASE, NEW) * of_stages}
         for name, keys in flat.items():

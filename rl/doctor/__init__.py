@@ -1,4 +1,4 @@
-"""Finds out whether a run could work, without loading weights or writing anything."""
+"""Finds out whether a run could work, and what it would take. It writes nothing."""
 
 from rl.config.recipe import Recipe
 from rl.core import UserError
@@ -11,6 +11,7 @@ def examine(recipe: Recipe | None, ranks: int | None, nodes: int = 1) -> list[Ch
     checks = libraries()
     try:
         from rl.doctor import hardware
+        from rl.doctor.forecast import forecast
         from rl.doctor.shape import shape_of
         from rl.training.memory import Workload, memory_of
     except (ImportError, OSError) as error:
@@ -43,4 +44,7 @@ def examine(recipe: Recipe | None, ranks: int | None, nodes: int = 1) -> list[Ch
         largest = max(trained, key=lambda each: memory_of(each).peak)
         checks += hardware.memory(machine, largest.recipe, largest.shape, launched)
         checks.append(hardware.disk(recipe, trained))
+    if not any(check.status == "FAIL" for check in checks):
+        parameters = max((each.shape.parameters for each in plans), default=0)
+        checks += forecast(recipe, parameters, in_all if machine.gpus else 0)
     return list(dict.fromkeys(checks))

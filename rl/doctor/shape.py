@@ -4,6 +4,7 @@ import torch
 import transformers
 from transformers import AutoConfig
 
+from rl.backends.checkpoints import adapter_base
 from rl.backends.loading import auto_class
 from rl.config.recipe import NEW, Recipe
 from rl.faults import model_error
@@ -17,7 +18,9 @@ def shape_of(recipe: Recipe) -> Shape:
         if recipe.model == NEW:
             whole = new_config(recipe.new)
         else:
-            whole = AutoConfig.from_pretrained(recipe.model, trust_remote_code=False)
+            whole = AutoConfig.from_pretrained(
+                adapter_base(recipe.model) or recipe.model, trust_remote_code=False
+            )
         with torch.device("meta"):
             model = auto_class(whole).from_config(whole, trust_remote_code=False)
     except (OSError, ValueError) as error:

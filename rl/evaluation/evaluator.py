@@ -4,6 +4,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cache
 
+from rl.backends.checkpoints import completed, is_incomplete, vocabulary
 from rl.config.kinds import Kind
 from rl.config.recipe import Eval, Recipe
 from rl.console import warn
@@ -30,7 +31,35 @@ def _copy(source: EvalFolder, target: EvalFolder) -> None:
     )
 
 
-def _score_under_each_other(base: EvalSpec, trained: EvalSpec, keys: Eval) -> None:
+@on_first_rank
+def _ruled_out(base: EvalSpec, trained: EvalSpec, keys: Eval) -> dict[str, str]:
+    """The evidence that is asked for, and that two models from elsewhere cannot give, and why."""
+    asked = [name for name in ("reach", "exact", "divergence") if getattr(keys, name)]
+    if not (base.can_score and trained.can_score):
+        return dict.fromkeys(asked, "a server or a latent model gives no probabilities of tokens")
+    if asked and vocabulary(base.model) != vocabulary(trained.model):
+        # The walk of the token tree takes the other model's responses as text.
+        by_token = [name for name in asked if name != "exact" or not base.is_short]
+        return dict.fromkeys(by_token, "the two models have different tokenizers")
+    return {}
+
+
+@on_first_rank
+def _trained_model(recipe: Recipe) -> str | None:
+    if not recipe.trained:
+        return str(recipe.folder.model) if recipe.trains else None
+    model = recipe.trained[0]
+    if recipe.eval.backend == "openai" or not is_incomplete(model):
+        return model
+    return str(completed(model, recipe.model, recipe.folder.completed("trained")))
+
+
+def _score_under_each_other(base: EvalSpec, trained: EvalSpec, recipe: Recipe) -> None:
+    keys = recipe.eval
+    if recipe.trained:
+        missing = _ruled_out(base, trained, keys)
+        note(recipe.folder, {"missing": list(missing.items())})
+        keys = keys.model_copy(update=dict.fromkeys(missing, False))
     if keys.reach:
         reach.measure_reach(base, trained.folder)
     if keys.divergence:
@@ -93,7 +122,7 @@ class Evaluator:
 
     def trained(self, recipe: Recipe) -> None:
         run = recipe.folder
-        trained = EvalSpec.of(recipe, "trained", run.model if recipe.trains else None)
+        trained = EvalSpec.of(recipe, "trained", _trained_model(recipe))
         snapshots = [
             EvalSpec.of(recipe, f"step-{step}", run.snapshot(step))
             for step in on_first_rank(run.snapshot_steps)()
@@ -101,12 +130,12 @@ class Evaluator:
         for spec in (trained, *snapshots):
             if spec.has_other_weights():
                 set_aside(spec.folder)
-        warn_of_leaks(trained)
+        note(run, {"leaks": warn_of_leaks(trained)})
         self.finish_or_copy(trained)
         self.give_best_shot(trained, recipe.eval)
         if recipe.eval.probe:
             probe.measure_probe(trained)
         if recipe.strategy.is_plain and not recipe.eval.against:
-            _score_under_each_other(EvalSpec.of(recipe, "base"), trained, recipe.eval)
+            _score_under_each_other(EvalSpec.of(recipe, "base"), trained, recipe)
         for spec in snapshots:
             self.finish(spec)

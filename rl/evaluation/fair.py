@@ -1,6 +1,6 @@
 """The fair test: successive halving over prompts and temperatures, on the validation split."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cache, partial
 
@@ -19,6 +19,7 @@ from rl.runs.records import stored_record
 
 OWN = "the recipe's"
 SAMPLES_FOR_PASS_AT_1 = 16  # its error lies mostly between problems
+LENT_SHARE = 0.2
 FEWEST_PROBLEMS = 16
 FEWEST_SAMPLES = 128  # of a sampled trial, over all its problems
 
@@ -41,17 +42,35 @@ def _at_1(trial: Trial) -> tuple[float, float]:
     return trial.pass_at_1, trial.pass_at_k
 
 
-def _tuning(spec: EvalSpec, keys: Eval) -> tuple[EvalSpec, list[Problem]]:
+def lent_problems(spec: EvalSpec, keys: Eval) -> list[Problem]:
+    """What a test set with no other source gives up. The last ones, which a cap leaves unused."""
+    if not spec.is_whole or spec.other_problems:
+        return []
+    count = min(int(LENT_SHARE * len(spec.problems)), keys.fair_problems + SHOTS)
+    return list(spec.problems[len(spec.problems) - count :])
+
+
+def tuning_for(spec: EvalSpec, keys: Eval) -> tuple[EvalSpec, list[Problem]]:
     """The evaluation on problems that are not reported, and the examples for few-shot prompts."""
-    has_validation = spec.split == "test" and spec.task.problems("validation")
-    split: Split = "validation" if has_validation else "train"
-    training = distinct_training_problems(spec)
+    split: Split = "validation"
+    pool: Sequence[Problem]
+    if spec.is_whole:
+        pool = training = spec.other_problems or lent_problems(spec, keys)
+    else:
+        pool = training = distinct_training_problems(spec)
+        if spec.split == "test" and spec.task.problems("validation"):
+            pool = spec.task.problems("validation")
+        else:
+            split = "train"
     shots = training[: min(SHOTS, len(training) // 2)]
     shown = {problem.text for problem in (*shots, *shot_problems(spec))}
-    pool = spec.task.problems(split) if has_validation else training
     problems = [problem for problem in pool if problem.text not in shown][: keys.fair_problems]
     tuning = spec.named("search", split=split, problems=problems, max_problems=len(problems))
     return tuning, shots
+
+
+def _without(spec: EvalSpec, ids: Collection[str]) -> EvalSpec:
+    return replace(spec, problems=[p for p in spec.problems if p.id not in ids]) if ids else spec
 
 
 def _candidates(
@@ -63,7 +82,7 @@ def _candidates(
     return {OWN: spec.prompt, **users, **shipped}
 
 
-def _sized(tuning: EvalSpec, share: float, budget: int | None) -> EvalSpec:
+def sized(tuning: EvalSpec, share: float, budget: int | None) -> EvalSpec:
     """`budget` is the samples that a trial may draw, or None if it draws none."""
     count, samples = max(round(share * len(tuning.problems)), FEWEST_PROBLEMS), tuning.samples
     if budget is not None:
@@ -121,8 +140,8 @@ def _search(
         warn(f"The search leaves out prompts that overrun the context: {', '.join(too_long)}.")
     leads = cache(lambda name: leads_of(replace(tuning, prompt=candidates[name]), sampler))
 
-    def measure(name: str, sized: EvalSpec, temperatures: Sequence[float]) -> list[Trial]:
-        trial = replace(sized, prompt=candidates[name])
+    def measure(name: str, part: EvalSpec, temperatures: Sequence[float]) -> list[Trial]:
+        trial = replace(part, prompt=candidates[name])
         if spec.is_enumerable:
             return by_probabilities(name, trial, temperatures, sampler, leads(name))
         return by_samples(name, trial, temperatures, sampler, spec.folder.root / "search")
@@ -132,10 +151,10 @@ def _search(
 
     def try_all(names: Sequence[str], temperatures: Sequence[float], share: float) -> list[Trial]:
         each = None if spec.is_enumerable else budget // (len(names) * len(temperatures))
-        sized = _sized(tuning, share, each)
-        count = f"{len(names)} prompts on {len(sized.problems)} {tuning.split} problems"
+        part = sized(tuning, share, each)
+        count = f"{len(names)} prompts on {len(part.problems)} {tuning.split} problems"
         say(f"Searching for the {spec.purpose} model's best prompt: {count}")
-        return [trial for name in names for trial in measure(name, sized, temperatures)]
+        return [trial for name in names for trial in measure(name, part, temperatures)]
 
     rounds = _halve(names, temperatures, try_all)
     latest = {(trial.prompt, trial.temperature): trial for trials in rounds for trial in trials}
@@ -158,7 +177,7 @@ def _search(
 
 def search(spec: EvalSpec, keys: Eval, open_sampler: Callable[[], Sampler]) -> None:
     """Writes `fair.json` beside the samples of `spec`, unless it holds this very search."""
-    tuning, shots = _tuning(spec, keys)
+    tuning, shots = tuning_for(spec, keys)
     if not tuning.problems:
         return warn("eval.fair is left out: there are no problems to search on. Add problems.")
     temperatures = list(dict.fromkeys([spec.decoding.temperature, *keys.fair_temperatures]))
@@ -170,7 +189,10 @@ def search(spec: EvalSpec, keys: Eval, open_sampler: Callable[[], Sampler]) -> N
     if on_first_rank(stored_record)(spec.folder.fair).get("key") == key:
         return None
     sampler = open_sampler()
-    found = _search(spec, tuning, candidates(sampler.has_chat_template), temperatures, sampler)
+    lent = [problem.id for problem in lent_problems(spec, keys)]
+    offered = candidates(sampler.has_chat_template)
+    found = _search(_without(spec, lent), tuning, offered, temperatures, sampler)
+    found |= {"lent": lent} if lent else {}
     say(f"Chosen: {found['best']['prompt']}, at temperature {found['best']['temperature']:g}")
     return on_first_rank(write_json)(spec.folder.fair, {"format": FORMAT, "key": key} | found)
 
@@ -183,7 +205,7 @@ def chosen(spec: EvalSpec) -> list[EvalSpec]:
     for goal in samples if record else ():
         choice = record[goal]
         other = replace(
-            spec.at_temperature(choice["temperature"]),
+            _without(spec, record.get("lent", ())).at_temperature(choice["temperature"]),
             prompt=Prompt(**choice["keys"]),
             purpose=f"{spec.purpose}-fair",
             folder=EvalFolder(spec.folder.root / str(choice["folder"])),

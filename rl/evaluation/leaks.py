@@ -13,6 +13,7 @@ from rl.runs.files import Json, write_json
 from rl.runs.layout import FORMAT, training_record
 from rl.runs.records import stored_record
 from rl.tasks.base import BaseTask
+from rl.tasks.near_copies import near_copies
 
 
 def _fingerprint(task: BaseTask, text: str) -> str:
@@ -41,14 +42,30 @@ def record_training(
     write_json(training_record(model), about | {"problems": problems})
 
 
-def warn_of_leaks(spec: EvalSpec) -> None:
+def warn_of_leaks(spec: EvalSpec) -> list[str]:
+    """Returns the warning too, for the report."""
     problems = spec.problems[: spec.max_problems]
     seen = set(_record_of(spec.model).get("problems", ()))
-    if leaked := sum(_fingerprint(spec.task, problem.text) in seen for problem in problems):
-        warn(
-            f"{spec.model} was trained on {leaked} of these {len(problems)} problems, "
-            "so its score is not a held-out one."
-        )
+    if not (leaked := sum(_fingerprint(spec.task, problem.text) in seen for problem in problems)):
+        return []
+    warn(
+        message := f"{spec.model} was trained on {leaked} of these {len(problems)} problems, "
+        "so its score is not a held-out one."
+    )
+    return [message]
+
+
+def warn_of_near_copies(spec: EvalSpec, training: Iterable[Problem]) -> list[str]:
+    """Generated problems all follow a template, and their splits are disjoint by construction."""
+    problems = spec.problems[: spec.max_problems]
+    if spec.grader.is_generated or not (found := near_copies(problems, training)):
+        return []
+    pairs = ", ".join(f"{test} is like {train}" for test, train in list(found.items())[:3])
+    warn(
+        message := f"{len(found)} of {len(problems)} test problems are copies or near copies of "
+        f"training problems ({pairs}). A gain on them may be memory. Remove them from either set."
+    )
+    return [message]
 
 
 def warn_of_other_prompt(spec: EvalSpec, has_chat_template: bool) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from itertools import islice
+from operator import itemgetter
 
 from rewards.thinking import opened_marker, opened_tag
 from rewards.verdict import VERSION
@@ -69,7 +70,8 @@ def _claim_folder(spec: EvalSpec, harness: Harness, problems: Sequence[Problem])
         for p in problems
     ]
     stored = list(read_rows(folder.problems)) if folder.samples.exists() else []
-    if stored != rows[: len(stored)]:
+    asked = itemgetter("problem_id", "problem", "gold")  # tags only group the results
+    if list(map(asked, stored)) != list(map(asked, rows[: len(stored)])):
         raise UserError(f"{folder.root} holds samples of other problems. Set out to a new folder.")
     write_rows(folder.problems, rows)
     has_samples = next(read_samples(folder.samples), None) is not None
@@ -91,6 +93,7 @@ def _claim_folder(spec: EvalSpec, harness: Harness, problems: Sequence[Problem])
         "asked": spec.prompt.model_dump(),
         "control": spec.control,
         "task": spec.task.model_dump(mode="json"),
+        "task_label": spec.grader.label,
         "parameters": harness.sampler.parameters,
         "reward_model_parameters": harness.reward_model and harness.reward_model.parameters,
         "versions": versions(),
@@ -113,7 +116,7 @@ def _start(spec: EvalSpec, harness: Harness, problems: Sequence[Problem]) -> tup
     return have, correct
 
 
-def _batch_size(spec: EvalSpec, sampler: Sampler) -> int:
+def batch_size(spec: EvalSpec, sampler: Sampler) -> int:
     """The same on any number of ranks and after any resume, as rounding could change a draw."""
     if sampler.schedules_itself:
         return max(SAMPLES_IN_GPU_BATCH // spec.strategy.samples_at_once, 1)
@@ -157,7 +160,7 @@ def evaluate(spec: EvalSpec, sampler: Sampler, tracker: Tracker = UNTRACKED) -> 
     n, harness = spec.samples, with_strategy(spec.harness(sampler), spec.strategy)
     problems = harness.that_fit(spec.problems, spec.max_problems)
     have, correct = _start(spec, harness, problems)
-    done, size = sum(have), _batch_size(spec, sampler)
+    done, size = sum(have), batch_size(spec, sampler)
     say(f"Sampling {spec.model}: {len(problems)} problems x {n}" + f", {done} on disk" * bool(done))
     starts = [start for start in range(0, len(have), size) if 0 in have[start : start + size]]
     if starts:

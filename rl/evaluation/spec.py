@@ -12,7 +12,7 @@ from rl.config.recipe import NEW, Prompt, Recipe, Sampling
 from rl.config.strategy import Bin, Sandbox, Strategy
 from rl.core import Decoding, Problem, Sampler, Split, UserError, stable_hash
 from rl.harness import Harness, make_harness
-from rl.prompts import choose_format
+from rl.prompts import choose_format, shot_problems
 from rl.ranks import on_first_rank
 from rl.runs.digests import model_digests, weights_digest
 from rl.runs.files import Json, read_rows
@@ -78,6 +78,20 @@ def problems_of(task: BaseTask, split: Split) -> Sequence[Problem]:
     return problems
 
 
+def whole_test_set(recipe: Recipe) -> Sequence[Problem]:
+    """Where nothing is trained, a file needs no splitting. The prompt's examples are left out."""
+    shown = {problem.text for problem in shot_problems(recipe)}
+    everything = recipe.task.source("test").everything
+    if not (problems := [problem for problem in everything if problem.text not in shown]):
+        raise UserError("The task has no problems. Check the recipe's task.")
+    return problems
+
+
+def reported_problems(recipe: Recipe) -> Sequence[Problem]:
+    is_whole = recipe.trained and recipe.eval.split == "test"
+    return whole_test_set(recipe) if is_whole else problems_of(recipe.task, recipe.eval.split)
+
+
 def check_training_problems(runs: Sequence[Recipe]) -> None:
     if not all(run.task.problems("train") for run in runs):
         raise UserError("The task has no training problems. Add problems, or set task.test.")
@@ -103,13 +117,14 @@ class EvalSpec:
     random_weights: Json | None = None  # the shape of `model: new`, whose seed does not matter
     control: Json | None = None  # its kind and label, if it is one
     hint: str | None = None  # a template that shows the answer
+    is_whole: bool = False  # `problems` take in what would be the task's training split
 
     @classmethod
     def of(
         cls,
         recipe: Recipe,
         purpose: str,
-        model: Path | None = None,
+        model: str | Path | None = None,
         problems: Sequence[Problem] | None = None,
     ) -> Self:
         """One of a run's evaluations: of the base, on held-out problems, unless they are given."""
@@ -118,7 +133,7 @@ class EvalSpec:
             model=str(model or recipe.start),
             task=task,
             split=keys.split,
-            problems=problems_of(task, keys.split) if problems is None else problems,
+            problems=reported_problems(recipe) if problems is None else problems,
             max_problems=keys.problems,
             samples=keys.samples,
             prompt=recipe.prompt,
@@ -131,6 +146,7 @@ class EvalSpec:
             purpose=purpose,
             folder=recipe.folder.eval(purpose),
             random_weights=recipe.new_model if recipe.model == NEW and not model else None,
+            is_whole=bool(recipe.trained) and keys.split == "test" and not task.has_training_split,
         )
 
     def named(self, purpose: str, **changes: Any) -> Self:
@@ -144,7 +160,22 @@ class EvalSpec:
     def for_tuning(self) -> Self:
         """On other problems than those reported. A pilot reports the validation split."""
         split: Split = "validation" if self.split == "test" else "train"
-        return replace(self, split=split, problems=problems_of(self.task, split))
+        problems = self.other_problems if self.is_whole else problems_of(self.task, split)
+        if not problems:
+            raise UserError(
+                "controls.temperatures chooses on validation problems, and all of these are test "
+                "problems. Name a source in task.validation, or give one temperature."
+            )
+        return replace(self, split=split, problems=problems)
+
+    @property
+    def other_problems(self) -> list[Problem]:
+        """Those of `task.validation`, if it names a source, that are not among its own."""
+        task = self.task
+        if task.source("validation") is task:
+            return []
+        own = {task.identity(problem.text) for problem in self.problems}
+        return [p for p in task.problems("validation") if task.identity(p.text) not in own]
 
     @property
     def grader(self) -> BaseTask:

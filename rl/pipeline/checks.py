@@ -10,6 +10,7 @@ from rl.evaluation.spec import result_of
 from rl.pipeline.plan import Study
 from rl.plugins import check_arguments
 from rl.ranks import on_first_rank
+from rl.results.labels import check_labels
 from rl.runs.layout import reward_model_folder
 from rl.runs.model_files import check_model_files
 from rl.sft.data import check_file
@@ -49,8 +50,20 @@ def _check_models(runs: Sequence[Recipe]) -> None:
         check_model_files(model)
 
 
-def check_study(study: Study) -> None:
-    for run in study.runs:
+def _labelled_models(study: Study) -> int:
+    """Seeds are one model."""
+    members = [member for member in study.members.values() if member.compared]
+    if study.members_are == "seeds" and members:
+        return _labelled_models(members[0])
+    return 1 + (len(members) if study.members else len(study.compared))
+
+
+def check_study(study: Study, all_studies: Sequence[Study]) -> None:
+    """`all_studies` are those that will run: its own, and its benchmarks'."""
+    if labels := study.recipe.report.labels:
+        check_labels(labels, _labelled_models(study), "report.labels")
+    runs = [run for each in all_studies for run in each.runs]
+    for run in runs:
         if run.makes_model:
             on_first_rank(check_launch)(run.train)
         if run.strategy.is_unfitted:
@@ -58,7 +71,7 @@ def check_study(study: Study) -> None:
                 "strategy.name is optimal, whose plan is fitted by `rlvr eval` or as an entry of "
                 "budgets. Move it there, or set strategy.plan."
             )
-    for name in dict.fromkeys(run.kind for run in study.runs):
-        kind_named(name).check([run for run in study.runs if run.kind == name])
-    _check_links([*study.runs, *study.budget_runs])
-    _check_models(study.runs)
+    for name in dict.fromkeys(run.kind for run in runs):
+        kind_named(name).check([run for run in runs if run.kind == name])
+    _check_links([*runs, *study.budget_runs])
+    _check_models(runs)

@@ -1,12 +1,13 @@
 """Opens the run folders of a recipe: new ones, or old ones that the recipe can continue."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
+from rl.config.benchmarks import folder_name
 from rl.config.recipe import Recipe
 from rl.core import UserError
 from rl.pipeline import resume
@@ -14,7 +15,7 @@ from rl.pipeline.plan import Study
 from rl.pipeline.resume import Progress, code_digests, problem_digests
 from rl.ranks import RANK, gather, on_first_rank
 from rl.runs.files import discard, write_json
-from rl.runs.layout import COUNTS, FORMAT, RunFolder, read_record
+from rl.runs.layout import COUNTS, FORMAT, EvalFolder, RunFolder, read_record
 from rl.runs.records import (
     FIRST_TRUNCATION_RULE,
     Changes,
@@ -41,8 +42,13 @@ def _moved(value: Any, old: Path, new: Path) -> Any:
 def _check_earlier(study: Study, run: RunFolder, is_built_on: bool) -> Changes:
     recipe, earlier = study.recipe, read_record(run.record)
     before = earlier["recipe"]
-    if study.needs:
-        before = _moved(before, RunFolder.at(before["out"]).root.parent, run.root.parent)
+    if earlier.get("is_suite"):
+        raise UserError(f"{run.root} holds only benchmarks. Set out to a new folder.")
+    if depth := study.depth or bool(study.needs):
+        homes = (
+            Path(*root.parts[:-depth]) for root in (RunFolder.at(before["out"]).root, run.root)
+        )
+        before = _moved(before, *homes)
     before["sampling"].setdefault("truncated", FIRST_TRUNCATION_RULE)
     # Through the model, so that keys added since then take their defaults.
     changes = differences(Recipe(**before).model_dump(mode="json"), recipe.model_dump(mode="json"))
@@ -78,6 +84,13 @@ def _checked(study: Study, is_built_on: bool = False) -> Iterator[tuple[Study, C
         yield study, {}
 
 
+def _record(recipe: Recipe) -> dict[str, Any]:
+    first = {"format": FORMAT, "versions": versions(), "hardware": processor()}
+    benchmarks = {label: folder_name(label) for label in recipe.benchmarks}
+    now = {"recipe": recipe.model_dump(mode="json"), "benchmarks": benchmarks}
+    return first | stored_record(recipe.folder.record) | now
+
+
 def _open(study: Study, changes: Changes) -> None:
     recipe, run = study.recipe, study.recipe.folder
     if "train.steps" in changes:
@@ -88,13 +101,13 @@ def _open(study: Study, changes: Changes) -> None:
         discard(run.labels)
     if any(key.startswith(SHAPE_A_NEW_MODEL) for key in changes) and not Progress.of(run):
         discard(run.start)
-    record: dict[str, Any] = {"format": FORMAT, "versions": versions(), "hardware": processor()}
-    record |= stored_record(run.record)
-    record |= {"recipe": recipe.model_dump(mode="json"), "problem_digests": problem_digests(recipe)}
+    record = _record(recipe)
+    record["problem_digests"] = problem_digests(recipe)
     if study.members:
         reported = [name for name, member in study.members.items() if member.compared]
         record |= {"members": reported, "members_are": study.members_are}
     else:
+        record.pop("members", None)  # a comparison may go from several models to one
         first = record.get("code_digests", {}) if Progress.of(run) else {}
         record["code_digests"] = code_digests(recipe, first)
     own = {"": study} | dict(study.members if study.members_are == "stages" else {})
@@ -105,10 +118,19 @@ def _open(study: Study, changes: Changes) -> None:
 
 
 @on_first_rank
-def open_folders(study: Study) -> None:
-    """All are checked before any is changed, so that a refusal leaves the study as it was."""
-    for member, changes in list(_checked(study)):
+def open_folders(studies: Sequence[Study], suite: Recipe | None = None) -> None:
+    """All are checked before any is changed, so that a refusal leaves them as they were.
+
+    `suite` is the recipe of a folder that holds benchmarks and nothing else.
+    """
+    if suite:
+        earlier, lone = stored_record(suite.folder.record), EvalFolder(suite.folder.root).record
+        if lone.exists() or (earlier and not earlier.get("is_suite")):
+            raise UserError(f"{suite.out} was started without benchmarks. Set out to a new folder.")
+    for member, changes in [each for study in studies for each in _checked(study)]:
         _open(member, changes)
+    if suite:
+        write_json(suite.folder.record, _record(suite) | {"is_suite": True, "compares": False})
 
 
 def _reopen_training(run: RunFolder, steps: int) -> None:

@@ -1,25 +1,30 @@
-"""A recipe with arms, seeds or stages is a study: each member is a recipe, in a subfolder."""
+"""A recipe with arms, seeds, stages or models is a study: each member has its own subfolder."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import ValidationError
 
 from rl.backends.choose import check_power_sampling
+from rl.config.benchmarks import folder_name
 from rl.config.kinds import KINDS, Product, kind_named
 from rl.config.limits import check_counts
 from rl.config.overrides import overridden
 from rl.config.recipe import BASE, NEW, Recipe
-from rl.core import UserError, stable_hash
+from rl.core import Problem, UserError, stable_hash
 from rl.evaluation.budgets import BudgetRun
+from rl.runs.layout import RESERVED_NAMES
 from rl.schema import explain, suggest
 
 SWEPT = tuple(
     f"strategy.{key}"
     for key in ("samples", "max_thinking", "min_thinking", "waits", "tokens", "depth", "steps")
 )
+ONE_RUN: dict[str, Any] = {"stages": {}, "budgets": {}, "benchmarks": {}}
+NO_TRAINING = {"kind": "eval", "arms": {}, "seeds": (), "stages": {}, "budgets": {}}
 
 
 @dataclass(frozen=True)
@@ -28,9 +33,11 @@ class Study:
 
     recipe: Recipe
     members: Mapping[str, "Study"] = field(default_factory=dict)
-    members_are: Literal["arms", "seeds", "stages"] | None = None
+    members_are: Literal["arms", "seeds", "stages", "models"] | None = None
     needs: frozenset[str] = frozenset()  # a stage's earlier stages, whose results it uses
     points: tuple[BudgetRun, ...] = ()
+    depth: int = 0  # of a benchmark's folder, below the run whose models it tests
+    trained_on: Callable[[], Sequence[Problem]] | None = None  # for a benchmark's models
 
     @property
     def runs(self) -> list[Recipe]:
@@ -39,7 +46,11 @@ class Study:
     @property
     def compared(self) -> list[Recipe]:
         """The runs that end in a verdict."""
-        return [r for r in self.runs if r.trains or (r.makes == "evaluation" and r.eval.against)]
+        return [
+            run
+            for run in self.runs
+            if run.trains or (run.makes == "evaluation" and (run.eval.against or run.trained))
+        ]
 
     @property
     def budget_runs(self) -> list[Recipe]:
@@ -53,18 +64,18 @@ class Study:
         return bool(self.compared or self.budget_runs or has_reward_model)
 
 
-def _changed(recipe: Recipe, changes: Mapping[str, Any], origin: str) -> Recipe:
+def changed(recipe: Recipe, changes: Mapping[str, Any], origin: str) -> Recipe:
     touched = {key.partition(".")[0] for key in changes}
     # Only what was set, so that an arm's algorithm brings its own presets.
     given = recipe.model_dump(include=touched, exclude_unset=True)
     # The rest is shared as it is, and so a task loads its problems once.
     kept = {key: getattr(recipe, key) for key in recipe.model_fields_set - touched}
     try:
-        changed = Recipe.model_validate(kept | overridden(given, changes))
+        result = Recipe.model_validate(kept | overridden(given, changes))
     except ValidationError as error:
         raise UserError(explain(error, lambda _: origin)) from None
-    check_counts(changed, lambda _: origin)
-    return changed
+    check_counts(result, lambda _: origin)
+    return result
 
 
 def _linked(
@@ -73,7 +84,7 @@ def _linked(
     """A run with each name of an earlier stage turned into the path of what that makes."""
     trained = [other for other, study in earlier.items() if study.recipe.trains]
     start = {"model": trained[-1] if trained else BASE}
-    run = _changed(recipe, {**start, **changes, "stages": {}, "budgets": {}}, origin)
+    run = changed(recipe, {**start, **changes, **ONE_RUN}, origin)
     left_out, needs = recipe.stages.keys() - _kept_stages(recipe), set()
     scorers = ["strategy.reward_model"] if run.strategy.scorer else []
     links: dict[str, tuple[Product, ...]] = {
@@ -107,7 +118,7 @@ def _linked(
 def _kept_stages(recipe: Recipe) -> list[str]:
     def is_kept(name: str) -> bool:
         flag = {key: value for key, value in recipe.stages[name].items() if key == "if_new"}
-        return recipe.model == NEW or not _changed(recipe, flag, f"The stage {name}").if_new
+        return recipe.model == NEW or not changed(recipe, flag, f"The stage {name}").if_new
 
     return list(filter(is_kept, recipe.stages))
 
@@ -146,11 +157,29 @@ def _validated(run: Recipe) -> Recipe:
     return run
 
 
-def plan(recipe: Recipe) -> Study:
-    def member(name: str, changes: Mapping[str, Any]) -> Study:
-        place = {"out": str(Path(recipe.out, name))}
-        return plan(_changed(recipe, {**changes, **place}, f"The arm {name}"))
+def _member(recipe: Recipe, name: str, changes: Mapping[str, Any]) -> Study:
+    place = {"out": str(Path(recipe.out, name)), "benchmarks": {}}
+    return plan(changed(recipe, {**changes, **place}, f"The arm {name}"))
 
+
+def _comparison(recipe: Recipe) -> Study:
+    """Of finished models. The recipe may be one that trains, and only its evaluation is taken."""
+    if recipe.eval.against:
+        raise UserError("eval.against cannot be set in a comparison, whose base is `model`.")
+    recipe = _validated(recipe.model_copy(update=NO_TRAINING))
+    if len(recipe.trained) == 1:
+        return Study(recipe)
+    models = {folder_name(m + "/" * (m.lower() in RESERVED_NAMES)): m for m in recipe.trained}
+    if len(models) < len(recipe.trained):
+        raise UserError("One trained model is given twice. Name each once.")
+    members = {name: _member(recipe, name, {"trained": [model]}) for name, model in models.items()}
+    return Study(recipe, members, "models")
+
+
+def plan(recipe: Recipe) -> Study:
+    member = partial(_member, recipe)
+    if recipe.trained:
+        return _comparison(recipe)
     if recipe.arms:
         arms = {name: member(name, keys | {"arms": {}}) for name, keys in recipe.arms.items()}
         return Study(recipe, arms, "arms")

@@ -1,6 +1,6 @@
 """Which changes a run folder can take: a key or an input may change until work depends on it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ from rl.config.recipe import Recipe
 from rl.config.strategy import USE_TOOLS
 from rl.console import warn
 from rl.core import Problem, Split, UserError, stable_hash
-from rl.evaluation.spec import changes_samples
+from rl.evaluation.spec import changes_samples, reported_problems
 from rl.plugins import code_digest
 from rl.runs.digests import file_digests, model_digests
 from rl.runs.layout import RunFolder
@@ -21,7 +21,7 @@ from rl.tables.folders import data_files
 FREE_KEYS = (
     *("out", "arms", "stages", "budgets", "if_new", "serve", "report", "wandb", "controls", "eval"),
     *("train.save_every", "train.sharding", "train.batch_tokens", "sampling.batch_tokens"),
-    "train.activation_checkpointing",
+    *("train.activation_checkpointing", "benchmarks"),
     *("openai", "vllm.url", "vllm.memory", "vllm.tensor_parallel", "vllm.timeout"),
 )
 TRAINING_KEYS = ("train", "reward", "sft", "traces", "reward_model")
@@ -50,15 +50,18 @@ class Progress:
 
 
 def problem_digests(recipe: Recipe) -> dict[Split, str]:
-    splits: tuple[Split, ...] = ("train", recipe.eval.split)
+    training = () if recipe.trained else recipe.task.problems("train")
+    split = recipe.eval.split
+    tested = reported_problems(recipe) if recipe.trained else recipe.task.problems(split)
+    splits: dict[Split, Sequence[Problem]] = {"train": training, split: tested}
     reads_solutions = "sft.data" in recipe.stage_kind.inputs or recipe.prompt.shots > 0
 
     def facts(problem: Problem) -> tuple[str, ...]:
         return problem.id, problem.text, problem.gold, *[problem.solution] * reads_solutions
 
     return {
-        split: f"{stable_hash(list(map(facts, recipe.task.problems(split)))):016x}"
-        for split in splits
+        split: f"{stable_hash(list(map(facts, problems))):016x}"
+        for split, problems in splits.items()
     }
 
 
@@ -132,6 +135,9 @@ def _changes_product(key: str, old: Any, new: Any, recipe: Recipe, progress: Pro
     section, _, name = key.partition(".")
     if is_within(key, FREE_KEYS) or not is_read(key, recipe.stage_kind):
         return False
+    if key == "trained":  # each of several models has a folder of its own
+        is_swapped = len(old) == len(new) == 1 and recipe.folder.eval("trained").samples.exists()
+        return is_swapped or not (old and new)
     if section == "traces" and changes_samples(key, old, new, recipe):
         return True
     if section in TRAINING_KEYS:

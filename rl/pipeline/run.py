@@ -1,7 +1,7 @@
 """Takes a study through its stages, as `run`, `train` and `eval` do. Nothing is done twice."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -16,14 +16,14 @@ from rl.console import say
 from rl.core import UserError, stable_hash
 from rl.evaluation.budgets import fitted, measure_budgets
 from rl.evaluation.evaluator import Evaluator
-from rl.evaluation.leaks import warn_of_leaks, warn_of_other_prompt
+from rl.evaluation.leaks import warn_of_leaks, warn_of_near_copies, warn_of_other_prompt
 from rl.evaluation.sampling import evaluate
-from rl.evaluation.spec import EvalSpec, problems_of
+from rl.evaluation.spec import EvalSpec, problems_of, reported_problems, whole_test_set
+from rl.pipeline.benchmarks import on_benchmark, studies_in, training_problems
 from rl.pipeline.checks import check_strategy, check_study
 from rl.pipeline.folders import locked, open_folders
 from rl.pipeline.plan import Study
 from rl.pipeline.resume import Progress, input_digests
-from rl.prompts import shot_problems
 from rl.ranks import on_first_rank
 from rl.runs.digests import content_digest, weights_digest
 from rl.runs.files import atomic, discard
@@ -36,7 +36,16 @@ from rl.tracking import UNTRACKED, Tracker
 FAIR_KEYS = ("eval.fair", "eval.fair_prompts", "eval.fair_temperatures", "eval.fair_problems")
 # Runs that differ only in these make the same product.
 AFTER_THE_WORK = (
-    *("out", "if_new", "budgets", "controls", "serve", "eval.problems", "eval.samples"),
+    *(
+        "out",
+        "benchmarks",
+        "if_new",
+        "budgets",
+        "controls",
+        "serve",
+        "eval.problems",
+        "eval.samples",
+    ),
     *("eval.against", "eval.reach", "eval.probe", "eval.repeats", "eval.divergence"),
     *("eval.exact", "eval.exact_nodes", "eval.extra_samples", *FAIR_KEYS),
 )
@@ -74,6 +83,12 @@ def _copy_work(source: RunFolder, target: RunFolder) -> None:
             (shutil.copytree if path.is_dir() else shutil.copyfile)(path, draft)
 
 
+@on_first_rank
+def _near_copies(study: Study) -> list[str]:
+    training = study.trained_on() if study.trained_on else training_problems(study.recipe)
+    return warn_of_near_copies(EvalSpec.of(study.recipe, "base"), training)
+
+
 @dataclass
 class Pipeline:
     evaluator: Evaluator
@@ -100,6 +115,8 @@ class Pipeline:
 
     def run_one(self, study: Study) -> None:
         recipe, kind = study.recipe, study.recipe.stage_kind
+        if recipe.trains or recipe.trained:
+            note(recipe.folder, {"near_copies": _near_copies(study)})
         if kind.base_first:
             self.evaluator.base(recipe)
         self.make(recipe)
@@ -134,31 +151,48 @@ def _shares_a_base(study: Study) -> bool:
 
 
 @contextmanager
-def _opened(study: Study, tracker: Tracker) -> Iterator[Pipeline]:
-    check_study(study)
+def _opened(study: Study, studies: Sequence[Study], tracker: Tracker) -> Iterator[Pipeline]:
+    check_study(study, studies)
     with locked(study.recipe.folder.root), one_vllm():
-        open_folders(study)
+        open_folders(studies, None if studies[0] is study else study.recipe)
         yield Pipeline(Evaluator(tracker))
 
 
 def train_study(study: Study, tracker: Tracker = UNTRACKED) -> RunFolder:
-    with _opened(study, tracker) as pipeline:
+    if study.recipe.trained:
+        raise UserError("trained names finished models, so nothing is left to train. Unset it.")
+    with _opened(study, studies_in(study), tracker) as pipeline:
         for run in study.runs:
             pipeline.make(run)
     return study.recipe.folder
 
 
 def run_study(study: Study, tracker: Tracker = UNTRACKED) -> RunFolder:
+    studies = studies_in(study)
     made = {str(run.product) for run in study.runs}
     latent_models = {str(run.product) for run in study.runs if run.kind == "latent"}
-    for run in (*study.runs, *study.budget_runs):
+    for run in (run for each in studies for run in (*each.runs, *each.budget_runs)):
         if run.makes != "data":
             check_power_sampling(run, latent_models)
             check_evaluation(run, after_training=run.trains or run.model in made)
-            check_evaluation_size(run, len(problems_of(run.task, run.eval.split)))
-    with _opened(study, tracker) as pipeline:
-        pipeline.run(study)
+            check_evaluation_size(run, len(reported_problems(run)))
+    with _opened(study, studies, tracker) as pipeline:
+        for each in studies:
+            if each is not study:
+                say(f"\n{each.recipe.out}", "bold")
+            pipeline.run(each)
     return study.recipe.folder
+
+
+def eval_benchmarks(recipe: Recipe, tracker: Tracker = UNTRACKED) -> RunFolder:
+    each = [on_benchmark(recipe, label) for label in recipe.benchmarks]
+    for benchmark in each:  # so that a bad file is refused before any sampling
+        whole_test_set(benchmark)
+    with locked(recipe.folder.root), one_vllm():
+        open_folders([], recipe)
+        for benchmark in each:
+            eval_recipe(benchmark, tracker)
+    return recipe.folder
 
 
 def eval_recipe(recipe: Recipe, tracker: Tracker = UNTRACKED) -> EvalFolder:
@@ -174,10 +208,7 @@ def eval_recipe(recipe: Recipe, tracker: Tracker = UNTRACKED) -> EvalFolder:
     # A plan is fitted on the validation problems, which then cannot be among those reported.
     split, task = recipe.eval.split, recipe.task
     is_whole = split == "test" and not recipe.strategy.is_unfitted
-    problems = task.source(split).everything if is_whole else problems_of(task, split)
-    shown = {problem.text for problem in shot_problems(recipe)}
-    if not (problems := [problem for problem in problems if problem.text not in shown]):
-        raise UserError("The task has no problems. Check the recipe's task.")
+    problems = whole_test_set(recipe) if is_whole else problems_of(task, split)
     check_evaluation_size(recipe, len(problems))
     spec = replace(EvalSpec.of(recipe, "eval", problems=problems), folder=EvalFolder(out.root))
     with locked(out.root), spec.backend.open(spec.model) as sampler:

@@ -83,11 +83,11 @@ def warn_of_unused_keys(study: Study) -> None:
         warn(message)
 
 
-def warn_of_unused_in_evaluation(recipe: Recipe, overrides: Iterable[str]) -> None:
-    """Only of the overrides, as a recipe's file also serves for training."""
+def warn_of_unused_overrides(recipe: Recipe, overrides: Iterable[str]) -> None:
+    """In `eval` and `compare`, where a recipe's file may also serve for training."""
     keys = [key for key in recipe.keys_set() if is_within(key, list(overrides))]
     for message in _unused(keys, [recipe.model_copy(update={"kind": "eval"})], ""):
         warn(message)
     for key in sorted({"eval.fair", "eval.exact", "eval.divergence"}.intersection(keys)):
-        if attrgetter(key)(recipe):
-            warn(f"{key} has no effect: it needs two models to compare, as in `rlvr run`.")
+        if attrgetter(key)(recipe) and not recipe.trained:
+            warn(f"{key} has no effect: it needs two models to compare, as in `rlvr compare`.")

@@ -14,10 +14,13 @@ from rl.report.evidence.calls import call_trees
 from rl.report.evidence.groups import against_difficulty
 from rl.report.evidence.reward_models import reward_model_section
 from rl.report.evidence.study import entries, has_only_seeds
+from rl.report.labels import labelled_section
 from rl.report.paired import PairedEvaluation, pair_up
 from rl.report.report import AT_BEST, OWN_PROMPT, Report, Section
+from rl.report.suite import paper_on
 from rl.report.warnings import curve_warnings, mixed_verifiers, warnings_for
 from rl.results import counts_file
+from rl.results.labels import check_labels, count_models, labels_in_recipe, with_labels
 from rl.results.options import ReadOptions
 from rl.results.paths import read_results
 from rl.results.types import Evaluation, RunResults
@@ -29,10 +32,39 @@ def build_report(
     margin: float | None = None,
     k: int | None = None,
     options: ReadOptions | None = None,
+    labels: Sequence[str] = (),
 ) -> Report:
     """`paths` is a run folder, a table of counts, or evaluations with the base's first."""
     results = read_results(paths, options)
-    return report_on(results, choose_margin(margin, results), results.k if k is None else k)
+    if labels:
+        check_labels(labels, count_models(results), "--label")
+    results = with_labels(results, labels or labels_in_recipe(results))
+    margin, k = choose_margin(margin, results), results.k if k is None else k
+    report = report_on(results, margin, k)
+    if results.benchmarks:
+        benchmarks = {name: report_on(each, margin, k) for name, each in results.benchmarks.items()}
+        return with_benchmarks(report, benchmarks, results.warnings)
+    if results.labels and report.compares:
+        task = results.base and results.base.record.get("task_label")
+        return replace(report, paper=paper_on({str(task or "test set"): report}))
+    return report
+
+
+def with_benchmarks(report: Report, benchmarks: Mapping[str, Report], own: Sequence[str]) -> Report:
+    paper = paper_on(benchmarks)
+    report = replace(report, benchmarks=benchmarks, paper=paper)
+    warnings = {label: each.shown.warnings for label, each in benchmarks.items()}
+    if not report.is_suite:
+        named = tuple(f"{label}: {text}" for label, texts in warnings.items() for text in texts)
+        fair = report.fair and replace(report.fair, warnings=(*report.fair.warnings, *named))
+        return replace(report, warnings=(*report.warnings, *named), fair=fair)
+    return replace(
+        report,
+        headline=paper.headline,
+        sentence=paper.sentence,
+        warnings=said_once(own, warnings),
+        comparisons=next(iter(benchmarks.values())).comparisons if paper.table.note else 1,
+    )
 
 
 def report_on(results: RunResults, margin: float, k: int | None = None) -> Report:
@@ -41,6 +73,9 @@ def report_on(results: RunResults, margin: float, k: int | None = None) -> Repor
         report = with_fair(report_on_pair(pair), pair, k)
     else:
         report = Report(None, {}, (), None, "", "", (), (), {}, comparisons=results.comparisons)
+    report = replace(report, labels=results.labels, folder=results.folder)
+    if report.fair:
+        report = replace(report, fair=replace(report.fair, labels=results.labels))
     if results.owns_base:
         report = replace(report, counts_csv=counts_file.render(results, margin, k))
     if results.members:
@@ -64,7 +99,7 @@ def report_on(results: RunResults, margin: float, k: int | None = None) -> Repor
     return replace(
         extended(report, *clauses),
         fair=report.fair and extended(report.fair, *clauses),
-        sections=[*compute, *report.sections],
+        sections=[*compute, *(labelled_section(each, results.labels) for each in report.sections)],
         data=report.data | data,
     )
 
@@ -102,6 +137,7 @@ def stand_in(pair: PairedEvaluation) -> str | None:
 def report_on_pair(pair: PairedEvaluation) -> Report:
     result, sections = pair.overall, gather(pair)
     warnings = (*warnings_for(pair), *fair.search_warnings(pair))
+    missing = {"missing": dict(pair.results.run.get("missing", ()))}
     return Report(
         overall=result,
         evaluations=pair.evaluations,
@@ -111,7 +147,7 @@ def report_on_pair(pair: PairedEvaluation) -> Report:
         sentence=" ".join([sentence_on(pair), *(each.clause for each in sections if each.clause)]),
         warnings=(*pair.results.warnings, *warnings),
         sections=list(filter(has_content, sections)),
-        data={key: value for each in sections for key, value in each.data.items()},
+        data={key: value for each in sections for key, value in each.data.items()} | missing,
         comparisons=pair.comparisons,
         metrics=pair.results.metrics,
         against=stand_in(pair),
@@ -180,7 +216,7 @@ def own_result(report: Report) -> Section:
     first = f"{wording.capital(report.headline)}. " if report.verdict else ""
     title, charts = wording.capital(OWN_PROMPT), []
     if report.overall:  # the main figure has the fair curves instead
-        curves = verdict_panels(replace(report, fair=None))[0]
+        curves = verdict_panels(replace(report, fair=None, labels={}))[0]
         charts.append(replace(curves, name="recipe-prompt", title=f"pass@k {OWN_PROMPT}"))
     return Section(title, [first + report.sentence, report.scope], [], charts, under="")
 

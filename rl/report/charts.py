@@ -8,9 +8,10 @@ from typing import Literal
 from rl.report import wording
 from rl.report.evidence.study import Entry, band_of, by_base, entries, has_only_seeds, summarise
 from rl.report.evidence.training import LABELS, smoothed, smoothing_window
+from rl.report.labels import labelled_chart
 from rl.report.report import Chart, PassAtK, Report, Section, Series, chart_by_k
 
-MAIN = "pass-at-k"
+MAIN, ACROSS = "pass-at-k", "benchmarks"
 CURVES, DIFFERENCE = f"{MAIN}-curves", f"{MAIN}-difference"
 Points = Mapping[int, float]
 MOST_SHADED = 4  # with more entries, their ranges over seeds would hide each other
@@ -18,7 +19,11 @@ MOST_SHADED = 4  # with more entries, their ranges over seeds would hide each ot
 
 def verdict_panels(report: Report) -> list[Chart]:
     """The curves and, if there is anything to compare, the differences with their bands."""
-    report = report.fair or report
+    panels = [] if report.is_suite else _verdict_panels(report.fair or report)
+    return [labelled_chart(panel, report.labels) for panel in panels]
+
+
+def _verdict_panels(report: Report) -> list[Chart]:
     own = report.overall
     if not own or not has_only_seeds(report):
         return _study_panels(report)
@@ -58,7 +63,7 @@ def figure_panels(report: Report) -> dict[str, list[Chart]]:
     """Every figure's panels, by the stem of its files."""
     main = verdict_panels(report)
     singles = main + [chart for section in report.sections for chart in section.charts]
-    return {MAIN: main} | {panel.name: [panel] for panel in singles}
+    return ({MAIN: main} if main else {}) | {panel.name: [panel] for panel in singles}
 
 
 def line(entry: Entry, seeds: Sequence[Points], shaded: bool) -> Series:

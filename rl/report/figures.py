@@ -5,8 +5,9 @@ Margins are worked out in inches, as matplotlib's layout engines would draw ever
 
 import io
 import math
+import textwrap
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import count
 from typing import Any
 
@@ -33,7 +34,7 @@ INK, FAINT, MARGIN = "#24292f", "#e4e7eb", "#dfe1e4"
 WIDTH, PLOT_HEIGHT = 3.375, 1.85
 LEFT, RIGHT, BOTTOM, TOP = 0.64, 0.12, 0.42, 0.08
 LEGEND_ROW, LEGEND_KEY, CHARACTER = 0.15, 0.38, 0.058
-LONGEST_LABEL = 42
+LABEL_WIDTH, LONGEST_LABEL = 42, 120  # characters
 MOST_MARKERS = 24
 SUFFIXES = ((1e12, "T", 1e12), (1e9, "B", 1e9), (1e6, "M", 1e6), (1e3, "k", 1e4))
 SHARES = ("pass@k", "pass^k", "maj@k")  # drawn from 0 to 1, so that charts can be compared
@@ -65,14 +66,18 @@ NO_METADATA = {
 
 
 def draw(panels: Sequence[Chart]) -> dict[str, bytes]:
+    return files_of(lambda: _figure(panels))
+
+
+def files_of(make: Callable[[], Figure], kinds: Sequence[str] = ("svg", "pdf")) -> dict[str, bytes]:
     """One figure's files, by suffix."""
     # Start from matplotlib's defaults, whatever the user's matplotlibrc says.
     defaults = {key: value for key, value in matplotlib.rcParamsDefault.items() if key != "backend"}
     style: Any = defaults | STYLE
     with matplotlib.rc_context(style), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure = _figure(panels)
-        return {kind: _save(figure, kind) for kind in NO_METADATA}
+        figure = make()
+        return {kind: _save(figure, kind) for kind in kinds}
 
 
 def _save(figure: Figure, kind: str) -> bytes:
@@ -82,7 +87,7 @@ def _save(figure: Figure, kind: str) -> bytes:
 
 
 def _figure(panels: Sequence[Chart]) -> Figure:
-    rows = max(math.ceil(len(labels) / _columns(labels)) for labels in map(_labels, panels))
+    rows = max(legend_rows(labels, WIDTH - LEFT) for labels in map(_labels, panels))
     bottom = BOTTOM + max(map(_slant, panels))
     width, height = WIDTH * len(panels), bottom + PLOT_HEIGHT + max(rows, 1) * LEGEND_ROW + TOP
     figure = Figure(figsize=(width, height), facecolor="white")
@@ -93,7 +98,7 @@ def _figure(panels: Sequence[Chart]) -> Figure:
 
 
 def _panel(axes: Axes, chart: Chart) -> None:
-    keys = _bars(axes, chart) if chart.kind == "bar" else _lines(axes, chart)
+    keys = _bars(axes, chart) if chart.kind == "bar" else plot_lines(axes, chart)
     keys = [key for key, series in zip(keys, chart.series, strict=True) if series.label]
     if chart.margin is not None:
         axes.axhspan(-chart.margin, chart.margin, color=MARGIN, linewidth=0, zorder=0)
@@ -118,7 +123,7 @@ def _panel(axes: Axes, chart: Chart) -> None:
             labels,
             loc="lower left",
             bbox_to_anchor=(0, 1.01),
-            ncols=_columns(labels),
+            ncols=legend_columns(labels, WIDTH - LEFT),
             frameon=False,
             borderpad=0,
             borderaxespad=0.2,
@@ -140,7 +145,7 @@ def _styles(chart: Chart) -> Iterator[tuple[Series, str, str]]:
             yield series, colour, OTHER_MARKERS[index % len(OTHER_MARKERS)]
 
 
-def _lines(axes: Axes, chart: Chart) -> list[Any]:
+def plot_lines(axes: Axes, chart: Chart) -> list[Any]:
     keys: list[Any] = []
     opacity = 0.22 if len(chart.series) < 3 else 0.13
     for series, colour, marker in _styles(chart):
@@ -237,14 +242,23 @@ def _slant(chart: Chart) -> float:
 
 
 def _labels(chart: Chart) -> list[str]:
-    labels = [shorten(one_line(s.label), LONGEST_LABEL) for s in chart.series if s.label]
+    labels = [legend_text(s.label) for s in chart.series if s.label]
     return labels if chart.margin is None else [*labels, f"margin ±{chart.margin:g}"]
 
 
-def _columns(labels: Sequence[str]) -> int:
-    """The most columns of a legend that fit above the plot."""
-    widths = [LEGEND_KEY + CHARACTER * len(label) for label in labels]
+def legend_text(label: str) -> str:
+    return textwrap.fill(shorten(one_line(label), LONGEST_LABEL), LABEL_WIDTH)
+
+
+def legend_columns(labels: Sequence[str], room: float) -> int:
+    """The most that fit in so many inches."""
+    widths = [LEGEND_KEY + CHARACTER * min(len(label), LABEL_WIDTH) for label in labels]
     for columns in range(len(labels), 1, -1):
-        if sum(max(part) for part in np.array_split(widths, columns)) <= WIDTH - LEFT:
+        if sum(max(part) for part in np.array_split(widths, columns)) <= room:
             return columns
     return 1
+
+
+def legend_rows(labels: Sequence[str], room: float) -> int:
+    lines = [1 + label.count("\n") for label in labels]
+    return max(int(part.sum()) for part in np.array_split(lines, legend_columns(labels, room)))

@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from urllib.parse import quote
 
-from rl.report.charts import MAIN, verdict_panels
+from rl.report.charts import ACROSS, MAIN, verdict_panels
 from rl.report.report import Report, Table
 from rl.report.wording import capital, one_line
+from rl.runs.layout import RunFolder
 
 # Inline markup, GitHub's mathematics, mentions and bare links, and what starts a list.
 MARKUP = re.compile(
@@ -29,12 +31,21 @@ def _blocks(report: Report, images: Mapping[str, str], links: Mapping[str, str])
     shown = report.shown
     yield f"# {escape(capital(shown.headline))}"
     yield escape(shown.sentence)
-    yield f"![{escape(verdict_panels(report)[0].title)}]({images[MAIN]})"
+    for panel in verdict_panels(report)[:1]:
+        yield f"![{escape(panel.title)}]({images[MAIN]})"
     yield escape(" ".join([shown.scope, *report.about]))
     if report.evaluations:
         yield "\n".join(
-            f"- {capital(role) if report.compares else 'Model'}: {escape(evaluation.model)}"
-            for role, evaluation in report.evaluations.items()
+            f"- {capital(role) if report.compares else 'Model'}: {escape(report.model(role))}"
+            for role in report.evaluations
+        )
+    if report.benchmarks and (paper := report.paper):
+        yield "## Benchmarks"
+        yield from (render_table(paper.table), escape(paper.table.note))
+        yield f"![pass@k on each benchmark]({images[ACROSS]})"
+        yield ", ".join(
+            f"[{escape(label)}]({link}/report.md)"
+            for label, link in benchmark_links(report).items()
         )
     if links:
         yield "## Reports"
@@ -51,14 +62,24 @@ def _blocks(report: Report, images: Mapping[str, str], links: Mapping[str, str])
         for table in section.tables:
             if table.title and table.title != section.title:
                 yield f"### {escape(table.title)}"
-            yield _table(table)
+            yield render_table(table)
             if table.note:
                 yield escape(table.note)
         for chart in section.charts:
             yield f"![{escape(chart.title)}]({images[chart.name]})"
+    if report.paper:
+        yield from ("## Methods", escape(report.paper.methods))
 
 
-def _table(table: Table) -> str:
+def benchmark_links(report: Report) -> dict[str, str]:
+    here = RunFolder.at("")
+    return {
+        label: quote(here.benchmark(each.folder).root.as_posix())
+        for label, each in report.benchmarks.items()
+    }
+
+
+def render_table(table: Table) -> str:
     rule = ["--:" if numeric else "---" for numeric in table.numeric_columns()]
     header, *rows = ([escape(cell) for cell in row] for row in (table.header, *table.rows))
     return "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows))

@@ -15,6 +15,7 @@ import numpy as np
 from rl.core import TAGS, Problem
 from rl.report.charts import verdict_panels
 from rl.report.evidence.divergence import Mark, scored_problems
+from rl.report.markdown import benchmark_links
 from rl.report.report import OWN_PROMPT, Report, Section, Table
 from rl.report.wording import capital, encodable, shorten
 from rl.results.accumulator import shortened
@@ -50,6 +51,7 @@ def render_page(report: Report, svgs: Mapping[str, bytes], links: Mapping[str, s
             # In an image, an SVG can neither run a script nor clash with another's ids.
             images={name: base64.b64encode(svg).decode() for name, svg in svgs.items()},
             links=links,
+            benchmark_links=benchmark_links(report),
             problems=problems,
             style=style,
             script=script,
@@ -61,7 +63,7 @@ def render_page(report: Report, svgs: Mapping[str, bytes], links: Mapping[str, s
         return encodable(page)
 
     page = render(None)
-    if report.members:  # their own pages have the problems
+    if report.members or report.is_suite:  # their own pages have the problems
         return page
     return render(problem_table(report, PAGE_BYTES - len(page.encode())))
 
@@ -69,9 +71,12 @@ def render_page(report: Report, svgs: Mapping[str, bytes], links: Mapping[str, s
 def render_summary(report: Report) -> str:
     """The verdict and its figure, for a notebook's cell."""
     from rl.report.figures import draw  # matplotlib is slow to import
+    from rl.report.panels import draw_panels
 
-    image = base64.b64encode(draw(verdict_panels(report))["svg"]).decode()
-    title = capital(report.headline) if report.compares else "pass@k of one model"
+    across = report.paper.panels if report.is_suite and report.paper else None
+    drawing = draw_panels(across) if across else draw(verdict_panels(report))
+    image = base64.b64encode(drawing["svg"]).decode()
+    title = capital(report.headline) if report.compares or across else "pass@k of one model"
     notes = "".join(f"<br>{escape(text)}" for text in report.warnings)
     return encodable(
         f"<h3>{escape(title)}</h3><p>{escape(report.sentence)}</p>"
@@ -226,7 +231,8 @@ def _data(
         for problem in problems
     ]
     roles = list(report.evaluations) if len(report.evaluations) > 1 else ["model"]
-    return {"roles": roles, "tags": tags, "rows": rows}
+    names = [report.labels.get(role, role) for role in report.evaluations]
+    return {"roles": roles, "names": names, "tags": tags, "rows": rows}
 
 
 def _mixed(tally: Tally) -> list[Example]:

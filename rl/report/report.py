@@ -182,6 +182,18 @@ class Pooled:
 
 
 @dataclass(frozen=True)
+class Paper:
+    """What goes into a paper: one table and one figure across benchmarks, and the methods."""
+
+    rows: Sequence[Json]  # a benchmark and a model in each
+    table: Table
+    panels: Sequence[Chart]
+    headline: str
+    sentence: str
+    methods: str
+
+
+@dataclass(frozen=True)
 class Report:
     overall: PassAtK | None  # None for a study whose members have their own bases
     evaluations: Mapping[Side, Evaluation]  # keyed like `PassAtK.curves`
@@ -202,6 +214,18 @@ class Report:
     pooled: Pooled | None = None  # where the members are seeds
     fair: "Report | None" = None  # the same findings, with each model at its best
     prompts: int = 0  # how many the search tried. Only a report that is another's `fair` has any
+    benchmarks: Mapping[str, "Report"] = field(default_factory=dict)  # by label
+    paper: Paper | None = None
+    labels: Mapping[Side, str] = field(default_factory=dict)  # the user's names for the models
+    folder: str = ""  # a member's or a benchmark's, where its name is a label
+
+    @property
+    def is_suite(self) -> bool:
+        """It has benchmarks, and no test of its own."""
+        return bool(self.benchmarks) and not (self.overall or self.members)
+
+    def model(self, role: Side) -> str:
+        return self.labels.get(role) or self.evaluations[role].model
 
     @property
     def compares(self) -> bool:
@@ -253,7 +277,9 @@ class Report:
     @property
     def scope(self) -> str:
         holds = "Each has a base of its own. Its page names the settings that it holds for."
-        if self.overall and self.prompts:
+        if self.is_suite:
+            holds = "Each benchmark's own page has its evidence, and names its settings."
+        elif self.overall and self.prompts:
             chosen, split = self.data["chosen"], self.data["search"]["base"]["split"]
             holds = wording.fair_scope(self.overall.problems, self.overall.k, chosen, split)
             holds += " Each trained model's page names its own." * bool(self.members)
@@ -279,6 +305,12 @@ class Report:
             "fair": fair
             and {**fair.findings(), "prompts": fair.prompts, "exact": None, **fair.data},
             "exact": None,
+            "benchmarks": {label: each.to_json() for label, each in self.benchmarks.items()}
+            or None,
+            "table": self.paper and list(self.paper.rows),
+            "methods": self.paper and self.paper.methods,
+            "labels": dict(self.labels),
+            "folder": self.folder or None,
             "allowed_for": self.comparisons,
             "level": level(self.comparisons),
             "warnings": list(self.warnings),

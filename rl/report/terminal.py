@@ -32,7 +32,9 @@ def print_report(report: Report) -> None:
         return drawn
 
     for role, evaluation in report.evaluations.items():
-        line(f"{role.capitalize() if report.compares else 'Model'}: {one_line(evaluation.model)}")
+        name, model = report.model(role), evaluation.model
+        known_as = one_line(model if model.endswith(name) else f"{name} ({model})")
+        line(f"{role.capitalize() if report.compares else 'Model'}: {known_as}")
     for section in report.sections:
         if not section.headline:
             continue
@@ -53,6 +55,12 @@ def print_report(report: Report) -> None:
         line(f"Warning: {warning}", "yellow")
     if shown.warnings:
         line()
+    if report.benchmarks and (paper := report.paper):
+        line(paper.headline, "bold")
+        console.print(grid(paper.table))
+        line(paper.table.note, "dim")
+        if not report.is_suite:
+            line(f"{paper.sentence}\n")
     for text in (*report.about, shown.scope):
         line(text, "dim")
     if report.compares:

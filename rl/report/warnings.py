@@ -11,6 +11,7 @@ from rl.report.report import PassAtK
 from rl.report.wording import plural, quoted
 from rl.results.eval_folder import other_grader
 from rl.results.types import Evaluation, Side
+from rl.runs.files import Json
 from rl.runs.records import verifiers
 
 FEW_PROBLEMS = 30
@@ -20,6 +21,7 @@ GUESSABLE = 0.25
 OFTEN_TRUNCATED = 0.01
 STILL_RISING = 0.03  # over the last doubling of k
 MOST_NAMED = 5
+EVIDENCE = {"exact": "exact pass@k", "divergence": "KL to the base"}
 # By the rule that graded a truncated sample.
 WHY_RIGHT = {
     "wrong": ", as they had marked their answer by then.",
@@ -31,6 +33,7 @@ WHY_RIGHT = {
 def warnings_for(pair: PairedEvaluation) -> Iterator[str]:
     result, evaluations, ids = pair.overall, pair.evaluations, pair.ids
     yield from no_gradient(result)
+    yield from noted(pair.results.run)
     for name, evaluation, is_base in named_evaluations(pair):
         own = [id_ for id_ in ids if id_ in evaluation.tallies]  # a long prompt may not fit all
         yield from (each for each in evaluation.warnings if each not in pair.results.warnings)
@@ -58,6 +61,17 @@ def curve_warnings(pair: PairedEvaluation) -> Iterator[str]:
     if pair.overall.comparison:
         yield from little_to_see(pair.overall)
         yield from still_rising(pair.overall)
+
+
+def noted(run: Json) -> Iterator[str]:
+    """What only the run itself could see, as it had the training problems and the models."""
+    yield from run.get("near_copies", ())
+    yield from run.get("leaks", ())
+    by_reason: dict[str, list[str]] = {}
+    for name, why in run.get("missing", ()):
+        by_reason.setdefault(why, []).append(EVIDENCE.get(name, name))
+    for why, names in by_reason.items():
+        yield f"Missing evidence: {', '.join(names)}. It cannot be measured, as {why}."
 
 
 def no_gradient(result: PassAtK) -> Iterator[str]:

@@ -11,6 +11,8 @@ from rl.tasks.layouts import NO_VALUE, USUAL, Columns, Unusable, read_gold, read
 IDS = ("problem_id", "id", "unique_id", "uuid", "idx", "doc_id", "task_id", "question_id")
 MOST_SAMPLES = 2**20  # of one problem
 GOLDS = ("gold", "ground_truth", "gt", "target")
+MODELS = ("model", "model_name", "model_id", "model_path", "model_name_or_path", "policy")
+STEPS = ("step", "global_step", "training_step", "checkpoint", "ckpt", "epoch")
 GRADES = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
 
 
@@ -31,6 +33,17 @@ def id_in(row: Row, column: str) -> str:
 def id_of_text(text: str) -> str:
     """For files without ids. It is the id that a task gives the same problem."""
     return f"{stable_hash(''.join(text.casefold().split())):016x}"
+
+
+def reward_as_grade(row: Row, column: str, regrade: bool) -> bool | None:
+    """None for an empty cell, or for a shaped reward if the samples are to be graded anyway."""
+    text = row.text(column)
+    grade = False if text == "-1" else GRADES.get(text)
+    if grade is None and text and not regrade:
+        raise refusal(
+            row, f"`{column}` is {text:.40}, which is neither right nor wrong. Add --regrade."
+        )
+    return grade
 
 
 def once(seen: dict[Any, str], key: Hashable, row: Row, what: str) -> None:

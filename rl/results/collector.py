@@ -10,11 +10,12 @@ from rewards.thinking import in_known_markup, opened_marker
 from rewards.truncation import has_marked_answer
 from rewards.verdict import VERSION
 from rl.core import Problem, UserError
-from rl.results import repeats
+from rl.results import cells, repeats
 from rl.results.accumulator import Accumulator, Sample
 from rl.results.options import ReadOptions
 from rl.results.types import Evaluation
 from rl.runs.files import Json
+from rl.tables import Row, as_text
 
 
 class Collector:
@@ -32,6 +33,7 @@ class Collector:
         self.accumulators: dict[tuple[str, str], Accumulator] = {}
         self.warnings: list[str] = []
         self.graded = self.scored = self.changed = 0
+        self.models: dict[tuple[str, str], Collector] = {}  # by name and step. The first is this
         self._originals: dict[tuple[str, str], Problem] = {}
         self._settings: dict[str, tuple[Any, str]] = {}
         self._prompt: tuple[tuple[str, str], str] | None = None
@@ -46,6 +48,21 @@ class Collector:
         thinking = self.record.get("thinking") or {}
         self._markers = tuple(thinking.get("markers") or ())
         self._opened = str(thinking.get("opened") or self.record.get("opened_tag") or "")
+
+    def of_model(self, row: Row) -> "Collector":
+        """Rows that name different models or steps are never pooled."""
+        name, step = (
+            as_text(row.get(column)) if (column := row.find(columns)) else ""
+            for columns in (cells.MODELS, cells.STEPS)
+        )
+        if (name, step) not in self.models:
+            own = Collector(self.path, self.options, planned=self.planned) if self.models else self
+            own.setting("model", name or None, row.place)
+            self.models[name, step] = own
+        own = self.models[name, step]
+        if column := row.find(["temperature"]):
+            own.setting("sampling.temperature", as_text(row.get(column)) or None, row.place)
+        return own
 
     def accumulator(
         self,

@@ -221,7 +221,7 @@ def with_search(name: str, models: Mapping[str, Evaluation], rows: Sequence[Row]
             f"{own.path}: the prompt search in `{column}`, or a column of counts that it chose, "
             "is missing or damaged. Restore the table from a copy."
         ) from None
-    return replace(own, search=search, best=best, best_at_1=at_1)
+    return own.with_search(search, best, at_1)
 
 
 def value_of(part: str) -> str:

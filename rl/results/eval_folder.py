@@ -67,7 +67,7 @@ def with_search(found: Evaluation, folder: EvalFolder, options: ReadOptions) -> 
     for name in filter(None, {best, at_1}):
         if has_samples(nested := EvalFolder(folder.root / name)):  # none in an interrupted run
             read[name] = read_evaluation(nested, options)
-    return replace(found, search=search, best=read.get(best), best_at_1=read.get(at_1))
+    return found.with_search(search, read.get(best), read.get(at_1))
 
 
 def collect(path: Path, into: Collector) -> None:

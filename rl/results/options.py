@@ -1,14 +1,21 @@
 """How the user asked for samples to be read."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
 from rl.core import Problem, UserError
 from rl.results import cells
+from rl.schema import suggest
 from rl.tables import read_rows
 from rl.tasks.layouts import USUAL
+
+ROLES = (
+    *("id", "problem", "text", "gold", "correct", "model", "step", "sample", "answer", "tokens"),
+    *("finish", "source", "difficulty"),
+)
 
 
 @dataclass(frozen=True)
@@ -21,8 +28,13 @@ class ReadOptions:
     tolerance: float | None = None
     allow_expressions: bool = False
     same_form: bool = False
+    columns: Mapping[str, str] = field(default_factory=dict)  # by role, for the user's own layout
 
     def __post_init__(self) -> None:
+        for role, name in self.columns.items():
+            if role not in ROLES or not name:
+                advice = "" if role in ROLES else suggest(role, ROLES)
+                raise UserError(f"--column takes ROLE=NAME, as in text=output. {advice}".strip())
         if self.tolerance is not None and not 0 <= self.tolerance < math.inf:
             raise UserError(
                 f"--tolerance cannot be {self.tolerance}. Give a relative error, such as 0.01."

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import get_args
 
 from rl.core import UserError
 from rl.results.budgets import read_budgets, read_ratings
@@ -30,14 +31,48 @@ def warnings_of(*evaluations: Evaluation | None) -> tuple[str, ...]:
 
 
 def read_run(run: RunFolder, options: ReadOptions) -> RunResults:
-    results = read_tree(run, options, shared=None)
-    if not results.base and not results.members:
+    results = with_benchmarks(read_tree(run, options, shared=None), run, options)
+    if not (results.base or results.members or results.benchmarks):
         missing = "finished member" if results.unfinished else "evaluation of its base model"
         raise UserError(
             f"{run.root} has no {missing} yet. Finish it with `rlvr run` and the same recipe."
         )
     margin = results.run.get("recipe", {}).get("report", {}).get("margin")
     return replace(results, comparisons=planned_comparisons(run), margin=margin)
+
+
+def is_finished(results: RunResults) -> bool:
+    return bool(results.members or (results.trained and not results.trained.unfinished))
+
+
+def read_benchmark(run: RunFolder, options: ReadOptions) -> RunResults | None:
+    if run.record.exists():
+        return results if is_finished(results := read_tree(run, options, shared=None)) else None
+    if not has_samples(lone := EvalFolder(run.root)):
+        return None
+    evaluation = read_evaluation(lone, options)
+    return RunResults(evaluation, warnings=evaluation.warnings)
+
+
+def with_benchmarks(results: RunResults, run: RunFolder, options: ReadOptions) -> RunResults:
+    """Together they share the chance of a false verdict, whether they are finished or not."""
+    names = results.run.get("benchmarks") or {}
+    if not isinstance(names, dict) or not all(map(is_subfolder, names.values())):
+        raise UserError(f"{run.record}: `benchmarks` should give each label's folder. Restore it.")
+    comparisons = sum(planned_comparisons(run.benchmark(name)) for name in names.values())
+    benchmarks = {
+        label: replace(found, comparisons=comparisons, folder=name)
+        for label, name in names.items()
+        if (found := read_benchmark(run.benchmark(name), options))
+    }
+    unfinished = tuple(label for label in names if label not in benchmarks)
+    left_out = [f"Left out: {label} is unfinished. Repeat its command." for label in unfinished]
+    return replace(
+        results,
+        benchmarks=benchmarks,
+        unfinished=(*results.unfinished, *unfinished),
+        warnings=(*results.warnings, *left_out),
+    )
 
 
 def record_of(run: RunFolder) -> Json:
@@ -48,7 +83,7 @@ def planned_members(run: RunFolder) -> tuple[list[str], MembersAre]:
     record = record_of(run)
     names = record.get("members") or []
     members_are: MembersAre = record.get("members_are") or "seeds"
-    if members_are not in ("seeds", "arms", "stages"):
+    if members_are not in get_args(MembersAre):
         raise UserError(
             f"{run.record}: `members_are` is {members_are!r}. Set it to seeds, arms or stages."
         )
@@ -80,7 +115,7 @@ def read_tree(run: RunFolder, options: ReadOptions, shared: RunResults | None) -
     members = {}
     for name in names:
         member = read_tree(RunFolder(run.root / name), options, results if results.base else None)
-        if member.members or (member.trained and not member.trained.unfinished):
+        if is_finished(member):
             members[name] = member
     unfinished = tuple(name for name in names if name not in members)
     left_out = (

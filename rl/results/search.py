@@ -16,6 +16,7 @@ def is_search(search: Any) -> bool:
         choices, trials = [search[key] for key in CHOICES], search["trials"]
         folders = [each["folder"] for each in choices]
         texts = [search["split"], search["method"], *(e["prompt"] for e in (*choices, *trials))]
+        texts += search.get("lent", [])
         numbers = [search["prompts"], search["k"], *search["temperatures"]]
         numbers += [each["temperature"] for each in (*choices, *trials)]
         numbers += [each[key] for each in trials for key in ("problems", "pass_at_1", "pass_at_k")]

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -108,6 +108,23 @@ class Evaluation:
     def model(self) -> str:
         return str(self.record.get("model") or self.label or self.path)
 
+    def with_search(
+        self, search: Json, best: "Evaluation | None", best_at_1: "Evaluation | None"
+    ) -> "Evaluation":
+        """The problems that were lent to the search have no part in what it chose."""
+        lent = set(search.get("lent", ()))
+
+        def without_lent(each: "Evaluation | None") -> "Evaluation | None":
+            if not (each and lent):
+                return each
+            tallies = {id_: tally for id_, tally in each.tallies.items() if id_ not in lent}
+            problems = {id_: known for id_, known in each.problems.items() if id_ not in lent}
+            return replace(each, tallies=tallies, problems=problems)
+
+        return replace(
+            self, search=search, best=without_lent(best), best_at_1=without_lent(best_at_1)
+        )
+
     @property
     def finished_best(self) -> "Evaluation | None":
         return self.best if self.best and not self.best.unfinished else None
@@ -147,6 +164,9 @@ class RunResults:
     owns_base: bool = False  # the base was read from this run's folder, so counts.csv goes there
     budgets: Sequence[BudgetPoint] = ()
     ratings: Mapping[str, Sequence[Json]] = field(default_factory=dict)  # by reward model
+    benchmarks: Mapping[str, "RunResults"] = field(default_factory=dict)  # by label
+    labels: Mapping[Side, str] = field(default_factory=dict)  # the user's names for the models
+    folder: str = ""  # a member's or a benchmark's, where its name is a label
     # The top's values hold for every member.
     comparisons: int = 1  # the number of comparisons that share the chance of a false verdict
     margin: float | None = None

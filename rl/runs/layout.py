@@ -193,6 +193,20 @@ class RunFolder:
     def eval(self, name: str) -> EvalFolder:
         return EvalFolder(self.evaluations / name)
 
+    def completed(self, role: str) -> Path:
+        """Links to a checkpoint's files, beside those that it lacks."""
+        return self.evaluations / f"{role}-model"
+
+    def benchmark(self, name: str) -> "RunFolder":
+        return RunFolder(self.root / "benchmarks" / name)
+
+    def table(self, suffix: str) -> Path:
+        return self.root / f"table.{suffix}"
+
+    @property
+    def methods(self) -> Path:
+        return self.root / "methods.txt"
+
     def report(self, suffix: str) -> Path:
         return self.root / f"report.{suffix}"
 

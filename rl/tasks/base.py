@@ -112,6 +112,20 @@ class BaseTask(Config):
         return WORD_PROBLEM_SHOTS
 
     @property
+    def label(self) -> str:
+        """What a report calls it."""
+        return str(getattr(self, "name", None) or "problems")
+
+    @property
+    def is_generated(self) -> bool:
+        return isinstance(self, Generated)
+
+    @property
+    def has_training_split(self) -> bool:
+        """Apart from `everything`, which a comparison of finished models tests on."""
+        return self.is_generated or self.source("test") is not self
+
+    @property
     def votes_by_text(self) -> bool:
         """Its answers are no mathematics for the verifier to compare."""
         return False

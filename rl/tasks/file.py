@@ -16,6 +16,10 @@ class File(RowTask):
     path: NonEmpty[str]
     """A table with a problem in each row, such as JSONL, CSV, Excel or Parquet, or a list."""
 
+    @property
+    def label(self) -> str:
+        return Path(self.path[0]).stem
+
     def tables(self) -> Iterator[tuple[str, Iterable[Row]]]:
         for path in self.path:
             if not Path(path).expanduser().exists():

@@ -47,6 +47,14 @@ class Hub(RowTask):
     """A commit, tag or branch."""
 
     @property
+    def label(self) -> str:
+        return str(getattr(self, "name", None) or Path(self.hub).name)
+
+    @property
+    def has_training_split(self) -> bool:
+        return super().has_training_split and bool(self.split or "train" in self.official())
+
+    @property
     def _splits(self) -> Mapping[str, Any]:
         folder = Path(self.hub).expanduser()
         if folder.is_file():

@@ -36,6 +36,23 @@ class Mix(BaseTask):
         """By id and text, since a part's training and test files may use the same ids."""
         return {}
 
+    @cached_property
+    def _labels(self) -> list[str]:
+        labels = [part.label for part in self.mix]
+        return [f"{x} {n}" if labels.count(x) > 1 else x for n, x in enumerate(labels, 1)]
+
+    @property
+    def label(self) -> str:
+        return " + ".join(self._labels)
+
+    @property
+    def is_generated(self) -> bool:
+        return all(part.is_generated for part in self.mix)
+
+    @property
+    def has_training_split(self) -> bool:
+        return super().has_training_split or all(part.has_training_split for part in self.mix)
+
     @property
     def few_shot(self) -> str:
         shots = {part.few_shot for part in self.mix}
@@ -65,7 +82,7 @@ class Mix(BaseTask):
             for problem in problems:
                 alike = seen.get(self.identity(problem.text), {}).values()
                 if not any(_is_same(problem, other) for other in alike):
-                    tags = {"source": f"part {number}", **problem.tags}
+                    tags = {"source": self._labels[number - 1], **problem.tags}
                     adopted = replace(problem, id=f"{number}:{problem.id}", tags=tags)
                     self._origins[adopted.id, adopted.text] = grader, problem
                     pools[-1].append(adopted)

@@ -73,8 +73,10 @@ def _log_findings(run: Any, prefix: str, report: Json, folder: RunFolder) -> Non
 def _reports(report: Json, folder: RunFolder, prefix: str) -> Iterator[tuple[str, Json, RunFolder]]:
     yield prefix, report, folder
     for member in report["comparisons"]:
-        name = member["name"]
-        yield from _reports(member, RunFolder(folder.root / name), f"{prefix}{name}/")
+        name, place = member["name"], member["folder"] or member["name"]
+        yield from _reports(member, RunFolder(folder.root / place), f"{prefix}{name}/")
+    for label, benchmark in (report["benchmarks"] or {}).items():
+        yield from _reports(benchmark, folder.benchmark(benchmark["folder"]), f"{prefix}{label}/")
 
 
 def log_report(run: Any, top: RunFolder) -> None:

@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+from rl.analysis.band import summarise
+from rl.analysis.power import detectable_gain, simulated_differences
 from scripts.calibration import SIZES, WORLDS, false_calls, gain, reweighting, seed_trials
 
 
@@ -37,3 +39,11 @@ def test_a_gain_that_seeds_share_is_found_and_lies_in_their_band():
     found, _, missed = seed_trials(5, 0.2, 0.03, 30)
     assert found >= 0.8
     assert missed <= 0.1
+
+
+def test_the_gain_that_the_doctor_calls_detectable_is_mostly_detected():
+    gain, random = detectable_gain(100, 8), np.random.default_rng(1)
+    bands = (summarise(simulated_differences(random, 100, 8, gain)).band(100) for _ in range(100))
+    assert 65 <= sum(band.low[-1] > 0 for band in bands) <= 95
+    assert detectable_gain(500, 8) < gain < detectable_gain(100, 8, comparisons=5)
+    assert detectable_gain(5, 8) is None

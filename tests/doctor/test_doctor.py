@@ -1,4 +1,5 @@
 import json
+import re
 from importlib import metadata
 from types import SimpleNamespace
 
@@ -55,6 +56,7 @@ def test_a_sound_setup_passes_and_nothing_is_written(tiny_recipe, tmp_path):
     status, said = doctor(tiny_recipe)
     assert status == 0
     assert all(topic in said for topic in ("libraries", "devices", "keys", "memory", "disk"))
+    assert "for the whole run" in said and "training" in said and "too few to show" in said
     assert not (tmp_path / "run").exists()
 
 
@@ -159,3 +161,18 @@ def test_activations_are_checkpointed_only_where_memory_needs_it(tmp_path):
 
     assert checkpoints(24) and not checkpoints(80)
     assert checkpoints(80, "train.activation_checkpointing=true")
+
+
+def test_a_comparison_is_timed_and_each_benchmark_gets_its_detectable_gain(adder, tiny_recipe):
+    suite = "benchmarks={Few: {name: arithmetic, size: 60}, Many: {name: arithmetic, size: 400}}"
+    words = [
+        str(adder()),
+        str(adder("qwen2")),
+        suite,
+        "eval.problems=400",
+        "sampling.max_tokens=40",
+    ]
+    status, said = doctor("compare", *words, "--recipe", tiny_recipe)
+    assert status == 0 and "the fair test" in said and "training" not in said
+    few, many = map(float, re.findall(r"would show a gain of (\S+)", said))
+    assert few > many

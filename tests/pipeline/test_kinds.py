@@ -7,7 +7,7 @@ import pytest
 from rl.config.kinds import KINDS, Kind
 from rl.config.load import load_recipe
 from rl.pipeline.plan import plan
-from rl.pipeline.unused_keys import warn_of_unused_in_evaluation, warn_of_unused_keys
+from rl.pipeline.unused_keys import warn_of_unused_keys, warn_of_unused_overrides
 from rl.runs.files import read_rows, write_rows
 from rl.runs.layout import RunFolder
 from rl.training import loop
@@ -70,5 +70,5 @@ def test_a_key_that_nothing_reads_gets_a_warning(keys, warning, capsys):
 
 
 def test_an_evaluation_warns_only_of_training_keys_that_were_typed(capsys):
-    warn_of_unused_in_evaluation(load_recipe("quickstart", ["train.kl=1"]), ["train.kl"])
+    warn_of_unused_overrides(load_recipe("quickstart", ["train.kl=1"]), ["train.kl"])
     assert capsys.readouterr().err.count("has no effect") == 1

@@ -5,6 +5,7 @@ from playwright.sync_api import sync_playwright
 
 from rl.report import build_report, write_report
 from tests.report.hostile import HOSTILE, hostile_pair
+from tests.report.suites import write_suite
 
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser"))), None)
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="there is no chromium on PATH")
@@ -74,3 +75,19 @@ def test_problems_sort_filter_and_open(page):
     assert shown in base.locator(".wrong pre").first.text_content()
     assert trained.locator(".right pre").first.text_content().startswith("after")
     assert page.locator("#problems img, #problems script").count() == 0
+
+
+def test_a_suites_table_and_panels_are_on_the_first_screen(browser, tmp_path):
+    report = build_report([write_suite(tmp_path, ["Qwen2.5-7B", "Qwen2.5-7B + <b>GRPO"])])
+    address = write_report(report, tmp_path).as_uri()
+    for width, height in [(1280, 720), (390, 844)]:
+        page = browser.new_page(viewport={"width": width, "height": height}, offline=True)
+        page.goto(address)
+        for part in ("#suite table", "#suite img"):
+            box = page.locator(part).bounding_box()
+            assert box["height"] > 150 and box["y"] + box["height"] <= height
+            assert box["x"] + box["width"] <= width
+        assert page.locator("#suite td", has_text="+ <b>GRPO").count() == 5
+        page.get_by_role("link", name="MATH-500").click()
+        assert page.locator(".models").inner_text() == "Qwen2.5-7B + <b>GRPO against Qwen2.5-7B"
+        page.close()

@@ -38,7 +38,7 @@ def collected(tmp_path, plain, hinted=(), *keys):
     usual = ["model=any", "kind=collect", "task={name: arithmetic, digits: 1}", f"out={tmp_path}"]
     sizes = ["prompt.style=scratchpad", "collect.problems=3", f"collect.samples={len(plain)}"]
     recipe, run = load_recipe(None, [*usual, *sizes, *keys]), RunFolder(tmp_path)
-    open_folders(plan(recipe))
+    open_folders([plan(recipe)])
     sampler = Scripted(plain, hinted)
     COLLECT.make(recipe, SimpleNamespace(finish=lambda spec, _: evaluate(spec, sampler)))
     rows = list(read_rows(run.data))

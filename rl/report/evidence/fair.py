@@ -14,7 +14,7 @@ from rl.results.types import Evaluation, Side
 from rl.runs.files import Json
 
 SETTINGS = ("prompt", "template", "stop", "temperature")
-SEARCH = ("split", "method", "problems", "k", "prompts", "temperatures", "trials")
+SEARCH = ("split", "method", "problems", "k", "prompts", "temperatures", "trials", "lent")
 
 
 def at_best(pair: PairedEvaluation, k: int | None) -> PairedEvaluation | None:
@@ -44,9 +44,14 @@ def search_warnings(pair: PairedEvaluation) -> Iterator[str]:
         )
 
 
+def lent(pair: PairedEvaluation) -> set[str]:
+    """The problems that a test set with no validation split gave up to the search."""
+    return {id_ for each in pair.evaluations.values() for id_ in each.search.get("lent", ())}
+
+
 def fair_warnings(pair: PairedEvaluation, best: PairedEvaluation) -> Iterator[str]:
     """Only those on the comparison, as `warnings_for` has covered each evaluation."""
-    if missing := len(set(pair.ids) - {*best.ids, *best.short}):
+    if missing := len(set(pair.ids) - {*best.ids, *best.short, *lent(pair)}):
         yield f"Left out: {plural(missing, 'problem')} with no samples under a chosen prompt."
     yield from few_samples(best)
     yield from unequal_samples(best.evaluations, best.ids)
@@ -88,6 +93,8 @@ def sections(pair: PairedEvaluation, best: PairedEvaluation) -> list[Section]:
         f"Settings are chosen on the {split} split, and these figures are from other problems. "
         "A search shows that a model can do something, and never that it cannot."
     )
+    if count := len(lent(pair)):
+        note += f" That split is {plural(count, 'problem')} lent by the test set."
     header = ["model", "chosen for", "prompt", "temperature", "pass@1", f"pass@{best.k}"]
     table = Table("", header, list(chosen_rows(pair, best, data)), note)
     prompts = dict.fromkeys(

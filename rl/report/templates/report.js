@@ -18,8 +18,8 @@ const signed = (x) => (x > 0 ? "+" : x < 0 ? "−" : "") + Math.abs(x).toFixed(2
 const columns = [
   { name: "problem", style: "name", key: (p) => p.id, show: nameCell },
   ...data.tags.map((name, i) => ({ name, style: "tag", key: (p) => p.tags[i], show: (p) => p.tags[i] })),
-  ...data.roles.map((role, i) => ({
-    name: paired ? role : "correct",
+  ...data.roles.map((_, i) => ({
+    name: paired ? data.names[i] : "correct",
     style: "number",
     key: (p) => p.sides[i].rate,
     show: (p) => `${p.sides[i].correct}/${p.sides[i].n}`,
@@ -75,7 +75,7 @@ function sampleCard([correct, text, answer, marks]) {
 
 function details(p) {
   const sides = p.sides.map((side, i) => {
-    const title = element("h3", "", `${data.roles[i]}: ${side.correct} of ${side.n} correct`);
+    const title = element("h3", "", `${data.names[i]}: ${side.correct} of ${side.n} correct`);
     const key = side.samples.some(([, , , marks]) => marks?.length) ? [legend()] : [];
     return element("div", `side ${data.roles[i]}`, title, ...side.samples.map(sampleCard), ...key);
   });

@@ -8,7 +8,19 @@ from pathlib import Path
 from typing import Protocol
 
 from rl.results.collector import Collector
-from rl.results.formats import lighteval, lists, lm_eval, openai_batch, qwen, verl
+from rl.results.formats import (
+    evalscope,
+    inspect,
+    lighteval,
+    lists,
+    lm_eval,
+    nemo_skills,
+    openai_batch,
+    opencompass,
+    qwen,
+    trl,
+    verl,
+)
 from rl.tables import Row
 
 
@@ -20,7 +32,10 @@ class Format(Protocol):
     def read(self, files: Sequence[Path], into: Collector) -> None: ...
 
 
-TOOLS: tuple[Format, ...] = (qwen, lm_eval, lighteval, verl, openai_batch)
+TOOLS: tuple[Format, ...] = (
+    *(qwen, lm_eval, lighteval, verl, trl, inspect, nemo_skills, evalscope, opencompass),
+    openai_batch,
+)
 
 
 def format_of(row: Row) -> Format | None:

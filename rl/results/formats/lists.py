@@ -1,6 +1,6 @@
 """What a user's own script often writes: a row for a problem, with a list of its responses."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from rl.core import Problem
@@ -21,11 +21,16 @@ def fits(row: Row) -> bool:
 
 def read(files: Sequence[Path], into: Collector) -> None:
     for file in files:
-        seen: dict[str, str] = {}
-        for row in read_rows(file, expect=(*cells.IDS, *TEXTS)):
-            problem = _problem(row)
-            cells.once(seen, problem.id, row, f"problem {problem.id!r}")
-            into.add(into.accumulator(problem, row.place), *_samples(row))
+        add_rows(read_rows(file, expect=(*cells.IDS, *TEXTS)), into)
+
+
+def add_rows(rows: Iterable[Row], top: Collector) -> None:
+    """Those of one file."""
+    seen: dict[tuple[Collector, str], str] = {}
+    for row in rows:
+        problem, into = _problem(row), top.of_model(row)
+        cells.once(seen, (into, problem.id), row, f"problem {problem.id!r}")
+        into.add(into.accumulator(problem, row.place), *_samples(row))
 
 
 def _problem(row: Row) -> Problem:

@@ -27,20 +27,23 @@ def read(files: Sequence[Path], into: Collector) -> None:
         if "__" in file.parent.name:  # how it spells a hub name
             into.setting("model", file.parent.name.replace("__", "/"), str(file))
         seen: dict[tuple[str, str], str] = {}
-        taken = set()
+        taken: dict[str, int] = {}
         for row in read_rows(file, expect=("doc_id", "resps")):
             id_ = cells.id_in(row, "doc_id")
-            cells.once(seen, (id_, row.text("filter")), row, f"doc_id {id_}")
+            texts = _texts(row)
+            # Older versions do not name the filter, and then only equal samples show a repeat.
+            if row.text("filter") or taken.get(id_) != hash(tuple(texts)):
+                cells.once(seen, (id_, row.text("filter")), row, f"doc_id {id_}")
             if id_ in taken:
                 continue
-            taken.add(id_)
-            texts = _texts(row)
+            taken[id_] = hash(tuple(texts))
             for ours, theirs in SETTINGS.items() if one_task else ():
                 into.setting(f"sampling.{ours}", row.get(f"{ARGUMENTS}.arg_1.{theirs}"), row.place)
             doc = Row(nested(row.get("doc")) or {}, row.place)
             gold = cells.gold_in(row, "target")
             problem = Problem(id_, cells.question_in(doc), gold, cells.tags_in(doc))
-            prompt = row.text(f"{ARGUMENTS}.arg_0")
+            asked = row.get(f"{ARGUMENTS}.arg_0")
+            prompt = asked if isinstance(asked, str) else ""  # a chat API's is a list of messages
             into.add(into.accumulator(problem, row.place, tasks[file], prompt), *map(Sample, texts))
 
 

@@ -1,6 +1,7 @@
 """Any table with a row for each sample, whatever its columns are called."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from rl.core import Problem
@@ -28,19 +29,24 @@ def holds_samples(row: Row) -> bool:
 
 def read(files: Sequence[Path], into: Collector) -> None:
     for file in files:
-        accumulators: dict[str, Accumulator] = {}
-        seen: dict[str, int] = {}
-        columns = None
-        for row in read_rows(file, expect=EXPECTED):
-            columns = columns or columns_of(row)
-            id_ = cells.id_in(row, columns["id"] or "problem_id")
-            number = cells.count_in(row, columns["sample"]) if columns["sample"] else None
-            if number is not None and (fault := cells.numbering_fault(seen, id_, number)):
-                raise cells.refusal(row, fault)
-            if id_ not in accumulators:
-                problem = into.planned.get(id_) or problem_in(row, id_)
-                accumulators[id_] = into.accumulator(problem, row.place)
-            into.add(accumulators[id_], sample_in(row, columns))
+        add_rows(read_rows(file, expect=EXPECTED), into)
+
+
+def add_rows(rows: Iterable[Row], top: Collector) -> None:
+    """Those of one file."""
+    accumulators: dict[tuple[Collector, str], Accumulator] = {}
+    seen: dict[Collector, dict[str, int]] = defaultdict(dict)
+    columns = None
+    for row in rows:
+        columns, into = columns or columns_of(row), top.of_model(row)
+        id_ = cells.id_in(row, columns["id"] or "problem_id")
+        number = cells.count_in(row, columns["sample"]) if columns["sample"] else None
+        if number is not None and (fault := cells.numbering_fault(seen[into], id_, number)):
+            raise cells.refusal(row, fault)
+        if (into, id_) not in accumulators:
+            problem = into.planned.get(id_) or problem_in(row, id_)
+            accumulators[into, id_] = into.accumulator(problem, row.place)
+        into.add(accumulators[into, id_], sample_in(row, columns))
 
 
 def columns_of(first: Row) -> dict[str, str | None]:

@@ -14,7 +14,6 @@ from rl.results.collector import Collector
 from rl.tables import Row, as_text, read_rows
 
 NAME = "verl"
-PLAIN_REWARDS = {"1": True, "0": False, "-1": False}
 
 
 def fits(row: Row) -> bool:
@@ -55,10 +54,4 @@ def _read_dumped(row: Row, into: Collector) -> None:
 def _grade(row: Row, regrade: bool) -> bool | None:
     """`score` is a reward, which may be shaped, so `acc` comes first."""
     column = "score" if row.get("acc") is None else "acc"
-    text = row.text(column)
-    grade = PLAIN_REWARDS.get(text, cells.GRADES.get(text))
-    if grade is None and text and not regrade:
-        raise cells.refusal(
-            row, f"`{column}` is {text:.40}, which is neither right nor wrong. Add --regrade."
-        )
-    return grade
+    return cells.reward_as_grade(row, column, regrade)
