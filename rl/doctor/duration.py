@@ -20,6 +20,7 @@ from rl.pipeline.plan import Study
 
 Parts = dict[str, float]  # in seconds
 BACKWARD = 3  # forward passes' worth of arithmetic in a forward and a backward one
+WITH_SIGNAL = 0.6  # of the groups. The others are all right or all wrong, and are skipped
 OPTIMISER = 7  # times the bytes that a forward pass reads
 PROMPTS = (12, 5, 3)  # that each round of the search usually has
 GOLD_TOKENS = 12  # a prompt's own words and the gold answer's spellings, for each problem
@@ -80,7 +81,8 @@ def _training(recipe: Recipe, sampler: LocalSampler, pace: Pace) -> float:
     decoding = replace(spec.decoding, temperature=train.temperature, top_p=1.0, top_k=0)
     work = measure_workload(replace(spec, samples=train.samples, decoding=decoding), sampler)
     tokens = train.prompts * (work.prompt + train.samples * work.computed)
-    update = (BACKWARD + bool(train.kl)) * tokens * pace.token + OPTIMISER * pace.step
+    passes = BACKWARD + 1 if train.kl else BACKWARD * WITH_SIGNAL
+    update = passes * tokens * pace.token + OPTIMISER * pace.step
     step = work.seconds(pace, train.prompts, train.samples) + train.updates * update
     return train.most_steps * step
 
