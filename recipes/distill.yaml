@@ -19,3 +19,7 @@ stages:
     model: student
     sft: {data: samples, epochs: 1}
     eval: {against: by-rl, fair: true}
+  on-policy:
+    model: student
+    train: {algorithm: distill, teacher: teacher, steps: 150, samples: 8, lr: 1.0e-3, warmup_steps: 10}
+    eval: {against: by-rl, fair: true}

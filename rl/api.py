@@ -70,13 +70,16 @@ def _conclude(folder: Path, tracker: "Tracker", labels: Sequence[str] = ()) -> R
 
 
 def _run(study: "Study") -> Result:
+    from rl.pipeline.model_card import write_model_cards
     from rl.pipeline.run import run_study
     from rl.tracking import tracking
 
     with tracking(study.recipe, study.runs) as tracker:
         folder = run_study(study, tracker).root
         if study.has_report:
-            return _conclude(folder, tracker)
+            result = _conclude(folder, tracker)
+            write_model_cards(study)
+            return result
     return Result([], products=[each.product for each in study.runs])
 
 
@@ -121,6 +124,7 @@ def train_all(
 ) -> tuple[Path, list[Path]]:
     """What `train` returns, and every model and data set that it made."""
     with _loaded(recipe, overrides, out) as (settings, _):
+        from rl.pipeline.model_card import write_model_cards
         from rl.pipeline.plan import plan
         from rl.pipeline.run import train_study
         from rl.pipeline.unused_keys import warn_of_unused_keys
@@ -129,6 +133,7 @@ def train_all(
         warn_of_unused_keys(study := plan(settings))
         with tracking(settings, study.runs) as tracker:
             folder = train_study(study, tracker)
+        write_model_cards(study)
         products = [each.product for each in study.runs if each.makes != "evaluation"]
         return folder.final_model() or folder.root, products
 

@@ -233,6 +233,7 @@ class Sampler(Protocol):
     concurrency: int | None = None  # requests in flight, if it takes them one by one
     parameters: int | None = None  # those that a token is multiplied by, where known
     thinking: tuple[str, ...] = ()  # the markers around the model's thinking, where known
+    chat_template_kwargs: Mapping[str, Any] = {}  # a harness sets the recipe's
 
     def prompt(self, content: str | Chat) -> Span:
         """Raw text or chat messages, as the span that the model will see."""

@@ -159,6 +159,7 @@ def make_harness(
     keys: PromptKeys, task: Task, decoding: Decoding, sampler: Sampler, hint: str | None = None
 ) -> Harness:
     """It draws single samples, and stops them where its prompt format says."""
+    sampler.chat_template_kwargs = keys.sampling.chat_template_kwargs
     prompt = choose_format(keys, sampler.has_chat_template, hint)
     return Harness(
         task,

@@ -9,6 +9,7 @@ from pydantic_core import ErrorDetails, PydanticCustomError
 
 T = TypeVar("T")
 LONGEST_VALUE_SHOWN = 200
+NO_KEY = "is not a recipe key."
 
 
 def _as_list(value: Any) -> Any:
@@ -64,15 +65,16 @@ class Config(BaseModel):
                 misplaced = [name for name in cls.dotted_keys() if name.endswith(f".{key}")]
                 meant = misplaced and f"Did you mean {' or '.join(misplaced)}?"
                 advice = meant or suggest(str(key), cls.model_fields)
-                raise key_error(key, f"is not a recipe key. {advice}")
+                raise key_error(key, f"{NO_KEY} {advice}", is_misplaced=bool(misplaced))
             if isinstance(value, bool) and not _admits_bool(cls.model_fields[key].annotation):
                 raise key_error(key, f"cannot be {str(value).lower()}. Quote it if it is text.")
         return given
 
 
-def key_error(key: object, complaint: str) -> PydanticCustomError:
+def key_error(key: object, complaint: str, is_misplaced: bool = False) -> PydanticCustomError:
     """For a section's validator to blame one of its keys."""
-    return PydanticCustomError("key", "{complaint}", {"key": key, "complaint": complaint})
+    context = {"key": key, "complaint": complaint, "is_misplaced": is_misplaced}
+    return PydanticCustomError("key", "{complaint}", context)
 
 
 def _complaint(error: ErrorDetails) -> str:
@@ -93,13 +95,32 @@ def _complaint(error: ErrorDetails) -> str:
     return f"cannot be {shown}. {error['msg'].replace('Input', 'It')}."
 
 
-def explain(failure: ValidationError, origin_of: Callable[[str], str]) -> str:
-    """One line for each wrong key: where it was set, the key, and the fix."""
+def _leaves(key: str, value: Any) -> Iterator[str]:
+    if not isinstance(value, dict) or not value:
+        yield key
+        return
+    for inner, each in value.items():
+        yield from _leaves(f"{key}.{inner}", each)
+
+
+def explain(
+    failure: ValidationError,
+    origin_of: Callable[[str], str],
+    our_key: Callable[[str], str | None] = lambda _: None,
+) -> str:
+    """One line for each wrong key: where it was set, the key, and the fix.
+
+    `our_key` knows what another trainer's key is called here.
+    """
     complaints: dict[str, str] = {}
     for error in failure.errors():
         if error["type"] == "default_factory_not_called":  # only because another key is wrong
             continue
         parts = [*error["loc"], *([error["ctx"]["key"]] if error["type"] == "key" else [])]
         key = ".".join(str(part) for part in parts if not isinstance(part, int))
-        complaints.setdefault(key, _complaint(error))
+        is_stranger = error["msg"].startswith(NO_KEY) and not error["ctx"]["is_misplaced"]
+        given = _leaves(key, error["input"][parts[-1]]) if is_stranger else ()
+        theirs = {each: f"{NO_KEY} Ours is {ours}." for each in given if (ours := our_key(each))}
+        for name, text in (theirs or {key: _complaint(error)}).items():
+            complaints.setdefault(name, text)
     return "\n".join(f"{origin_of(key)}: {key} {text}" for key, text in complaints.items())

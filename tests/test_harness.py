@@ -1,10 +1,13 @@
+from dataclasses import replace
+
 import pytest
 
 from rl.backends.local import LocalSampler
 from rl.config.load import load_recipe
-from rl.core import Completion, Decoding, Problem, Span, UserError
+from rl.core import Decoding, Problem, UserError
 from rl.harness import Harness
 from rl.prompts import choose_format
+from tests.scripted import Scripted
 from tests.tiny import CHAT_TEMPLATE, byte_tokenizer, tiny_model
 
 SUM = Problem("a", "2 + 5", "7")
@@ -40,8 +43,7 @@ def test_an_instruction_model_gets_its_chat_template():
     ("text", "correct"), [("It is \\boxed{7}", False), ("hm</think><answer>7</answer>", True)]
 )
 def test_a_think_block_that_the_prompt_opened_has_to_close(text, correct):
-    r1 = harness("prompt.style=r1-zero")
-    r1.sampler.sample = lambda requests: [Completion(Span("model", text), "stop")]
+    r1 = replace(harness("prompt.style=r1-zero", max_tokens=99), sampler=Scripted([text]))
     assert r1.attempt([(SUM, 0)])[0].verdict.correct is correct
 
 

@@ -107,6 +107,8 @@ class ServerSampler(Sampler):
         }
         if chat:
             body["messages"] = [dict(message) for message in chat]
+            if self.chat_template_kwargs:
+                body["chat_template_kwargs"] = dict(self.chat_template_kwargs)
         else:
             body["prompt"] = "".join(span.text for span in request.context)
         # A server drops the stop that it met and does not say which, or whether the model just

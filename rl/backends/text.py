@@ -1,7 +1,7 @@
 """Between text and tokens, for the backends that hold the model's tokenizer."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from functools import cache
 from typing import Any
@@ -33,6 +33,7 @@ def end_tokens(tokenizer: Any, generation_config: Any) -> list[int]:
 
 class Codec:
     def __init__(self, tokenizer: Any, ends: Sequence[int]):
+        self.chat_template_kwargs: Mapping[str, Any] = {}
         self.tokenizer, self.ends = tokenizer, list(ends)
         # Twice over, for any space that a token has only after another.
         self._characters = cache(lambda token: frozenset(self.decode([token, token])))
@@ -51,6 +52,7 @@ class Codec:
                 add_generation_prompt=True,
                 tokenize=False,
                 chat_template=_with_fixed_date(self.tokenizer.get_chat_template()),
+                **self.chat_template_kwargs,
             )
         except TemplateSyntaxError as error:
             raise UserError(
@@ -123,6 +125,7 @@ class TokenSampler(Sampler):
         self.thinking = markers_among(tokenizer.get_added_vocab())
 
     def prompt(self, content: str | Chat) -> Span:
+        self.codec.chat_template_kwargs = self.chat_template_kwargs
         return self.codec.prompt(content)
 
     def forced(self, text: str) -> Span:

@@ -17,6 +17,7 @@ KINDS = {
     "collect": "rl.sft.rejection_sampling:COLLECT",
     "reward-model": "rl.reward_models.stage:REWARD_MODEL",
     "latent": "rl.latent.stage:LATENT",
+    "interpolate": "rl.sft.interpolation:INTERPOLATE",
     "eval": "rl.evaluation.evaluator:EVAL",
 }
 Product = Literal["policy", "reward model", "data", "evaluation"]
@@ -32,6 +33,7 @@ class Kind:
     make: Callable[["Recipe", "Evaluator"], None] = _nothing
     reads: tuple[str, ...] = ()  # keys and sections. What no kind lists, every kind reads
     inputs: tuple[str, ...] = ()  # keys that name a data file, or an earlier stage that makes one
+    models: tuple[str, ...] = ()  # keys that name another model, or an earlier stage
     validate: Callable[["Recipe"], None] = _nothing  # what the recipe alone can tell
     check: Callable[[Sequence["Recipe"]], None] = _nothing  # of its runs, on this machine
     new_model: Callable[["Recipe", Path], None] | None = None  # saves the weights of `model: new`

@@ -12,6 +12,7 @@ from pydantic import ValidationError
 
 from rl.config.benchmarks import as_changes, as_suite
 from rl.config.limits import check_counts
+from rl.config.other_trainers import our_key
 from rl.config.overrides import with_command_line
 from rl.config.recipe import Recipe
 from rl.config.yaml_loader import MAX_CHARACTERS, SizeCounter, parse_yaml
@@ -176,6 +177,6 @@ def load_recipe(
     try:
         recipe = Recipe.model_validate(_with_a_task(with_command_line(keys, values), trains))
     except ValidationError as error:
-        raise UserError(explain(error, origin_of)) from None
+        raise UserError(explain(error, origin_of, our_key)) from None
     check_counts(recipe, origin_of)
     return _with_models_of_runs(_with_rule_of_folder(recipe))

@@ -11,6 +11,7 @@ from pydantic import (
     AfterValidator,
     BeforeValidator,
     Field,
+    JsonValue,
     NonNegativeFloat,
     NonNegativeInt,
     PositiveFloat,
@@ -93,6 +94,16 @@ class Sampling(Config):
     thinking: tuple[Text, ...] = ()
     """The markers that open and close the model's thinking, which is never graded. Unset, they
     come from the tokenizer. [Common ones](verifier.md#thinking) are always known."""
+
+    chat_template_kwargs: dict[str, JsonValue] = Field(default={})
+    """Arguments for the model's chat template, such as `{enable_thinking: false}`."""
+
+    @field_validator("chat_template_kwargs")
+    @classmethod
+    def _reads_typed_switches(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """The command line gives text, and a template would take "false" for true."""
+        switches = {"true": True, "false": False}
+        return {key: switches.get(str(each).lower(), each) for key, each in given.items()}
 
     @field_validator("thinking", mode="before")
     @classmethod
@@ -193,6 +204,13 @@ class Controls(Config):
     """Evaluate the base under each of these: a template, or keys as in `prompt`."""
 
 
+class Interpolate(Config):
+    trained: Text | None = None
+    """The model, or the earlier stage, whose weights are mixed with those of `model`."""
+    weight: Annotated[float, Field(gt=0, le=1)] = 0.5
+    """Its share of the mix."""
+
+
 class ReportConfig(Config):
     margin: Annotated[float, Field(gt=0, lt=1)] = 0.03
     """A difference in pass@k that is too small to matter."""
@@ -236,7 +254,8 @@ class Recipe(Config):
     trained: OneOrMore[Text] = ()
     """Finished models to compare with `model`, in place of training one. `rlvr compare` sets it."""
     kind: str = "grpo"
-    """`grpo`, `sft`, `collect`, `reward-model`, `latent` or `eval`. See [stages.md](stages.md)."""
+    """`grpo`, `sft`, `collect`, `reward-model`, `latent`, `interpolate` or `eval`. See
+    [stages.md](stages.md)."""
     out: Text = "runs/run"
     """The run folder. Unset, it is `runs/` and the recipe's name."""
     seed: Seed = 0
@@ -265,6 +284,7 @@ class Recipe(Config):
     traces: Traces = Traces()
     sft: Sft = Sft()
     collect: Collect = Collect()
+    interpolate: Interpolate = Interpolate()
     reward_model: RewardModelConfig = RewardModelConfig()
     strategy: Strategy = Strategy()
     eval: Eval = Eval()

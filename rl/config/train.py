@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     Field,
+    JsonValue,
     NonNegativeFloat,
     NonNegativeInt,
     PositiveFloat,
@@ -14,14 +15,17 @@ from pydantic import (
 )
 
 from rl.config.backends import auto_as
-from rl.grpo.algorithms import ALGORITHMS, Algorithm
+from rl.grpo.algorithms import ALGORITHMS, LOSSES, Algorithm, Loss
 from rl.schema import Config, Text, key_error, suggest
 
 _SHARED = (
     *("engine", "steps", "prompts", "lr", "schedule", "warmup_steps", "max_grad_norm", "lora"),
     *("validate_every", "validate_problems", "validate_samples"),
     *("optimizer", "batch_tokens", "sharding", "save_every", "activation_checkpointing"),
+    *("weight_decay", "adam_betas", "lora_alpha"),
 )
+Share = Annotated[float, Field(ge=0, le=1)]
+Beta = Annotated[float, Field(ge=0, lt=1)]
 # What supervised training reads. The other keys of `train` are GRPO's.
 SUPERVISED_KEYS = (*(f"train.{key}" for key in _SHARED), "sft.epochs")
 
@@ -58,7 +62,7 @@ class Train(Config):
     batches to fill one."""
     updates: PositiveInt = _preset("updates", 1)
     """Optimiser steps on each batch, TRL's `num_iterations`. Clipping acts from the second on."""
-    clip_low: Annotated[float, Field(gt=0, lt=1)] = 0.2
+    clip_low: Annotated[float, Field(gt=0, lt=1)] = _preset("clip_low", 0.2)
     """A token's probability ratio is clipped at 1 less this."""
     clip_high: PositiveFloat = _preset("clip_high", 0.2)
     """And at 1 plus this."""
@@ -68,6 +72,10 @@ class Train(Config):
     """`muon` suits a [small new model](stages.md#a-new-model). It cannot be sharded."""
     lr: PositiveFloat = 1e-5
     """The learning rate."""
+    weight_decay: NonNegativeFloat = 0.0
+    """Decoupled, as in AdamW."""
+    adam_betas: tuple[Beta, Beta] = (0.9, 0.999)
+    """The decay rates of Adam's two moments."""
     schedule: Literal["constant", "linear", "cosine"] = "constant"
     """How the learning rate decays."""
     warmup_steps: NonNegativeInt = 0
@@ -77,6 +85,25 @@ class Train(Config):
     kl: NonNegativeFloat = _preset("kl", 0.0)
     """The weight of the KL penalty, TRL's `beta`. The reference is the starting model, until a
     reset."""
+    forward_kl: NonNegativeFloat = 0.0
+    """The weight of KL(base, policy), to [keep its coverage](algorithms.md#forward-kl)."""
+    entropy: NonNegativeFloat = 0.0
+    """The weight of an entropy bonus, TRL's `entropy_coef`."""
+    mask_truncated: bool = False
+    """Give no loss to samples that reach `sampling.max_tokens`. They still count in their group."""
+    teacher: Text | None = None
+    """For the algorithm `distill`: a model, or an earlier stage, with the policy's tokenizer."""
+    pass_rate: tuple[Share, Share] | None = None
+    """Train only on problems whose measured pass rate lies in `[low, high]`."""
+    pass_rate_problems: PositiveInt = 2000
+    """A cap on the problems that are measured, each with `train.samples` samples."""
+    curriculum: bool = False
+    """Draw most from the [levels of difficulty](algorithms.md#choosing-problems) that the policy
+    now solves about half of the time."""
+    trl: dict[str, JsonValue] = Field(default={})
+    """Further options of TRL's `GRPOConfig`, as `{name: value}`."""
+    logged_rollouts: NonNegativeInt = 16
+    """Samples of each step that are kept in `rollouts.jsonl`."""
     validate_every: NonNegativeInt = _preset("validate_every", 0)
     """Steps between measures of pass@1 on the validation split. 0 is never."""
     validate_problems: PositiveInt = 128
@@ -98,6 +125,8 @@ class Train(Config):
     """How the model is split under `rlvr launch`. A lone process ignores it."""
     lora: PositiveInt | None = None
     """Train a LoRA adapter of this rank on all linear layers, with the base frozen."""
+    lora_alpha: PositiveInt = 32
+    """A fixed alpha keeps the best learning rate about the same at any rank."""
     save_every: PositiveInt = 40
     """Steps between checkpoints."""
 
@@ -112,6 +141,10 @@ class Train(Config):
     def _fits_together(self) -> Self:
         if self.algorithm == "pass-at-k" and self.pass_k >= self.samples:
             raise key_error("pass_k", f"must be below train.samples ({self.samples}). Lower it.")
+        if ALGORITHMS[self.algorithm].has_teacher != bool(self.teacher):
+            raise key_error("teacher", "and train.algorithm=distill need each other. Set both.")
+        if self.pass_rate and self.pass_rate[0] > self.pass_rate[1]:
+            raise key_error("pass_rate", "is [low, high]. Swap its two numbers.")
         if self.reset_patience and not self.validate_every:
             raise key_error(
                 "reset_patience", "needs validation. Set train.validate_every, or set this to 0."
@@ -136,6 +169,11 @@ class Train(Config):
     def method(self) -> Algorithm:
         method = ALGORITHMS[self.algorithm]
         return replace(method, scale_rewards=False) if self.advantage else method
+
+    @property
+    def loss(self) -> Loss:
+        """The algorithm's, unless `trl` names another."""
+        return LOSSES.get(str(self.trl.get("loss_type"))) or LOSSES[self.method.loss]
 
     @property
     def resets(self) -> bool:

@@ -84,7 +84,7 @@ def _training(recipe: Recipe, sampler: LocalSampler, pace: Pace) -> float:
     passes = BACKWARD + 1 if train.kl else BACKWARD * WITH_SIGNAL
     update = passes * tokens * pace.token + OPTIMISER * pace.step
     step = work.seconds(pace, train.prompts, train.samples) + train.updates * update
-    return train.most_steps * step
+    return train.most_steps * step * (2 if train.forward_kl else 1)
 
 
 def _spoken(seconds: float) -> str:

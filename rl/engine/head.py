@@ -34,23 +34,32 @@ class _LogProbs(torch.autograd.Function):
         token: Tensor,
         temperature: float,
         cap: float | None,
+        with_entropy: bool,
     ) -> Tensor:
         chosen = torch.zeros(len(node), device=hidden.device)
-        totals = []
+        totals, means = [], []
         for words, logits in _chunks(hidden, weight, bias, cap):
             logits /= temperature
             column = (token - words.start).clamp(0, logits.size(1) - 1)
             chosen = torch.where(column + words.start == token, logits[node, column], chosen)
             totals.append(logits.logsumexp(1))
-        total = torch.stack(totals).logsumexp(0)
-        ctx.save_for_backward(hidden, weight, bias, node, token, total)
+            if with_entropy:
+                means.append((logits.softmax(1) * logits).sum(1))
+        total, entropy = torch.stack(totals).logsumexp(0), None
+        if with_entropy:
+            entropy = total - (torch.stack(totals).softmax(0) * torch.stack(means)).sum(0)
+        ctx.save_for_backward(hidden, weight, bias, node, token, total, entropy)
         ctx.temperature, ctx.cap = temperature, cap
-        return chosen - total[node]
+        logprobs = chosen - total[node]
+        return logprobs if entropy is None else torch.cat([logprobs, entropy[node]])
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        hidden, weight, bias, node, token, total = ctx.saved_tensors
+        hidden, weight, bias, node, token, total, entropy = ctx.saved_tensors
         grad = grad / ctx.temperature
+        if entropy is not None:
+            grad, for_entropy = grad.chunk(2)
+            for_entropy = torch.zeros_like(total).index_add_(0, node, for_entropy)[:, None]
         per_node = torch.zeros_like(total).index_add_(0, node, grad)[:, None]
         for_hidden = torch.zeros_like(hidden, dtype=torch.float32)
         for_weight = torch.empty_like(weight) if ctx.needs_input_grad[1] else None
@@ -58,7 +67,10 @@ class _LogProbs(torch.autograd.Function):
         for words, logits in _chunks(hidden, weight, bias, ctx.cap):
             through_cap = 1 - (logits / ctx.cap).square_() if ctx.cap else None
             # d log p(token) / d logits = one_hot(token) - softmax(logits)
-            slope = logits.div_(ctx.temperature).sub_(total[:, None]).exp_().mul_(-per_node)
+            logprobs, pull = logits.div_(ctx.temperature).sub_(total[:, None]), per_node
+            if entropy is not None:  # d entropy / d logits = -p (log p + entropy)
+                pull = per_node + for_entropy * (logprobs + entropy[:, None])
+            slope = logprobs.exp_().mul_(-pull)
             column = (token - words.start).clamp(0, slope.size(1) - 1)
             inside = column + words.start == token
             slope.view(-1).index_add_(0, node * slope.size(1) + column, grad * inside)
@@ -68,7 +80,7 @@ class _LogProbs(torch.autograd.Function):
                 for_weight[words] = product(slope.T, hidden.T)
             if for_bias is not None:
                 for_bias[words] = slope.sum(0)
-        return for_hidden.to(hidden.dtype), for_weight, for_bias, None, None, None, None
+        return for_hidden.to(hidden.dtype), for_weight, for_bias, None, None, None, None, None
 
 
 def chosen_logprobs(
@@ -78,8 +90,11 @@ def chosen_logprobs(
     token: Tensor,
     temperature: float,
     cap: float | None = None,
+    with_entropy: bool = False,
 ) -> Tensor:
-    """log p(token[i]) given hidden[node[i]], under the linear layer `head`."""
+    """log p(token[i]) given hidden[node[i]], under the layer `head`. Any entropies follow."""
     if torch.is_autocast_enabled(hidden.device.type):
         hidden = hidden.to(torch.get_autocast_dtype(hidden.device.type))
-    return _LogProbs.apply(hidden, head.weight, head.bias, node, token, temperature, cap)
+    return _LogProbs.apply(
+        hidden, head.weight, head.bias, node, token, temperature, cap, with_entropy
+    )

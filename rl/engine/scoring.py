@@ -17,7 +17,10 @@ from rl.engine.trie import build_trie
 
 
 def tree_logprobs(
-    model: Any, rows: Sequence[tuple[Tokens, Tokens]], temperature: float
+    model: Any,
+    rows: Sequence[tuple[Tokens, Tokens]],
+    temperature: float,
+    with_entropy: bool = False,
 ) -> tuple[Tensor, int]:
     """The log-probs of each (context, tokens) row's tokens, end to end, and the trie's size.
 
@@ -37,12 +40,20 @@ def tree_logprobs(
 
     def read_out(hidden: Tensor) -> Tensor:
         hidden = hidden[0].index_select(0, needed)
-        return chosen_logprobs(head, hidden, node, token, temperature, cap)
+        return chosen_logprobs(head, hidden, node, token, temperature, cap, with_entropy)
 
     # The model would cap what the head returns, and that is no longer the logits.
     uncapped = patch.object(config.get_text_config(), "final_logit_softcapping", None)
     with patch.object(head, "forward", read_out), uncapped if cap else nullcontext():
         return model(**trie_inputs(trie, config, device)).logits, len(trie)
+
+
+def tree_logprobs_and_entropies(
+    model: Any, rows: Sequence[tuple[Tokens, Tokens]], temperature: float
+) -> tuple[Tensor, Tensor, int]:
+    both, computed = tree_logprobs(model, rows, temperature, with_entropy=True)
+    logprobs, entropies = both.chunk(2)
+    return logprobs, entropies, computed
 
 
 def tree_logits(model: Any, contexts: Sequence[Tokens]) -> Tensor:

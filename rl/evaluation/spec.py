@@ -29,7 +29,7 @@ SPEC_KEYS = (
     *("model", "seed", "new", "latent", "task", "prompt", "strategy", "vllm.max_length"),
     *("sampling.max_tokens", "sampling.stop", "eval.backend", "eval.problems", "eval.split"),
     *("eval.temperature", "eval.top_p", "eval.top_k", "eval.against", "sampling.truncated"),
-    "sampling.thinking",
+    *("sampling.thinking", "sampling.chat_template_kwargs"),
 )
 # Folder names hash these keys, in this order. Never edit them: see `hashed_keys`.
 FORMAT_1_KEYS: dict[type[Config], str] = {
@@ -215,13 +215,15 @@ class EvalSpec:
     def settings(self, has_chat_template: bool) -> Json:
         """Its identity, as `eval.json` records it."""
         prompt, decoding = choose_format(self, has_chat_template, self.hint), self.decoding
+        arguments = self.sampling.chat_template_kwargs
         sampling = ("max_tokens", "temperature", "top_p", "top_k")
         return {
             "model": self.model,
             "weights": self.weights(),
             "seed": self.seed,
             "backend": self.backend.name,
-            "prompt": {"style": prompt.style, "template": prompt.template, "system": prompt.system},
+            "prompt": {"style": prompt.style, "template": prompt.template, "system": prompt.system}
+            | ({"chat_template_kwargs": arguments} if arguments else {}),
             "sampling": {key: getattr(decoding, key) for key in sampling}
             | {"stop": [*prompt.stop]},
             "strategy": self.strategy.model_dump(mode="json", exclude_defaults=True),

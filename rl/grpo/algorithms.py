@@ -18,8 +18,8 @@ class Group:
     correct: Sequence[bool]
 
 
-# (group, train.pass_k) to one advantage a sample. They must sum to zero, because they reach TRL
-# as rewards, and TRL takes each group's mean off.
+# (group, train.pass_k) to one advantage a sample. They reach TRL as rewards, and so lose their
+# group's mean, unless the algorithm is not `centred`.
 Advantage = Callable[[Group, int], Sequence[float]]
 
 
@@ -44,6 +44,14 @@ def for_pass_at_k(group: Group, k: int) -> list[float]:
     return [(fails - (0 if correct else fails_given_wrong)) / std for correct in group.correct]
 
 
+def mostly_punishing(group: Group, _: int) -> list[float]:
+    return [0.1 if correct else -1.0 for correct in group.correct]
+
+
+def no_advantage(group: Group, _: int) -> list[float]:
+    return [0.0] * len(group.rewards)
+
+
 @dataclass(frozen=True)
 class Loss:
     """One of TRL's losses."""
@@ -58,6 +66,13 @@ LOSSES = {
     "grpo": Loss({"loss_type": "grpo"}, "rows"),  # a mean for each sample
     "dr_grpo": Loss({"loss_type": "dr_grpo"}, "rows"),  # a sum over a constant
     "dapo": Loss({"loss_type": "dapo"}, "tokens"),  # a mean over all tokens
+    "cispo": Loss({"loss_type": "cispo"}, "tokens", clips_ratio=False),
+    "gspo": Loss(
+        {"loss_type": "grpo", "importance_sampling_level": "sequence"}, "rows", clips_ratio=False
+    ),
+    "sapo": Loss({"loss_type": "sapo"}, "rows", clips_ratio=False),
+    "luspo": Loss({"loss_type": "luspo"}, "rows", clips_ratio=False),
+    "vespo": Loss({"loss_type": "vespo"}, "tokens", clips_ratio=False),
 }
 
 
@@ -69,6 +84,8 @@ class Algorithm:
     presets: Mapping[str, float] = field(default_factory=dict)  # keys of `train`
     overlong: float = 0.0  # presets `reward.overlong`
     spurious_reward: Literal["random", "format"] | None = None  # a control ignores `reward`
+    centred: bool = True  # each group's advantages sum to zero
+    has_teacher: bool = False  # each token's advantage is log teacher - log policy
 
 
 ALGORITHMS = {
@@ -94,6 +111,14 @@ ALGORITHMS = {
     ),
     "pass-at-k": Algorithm("dapo", for_pass_at_k),
     "maxrl": Algorithm("dapo", max_likelihood),
+    # These three differ from plain policy gradient only from a batch's second update on.
+    "cispo": Algorithm("cispo", scale_rewards=True, presets={"clip_high": 4.0, "updates": 4}),
+    "gspo": Algorithm(
+        "gspo", scale_rewards=True, presets={"clip_low": 3e-4, "clip_high": 4e-4, "updates": 4}
+    ),
+    "sapo": Algorithm("sapo", scale_rewards=True, presets={"updates": 4}),
+    "w-reinforce": Algorithm("dapo", mostly_punishing, centred=False),
+    "distill": Algorithm("dapo", no_advantage, has_teacher=True),
     "random-reward": Algorithm("grpo", scale_rewards=True, spurious_reward="random"),
     "format-reward": Algorithm("grpo", scale_rewards=True, spurious_reward="format"),
 }

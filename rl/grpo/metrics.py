@@ -11,11 +11,13 @@ from rl.grpo.reward import Rewarded
 from rl.grpo.trainer import CLIPPED, LOGPROB_GAP, Rollouts
 from rl.harness import Graded
 from rl.ranks import gather
-from rl.runs.files import Json
+from rl.runs.files import Json, append_rows
 from rl.training.metrics import WINDOW, MetricsLogger
 
 STEPS_BEFORE_DIAGNOSIS = 3
 FROM_LOG = {"kl": "kl", "reset": "reset", "clipped": CLIPPED, "logprob_gap": LOGPROB_GAP}
+FROM_LOG |= {"forward_kl": "forward_kl"}
+RATE = "pass_rate/"  # and a level of the curriculum
 
 
 def _sample_metrics(sample: Rewarded) -> dict[str, float]:
@@ -101,6 +103,24 @@ class GrpoLogger(MetricsLogger):
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         sampled = max((row.get("sampled", 0) for row in state.log_history), default=0)
         self.rollouts.drawn = sampled // self.rollouts.recipe.train.samples
+        if curriculum := self.rollouts.curriculum:
+            for row in state.log_history:
+                rates = {level: row.get(RATE + level) for level in curriculum.rates}
+                curriculum.rates |= {
+                    level: rate for level, rate in rates.items() if rate is not None
+                }
+
+    def progress(self) -> str:
+        row = self.rows[-1]
+        more = f"length {row['length']:.0f}, truncated {row['truncated']:.0%}"
+        return f"{super().progress()}, {more}, entropy {row['entropy']:.2f}"
+
+    def record_samples(self, step: int) -> None:
+        """Evenly spaced, as neighbours are samples of one problem."""
+        samples, train = self.samples(), self.rollouts.recipe.train
+        if samples and train.logged_rollouts and train.is_due(step, 1):
+            kept = samples[:: -(-len(samples) // train.logged_rollouts)]
+            append_rows(self.run.rollouts, ({"step": step, **each} for each in kept))
 
     def on_step_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         super().on_step_begin(args, state, control)
@@ -109,11 +129,15 @@ class GrpoLogger(MetricsLogger):
     def metrics(self, logged: Json) -> Mapping[str, float]:
         group_size = self.rollouts.recipe.train.samples
         logged["sampled"] = self.rollouts.drawn * group_size
+        curriculum = self.rollouts.curriculum
+        rates = {RATE + level: p for level, p in curriculum.rates.items()} if curriculum else {}
+        logged |= rates
         own = list(map(_sample_metrics, self.rollouts.latest))
         return {
             **batch_metrics([each for of_rank in gather(own) for each in of_rank], group_size),
             "tokens_saved": self._tokens_saved(),
             "sampled": logged["sampled"],
+            **rates,
             **super().metrics(logged),
             **{key: logged[name] for key, name in FROM_LOG.items() if logged.get(name) is not None},
         }

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -14,12 +14,14 @@ from trl import GRPOConfig, GRPOTrainer
 from rl import ranks
 from rl.backends.loading import Loaded
 from rl.config.recipe import Recipe
-from rl.core import Decoding, Problem
-from rl.grpo.algorithms import LOSSES
+from rl.core import Decoding, Problem, UserError
+from rl.grpo.frozen import Teacher, base_harness
 from rl.grpo.metrics import GrpoLogger
+from rl.grpo.problems import Curriculum
 from rl.grpo.resets import ResetCallback, add_reference_adapter
 from rl.grpo.reward import reward_terms
-from rl.grpo.trainer import Rollouts, TreeTrainer, groups_per_rank
+from rl.grpo.trainer import Rollouts, StockTrainer, TreeTrainer, groups_per_rank
+from rl.grpo.trl_options import trl_options
 from rl.grpo.vllm import VllmRollouts
 from rl.harness import training_harness
 from rl.training.arguments import common_arguments, lora_config, use_one_gpu
@@ -39,24 +41,30 @@ def _stock_micro_batch(rollouts: Rollouts, rows: int, batch_tokens: int) -> int:
 
 def grpo_config(recipe: Recipe, model: Any, rows: int, micro_batch: int, **more: Any) -> GRPOConfig:
     train = recipe.train
-    config = GRPOConfig(
+    chosen = trl_options(train)
+    loss = {**train.loss.options, **chosen}
+    options = {
         **common_arguments(recipe, model),
-        num_generations=train.samples,
-        per_device_train_batch_size=micro_batch,
-        gradient_accumulation_steps=rows // micro_batch,
-        max_completion_length=recipe.sampling.max_tokens,
-        temperature=train.temperature,
-        **LOSSES[train.method.loss].options,
-        scale_rewards="group" if train.method.scale_rewards else "none",
-        epsilon=train.clip_low,
-        epsilon_high=train.clip_high,
-        beta=train.kl,
+        "num_generations": train.samples,
+        "per_device_train_batch_size": micro_batch,
+        "gradient_accumulation_steps": rows // micro_batch,
+        "max_completion_length": recipe.sampling.max_tokens,
+        "temperature": train.temperature,
+        "scale_rewards": "group" if train.method.scale_rewards else "none",
+        "epsilon": train.clip_low,
+        # For CISPO, TRL takes this as the cap itself.
+        "epsilon_high": train.clip_high + (loss["loss_type"] == "cispo"),
+        "beta": train.kl,
         # Or the reference model would spread over all the GPUs in sight.
-        model_init_kwargs={"device_map": None} if train.kl else None,
-        disable_dropout=True,
-        **more,
-    )
-    return use_one_gpu(config)
+        "model_init_kwargs": {"device_map": None} if train.kl else None,
+        "disable_dropout": True,
+    }
+    try:
+        return use_one_gpu(GRPOConfig(**options | more | loss))
+    except ValueError as error:
+        if not chosen:
+            raise
+        raise UserError(f"TRL refuses train.trl: {error}") from None
 
 
 def _count_positions_past_padding(model: Any, args: Sequence[Any], options: dict[str, Any]) -> None:
@@ -90,7 +98,13 @@ def start_rollouts(recipe: Recipe, loaded: Loaded, problems: Sequence[Problem]) 
     sampler = loaded.sampler(batch_tokens) if is_local else VllmRollouts(recipe, loaded)
     decoding = Decoding(recipe.sampling.max_tokens, recipe.train.temperature)
     harness = training_harness(recipe, recipe.task, decoding, sampler)
-    return Rollouts(recipe, harness, sampler, harness.that_fit(problems), reward_terms(recipe))
+    problems = harness.that_fit(problems)
+    return Rollouts(
+        *(recipe, harness, sampler, problems, reward_terms(recipe)),
+        curriculum=Curriculum.over(problems) if recipe.train.curriculum else None,
+        teacher=Teacher.of(recipe),
+        base=base_harness(recipe, harness),
+    )
 
 
 def build_trainer(loaded: Loaded, rollouts: Rollouts) -> Any:
@@ -115,7 +129,7 @@ def _build_trainer(loaded: Loaded, rollouts: Rollouts, **more: Any) -> Any:
     options = {
         "model": model,
         "processing_class": loaded.tokenizer,
-        "rollout_func": rollouts.roll_out,
+        "rollouts": rollouts,
         "reward_funcs": [reward],
         # It only sets the batch's size: `rollouts` picks each step's problems.
         "train_dataset": Dataset.from_dict({"prompt": [""] * groups * ranks.WORLD}),
@@ -125,16 +139,20 @@ def _build_trainer(loaded: Loaded, rollouts: Rollouts, **more: Any) -> Any:
         trainer = TreeTrainer(
             args=grpo_config(recipe, model, rows, micro_batch=rows, **more),
             batch_tokens=batch_tokens,
-            updates=train.updates,
-            loss=LOSSES[train.method.loss],
             rows_per_sample=groups * ranks.WORLD / train.prompts,
             **options,
         )
     else:
         check_whole_groups(recipe.train)
+        if train.forward_kl:
+            raise UserError(
+                "train.forward_kl needs the token tree, and this run takes the stock path. "
+                "Unset it, or keep coverage with a stage of kind interpolate."
+            )
+        more |= {"num_iterations": train.updates, "entropy_coef": train.entropy}
         micro_batch = _stock_micro_batch(rollouts, rows, batch_tokens)
-        config = grpo_config(recipe, model, rows, micro_batch, num_iterations=train.updates, **more)
-        trainer = GRPOTrainer(args=config, **options)
+        config = grpo_config(recipe, model, rows, micro_batch, **more)
+        trainer = StockTrainer(args=config, **options)
         for scorer in filter(None, (model, trainer.ref_model)):
             if hasattr(scorer.base_model, "wpe"):
                 scorer.register_forward_pre_hook(_count_positions_past_padding, with_kwargs=True)
@@ -144,15 +162,21 @@ def _build_trainer(loaded: Loaded, rollouts: Rollouts, **more: Any) -> Any:
     return trainer
 
 
-def prepare(recipe: Recipe, loaded: Loaded) -> Training:
-    rollouts = start_rollouts(recipe, loaded, recipe.task.problems("train"))
+def _seen(rollouts: Rollouts) -> Iterable[Problem]:
+    if rollouts.curriculum:  # its draws cannot be replayed, and any may have been among them
+        return rollouts.problems
+    return map(partial(item_at, rollouts.problems, rollouts.recipe.seed), range(rollouts.drawn))
+
+
+def prepare(problems: Sequence[Problem], recipe: Recipe, loaded: Loaded) -> Training:
+    rollouts = start_rollouts(recipe, loaded, problems)
     trainer, problems = build_trainer(loaded, rollouts), rollouts.problems
     computed = (lambda: rollouts.sampler.computed + trainer.computed) if loaded.on_tree else None
     return Training(
         recipe,
         f"{len(problems)} problems",
         trainer,
-        seen=lambda: map(partial(item_at, problems, recipe.seed), range(rollouts.drawn)),
+        seen=partial(_seen, rollouts),
         logger=partial(GrpoLogger, rollouts=rollouts, computed=computed),
         callbacks=[ResetCallback(trainer, recipe)],
         has_spent_budget=lambda: rollouts.has_spent_budget,

@@ -1,6 +1,7 @@
 """The stage kind `grpo`."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from rl.backends.choose import check_rollouts
 from rl.config.kinds import Kind
@@ -8,6 +9,8 @@ from rl.config.recipe import Recipe
 from rl.core import UserError
 from rl.evaluation.evaluator import Evaluator
 from rl.evaluation.spec import check_training_problems
+from rl.grpo.problems import chosen_problems
+from rl.grpo.trl_options import trl_options
 from rl.plugins import check_arguments
 from rl.ranks import on_first_rank
 from rl.training.sharding import check_whole_groups
@@ -16,6 +19,7 @@ from rl.training.sharding import check_whole_groups
 def _check(runs: Sequence[Recipe]) -> None:
     check_rollouts(runs)
     for run in runs:
+        trl_options(run.train)
         if run.train.engine == "stock":
             on_first_rank(check_whole_groups)(run.train)
         if run.reward.call and not run.strategy.uses_tools:
@@ -33,8 +37,15 @@ def _make(recipe: Recipe, evaluator: Evaluator) -> None:
     from rl.grpo.setup import prepare
     from rl.training.loop import train_model
 
-    train_model(recipe, prepare, evaluator.tracker)
+    train_model(recipe, partial(prepare, chosen_problems(recipe, evaluator)), evaluator.tracker)
 
 
 # The base's samples show early whether RL has a chance.
-GRPO = Kind("policy", _make, reads=("train", "reward"), check=_check, base_first=True)
+GRPO = Kind(
+    "policy",
+    _make,
+    reads=("train", "reward"),
+    models=("train.teacher",),
+    check=_check,
+    base_first=True,
+)

@@ -6,11 +6,13 @@ every normaliser stays as it is and so does the gradient. Only this file overrid
 methods.
 """
 
-import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import chain
+from operator import call
+from statistics import fmean
 from typing import Any, TypeVar
 
 import torch
@@ -19,12 +21,15 @@ from trl import GRPOTrainer
 
 from rl.backends.local import LocalSampler
 from rl.config.recipe import Recipe
+from rl.config.train import Train
 from rl.core import Problem, Rollout, Span, Tokens, stable_hash
 from rl.engine.layers import rope_switch
-from rl.engine.scoring import tree_logprobs
+from rl.engine.scoring import tree_logprobs, tree_logprobs_and_entropies
 from rl.engine.support import put_on_tree
 from rl.engine.trie import split_by_size
-from rl.grpo.algorithms import Group, Loss
+from rl.grpo.algorithms import Group
+from rl.grpo.frozen import Teacher, base_samples, drawn_logprobs
+from rl.grpo.problems import Curriculum, level_of
 from rl.grpo.reward import Rewarded, Term, custom_advantages, reward
 from rl.grpo.vllm import VllmRollouts
 from rl.harness import Graded, Harness
@@ -34,6 +39,7 @@ from rl.training.validation import sampling_mode
 
 T = TypeVar("T")
 FILLER = Rollout((Span("prompt", "", (0,)), Span("forced", "", (0,))), "stop")
+EMPTY_PASS: list[tuple[Tokens, Tokens]] = [((0,), (0,))]
 # TRL's names for two metrics.
 LOGPROB_GAP = "sampling/sampling_logp_difference/mean"
 CLIPPED = "clip_ratio/region_mean"
@@ -48,6 +54,12 @@ class Rollouts:
     terms: dict[str, Term]
     drawn: int = 0  # groups so far, over all ranks: the position in the cycle of problems
     latest: list[Rewarded] = field(default_factory=list)  # all that this rank drew for the batch
+    curriculum: Curriculum | None = None
+    teacher: Teacher | None = None
+    base: Harness | None = None  # for forward KL
+    # Of this rank's batch: what TRL's advantages lack, by row and token; and the base's samples.
+    added_advantages: list[list[float]] = field(default_factory=list)
+    from_base: list[Rollout] = field(default_factory=list)
 
     @property
     def has_spent_budget(self) -> bool:
@@ -55,7 +67,7 @@ class Rollouts:
 
     def roll_out(self, placeholders: list[str], trainer: Any) -> dict[str, Any]:
         """TRL's `rollout_func`: this rank's batch, with what its advantages are made from."""
-        train, self.latest = self.recipe.train, []
+        train, self.latest, self.from_base = self.recipe.train, [], []
         groups: list[list[Rewarded]] = []
         with nullcontext() if trainer.use_vllm else sampling_mode(trainer):
             for _ in range(train.rounds):
@@ -71,16 +83,24 @@ class Rollouts:
             groups = list(_own_share(groups[: train.prompts], train.prompts))
         # 3. Advantages. TRL takes each group's mean off these scores, and with `scale_rewards`
         # divides by its standard deviation. For GRPO that gives (reward - mean) / (std + 1e-4).
-        scores = [score for group in groups for score in self._scores(group)]
+        by_group = list(map(self._scores, groups))
+        scores = list(chain.from_iterable(by_group))
         rollouts = [_up_to_its_loss(each.graded.rollout) for group in groups for each in group]
+        if self.teacher:
+            self.added_advantages = self.teacher.advantages(rollouts)
+        elif not train.method.centred:
+            means = [fmean(own) for own in by_group for _ in own]
+            self.added_advantages = [
+                [m] * len(r.tokens) for m, r in zip(means, rollouts, strict=True)
+            ]
         # TRL needs a full batch on each rank. The filler has no loss, and counts no tokens.
         spare = len(placeholders) - len(rollouts)
         rollouts += [FILLER] * spare
         return {
             "prompt_ids": [list(rollout.prompt.tokens) for rollout in rollouts],
             "completion_ids": [list(rollout.tokens) for rollout in rollouts],
-            "env_mask": [rollout.loss_mask for rollout in rollouts],
-            "logprobs": list(map(_sampling_logprobs, rollouts)) if trainer.use_vllm else None,
+            "env_mask": [_loss_mask(rollout, train) for rollout in rollouts],
+            "logprobs": list(map(drawn_logprobs, rollouts)) if trainer.use_vllm else None,
             "score": scores + [0.0] * spare,
         }
 
@@ -93,15 +113,26 @@ class Rollouts:
         # vLLM needs as many rows from each rank, so a short share draws some in vain.
         spare = groups_per_rank(train.prompts) - len(own) if train.rollouts != "local" else 0
         jobs = [
-            (item_at(self.problems, seed, at), stable_hash(seed, "train", at, sample))
+            (self._problem_at(at), stable_hash(seed, "train", at, sample))
             for at in [*own, *[places.start] * spare]
             for sample in range(size)
         ]
         batch = self.harness.attempt(jobs)[: len(own) * size]
-        return [batch[start : start + size] for start in range(0, len(batch), size)]
+        groups = [batch[start : start + size] for start in range(0, len(batch), size)]
+        if self.base:
+            self.from_base += map(_up_to_its_loss, base_samples(self.base, jobs[: len(batch)]))
+        if self.curriculum:
+            rates = [(level_of(g[0].problem), fmean(e.verdict.correct for e in g)) for g in groups]
+            self.curriculum.learn(chain.from_iterable(gather(rates)))
+        return groups
+
+    def _problem_at(self, position: int) -> Problem:
+        if self.curriculum:
+            return self.curriculum.problem_at(self.recipe.seed, position)
+        return item_at(self.problems, self.recipe.seed, position)
 
     def _scores(self, samples: Sequence[Rewarded]) -> Sequence[float]:
-        """The rewards, or an advantage of the algorithm's own, which already sums to zero."""
+        """The rewards, or an advantage of the algorithm's own."""
         train, rewards = self.recipe.train, [each.reward for each in samples]
         group = Group(rewards, [each.graded.verdict.correct for each in samples])
         if train.advantage:
@@ -109,13 +140,37 @@ class Rollouts:
         return train.method.advantage(group, train.pass_k) if train.method.advantage else rewards
 
 
-class TreeTrainer(GRPOTrainer):
-    def __init__(
-        self, *, batch_tokens: int, updates: int, loss: Loss, rows_per_sample: float, **options: Any
-    ):
+class StockTrainer(GRPOTrainer):
+    """TRL's trainer, which can also take advantages that are not centred, or differ by token."""
+
+    def __init__(self, *, rollouts: Rollouts, **options: Any):
+        super().__init__(rollout_func=rollouts.roll_out, **options)
+        self.rollouts = rollouts
+
+    def _generate_and_score_completions(self, inputs: Any) -> dict[str, Any]:
+        batch = super()._generate_and_score_completions(inputs)  # calls `roll_out`
+        method = self.rollouts.recipe.train.method
+        if method.has_teacher or not method.centred:
+            added = torch.zeros(batch["completion_ids"].shape)
+            for row, values in enumerate(self.rollouts.added_advantages):
+                added[row, : len(values)] = torch.tensor(values)
+            batch["advantages"] = batch["advantages"][:, None] + added.to(batch["advantages"])
+        return batch
+
+    def _compute_loss(self, model: Any, inputs: dict[str, Any]) -> Tensor:
+        """TRL trims a micro-batch's padding from all but the advantages."""
+        if (advantages := inputs["advantages"]).ndim > 1:
+            inputs = inputs | {"advantages": advantages[:, : inputs["completion_ids"].size(1)]}
+        return super()._compute_loss(model, inputs)
+
+
+class TreeTrainer(StockTrainer):
+    def __init__(self, *, batch_tokens: int, rows_per_sample: float, **options: Any):
         """`rows_per_sample` is above 1 where there are filler rows."""
         super().__init__(**options)
-        self.batch_tokens, self.updates, self.clips_ratio = batch_tokens, updates, loss.clips_ratio
+        self.keys = self.rollouts.recipe.train
+        loss, self.batch_tokens, self.updates = self.keys.loss, batch_tokens, self.keys.updates
+        self.clips_ratio = loss.clips_ratio and self.importance_sampling_level == "token"
         self.loss_scale = rows_per_sample if loss.normaliser == "rows" else 1.0
         self.rope_switch = rope_switch(self.model.config)
         self.computed = 0  # tokens that training has put through the model
@@ -128,7 +183,7 @@ class TreeTrainer(GRPOTrainer):
         """One optimiser step's gradient, in as few passes as the rows that carry signal need."""
         model.train()
         if fresh := self.state.global_step % self.updates == 0:
-            self._batch = self._generate_and_score_completions(inputs)  # calls `roll_out`
+            self._batch = self._generate_and_score_completions(inputs)
         batch = self._batch
         ids = torch.cat([batch["prompt_ids"], batch["completion_ids"]], 1)
         mask = torch.cat([batch["prompt_mask"], batch["completion_mask"]], 1)
@@ -141,24 +196,57 @@ class TreeTrainer(GRPOTrainer):
         def loss(chosen: list[int]) -> Tensor:
             self._pass, inside = chosen, torch.zeros_like(loss_mask[:, :1])
             inside[chosen] = 1
-            own = self._compute_loss(model, batch | {"tool_mask": loss_mask * inside})
-            return own * self.loss_scale
+            own = self.loss_scale * self._compute_loss(
+                model, batch | {"tool_mask": loss_mask * inside}
+            )
+            if not self.keys.entropy:
+                return own
+            # TRL's own bonus would be a mean over each pass. Ranks' gradients are averaged.
+            share = WORLD / batch["num_items_in_batch"].clamp(min=1)
+            return own - self.keys.entropy * share * (self._entropies * loss_mask).sum()
 
         # 5. The gradient. On return, the trainer clips it and the optimiser updates the weights.
-        total = backward_in_passes(self, model, passes, loss)
+        losses: list[Callable[[], Tensor]] = [partial(loss, chosen) for chosen in passes]
+        total = backward_in_passes(self, model, losses + self._forward_kl_passes(model), call)
         self._pass = None
         if fresh:
             # TRL's `num_iterations` would spend a forward pass on what the first update has seen.
             batch.setdefault("old_per_token_logps", self._scored.nan_to_num())
         if self.clips_ratio:
             self._log_clipping(batch["old_per_token_logps"], batch["advantages"], loss_mask)
+        if self.keys.forward_kl:
+            self._metrics["train"]["forward_kl"] = [sum(gather(self.forward_kl))]
         if self.use_vllm:
             self._log_gap(batch["sampling_per_token_logps"], loss_mask, fresh)
         return total
 
+    def _forward_kl_passes(self, model: Any) -> list[Callable[[], Tensor]]:
+        """The negative log-likelihood of the base's samples, summed over their tokens."""
+        if not self.keys.forward_kl:
+            return []
+        samples = self.rollouts.from_base
+        rows = [(each.prompt.tokens, each.tokens) for each in samples]
+        own = len(samples), sum(sum(each.loss_mask) for each in samples)
+        count, tokens = map(sum, zip(*gather(own), strict=True))
+        # Divided as the policy's loss is, so that the weight is that of KL against reward.
+        size = count * self.max_completion_length if self.loss_type == "dr_grpo" else tokens
+        self.forward_kl = 0.0  # this rank's part of the mean over tokens
+
+        def loss(chosen: list[int]) -> Tensor:
+            with self.accelerator.autocast():
+                scored = [rows[i] for i in chosen] or EMPTY_PASS
+                logps, computed = tree_logprobs(model, scored, self.temperature)
+            drawn = [p for i in chosen for p in drawn_logprobs(samples[i])] or [torch.nan]
+            gaps = (torch.tensor(drawn).to(logps) - logps).nan_to_num().sum()
+            self.computed += computed
+            self.forward_kl += gaps.item() / max(tokens, 1)
+            return self.keys.forward_kl * WORLD * gaps / max(size, 1)
+
+        return [partial(loss, chosen) for chosen in self._plan(rows, list(range(len(rows))))]
+
     def _log_clipping(self, old: Tensor, advantages: Tensor, mask: Tensor) -> None:
         """The share of all the batch's tokens. TRL's would be a mean over our passes."""
-        ratio, sign = (self._scored - old).exp(), advantages[:, None]
+        ratio, sign = (self._scored - old).exp(), advantages.view(len(old), -1)
         low = (ratio < 1 - self.epsilon_low) & (sign < 0)
         high = (ratio > 1 + self.epsilon_high) & (sign > 0)
         own = int(((low | high) * mask).sum()), int(mask.sum())
@@ -174,12 +262,12 @@ class TreeTrainer(GRPOTrainer):
             self._metrics["train"][LOGPROB_GAP] = [sum(sums) / sum(counts)]
 
     def _rows_with_signal(self, advantages: Tensor, loss_mask: Tensor) -> list[int]:
-        if self.beta:
+        if self.beta or self.keys.entropy or advantages.ndim > 1:
             return loss_mask.any(1).nonzero().flatten().tolist()
         # Equal rewards such as 0.7 leave a rounding error for an advantage, the same in each row.
         groups = advantages.view(-1, self.num_generations)
         varied = (groups != groups[:, :1]).any(1, keepdim=True)
-        return (varied & (groups != 0)).flatten().nonzero().flatten().tolist()
+        return ((varied & (groups != 0)).flatten() & loss_mask.any(1)).nonzero().flatten().tolist()
 
     def _plan(self, rows: list[tuple[Tokens, Tokens]], wanted: list[int]) -> list[list[int]]:
         sequences = {i: rows[i][0] + rows[i][1][:-1] for i in wanted if rows[i][1]}
@@ -191,15 +279,24 @@ class TreeTrainer(GRPOTrainer):
         rows = _unpad(input_ids, attention_mask, logits_to_keep)
         passes = self._plan(rows, list(range(len(rows)))) if self._pass is None else [self._pass]
         logps = torch.zeros(len(rows), logits_to_keep, device=input_ids.device)
+        self._entropies = torch.zeros_like(logps)
         for chosen in passes:
             # An empty pass still runs, on one token: other ranks wait for its gradient of zero.
-            scored = [rows[i] for i in chosen] or [((0,), (0,))]
+            scored = [rows[i] for i in chosen] or EMPTY_PASS
             with self.accelerator.autocast():
-                values, computed = tree_logprobs(model, scored, self.temperature)
+                if self.keys.entropy and self._pass is not None:
+                    values, entropies, computed = tree_logprobs_and_entropies(
+                        model, scored, self.temperature
+                    )
+                else:
+                    values, computed = tree_logprobs(model, scored, self.temperature)
+                    entropies = torch.zeros_like(values)
             self.computed += computed * torch.is_grad_enabled()
             if chosen:
                 row, column = attention_mask[chosen, -logits_to_keep:].nonzero().T
-                logps = logps.index_put((torch.tensor(chosen).to(row)[row], column), values)
+                at = torch.tensor(chosen).to(row)[row], column
+                logps = logps.index_put(at, values)
+                self._entropies = self._entropies.index_put(at, entropies)
             else:
                 logps = logps + 0 * values
         if self._pass and torch.is_grad_enabled():
@@ -222,9 +319,9 @@ def _mixed_groups_of_all_ranks(groups: list[list[Rewarded]]) -> list[list[Reward
     return list(chain.from_iterable(gather(mixed)))
 
 
-def _sampling_logprobs(rollout: Rollout) -> list[float]:
-    """One for each token after the prompt. TRL reads NaN as unknown, and corrects nothing there."""
-    return [p for span in rollout.spans[1:] for p in span.logprobs or [math.nan] * len(span.tokens)]
+def _loss_mask(rollout: Rollout, train: Train) -> Sequence[int]:
+    is_masked = train.mask_truncated and rollout.finish == "length"
+    return [0] * len(rollout.tokens) if is_masked else rollout.loss_mask
 
 
 def _up_to_its_loss(rollout: Rollout) -> Rollout:

@@ -12,6 +12,7 @@ from rl.backends.choose import check_power_sampling
 from rl.config.benchmarks import folder_name
 from rl.config.kinds import KINDS, Product, kind_named
 from rl.config.limits import check_counts
+from rl.config.other_trainers import our_key
 from rl.config.overrides import overridden
 from rl.config.recipe import BASE, NEW, Recipe
 from rl.core import Problem, UserError, stable_hash
@@ -73,7 +74,7 @@ def changed(recipe: Recipe, changes: Mapping[str, Any], origin: str) -> Recipe:
     try:
         result = Recipe.model_validate(kept | overridden(given, changes))
     except ValidationError as error:
-        raise UserError(explain(error, lambda _: origin)) from None
+        raise UserError(explain(error, lambda _: origin, our_key)) from None
     check_counts(result, lambda _: origin)
     return result
 
@@ -90,12 +91,13 @@ def _linked(
     links: dict[str, tuple[Product, ...]] = {
         "model": ("policy",),
         "eval.against": ("policy", "evaluation"),
+        **dict.fromkeys(run.stage_kind.models, ("policy",)),
         **dict.fromkeys(scorers, ("reward model",)),
         **dict.fromkeys(run.stage_kind.inputs, ("data",)),
     }
 
     def resolved(key: str, name: str) -> str | None:
-        if key == "model" and (name == BASE or name in left_out):
+        if key in ("model", *run.stage_kind.models) and (name == BASE or name in left_out):
             return recipe.model
         if key == "eval.against" and name in left_out:
             return None

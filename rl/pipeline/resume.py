@@ -21,10 +21,10 @@ from rl.tables.folders import data_files
 FREE_KEYS = (
     *("out", "arms", "stages", "budgets", "if_new", "serve", "report", "wandb", "controls", "eval"),
     *("train.save_every", "train.sharding", "train.batch_tokens", "sampling.batch_tokens"),
-    *("train.activation_checkpointing", "benchmarks"),
+    *("train.activation_checkpointing", "train.logged_rollouts", "benchmarks"),
     *("openai", "vllm.url", "vllm.memory", "vllm.tensor_parallel", "vllm.timeout"),
 )
-TRAINING_KEYS = ("train", "reward", "sft", "traces", "reward_model")
+TRAINING_KEYS = ("train", "reward", "sft", "traces", "reward_model", "interpolate")
 FILTERS = ("keep", "correct", "readable", "sound", "revisions", "hint")  # of `collect`
 
 

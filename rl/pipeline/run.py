@@ -71,6 +71,7 @@ def _product_key(recipe: Recipe) -> int:
         )
 
     named = ("model", "strategy.reward_model", *recipe.stage_kind.inputs)
+    named += recipe.stage_kind.models
     keys = flattened(recipe.with_paths(named, content).model_dump(mode="json"))
     read = (key for key in keys if is_read(key, recipe.stage_kind))
     return stable_hash(sorted((k, keys[k]) for k in read if not is_within(k, AFTER_THE_WORK)))

@@ -12,6 +12,8 @@ from rl.pipeline.plan import Study
 # Keys or sections, what they need, and whether a run has it.
 NEEDS: tuple[tuple[str, str, Callable[[Recipe], object]], ...] = (
     ("train.pass_k", "train.algorithm=pass-at-k", lambda r: r.train.algorithm == "pass-at-k"),
+    ("train.pass_rate_problems", "train.pass_rate", lambda r: r.train.pass_rate),
+    ("train.lora_alpha", "train.lora", lambda r: r.train.lora),
     ("train.clip_low train.clip_high", "train.updates above 1", lambda r: r.train.updates > 1),
     (
         "train.validate_problems train.validate_samples",

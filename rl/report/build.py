@@ -39,6 +39,8 @@ def build_report(
     if labels:
         check_labels(labels, count_models(results), "--label")
     results = with_labels(results, labels or labels_in_recipe(results))
+    if not (results.base or results.members or results.benchmarks):
+        return training_alone(results)
     margin, k = choose_margin(margin, results), results.k if k is None else k
     report = report_on(results, margin, k)
     if results.benchmarks:
@@ -48,6 +50,14 @@ def build_report(
         task = results.base and results.base.record.get("task_label")
         return replace(report, paper=paper_on({str(task or "test set"): report}))
     return report
+
+
+def training_alone(results: RunResults) -> Report:
+    steps = wording.plural(max(map(max, results.metrics.values())), "step")
+    sentence = "No model has been evaluated yet. `rlvr run` with the same recipe gives a verdict."
+    sections = list(filter(None, [training.training_section(results)]))
+    data = {key: value for each in sections for key, value in each.data.items()}
+    return Report(None, {}, (), None, f"{steps} of training", sentence, (), sections, data)
 
 
 def with_benchmarks(report: Report, benchmarks: Mapping[str, Report], own: Sequence[str]) -> Report:

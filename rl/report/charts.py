@@ -19,7 +19,7 @@ MOST_SHADED = 4  # with more entries, their ranges over seeds would hide each ot
 
 def verdict_panels(report: Report) -> list[Chart]:
     """The curves and, if there is anything to compare, the differences with their bands."""
-    panels = [] if report.is_suite else _verdict_panels(report.fair or report)
+    panels = _verdict_panels(report.fair or report) if report.has_own_test else []
     return [labelled_chart(panel, report.labels) for panel in panels]
 
 

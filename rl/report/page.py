@@ -63,7 +63,7 @@ def render_page(report: Report, svgs: Mapping[str, bytes], links: Mapping[str, s
         return encodable(page)
 
     page = render(None)
-    if report.members or report.is_suite:  # their own pages have the problems
+    if report.members or not report.overall:  # their own pages have the problems
         return page
     return render(problem_table(report, PAGE_BYTES - len(page.encode())))
 
@@ -74,9 +74,15 @@ def render_summary(report: Report) -> str:
     from rl.report.panels import draw_panels
 
     across = report.paper.panels if report.is_suite and report.paper else None
-    drawing = draw_panels(across) if across else draw(verdict_panels(report))
+    drawing = (
+        draw_panels(across)
+        if across
+        else draw(verdict_panels(report) or report.sections[0].charts[:1])
+    )
     image = base64.b64encode(drawing["svg"]).decode()
-    title = capital(report.headline) if report.compares or across else "pass@k of one model"
+    title = (
+        capital(report.headline) if report.compares or not report.overall else "pass@k of one model"
+    )
     notes = "".join(f"<br>{escape(text)}" for text in report.warnings)
     return encodable(
         f"<h3>{escape(title)}</h3><p>{escape(report.sentence)}</p>"

@@ -220,9 +220,12 @@ class Report:
     folder: str = ""  # a member's or a benchmark's, where its name is a label
 
     @property
+    def has_own_test(self) -> bool:
+        return bool(self.overall or self.members)
+
+    @property
     def is_suite(self) -> bool:
-        """It has benchmarks, and no test of its own."""
-        return bool(self.benchmarks) and not (self.overall or self.members)
+        return bool(self.benchmarks) and not self.has_own_test
 
     def model(self, role: Side) -> str:
         return self.labels.get(role) or self.evaluations[role].model
@@ -279,6 +282,8 @@ class Report:
         holds = "Each has a base of its own. Its page names the settings that it holds for."
         if self.is_suite:
             holds = "Each benchmark's own page has its evidence, and names its settings."
+        elif not self.has_own_test:
+            holds = ""
         elif self.overall and self.prompts:
             chosen, split = self.data["chosen"], self.data["search"]["base"]["split"]
             holds = wording.fair_scope(self.overall.problems, self.overall.k, chosen, split)
@@ -311,6 +316,7 @@ class Report:
             "methods": self.paper and self.paper.methods,
             "labels": dict(self.labels),
             "folder": self.folder or None,
+            "missing": {},
             "allowed_for": self.comparisons,
             "level": level(self.comparisons),
             "warnings": list(self.warnings),

@@ -37,7 +37,7 @@ def count_models(results: RunResults) -> int:
         return count_models(next(iter(results.members.values())))
     if results.base or results.members:
         return 1 + (len(_planned(results)) or bool(results.trained))
-    return max(map(count_models, results.benchmarks.values()))
+    return max(map(count_models, results.benchmarks.values()), default=1)
 
 
 def labels_in_recipe(results: RunResults) -> list[str]:

@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import groupby
 from pathlib import Path
 from typing import get_args
 
@@ -16,7 +17,11 @@ from rl.results.types import Evaluation, MembersAre, RunResults, TrainingMetrics
 from rl.runs.files import Json, read_rows
 from rl.runs.layout import EvalFolder, RunFolder, read_record
 
-METRICS = ("reward", "loss", "entropy", "validation", "sampled", "reset", "seconds", "grad_norm")
+METRICS = (
+    *("reward", "loss", "entropy", "validation", "sampled", "reset", "seconds", "grad_norm"),
+    *("length", "truncated", "forward_kl"),
+)
+ROLLOUTS_SHOWN = 4  # of the first step, and of the latest
 
 
 def is_run(path: Path) -> bool:
@@ -33,6 +38,8 @@ def warnings_of(*evaluations: Evaluation | None) -> tuple[str, ...]:
 def read_run(run: RunFolder, options: ReadOptions) -> RunResults:
     results = with_benchmarks(read_tree(run, options, shared=None), run, options)
     if not (results.base or results.members or results.benchmarks):
+        if metrics := read_metrics(run.metrics):  # `rlvr train` evaluates nothing
+            return replace(results, metrics=metrics, rollouts=read_rollouts(run.rollouts))
         missing = "finished member" if results.unfinished else "evaluation of its base model"
         raise UserError(
             f"{run.root} has no {missing} yet. Finish it with `rlvr run` and the same recipe."
@@ -155,6 +162,7 @@ def with_training(results: RunResults, run: RunFolder, options: ReadOptions) -> 
         results,
         trained=trained,
         metrics=metrics,
+        rollouts=read_rollouts(run.rollouts),
         last_step=max(
             map(max, metrics.values()), default=planned if isinstance(planned, int) else None
         ),
@@ -177,6 +185,15 @@ def read_finished(
         else:
             warnings.append(f"Left out: {folder.root} is unfinished. Finish it with `rlvr run`.")
     return finished, warnings
+
+
+def read_rollouts(path: Path) -> list[Json]:
+    shown: list[list[Json]] = []
+    rows = (row for row in read_rows(path) if isinstance(row, dict))
+    for _, of_step in groupby(rows, lambda row: row.get("step")):
+        own = list(of_step)
+        shown[1:] = [own[:: -(-len(own) // ROLLOUTS_SHOWN)]]
+    return [row for own in shown for row in own]
 
 
 def read_metrics(path: Path) -> TrainingMetrics:

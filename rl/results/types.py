@@ -154,6 +154,7 @@ class RunResults:
     trained: Evaluation | None = None
     run: Json = field(default_factory=dict)  # as in run.json
     metrics: TrainingMetrics = field(default_factory=dict)
+    rollouts: Sequence[Json] = ()  # a few from the first step of training, and from the latest
     last_step: int | None = None  # the trained model's
     warnings: tuple[str, ...] = ()
     controls: Sequence[Evaluation] = ()

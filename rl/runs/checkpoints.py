@@ -87,6 +87,8 @@ def rewind(run: RunFolder, layout: str) -> int:
             "Launch it as before, or set out to a new folder."
         )
     write_rows(run.metrics, [row for row in read_rows(run.metrics) if row["step"] <= step])
+    if run.rollouts.exists():
+        write_rows(run.rollouts, (row for row in read_rows(run.rollouts) if row["step"] <= step))
     for later in run.snapshot_steps():
         if later > step:
             discard(run.snapshot(later))

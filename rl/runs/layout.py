@@ -42,6 +42,10 @@ def training_record(model: Path) -> Path:
     return model / "training.json"
 
 
+def model_card(model: Path) -> Path:
+    return model / "README.md"
+
+
 def grid_record(model: Path) -> Path:
     """Beside a latent model's weights, in the place of a tokenizer."""
     return model / "grid.json"
@@ -110,6 +114,11 @@ class RunFolder:
         return self.root / "metrics.jsonl"
 
     @property
+    def rollouts(self) -> Path:
+        """Some of each step's samples."""
+        return self.root / "rollouts.jsonl"
+
+    @property
     def tracking(self) -> Path:
         """The wandb run's id. Outside `wandb`, which may be deleted once it is synced."""
         return self.root / "wandb.json"
@@ -175,7 +184,13 @@ class RunFolder:
     def work(self) -> list[Path]:
         """What making a model or a data set leaves, in the order in which it is written."""
         samples = (self.eval(name).root for name in ("collect", "hinted"))
-        on_the_way = self.labels, self.metrics, self.snapshot(0).parent, self.checkpoints
+        on_the_way = (
+            self.labels,
+            self.metrics,
+            self.rollouts,
+            self.snapshot(0).parent,
+            self.checkpoints,
+        )
         return [*samples, *on_the_way, self.model, self.data]
 
     def final_model(self) -> Path | None:

@@ -115,6 +115,7 @@ class SupervisedTrainer(SFTTrainer):
 def prepare(recipe: Recipe, loaded: Loaded) -> Training:
     sampler, longest = loaded.sampler(None), recipe.sampling.max_tokens
     prompt, written = choose_format(recipe, sampler.has_chat_template), gather_examples(recipe)
+    sampler.codec.chat_template_kwargs = recipe.sampling.chat_template_kwargs
     examples = tokenize_examples(written, prompt, sampler.codec, sampler.context_length, longest)
     recipe = supervised(recipe, len(examples))
     trainer = SupervisedTrainer(loaded, recipe, examples)

@@ -36,6 +36,9 @@ def common_arguments(recipe: Recipe, model: Any) -> dict[str, Any]:
         "router_aux_loss_coef": None if router_logits else 0.0,
         "optim": "adamw_torch_fused",
         "learning_rate": train.lr,
+        "weight_decay": train.weight_decay,
+        "adam_beta1": train.adam_betas[0],
+        "adam_beta2": train.adam_betas[1],
         "lr_scheduler_type": schedule,
         "warmup_steps": train.warmup_steps,
         "max_grad_norm": train.max_grad_norm,
@@ -59,9 +62,11 @@ def common_arguments(recipe: Recipe, model: Any) -> dict[str, Any]:
 def lora_config(train: Train) -> LoraConfig | None:
     if not train.lora:
         return None
-    # A fixed alpha keeps the best learning rate about the same at any rank.
     return LoraConfig(
-        r=train.lora, lora_alpha=32, target_modules="all-linear", task_type="CAUSAL_LM"
+        r=train.lora,
+        lora_alpha=train.lora_alpha,
+        target_modules="all-linear",
+        task_type="CAUSAL_LM",
     )
 
 

@@ -33,7 +33,7 @@ def as_many_on_each_rank(passes: list[list[int]]) -> list[list[int]]:
 
 
 def backward_in_passes(
-    trainer: Any, model: Any, passes: Sequence[list[int]], loss_of: Callable[[list[int]], Tensor]
+    trainer: Any, model: Any, passes: Sequence[T], loss_of: Callable[[T], Tensor]
 ) -> Tensor:
     """The summed loss. Ranks exchange their gradients, and DeepSpeed steps, in the last pass."""
     accelerator, losses = trainer.accelerator, []

@@ -102,7 +102,7 @@ def train_model(
         validation = validation_callbacks(recipe, loaded, trainer)
         check = partial(check_health, loaded, trainer, run)
         if train.optimizer == "muon":
-            trainer.optimizer = Muon(trainer.model, train.lr)
+            trainer.optimizer = Muon(trainer.model, train.lr, train.weight_decay, train.adam_betas)
         say(f"Training on {training.data}" + f", resuming at step {done}" * bool(done))
         tracker.start()
         with (

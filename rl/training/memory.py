@@ -103,6 +103,8 @@ def _state(plan: Workload) -> Parts:
     train, shape, ranks = plan.recipe.train, plan.shape, plan.ranks
     weights = plan.weight_bytes * shape.parameters / (ranks if "zero3" in plan.sharding else 1)
     state: Parts = {"weights": weights, "reference": weights * bool(train.kl and not train.lora)}
+    frozen = bool(train.forward_kl) + bool(train.teacher)  # a teacher is taken to be as large
+    state["frozen models"] = frozen * plan.compute_bytes * shape.parameters
     if plan.sharding == "ddp":
         buckets = 4 * shape.trainable * (ranks > 1)
         return state | {"optimiser": 8 * shape.trainable, "DDP's buckets": buckets}

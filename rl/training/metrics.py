@@ -38,6 +38,12 @@ class MetricsLogger(TrainerCallback):
         """This rank's, behind the step."""
         return []
 
+    def record_samples(self, step: int) -> None:
+        """Only on the first rank."""
+
+    def progress(self) -> str:
+        return f"{self.headline} {fmean(row[self.headline] for row in self.rows[-WINDOW:]):.3f}"
+
     def diagnose(self) -> None:
         """Warn of what `rows` show. Only on the first rank."""
 
@@ -62,8 +68,8 @@ class MetricsLogger(TrainerCallback):
         append_rows(self.run.metrics, [row])
         self.tracker.step(self.run, row, self.samples())
         self.rows.append(row)
-        recent = fmean(row[self.headline] for row in self.rows[-WINDOW:])
-        self.show(row["step"], f"{self.headline} {recent:.3f}")
+        self.record_samples(row["step"])
+        self.show(row["step"], self.progress())
         self.diagnose()
 
     @on_first_rank

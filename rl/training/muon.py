@@ -27,14 +27,18 @@ def orthogonalised(matrix: Tensor) -> Tensor:
 class Muon(torch.optim.AdamW):
     """Muon for the matrices between the embeddings and the head, and AdamW for the rest."""
 
-    def __init__(self, model: Any, lr: float):
+    def __init__(
+        self, model: Any, lr: float, decay: float = 0, betas: tuple[float, float] = (0.9, 0.999)
+    ):
         ends = (model.get_input_embeddings().weight, model.get_output_embeddings().weight)
         inner: list[Tensor] = []
         rest: list[Tensor] = []
         for weight in filter(lambda weight: weight.requires_grad, model.parameters()):
             is_inner = weight.ndim == 2 and not any(weight is end for end in ends)
             (inner if is_inner else rest).append(weight)
-        super().__init__([{"params": inner}, {"params": rest}], lr=lr, weight_decay=0, fused=True)
+        super().__init__(
+            [{"params": inner}, {"params": rest}], lr, betas, weight_decay=decay, fused=True
+        )
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
@@ -47,6 +51,7 @@ class Muon(torch.optim.AdamW):
                 state.update(step=torch.zeros(()), momentum=torch.zeros_like(weight))
             momentum = state["momentum"].lerp_(weight.grad, 1 - MOMENTUM)
             update = orthogonalised(weight.grad.lerp(momentum, MOMENTUM))
+            weight.mul_(1 - group["lr"] * group["weight_decay"])
             weight.sub_(update, alpha=group["lr"] * ADAMW_RMS * max(weight.shape) ** 0.5)
             weight.grad = None  # so that AdamW passes it by
         super().step()

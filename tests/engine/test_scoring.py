@@ -80,3 +80,16 @@ def test_activation_checkpointing_is_exact():
     model = tiny_model("llama").train()
     model.activation_checkpointing_enable()
     assert_tree_is_exact(model, branching_rows(5))
+
+
+def test_entropies_and_their_gradient_over_slices_of_the_vocabulary(monkeypatch):
+    monkeypatch.setitem(head.CHUNK_LOGITS, "cpu", 1)
+    torch.manual_seed(0)
+    layer, hidden = torch.nn.Linear(8, 1500), (4 * torch.randn(3, 8)).requires_grad_()
+    node, token, mix = torch.tensor([0, 2, 2, 1]), torch.tensor([5, 700, 1499, 5]), torch.randn(8)
+    ours = head.chosen_logprobs(layer, hidden, node, token, 0.7, with_entropy=True)
+    plain = torch.distributions.Categorical(logits=layer(hidden)[node] / 0.7)
+    expected = torch.cat([plain.log_prob(token), plain.entropy()])
+    assert torch.allclose(ours, expected, atol=1e-4)
+    found, wanted = (torch.autograd.grad(x @ mix, (hidden, layer.weight)) for x in (ours, expected))
+    assert all(torch.allclose(a, b, atol=1e-4) for a, b in zip(found, wanted, strict=True))

@@ -5,7 +5,7 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from rl.backends.local import LocalSampler
+from rl.backends.local import LocalQueue
 from rl.config.load import load_recipe
 from rl.core import UserError
 from rl.report import build_report
@@ -23,10 +23,8 @@ def test_topping_up_draws_only_the_new_samples_and_equals_asking_at_once(
 ):
     folder = eval_recipe(load_recipe(tiny_recipe, ["eval.samples=64"]))
     first = folder.samples.read_bytes()
-    drawn, sample = [], LocalSampler.sample
-    monkeypatch.setattr(
-        LocalSampler, "sample", lambda s, asked: drawn.extend(asked) or sample(s, asked)
-    )
+    drawn, add = [], LocalQueue.add
+    monkeypatch.setattr(LocalQueue, "add", lambda s, asked: drawn.extend(asked) or add(s, asked))
     eval_recipe(load_recipe(tiny_recipe, ["eval.samples=256"]))
     assert len(drawn) == 6 * (256 - 64)
     assert folder.samples.read_bytes().startswith(first)

@@ -40,11 +40,11 @@ def test_pass_at_k_is_the_mean_over_all_subsets(right, k):
     assert for_pass_at_k(samples, k) == pytest.approx(expected, abs=1e-9)
 
 
-def test_every_advantage_sums_to_zero_so_that_trl_leaves_it_alone():
+def test_every_centred_advantage_sums_to_zero_so_that_trl_leaves_it_alone():
     rng = random.Random(0)
     for _ in range(200):
         size = rng.randint(2, 40)
         right = group(rng.randint(0, size), size).correct
         samples = Group([flag + rng.random() for flag in right], right)
-        for advantage in filter(None, (each.advantage for each in ALGORITHMS.values())):
+        for advantage in filter(None, (a.advantage for a in ALGORITHMS.values() if a.centred)):
             assert sum(advantage(samples, rng.randint(1, size - 1))) == pytest.approx(0, abs=1e-9)

@@ -10,11 +10,10 @@ from rewards import Verdict
 from rl.backends.loading import load_model
 from rl.config.load import load_recipe
 from rl.core import Problem, Rollout, Span
-from rl.grpo.algorithms import ALGORITHMS, LOSSES, Algorithm, Loss
 from rl.grpo.setup import build_trainer, start_rollouts
 from rl.harness import Graded, Harness
 
-PROMPT, LIMIT = (20, 21, 22), 10
+PROMPT, LIMIT, CUT_OFF, DRAWN_AT = (20, 21, 22), 10, 8, -2.0
 # Two groups of four, as (completion, right). The wrong answers are one short and one long.
 ROWS = [
     ((30, 31), True),
@@ -48,7 +47,13 @@ def train(tiny_recipe, monkeypatch):
         return [
             Graded(
                 Problem("p", "", ""),
-                Rollout((Span("prompt", "", PROMPT), Span("model", "", tokens)), "stop"),
+                Rollout(
+                    (
+                        Span("prompt", "", PROMPT),
+                        Span("model", "", tokens, (DRAWN_AT,) * len(tokens)),
+                    ),
+                    "stop" if len(tokens) < CUT_OFF else "length",
+                ),
                 Verdict(right, float(right), "1", "match" if right else "mismatch"),
                 seed,
             )
@@ -108,6 +113,7 @@ PAPERS = {
     "rloo": (RIGHT - (RIGHT.sum(1, keepdim=True) - RIGHT) / 3, A_CONSTANT),
     "dapo": (standardised(DOCKED), ALL_TOKENS),
     "pass-at-k": (for_pass_at_2(), ALL_TOKENS),
+    "w-reinforce": (1.1 * RIGHT - 1, ALL_TOKENS),
     "maxrl": (centred(RIGHT) / RIGHT.mean(1, keepdim=True), ALL_TOKENS),
 }
 
@@ -162,11 +168,76 @@ def test_dr_grpo_removes_the_lighter_penalty_on_long_wrong_answers(train, adder)
     assert long_over_short("dr-grpo") == pytest.approx(1, rel=1e-3)
 
 
-def test_a_new_loss_is_one_row(train, adder, monkeypatch):
-    monkeypatch.setitem(LOSSES, "cispo", Loss({"loss_type": "cispo"}, "tokens", clips_ratio=False))
-    monkeypatch.setitem(ALGORITHMS, "cispo", Algorithm("cispo"))
+def on_later_update(ours, adder):
+    """The model at the third update, and each row's log-probabilities then and at the start."""
+    model = AutoModelForCausalLM.from_pretrained(adder())
+    old = [row.detach() for row in logprobs(model)]
+    model.load_state_dict(ours.weights[2])
+    return model, zip(logprobs(model), old, standardised(RIGHT).flatten(), strict=True)
+
+
+def cispo(new, old, advantage):
+    return (-(new - old).exp().clamp(max=1.1).detach() * advantage * new).sum() / ALL_TOKENS
+
+
+def gspo(new, old, advantage):
+    ratio = (new - old).mean().exp()
+    return -torch.min(ratio * advantage, ratio.clamp(0.3, 1.1) * advantage) / 8
+
+
+def sapo(new, old, advantage):
+    tau = 1.0 if advantage > 0 else 1.05
+    return -(torch.sigmoid(tau * ((new - old).exp() - 1)) * 4 / tau * advantage).mean() / 8
+
+
+@pytest.mark.parametrize("engine", ["tree", "stock"])
+@pytest.mark.parametrize("loss", [cispo, gspo, sapo])
+def test_the_off_policy_losses_on_a_later_update(loss, engine, train, adder):
+    keys = ["train.steps=3", "train.clip_low=0.7", "train.clip_high=0.1", "train.batch_tokens=14"]
+    ours = train(f"train.algorithm={loss.__name__}", f"train.engine={engine}", *keys)
+    model, rows = on_later_update(ours, adder)
+    assert_close(ours.seen[2], gradient(model, sum(loss(*row) for row in rows)))
+
+
+def test_the_entropy_bonus_is_trls(train):
+    keys = ["train.entropy=2", "train.temperature=0.8"]
+    stock = train(*keys, "train.engine=stock", "train.batch_tokens=1000").seen[0]
+    assert_close(train(*keys, "train.batch_tokens=14").seen[0], stock)
+    assert (train(keys[1]).seen[0] - stock).norm() > 0.1 * stock.norm()
+
+
+def test_truncated_samples_count_in_their_group_and_get_no_loss(train, adder):
+    model, kept = AutoModelForCausalLM.from_pretrained(adder()), LENGTHS < CUT_OFF
+    sums = torch.stack([row.sum() for row in logprobs(model)])
+    expected = gradient(model, -(standardised(RIGHT).flatten() * sums / EACH_SAMPLE)[kept].sum())
+    assert_close(train("train.mask_truncated=true").seen[0], expected)
+
+
+def test_forward_kl_adds_the_likelihood_of_the_bases_samples(train, adder, monkeypatch):
+    def drawn(base, jobs):
+        spans = (Span("model", "", tokens, (-1.0,) * len(tokens)) for tokens, _ in ROWS)
+        return [Rollout((Span("prompt", "", PROMPT), span), "stop") for span in spans]
+
+    monkeypatch.setattr("rl.grpo.trainer.base_samples", drawn)
     model = AutoModelForCausalLM.from_pretrained(adder())
     sums = torch.stack([row.sum() for row in logprobs(model)])
-    expected = gradient(model, -(centred(RIGHT).flatten() * sums / ALL_TOKENS).sum())
-    ours = train("train.algorithm=cispo", "train.clip_high=5", "train.batch_tokens=14")
+    ours = train("train.algorithm=dr-grpo", "train.forward_kl=0.3", "train.batch_tokens=14")
+    assert ours.logs[0]["forward_kl"] == pytest.approx(-1 - (sums.sum() / ALL_TOKENS).item(), 1e-4)
+    expected = gradient(model, -((centred(RIGHT).flatten() + 0.3) * sums / A_CONSTANT).sum())
     assert_close(ours.seen[0], expected)
+
+
+@pytest.mark.parametrize("engine", ["tree", "stock"])
+def test_distillation_pushes_each_token_by_the_teachers_lead(engine, train, adder):
+    student, teacher = (AutoModelForCausalLM.from_pretrained(adder(f)) for f in ("llama", "qwen2"))
+    leads = torch.cat(logprobs(teacher)).detach() - DRAWN_AT
+    expected = gradient(student, -(leads * torch.cat(logprobs(student))).mean())
+    keys = ["train.algorithm=distill", f"train.teacher={adder('qwen2')}", "train.batch_tokens=14"]
+    assert_close(train(*keys, f"train.engine={engine}").seen[0], expected)
+
+
+def test_trls_own_options_pass_through(train):
+    assert_close(
+        train("train.trl.loss_type=dr_grpo", "train.trl.scale_rewards=none").seen[0],
+        train("train.algorithm=dr-grpo").seen[0],
+    )

@@ -23,6 +23,7 @@ UNEVEN = ["train.prompts=3", "train.batch_tokens=12", "train.steps=6", "eval.sam
 # Dynamic sampling, two updates a batch, a KL term, validation and resets.
 PRORL = ["train.algorithm=prorl", "train.kl=0.05", "train.updates=2"]
 PRORL += ["train.validate_every=2", "train.validate_samples=2", "train.reset_every=2"]
+MORE_TERMS = ["train.forward_kl=0.2", "train.entropy=0.05"]
 
 
 def start(script, *words, cwd=None):
@@ -65,7 +66,15 @@ def assert_same_training(alone, spread, base):
 @pytest.mark.parametrize(
     ("sharding", "extra"),
     [
-        ("zero2", [*PRORL, "train.max_samples=160"]),
+        ("zero2", [*PRORL, "train.max_samples=160", *MORE_TERMS]),
+        *(
+            pytest.param(sharding, [*keys, "eval.samples=8"], marks=pytest.mark.slow)
+            for sharding, keys in [
+                ("ddp", ["train.algorithm=gspo", "train.updates=2", *MORE_TERMS]),
+                ("ddp", ["train.algorithm=cispo", "train.updates=2"]),
+                ("zero3", ["train.algorithm=sapo", "train.updates=2", *MORE_TERMS]),
+            ]
+        ),
         pytest.param(
             "zero3-offload",
             ["train.lora=4", *PRORL, "eval.every=3", "eval.samples=8"],
@@ -97,6 +106,7 @@ def assert_same_chain(alone, spread, base):
         assert_same_training(RunFolder(alone / name), RunFolder(spread / name), base)
 
 
+@pytest.mark.slow
 def test_two_ranks_match_one_process_through_a_sharded_chain(tiny_recipe, adder, tmp_path):
     keys = [*UNEVEN[:3], CHAIN, "train.sharding=zero3", "eval.reach=false"]
     keys += [f"stages.rl.train.{key}" for key in ("engine=stock", "prompts=4", "steps=3")]

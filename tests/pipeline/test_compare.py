@@ -185,6 +185,7 @@ def test_a_typed_key_holds_in_a_shipped_suite_but_not_over_benchmarks_that_are_t
         samples("benchmarks={A: {name: amc, eval: {sample: 2}}}")
 
 
+@pytest.mark.slow
 def test_the_command_on_two_ranks(adder, sums, rlvr, tiny_recipe):
     words = [adder(), adder("qwen2"), f"benchmarks={{S: {sums}}}", "eval.fair=false", "out=r"]
     done = rlvr("launch", "--ranks", 2, "compare", *words, "--recipe", tiny_recipe)

@@ -122,7 +122,8 @@ def test_verl_prefers_acc_to_a_shaped_reward(tmp_path):
     [
         ([QWEN, QWEN], "line 2: idx 0 appears twice"),
         ([QWEN | {"score": [True]}], "line 1: `score` has 1 entries for 3 samples"),
-        ([LM_EVAL, LM_EVAL], "line 2: doc_id 0 appears twice"),
+        ([LM_EVAL | {"filter": "none"}] * 2, "line 2: doc_id 0 appears twice"),
+        ([LM_EVAL, LM_EVAL | {"resps": [["6"]]}], "line 2: doc_id 0 appears twice"),
         ([LM_EVAL | {"resps": [[["-1.2", "False"]], [["-3", "False"]]]}], "log-likelihoods"),
         ([DUMP[0], DUMP[1] | {"step": 20}], "line 2: step is 20, and 10"),
         ([DUMP[0] | {"score": 0.1}], "Add --regrade"),

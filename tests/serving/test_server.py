@@ -4,7 +4,7 @@ import socket
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import replace
 
 import httpx
@@ -14,7 +14,7 @@ import uvicorn
 
 from rl.config.load import load_recipe
 from rl.config.recipe import Serve
-from rl.core import Problem
+from rl.core import BatchQueue, Problem
 from rl.serving import shutdown
 from rl.serving.api import Api, make_app
 from rl.serving.model import open_model
@@ -71,6 +71,9 @@ class Gated:
 
     def __getattr__(self, name):
         return getattr(self.sampler, name)
+
+    def queue(self, has_turns=False):
+        return nullcontext(BatchQueue(self))
 
     def sample(self, requests):
         self.batches.append(requests)

@@ -1,23 +1,26 @@
 """What changed over the training steps: the checkpoints' pass@k, and the logged metrics."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
 from rl.analysis.passk import pass_at_k
 from rl.report.paired import PairedEvaluation
 from rl.report.report import Chart, Section, Series, Table
-from rl.report.wording import plural
-from rl.results.types import Evaluation
+from rl.report.wording import plural, shorten
+from rl.results.types import Evaluation, RunResults
 from rl.runs.files import Json
 
 SMOOTH_OVER = 0.05  # of the steps
+LONGEST_TEXT = 600
 # For each key of metrics.jsonl that has a chart: its title, and its axis.
 LABELS = {
     "reward": ("Training reward", "mean reward"),
     "loss": ("Training loss", "loss"),
     "validation": ("Validation pass@1", "pass@1 on the validation split"),
     "entropy": ("Entropy", "entropy"),
+    "length": ("Response length", "mean tokens"),
+    "forward_kl": ("KL(base, policy)", "nats a token"),
 }
 
 
@@ -97,8 +100,23 @@ def checkpoints(pair: PairedEvaluation) -> Section | None:
     )
 
 
+def _rollouts_table(rollouts: Sequence[Json]) -> Table:
+    def cells(row: Json) -> list[str]:
+        texts = [shorten(str(row.get(key)), LONGEST_TEXT) for key in ("step", "problem", "text")]
+        return [*texts, "right" if row.get("correct") else "wrong"]
+
+    note = "From the first step and the latest. rollouts.jsonl has some from each step."
+    return Table(
+        "Rollouts", ["step", "problem", "response", "grade"], list(map(cells, rollouts)), note
+    )
+
+
 def training(pair: PairedEvaluation) -> Section | None:
-    metrics = pair.results.metrics
+    return training_section(pair.results)
+
+
+def training_section(results: RunResults) -> Section | None:
+    metrics = results.metrics
     # Where there is a reward, the loss is a surrogate that says nothing of progress.
     keys = [key for key in LABELS if key in metrics and (key != "loss" or "reward" not in metrics)]
     resets = [step for step, flag in metrics.get("reset", {}).items() if flag]
@@ -113,8 +131,11 @@ def training(pair: PairedEvaluation) -> Section | None:
         f"The reference model and the optimiser were reset {plural(len(resets), 'time')} "
         f"(dotted lines): after step {', '.join(map(str, resets))}."
     ]
+    tables = [_rollouts_table(results.rollouts)] if results.rollouts else []
     data = {key: {str(step): value for step, value in metrics[key].items()} for key in keys}
-    return Section("Training", paragraphs if resets else [], [], charts, {**data, "resets": resets})
+    return Section(
+        "Training", paragraphs if resets else [], tables, charts, {**data, "resets": resets}
+    )
 
 
 def with_trend(values: Mapping[int, float], smooth: bool) -> list[Series]:
