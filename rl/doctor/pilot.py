@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 from statistics import NormalDist, fmean
@@ -53,9 +53,17 @@ def _timed(sampler: LocalSampler, rows: int, tokens: int) -> float:
     return (time.perf_counter() - started) * rows / sum(len(r.span.tokens) for r in replies)
 
 
+def _repeated(sampler: LocalSampler, rows: int, tokens: int) -> Iterator[float]:
+    """The first time pays for warming up, and any may meet other work on the machine."""
+    yield _timed(sampler, rows, tokens)
+    end = time.monotonic() + SECONDS * (1 if rows > 2 else 0.25)
+    while time.monotonic() < end:
+        yield _timed(sampler, rows, tokens)
+
+
 def measure_pace(sampler: LocalSampler) -> Pace:
     rows, tokens = (512, 64) if sampler.schedules_itself else (64, 4)
-    few, many = (min(_timed(sampler, count, tokens) for _ in range(2)) for count in (2, rows))
+    few, many = (min(_repeated(sampler, count, tokens)) for count in (2, rows))
     token = max(many - few, many / 10) / (rows - 2)
     return Pace(few - 2 * token if few > 2 * token else 0.0, token, sampler.batch_tokens)
 

@@ -1,5 +1,6 @@
 """Gathers one model's samples by problem, whatever their format, and grades those that need it."""
 
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -34,6 +35,7 @@ class Collector:
         self.warnings: list[str] = []
         self.graded = self.scored = self.changed = 0
         self.models: dict[tuple[str, str], Collector] = {}  # by name and step. The first is this
+        self._spellings: dict[str, str] = {}  # of the models' names, as each was first written
         self._originals: dict[tuple[str, str], Problem] = {}
         self._settings: dict[str, tuple[Any, str]] = {}
         self._prompt: tuple[tuple[str, str], str] | None = None
@@ -55,6 +57,9 @@ class Collector:
             as_text(row.get(column)) if (column := row.find(columns)) else ""
             for columns in (cells.MODELS, cells.STEPS)
         )
+        name = self._spellings.setdefault(unicodedata.normalize("NFKC", name).casefold(), name)
+        if "" in self._spellings and len(self._spellings) > 1:
+            raise cells.refusal(row, "some rows name their model and some do not. Name it in each.")
         if (name, step) not in self.models:
             own = Collector(self.path, self.options, planned=self.planned) if self.models else self
             own.setting("model", name or None, row.place)

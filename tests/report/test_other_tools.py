@@ -143,3 +143,14 @@ def test_rows_of_different_models_or_steps_are_separate_models(column, values, f
     for number in range(files):
         write_rows(tmp_path / f"{number}.jsonl", rows[number * 10 :][: 20 // files])
     assert rl.load(tmp_path).pass_at_k == {"base": {1: 0, 2: 0}, "trained": {1: 1, 2: 1}}
+
+
+def test_a_models_name_may_vary_in_case_but_not_be_missing(tmp_path):
+    rows = [
+        {"id": 1, "model": name, "correct": name == "rl"} for name in ("Base", "base", "rl", "rl")
+    ]
+    write_rows(path := tmp_path / "a.jsonl", rows)
+    assert rl.load(path).pass_at_k == {"base": {1: 0, 2: 0}, "trained": {1: 1, 2: 1}}
+    write_rows(path, [*rows, {"id": 1, "correct": True}])
+    with pytest.raises(rl.UserError, match="line 5: some rows name their model"):
+        rl.load(path)
