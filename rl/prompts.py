@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
-from rl.config.recipe import Prompt, Sampling
+from rl.config.prompt import Prompt, Sampling
 from rl.core import Chat, Problem, UserError
 from rl.tasks.base import BaseTask
 from rl.traces import Traces, write_response

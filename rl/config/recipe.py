@@ -2,36 +2,35 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial, reduce
+from functools import reduce
 from operator import attrgetter
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
-    AfterValidator,
     BeforeValidator,
     Field,
-    JsonValue,
     NonNegativeFloat,
     NonNegativeInt,
-    PositiveFloat,
     PositiveInt,
     ValidationInfo,
     field_validator,
     model_validator,
 )
 
-from rl.config.backends import KeyName, Server, Vllm, auto_as
+from rl.config.backends import KeyName, Server, Vllm
 from rl.config.benchmarks import as_suite, folder_name
+from rl.config.evaluation import Controls, Eval, ReportConfig
 from rl.config.kinds import KINDS, Kind, Product, kind_named
 from rl.config.latent import Latent
 from rl.config.overrides import dotted
-from rl.config.sft import Collect, NewModel, Sft
+from rl.config.prompt import Prompt, Sampling
+from rl.config.sft import Collect, Interpolate, NewModel, Sft
 from rl.config.strategy import RewardModelConfig, Strategy
 from rl.config.train import Train
 from rl.core import Decoding
 from rl.runs.layout import RESERVED_NAMES, RunFolder
-from rl.schema import Config, OneOrMore, Text, bare_text_as, key_error, suggest
+from rl.schema import Config, OneOrMore, Text, key_error, suggest
 from rl.tasks.base import AnyTask
 from rl.tasks.file import File
 from rl.traces import Traces
@@ -39,80 +38,6 @@ from rl.traces import Traces
 Seed = Annotated[int, Field(ge=0, lt=2**31)]
 NEW = "new"  # as `model`: random weights
 BASE = "base"  # as a stage's `model`: the recipe's own
-
-
-def _no_unread_escape(stops: tuple[str, ...]) -> tuple[str, ...]:
-    if any(stop.startswith("\\n") and not stop[2:3].islower() for stop in stops):
-        raise ValueError('holds a backslash and an n. For a new line, use double quotes: ["\\n"].')
-    return stops
-
-
-Stops = Annotated[OneOrMore[Text], AfterValidator(_no_unread_escape)]
-
-
-class Prompt(Config):
-    style: Literal["auto", "few-shot", "chat", "r1-zero", "scratchpad"] = "auto"
-    """`auto` is `chat` given a chat template and no `template`, and otherwise `few-shot`."""
-    template: str | None = None
-    """Replaces the style's text. `{problem}` is its placeholder; other braces are plain text."""
-    system: str | None = None
-    """A system message in `chat`, and the first paragraph in other styles."""
-    shots: NonNegativeInt = 0
-    """In the style `scratchpad`, show this many training problems, worked as `traces` says."""
-    truncate: bool = False
-    """Cut the head off a problem that overruns the model's context. Off, it is left out."""
-    stop: Stops | None = None
-    """This prompt's own stop strings, in the place of `sampling.stop`."""
-
-    @field_validator("template")
-    @classmethod
-    def _has_placeholder(cls, template: str | None) -> str | None:
-        if template is not None and "{problem}" not in template:
-            raise ValueError("has no {problem}. Put that where the problem's text should go.")
-        return template
-
-    @model_validator(mode="after")
-    def _can_show_shots(self) -> Self:
-        if self.shots and self.style != "scratchpad":
-            raise key_error("shots", "needs the style scratchpad. Set prompt.style=scratchpad.")
-        return self
-
-
-Prompts = Annotated[tuple[Prompt, ...], BeforeValidator(partial(bare_text_as, "template"))]
-
-
-class Sampling(Config):
-    max_tokens: PositiveInt = 256
-    """The longest response."""
-    stop: Stops | None = None
-    """Strings that end a response. Unset, the style's own are used."""
-    batch_tokens: PositiveInt | None = None
-    """Tokens whose keys and values are held at once. Unset: 1 GiB's worth, or a fifth of a GPU."""
-    truncated: Literal["wrong", "graded"] = "wrong"
-    """A response that is cut off before it marks an answer is `wrong`, or is `graded` by its last
-    number. Unset, a run folder keeps the rule that it was started with."""
-    thinking: tuple[Text, ...] = ()
-    """The markers that open and close the model's thinking, which is never graded. Unset, they
-    come from the tokenizer. [Common ones](verifier.md#thinking) are always known."""
-
-    chat_template_kwargs: dict[str, JsonValue] = Field(default={})
-    """Arguments for the model's chat template, such as `{enable_thinking: false}`."""
-
-    @field_validator("chat_template_kwargs")
-    @classmethod
-    def _reads_typed_switches(cls, given: dict[str, Any]) -> dict[str, Any]:
-        """The command line gives text, and a template would take "false" for true."""
-        switches = {"true": True, "false": False}
-        return {key: switches.get(str(each).lower(), each) for key, each in given.items()}
-
-    @field_validator("thinking", mode="before")
-    @classmethod
-    def _is_a_pair(cls, given: object) -> object:
-        if not isinstance(given, list | tuple) or len(given) not in (0, 2):
-            raise ValueError('needs an opening and a closing marker, as in ["<t>", "</t>"].')
-        if given and (given[0] == given[1] or not all(str(each).strip() for each in given)):
-            raise ValueError("needs two markers that differ, and neither may be blank.")
-        return given
 
 
 class Reward(Config):
@@ -146,76 +71,6 @@ class Reward(Config):
         if not any(weights.values()):
             raise ValueError("has only weights of 0, so there is nothing to learn. Raise one.")
         return self
-
-
-class Eval(Config):
-    backend: Annotated[Literal["local", "vllm", "openai", "auto"], auto_as("vllm")] = "local"
-    """What samples. `openai` is any compatible server, and `auto` is `vllm` wherever that is
-    installed. See [backends.md](backends.md)."""
-    problems: PositiveInt = 500
-    """A cap on the number of problems."""
-    samples: PositiveInt = 128
-    """Samples of each problem, n. pass@k is reported up to k = n."""
-    repeats: PositiveInt = 1
-    """Attempts at each problem, for each point of `budgets`."""
-    temperature: NonNegativeFloat = 0.6
-    """0 is greedy."""
-    top_p: Annotated[float, Field(gt=0, le=1)] = 0.95
-    """1 is off."""
-    top_k: NonNegativeInt = 0
-    """0 is off."""
-    split: Literal["test", "validation"] = "test"
-    """Choose settings on `validation`, and run `test` once."""
-    reach: bool = True
-    """Score the trained model's correct samples by their likelihood under the base."""
-    every: PositiveInt | None = None
-    """Also keep and evaluate the model at every so many steps."""
-    probe: bool = False
-    """Corrupt and cut the trained model's chain of thought, to see whether its answer follows."""
-    against: Text | None = None
-    """Compare with this earlier stage or finished run, and not with the starting model."""
-    fair: bool = False
-    """Search prompts and temperatures for each model, for the [fair verdict](fair.md)."""
-    fair_prompts: Prompts = ()
-    """More candidates for that search: templates, or keys as in `prompt`."""
-    fair_temperatures: OneOrMore[PositiveFloat] = (0.25, 0.5, 1.0, 1.5)
-    """The temperatures that it tries, besides `eval.temperature`."""
-    fair_problems: PositiveInt = 96
-    """A cap on the validation problems that it uses."""
-    exact: bool = False
-    """Bound each problem's chance of success, for [exact pass@k](exact.md)."""
-    exact_nodes: NonNegativeInt = 8
-    """Prefixes that the walk of the token tree may add for each problem."""
-    extra_samples: NonNegativeInt | None = None
-    """With `exact` and long responses: more samples of the base, on each problem that only the
-    trained model solved. Unset, it is four times `eval.samples`."""
-    divergence: bool = False
-    """Measure where the trained model parts from the base: its KL, and the base's ranks."""
-
-
-class Controls(Config):
-    resample: bool = False
-    """Sample the base a second time: the gap that chance alone gives."""
-    sharpened: bool = False
-    """Evaluate the sharpened base: greedy decoding, and power sampling."""
-    temperatures: OneOrMore[PositiveFloat] = ()
-    """Evaluate the base at the best of these, chosen on the validation split."""
-    prompts: Prompts = ()
-    """Evaluate the base under each of these: a template, or keys as in `prompt`."""
-
-
-class Interpolate(Config):
-    trained: Text | None = None
-    """The model, or the earlier stage, whose weights are mixed with those of `model`."""
-    weight: Annotated[float, Field(gt=0, le=1)] = 0.5
-    """Its share of the mix."""
-
-
-class ReportConfig(Config):
-    margin: Annotated[float, Field(gt=0, lt=1)] = 0.03
-    """A difference in pass@k that is too small to matter."""
-    labels: OneOrMore[Text] = ()
-    """The models' names in tables and figures: the base's, then each trained model's or arm's."""
 
 
 class Wandb(Config):

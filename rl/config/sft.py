@@ -4,6 +4,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import (
     AfterValidator,
+    Field,
     NonNegativeFloat,
     PositiveFloat,
     PositiveInt,
@@ -96,3 +97,10 @@ class Collect(Config):
     """Put up to four of the problem's wrong samples before each example, to train for `revise`."""
     hint: Hint | None = None
     """Retry unsolved problems under this template, which holds `{problem}` and `{answer}`."""
+
+
+class Interpolate(Config):
+    trained: Text | None = None
+    """The model, or the earlier stage, whose weights are mixed with those of `model`."""
+    weight: Annotated[float, Field(gt=0, le=1)] = 0.5
+    """Its share of the mix."""

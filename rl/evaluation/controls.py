@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from rl.config.recipe import Controls, Prompt
+from rl.config.evaluation import Controls
+from rl.config.prompt import Prompt
 from rl.config.strategy import Strategy
 from rl.console import warn
 from rl.core import Decoding

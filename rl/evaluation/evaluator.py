@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from functools import cache
 
 from rl.backends.checkpoints import completed, is_incomplete, vocabulary
+from rl.config.evaluation import Eval
 from rl.config.kinds import Kind
-from rl.config.recipe import Eval, Recipe
+from rl.config.recipe import Recipe
 from rl.console import warn
 from rl.evaluation import divergence, exact, fair, importance, probe, reach
 from rl.evaluation.controls import controls

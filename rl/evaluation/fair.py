@@ -4,7 +4,8 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cache, partial
 
-from rl.config.recipe import Eval, Prompt
+from rl.config.evaluation import Eval
+from rl.config.prompt import Prompt
 from rl.console import say, warn
 from rl.core import Problem, Sampler, Split, stable_hash
 from rl.evaluation.controls import with_stop_of

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from rl.config.recipe import Prompt
+from rl.config.prompt import Prompt
 from rl.core import Problem
 from rl.prompts import CHAT
 

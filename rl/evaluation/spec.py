@@ -8,7 +8,8 @@ from typing import Any, Self
 
 from rl.backends.choose import Backend
 from rl.config.kinds import is_within
-from rl.config.recipe import NEW, Prompt, Recipe, Sampling
+from rl.config.prompt import Prompt, Sampling
+from rl.config.recipe import NEW, Recipe
 from rl.config.strategy import Bin, Sandbox, Strategy
 from rl.core import Decoding, Problem, Sampler, Split, UserError, stable_hash
 from rl.harness import Harness, make_harness

@@ -26,6 +26,11 @@ def load_comparison(
             "Name the base and then at least one trained model, before any keys, as in "
             "`rlvr compare BASE TRAINED task.path=problems.jsonl`."
         )
+    if not source and not any(key.startswith(("task", "benchmarks")) for key in overrides):
+        raise UserError(
+            "Say which problems to compare on: task.path=FILE, task.name=gsm8k, "
+            "benchmarks=math-suite, or --recipe with a recipe that has a task."
+        )
     # Named after the first two, so that the same command with more models adds to it.
     out = f"runs/{'-vs-'.join(map(folder_name, short_names(models[:2])))}"
     recipe = load_recipe(

@@ -12,6 +12,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+import rl
 from rl.backends import openai_http
 from rl.backends.openai import ServerSampler
 from rl.config.backends import Server
@@ -282,3 +283,19 @@ def test_top_k_is_turned_off_in_the_servers_own_way(serve, capsys):
     sample(server, "1 + 1 =")
     assert server.seen[-1]["top_k"] == -1
     assert "refuses" not in capsys.readouterr().err
+
+
+def test_two_served_models_are_compared_and_the_missing_evidence_is_named(serve, tmp_path):
+    server = serve(lambda body, _: completion(content="2" if body["model"] == "rl" else "3"))
+    keys = {
+        "eval.backend": "openai",
+        "openai.url": server.url,
+        "eval.samples": 2,
+        "eval.fair": False,
+    }
+    keys["task"] = [{"problem": f"{n} - {n - 2}", "answer": 2} for n in range(5, 9)]
+    keys["sampling.chat_template_kwargs"] = {"enable_thinking": False}
+    found = rl.compare("base", "rl", keys, out=tmp_path)
+    assert found.pass_at_k == {"base": {1: 0, 2: 0}, "trained": {1: 1, 2: 1}}
+    assert list(found.to_json()["missing"]) == ["reach", "exact", "divergence"]
+    assert all(body["chat_template_kwargs"] == {"enable_thinking": False} for body in server.seen)

@@ -9,6 +9,8 @@ from pathlib import Path
 import httpx
 import psutil
 import pytest
+from peft import LoraConfig, get_peft_model
+from transformers import AutoModelForCausalLM
 
 from rl.backends import choose, vllm
 from rl.config import backends
@@ -41,6 +43,15 @@ def test_a_run_samples_with_vllm_and_scores_reach_locally(with_vllm, tiny_recipe
     assert len({row["text"] for row in rows[:16]}) > 1
     assert all("\n" not in row["text"] and len(row["token_ids"]) == row["tokens"] for row in rows)
     assert len(list(read_rows(run.eval("trained").reach))) == 6
+
+
+def test_an_adapter_is_merged_for_vllm(with_vllm, adder, tiny_recipe, tmp_path, capfd):
+    base = AutoModelForCausalLM.from_pretrained(adder())
+    get_peft_model(base, LoraConfig(r=2)).save_pretrained(tmp_path / "adapter")
+    words = ["eval.backend=vllm", f"trained={tmp_path / 'adapter'}", "eval.reach=false"]
+    run = running.run_recipe(load_recipe(tiny_recipe, words))
+    assert any(row["correct"] for row in read_rows(run.eval("trained").samples))
+    assert capfd.readouterr().err.count("Starting vLLM") == 1
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,78 @@
+"""The keys of `eval`, `controls` and `report`. Each docstring is an entry in the reference."""
+
+from typing import Annotated, Literal
+
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+)
+
+from rl.config.backends import auto_as
+from rl.config.prompt import Prompts
+from rl.schema import Config, OneOrMore, Text
+
+
+class Eval(Config):
+    backend: Annotated[Literal["local", "vllm", "openai", "auto"], auto_as("vllm")] = "local"
+    """What samples. `openai` is any compatible server, and `auto` is `vllm` wherever that is
+    installed. See [backends.md](backends.md)."""
+    problems: PositiveInt = 500
+    """A cap on the number of problems."""
+    samples: PositiveInt = 128
+    """Samples of each problem, n. pass@k is reported up to k = n."""
+    repeats: PositiveInt = 1
+    """Attempts at each problem, for each point of `budgets`."""
+    temperature: NonNegativeFloat = 0.6
+    """0 is greedy."""
+    top_p: Annotated[float, Field(gt=0, le=1)] = 0.95
+    """1 is off."""
+    top_k: NonNegativeInt = 0
+    """0 is off."""
+    split: Literal["test", "validation"] = "test"
+    """Choose settings on `validation`, and run `test` once."""
+    reach: bool = True
+    """Score the trained model's correct samples by their likelihood under the base."""
+    every: PositiveInt | None = None
+    """Also keep and evaluate the model at every so many steps."""
+    probe: bool = False
+    """Corrupt and cut the trained model's chain of thought, to see whether its answer follows."""
+    against: Text | None = None
+    """Compare with this earlier stage or finished run, and not with the starting model."""
+    fair: bool = False
+    """Search prompts and temperatures for each model, for the [fair verdict](fair.md)."""
+    fair_prompts: Prompts = ()
+    """More candidates for that search: templates, or keys as in `prompt`."""
+    fair_temperatures: OneOrMore[PositiveFloat] = (0.25, 0.5, 1.0, 1.5)
+    """The temperatures that it tries, besides `eval.temperature`."""
+    fair_problems: PositiveInt = 96
+    """A cap on the validation problems that it uses."""
+    exact: bool = False
+    """Bound each problem's chance of success, for [exact pass@k](exact.md)."""
+    exact_nodes: NonNegativeInt = 8
+    """Prefixes that the walk of the token tree may add for each problem."""
+    extra_samples: NonNegativeInt | None = None
+    """With `exact` and long responses: more samples of the base, on each problem that only the
+    trained model solved. Unset, it is four times `eval.samples`."""
+    divergence: bool = False
+    """Measure where the trained model parts from the base: its KL, and the base's ranks."""
+
+
+class Controls(Config):
+    resample: bool = False
+    """Sample the base a second time: the gap that chance alone gives."""
+    sharpened: bool = False
+    """Evaluate the sharpened base: greedy decoding, and power sampling."""
+    temperatures: OneOrMore[PositiveFloat] = ()
+    """Evaluate the base at the best of these, chosen on the validation split."""
+    prompts: Prompts = ()
+    """Evaluate the base under each of these: a template, or keys as in `prompt`."""
+
+
+class ReportConfig(Config):
+    margin: Annotated[float, Field(gt=0, lt=1)] = 0.03
+    """A difference in pass@k that is too small to matter."""
+    labels: OneOrMore[Text] = ()
+    """The models' names in tables and figures: the base's, then each trained model's or arm's."""
