@@ -118,7 +118,7 @@ WORKLOADS: dict[str, Step | Draw] = {
         samples=256,
         max_tokens=8,
         stop=("\n",),
-        parts={"continuous_batching": Part(4, prompts=1)},
+        parts=dict.fromkeys(("generate", "continuous_batching"), Part(4, prompts=1)),
     ),
     "sample-prompt": Draw(
         "Sampling, a 256-token prompt, 64 x 64 tokens",
@@ -135,6 +135,7 @@ WORKLOADS: dict[str, Step | Draw] = {
         samples=16,
         max_tokens=1024,
         parts={
+            "generate": Part(4, max_tokens=256),
             "continuous_batching": Part(8, max_tokens=128),
             "llama_cpp": Part(4, max_tokens=256),
         },
@@ -146,6 +147,11 @@ WORKLOADS: dict[str, Step | Draw] = {
         samples=32,
         max_tokens=1000,
         median=100,
+        parts={
+            # Each call runs until its longest sample ends, which is 5,406 steps in all.
+            "generate": Part(24, prompts=1, max_tokens=200),
+            "continuous_batching": Part(8, prompts=1, max_tokens=100),
+        },
         llama_options=("-fa", "off"),
     ),
 }
