@@ -24,6 +24,7 @@ SMALLER = {
     "recursive": [*FEW, "stages.pretrain.sft.data={}", "stages.pretrain.task.records=2"],
     "compute-optimal": [*FEW, "stages.rater.reward_model.labels=outcome"],
     "process-reward": [*FEW, "stages.exact.reward_model.labels=outcome"],
+    "aha": [*FEW, "seeds=[]", "sft.data={}"],
     "latent": LATENT,
     "latent-full": [*LATENT, "latent.steps=2"],
 }
@@ -32,7 +33,7 @@ SMALLER["recursive"] += [
     "stages.direct.sft.data=[{strategy: {name: recursive}}]",
 ]
 STAGED = [
-    *("scratchpad", "ablation", "star", "r1-zero", "r1", "controller", "distill"),
+    *("scratchpad", "ablation", "star", "r1-zero", "r1", "controller", "distill", "aha"),
     *("vote", "wait", "process-reward", "compute-optimal"),
     *("hanoi", "offload", "recursive", "latent", "latent-full"),
 ]

@@ -1,6 +1,7 @@
 """GRPO's metrics of each step's rollouts, and the warnings that they call for."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
@@ -12,6 +13,7 @@ from rl.grpo.trainer import CLIPPED, LOGPROB_GAP, Rollouts
 from rl.harness import Graded
 from rl.ranks import gather
 from rl.runs.files import Json, append_rows
+from rl.traces import count_tries, try_rates
 from rl.training.metrics import WINDOW, MetricsLogger
 
 STEPS_BEFORE_DIAGNOSIS = 3
@@ -135,6 +137,7 @@ class GrpoLogger(MetricsLogger):
         own = list(map(_sample_metrics, self.rollouts.latest))
         return {
             **batch_metrics([each for of_rank in gather(own) for each in of_rank], group_size),
+            **try_rates(sum(gather(self._tries()), Counter())),
             "tokens_saved": self._tokens_saved(),
             "sampled": logged["sampled"],
             **rates,
@@ -166,6 +169,10 @@ class GrpoLogger(MetricsLogger):
         if not (self.warned_of_shaping or is_control) and shaping_displaces_accuracy(self.rows):
             self.warned_of_shaping = True
             warn("The shaping rewards are rising while accuracy has halved. Lower their weights.")
+
+    def _tries(self) -> Counter[str]:
+        graded = (each.graded for each in self.rollouts.latest)
+        return sum((count_tries(g.problem.text, g.rollout.text) for g in graded), Counter())
 
     def _tokens_saved(self) -> float:
         """Stock code puts every row through the model twice: to sample it and to train on it."""

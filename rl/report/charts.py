@@ -8,6 +8,7 @@ from typing import Literal
 from rl.report import wording
 from rl.report.evidence.study import Entry, band_of, by_base, entries, has_only_seeds, summarise
 from rl.report.evidence.training import LABELS, smoothed, smoothing_window
+from rl.report.evidence.tries import TRY_LABELS
 from rl.report.labels import labelled_chart
 from rl.report.report import Chart, PassAtK, Report, Section, Series, chart_by_k
 
@@ -127,7 +128,8 @@ def over_training(study: Report) -> Section | None:
         if series := [line(entry, seeds, shaded) for entry, seeds in pairs if seeds]:
             charts.append(Chart(name, title, "training step", axis, series))
 
-    for key in ("entropy", "reward", "validation"):
+    has_tries = any("checks" in run.metrics for entry in compared for run in entry.runs)
+    for key in ("entropy", "reward", "validation", *(*TRY_LABELS, "length") * has_tries):
         add(key, *LABELS[key], [[trend(run, key) for run in entry.runs] for entry in compared])
     largest = {entry.k for entry in compared}
     last = str(min(largest)) if len(largest) == 1 else "K"
@@ -139,7 +141,7 @@ def over_training(study: Report) -> Section | None:
         return None
     notes = []
     if any(chart.name in ("entropy", "reward") for chart in charts):
-        notes.append("Entropy and reward are running means over a twentieth of the steps.")
+        notes.append("What is measured at each step is a running mean over a twentieth of them.")
     if any(len(entry.runs) > 1 for entry in compared):
         shade = ", and its shade their range" if shaded else ""
         notes.append(f"A line is the mean over seeds{shade}.")

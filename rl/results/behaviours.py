@@ -1,6 +1,7 @@
 """Counts reasoning behaviours, such as checks and backtracks, in one problem's samples."""
 
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, field
 from functools import lru_cache
 
 from rewards.quantity import parse_quantity
@@ -10,6 +11,7 @@ from rl.traces import (
     Moves,
     can_examine,
     count_phrases,
+    count_tries,
     doubted_answer,
     examine,
     has_loop,
@@ -37,6 +39,7 @@ class Behaviours:
     wrong_to_right: int = 0  # of those
     right_to_wrong: int = 0
     sound: int = 0  # right and sound, among all the samples
+    tries: Counter[str] = field(default_factory=Counter)  # on Countdown: see `count_tries`
 
 
 @dataclass(frozen=True)
@@ -80,6 +83,7 @@ class BehaviourCounter:
             counts.sound += bool(exact and exact.sound)
         if is_read and (features := _features(problem.text, self._opened_tag + text)):
             self._count(features, correct)
+            counts.tries.update(count_tries(problem.text, self._opened_tag + text))
 
     def _count(self, features: TraceFeatures, correct: bool) -> None:
         counts, found = self.counts, features.behaviours

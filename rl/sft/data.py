@@ -105,5 +105,7 @@ def gather_examples(recipe: Recipe) -> list[SftExample]:
         warn(f"Left out {leaks} examples whose problems are the task's validation or test ones.")
     if not examples:
         raise UserError("sft.data gives no example to learn from. Check its sources.")
-    _warn_if_graded_wrong(examples, task)
+    traces = (_laid_over(recipe.traces, source.traces) for source in recipe.sft.data)
+    if all(each.paths == "solution" for each in traces):  # most guesses are meant to be wrong
+        _warn_if_graded_wrong(examples, task)
     return examples

@@ -1,14 +1,15 @@
-"""Countdown: reach a target with + - * /, using each of some numbers once."""
+"""Countdown: reach a target by arithmetic, using each of some numbers once."""
 
 import ast
 import operator
 import random
 import re
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import astuple, dataclass
 from fractions import Fraction
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import Field, PositiveInt
+from pydantic import Field, PositiveInt, field_validator
 
 from rewards import Verdict
 from rl.core import Problem, Split, stable_hash
@@ -21,7 +22,8 @@ OPERATIONS: dict[type, Callable[[Any, Any], Any]] = {
     ast.Mult: operator.mul,
     ast.Div: operator.truediv,
 }
-SIGNS = dict(zip("+-*/", OPERATIONS.values(), strict=True))
+ALL_SIGNS = "+-*/"
+SIGNS = dict(zip(ALL_SIGNS, OPERATIONS.values(), strict=True))
 SPELLINGS = {
     r"\\left|\\right|\\[,;!()\[\]]|[$`]|\.\Z": "",
     r"\\times|\\cdot|[x\u00d7\u00b7]": "*",
@@ -39,10 +41,26 @@ EXAMPLES = {
 }
 
 
-def wording(numbers: Sequence[int], target: int) -> str:
+@dataclass(frozen=True)
+class Puzzle:
+    numbers: tuple[int, ...]
+    target: int
+    signs: str = ALL_SIGNS
+
+
+def wording(numbers: Sequence[int], target: int, signs: str = ALL_SIGNS) -> str:
     """Sorted, so that a puzzle has one text, and with it one split."""
     listed = ", ".join(map(str, sorted(numbers)))
-    return f"Write an expression with + - * / that uses each of {listed} once and equals {target}."
+    allowed = " ".join(signs)
+    return (
+        f"Write an expression with {allowed} that uses each of {listed} once and equals {target}."
+    )
+
+
+def puzzle_in(text: str) -> Puzzle:
+    """The inverse of `wording`."""
+    *numbers, target = [int(number) for number in re.findall(r"[0-9]+", text)] or [0]
+    return Puzzle(tuple(numbers), target, "".join(sign for sign in ALL_SIGNS if sign in text))
 
 
 def _value(node: ast.expr, used: list[int]) -> Fraction:
@@ -56,7 +74,7 @@ def _value(node: ast.expr, used: list[int]) -> Fraction:
     raise ValueError("not one of the four operations")
 
 
-def solves(answer: str, numbers: Sequence[int], target: int) -> bool:
+def solves(answer: str, numbers: Sequence[int], target: int, signs: str = ALL_SIGNS) -> bool:
     """Exact, in rationals. The answer is parsed and never run. It may add `= target`."""
     if len(answer) > LONGEST_EXPRESSION:
         return False
@@ -65,7 +83,7 @@ def solves(answer: str, numbers: Sequence[int], target: int) -> bool:
     for pattern, plain in SPELLINGS.items():
         answer = re.sub(pattern, plain, answer)
     sides = [side.strip() for side in answer.split("=") if side.strip() != str(target)]
-    if len(sides) != 1 or not re.fullmatch(r"[-+*/() 0-9]+", sides[0]):
+    if len(sides) != 1 or not re.fullmatch(rf"[{re.escape(signs)}() 0-9]+", sides[0]):
         return False
     used: list[int] = []
     try:
@@ -75,13 +93,13 @@ def solves(answer: str, numbers: Sequence[int], target: int) -> bool:
     return value == target and sorted(used) == sorted(numbers)
 
 
-def _combine(rng: random.Random, numbers: Sequence[int]) -> tuple[Fraction, str]:
+def _combine(rng: random.Random, numbers: Sequence[int], signs: str) -> tuple[Fraction, str]:
     """A random expression over all the numbers, with a whole positive value at each step."""
     parts = [(Fraction(number), str(number)) for number in numbers]
     while len(parts) > 1:
         rng.shuffle(parts)
         (small, right), (large, left) = sorted([parts.pop(), parts.pop()])
-        results = [(apply(large, small), sign) for sign, apply in SIGNS.items()]
+        results = [(apply(large, small), sign) for sign, apply in SIGNS.items() if sign in signs]
         value, sign = rng.choice([r for r in results if r[0] > 0 and r[0].denominator == 1])
         parts.append((value, f"({left} {sign} {right})"))
     return parts[0][0], parts[0][1][1:-1]
@@ -91,6 +109,8 @@ class Countdown(Generated):
     name: Literal["countdown"] = "countdown"
     operands: NonEmpty[Annotated[int, Field(ge=2, le=8)]] = (3, 4)
     """Numbers in a puzzle, one level for each."""
+    operations: NonEmpty[Literal["+", "-", "*", "/"]] = ("+", "-", "*", "/")
+    """The operations that a solution may use. They must include + or *."""
     max_number: Annotated[int, Field(ge=2, le=10**6)] = 99
     """The largest of those numbers."""
     max_target: PositiveInt = 100
@@ -99,6 +119,13 @@ class Countdown(Generated):
     """Problems in each split. Small levels run out sooner."""
 
     votes_by_text: ClassVar[bool] = True
+
+    @field_validator("operations")
+    @classmethod
+    def _can_always_go_on(cls, operations: tuple[str, ...]) -> tuple[str, ...]:
+        if not {"+", "*"} & set(operations):
+            raise ValueError("must include + or *, or some numbers have no whole, positive result.")
+        return operations
 
     @property
     def few_shot(self) -> str:
@@ -113,12 +140,14 @@ class Countdown(Generated):
     def _draws(self, split: Split, operands: int) -> Iterator[Problem | None]:
         rng = random.Random(stable_hash("countdown", split, operands))
         tags = {"difficulty": f"{operands} numbers", "source": "countdown"}
+        signs = "".join(sign for sign in ALL_SIGNS if sign in self.operations)
         while True:
             numbers = sorted(rng.randint(1, self.max_number) for _ in range(operands))
-            target, solution = _combine(rng, numbers)
-            id_, text = f"{','.join(map(str, numbers))}={target}", wording(numbers, int(target))
+            target, solution = _combine(rng, numbers, signs)
+            id_ = f"{','.join(map(str, numbers))}={target}"
+            text = wording(numbers, int(target), signs)
             yield Problem(id_, text, solution, tags) if target <= self.max_target else None
 
     def grade(self, response: str, problem: Problem) -> Verdict:
-        *numbers, target = map(int, re.findall(r"\d+", problem.text))
-        return self.grade_with(lambda a: solves(a, numbers, target), response, one_line=True)
+        puzzle = astuple(puzzle_in(problem.text))
+        return self.grade_with(lambda answer: solves(answer, *puzzle), response, one_line=True)

@@ -4,7 +4,9 @@ from rl.traces.behaviours import Moves, count_phrases, doubted_answer, has_loop
 from rl.traces.blocks import reasoning_of
 from rl.traces.checker import Examined, TraceStep, can_examine, examine
 from rl.traces.edits import Edit, corrupt, cut_short
-from rl.traces.writing import NoTrace, Piece, Traces, write_response
+from rl.traces.settings import Traces
+from rl.traces.tries import count_tries, try_rates
+from rl.traces.writing import NoTrace, Piece, write_response
 
 __all__ = [
     "Edit",
@@ -17,10 +19,12 @@ __all__ = [
     "can_examine",
     "corrupt",
     "count_phrases",
+    "count_tries",
     "cut_short",
     "doubted_answer",
     "examine",
     "has_loop",
     "reasoning_of",
+    "try_rates",
     "write_response",
 ]

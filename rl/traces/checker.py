@@ -7,7 +7,7 @@ from typing import Literal
 from rl.traces.blocks import ThinkBlock, find_block, tagged_answer
 from rl.traces.columns import read_sum
 from rl.traces.countdown import read_puzzle
-from rl.traces.lines import CHECK, WAIT, Line, Walk, check_line, squeeze
+from rl.traces.lines import CHECK, PAUSE, WAIT, Line, Walk, check_line, squeeze
 
 StepType = Literal["step", "check", "correction", "switch"]
 LONGEST_LINE = 1000
@@ -35,10 +35,10 @@ class Examined:
     right_to_wrong: int
 
 
-def _lines(response: str, block: ThinkBlock) -> Iterator[tuple[int, str]]:
+def lines_of(response: str, block: ThinkBlock) -> Iterator[tuple[int, str]]:
     start = block.start
     for line in response[block.start : block.end].split("\n"):
-        if text := line.strip():
+        if (text := line.strip()) not in ("", PAUSE):
             yield start + len(line) - len(line.lstrip()), text
         start += len(line) + 1
 
@@ -51,7 +51,7 @@ def start_walk(problem_text: str, response: str) -> Walk | None:
     """None unless the trace starts in one of our formats, or half of it is in one."""
     if not (problem := read_sum(problem_text) or read_puzzle(problem_text)):
         return None
-    lines = [text[:LONGEST_LINE] for _, text in _lines(response, find_block(response))]
+    lines = [text[:LONGEST_LINE] for _, text in lines_of(response, find_block(response))]
     if lines and (style := problem.style_of(lines[0])):
         return problem.walk(style)
     styles = [style for text in lines if (style := problem.style_of(text))]
@@ -117,7 +117,7 @@ def examine(problem_text: str, response: str) -> Examined | None:
     if not (walk := start_walk(problem_text, response)):
         return None
     block, reader = find_block(response), _Reader(walk)
-    for start, text in _lines(response, block):
+    for start, text in lines_of(response, block):
         reader.read(start, text)
     reader.settle()
     answer = tagged_answer(response, block)

@@ -3,11 +3,12 @@
 import ast
 import random
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple
+from itertools import combinations, product
 
-from rl.tasks.countdown import LONGEST_EXPRESSION, solves, wording
+from rl.tasks.countdown import LONGEST_EXPRESSION, Puzzle, puzzle_in, solves, wording
 from rl.traces.lines import CHECK, Line, Style, Walk, near, squeeze
 
 BinaryOp = tuple[int, str, int]
@@ -77,11 +78,7 @@ def _unordered(ops: Sequence[BinaryOp]) -> Counter[BinaryOp]:
     return Counter((y, sign, x) if sign in "+*" and x < y else (x, sign, y) for x, sign, y in ops)
 
 
-@dataclass(frozen=True)
-class CountdownProblem:
-    numbers: tuple[int, ...]
-    target: int
-
+class CountdownProblem(Puzzle):
     def style_of(self, written: str) -> Style | None:
         found = _STEP.fullmatch(squeeze(written))
         return None if found is None else "nye" if found[5] else "compact"
@@ -96,13 +93,26 @@ class CountdownProblem:
             yield _line(op, value, rest, style)
             left = [value, *rest]
 
-    def comparison(self, reached: int | None) -> str:
+    def comparison(self, reached: int | None, is_false: bool = False) -> str:
         """Written out, as a small model never learns to make it in its head."""
-        return f"{CHECK} {reached}={self.target}, {'ok' if reached == self.target else 'no'}"
+        verdict = "ok" if (reached == self.target) != is_false else "no"
+        return f"{CHECK} {reached}={self.target}, {verdict}"
+
+    def starting_again(self, style: Style) -> str:
+        return f"Try another way {_listed(self.numbers, style)}"
 
     def giving_up(self, path: Sequence[BinaryOp], style: Style) -> list[str]:
-        again = f"Try another way {_listed(self.numbers, style)}"
-        return [self.comparison(_value(path[-1])), again]
+        return [self.comparison(_value(path[-1])), self.starting_again(style)]
+
+    def result_of(self, path: Sequence[BinaryOp]) -> int | None:
+        """None unless each operation is allowed, and together they use up the numbers."""
+        left = list(self.numbers)
+        for op in path:
+            value, rest = _value(op), _without(left, op)
+            if value is None or rest is None or op[1] not in self.signs:
+                return None
+            left = [value, *rest]
+        return left[0] if len(left) == 1 else None
 
     def dead_end(self, rng: random.Random) -> list[BinaryOp] | None:
         """A random path with whole, positive results, or None if it happens to hit the target."""
@@ -110,8 +120,8 @@ class CountdownProblem:
         while len(left) > 1:
             rng.shuffle(left)
             small, large = sorted([left.pop(), left.pop()])
-            options = [(large, sign, small) for sign in "+-*/"]
-            ops.append(rng.choice([op for op in options if _value(op)] or options[:1]))
+            options = [(large, sign, small) for sign in self.signs]
+            ops.append(rng.choice([op for op in options if _value(op)]))
             left.append(_value(ops[-1]) or 0)
         return None if left == [self.target] else ops
 
@@ -119,8 +129,40 @@ class CountdownProblem:
 def read_puzzle(text: str) -> CountdownProblem | None:
     if not text.startswith("Write an expression") or len(text) > LONGEST_EXPRESSION:
         return None
-    *numbers, target = [int(number) for number in re.findall(r"[0-9]+", text)] or [0]
-    return CountdownProblem(tuple(numbers), target) if text == wording(numbers, target) else None
+    puzzle = astuple(puzzle_in(text))
+    return CountdownProblem(*puzzle) if text == wording(*puzzle) else None
+
+
+def operation_in(written: str) -> BinaryOp | None:
+    found = _STEP.fullmatch(squeeze(written))
+    return (int(found[1]), found[2], int(found[3])) if found else None
+
+
+def verdict_in(written: str) -> bool | None:
+    """Whether a comparison with the target says "ok". None for any other line."""
+    return written.endswith("ok") if _COMPARISON.fullmatch(squeeze(written)) else None
+
+
+def path_to_each_result(numbers: Sequence[int], signs: str) -> dict[int, list[BinaryOp]]:
+    """Of the paths to one result, the first, which takes the numbers most nearly in order."""
+    if len(numbers) == 1:
+        return {numbers[0]: []}
+    paths: dict[int, list[BinaryOp]] = {}
+    for pair, sign in product(combinations(numbers, 2), signs):
+        if value := _value(op := (max(pair), sign, min(pair))):
+            left = [value, *(_without(numbers, op) or [])]
+            for result, rest in path_to_each_result(left, signs).items():
+                paths.setdefault(result, [op, *rest])
+    return paths
+
+
+def expression_of(path: Sequence[BinaryOp]) -> str:
+    """The inverse of `operations_of`."""
+    made: dict[int | None, list[str]] = defaultdict(list)
+    for op in path:
+        x, y = (made[number].pop() if made[number] else number for number in op[::2])
+        made[_value(op)].append(f"({x} {op[1]} {y})")
+    return made[_value(path[-1])][-1][1:-1]
 
 
 class CountdownWalk(Walk):
@@ -134,7 +176,7 @@ class CountdownWalk(Walk):
             return None
         op = (int(found[1]), found[2], int(found[3]))
         value, rest = _value(op), _without(self._left, op)
-        if value is None or rest is None:
+        if value is None or rest is None or op[1] not in self._puzzle.signs:
             return None
         line = _line(op, value, rest, self._style)
         in_any_order = sorted(map(int, found[6].split(","))) == sorted([value, *rest])
@@ -162,4 +204,4 @@ class CountdownWalk(Walk):
     def leads_to(self, answer: str) -> bool:
         if _unordered(operations_of(answer)) != _unordered(self._path):
             return False
-        return solves(answer, self._puzzle.numbers, self._puzzle.target)
+        return solves(answer, *astuple(self._puzzle))

@@ -7,6 +7,7 @@ Style = Literal["nye", "compact"]
 
 CHECK = "Check:"
 WAIT = "Wait:"
+PAUSE = "Wait"  # as budget forcing writes it. On a line of its own, it withdraws nothing
 
 
 @dataclass(frozen=True)

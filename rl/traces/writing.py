@@ -5,19 +5,16 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import groupby
-from typing import Annotated, Literal
-
-from pydantic import Field
 
 from rl.core import Problem, UserError
-from rl.schema import Config
 from rl.tasks.arithmetic import CHAIN
 from rl.tasks.countdown import solves
 from rl.traces.columns import read_sum
 from rl.traces.countdown import BinaryOp, CountdownProblem, operations_of, read_puzzle
+from rl.traces.guessing import write_guesses
 from rl.traces.lines import WAIT, Line, check_line
+from rl.traces.settings import Traces
 
-Probability = Annotated[float, Field(ge=0, le=1)]
 MOST_DEAD_ENDS = 3
 DRAWS_FOR_A_DEAD_END = 10
 _ANNOTATION = re.compile(r"<<([^<>\n]{1,200})>>")
@@ -26,24 +23,6 @@ _OUR_TAGS = re.compile(r"</?(?:think|scratch)>|<answer>[^<]*</answer>")
 _NUMBER = r"\$?[0-9](?:[0-9,.]{0,30}[0-9])?%?"
 _SIGN = r"(?:[-+*/x\u00d7\u00f7]|\\times|\\cdot|\\div)"
 _EQUATION = re.compile(rf"(?<![\w.,^]){_NUMBER}(?: ?{_SIGN} ?{_NUMBER}){{1,30}} ?= ?-?{_NUMBER}")
-
-
-class Traces(Config):
-    form: Literal["scratchpad", "direct", "equation", "dots", "answer-first"] = "scratchpad"
-    """What goes with the answer: a chain of thought, nothing, the equation alone, a dot for each
-    of the equation's characters, or the chain of thought after it."""
-    tag: Literal["scratch", "think"] = "scratch"
-    """The tag around the chain of thought."""
-    style: Literal["nye", "compact"] = "nye"
-    """`nye` spaces the digits and restates what is left on each line. `compact` is shorter."""
-    slips: Probability = 0.0
-    """The chance of an injected error: a step is written wrong, then checked and corrected."""
-    checks: Probability = 0.0
-    """The chance that a right step is checked."""
-    dead_ends: Probability = 0.0
-    """In Countdown, the chance of one more path that misses the target, up to three."""
-    calls: Probability = 1.0
-    """Under the strategy `react`, the chance of a call. Other responses are as `form` says."""
 
 
 @dataclass(frozen=True)
@@ -57,15 +36,22 @@ class NoTrace(UserError):
 
 
 def write_response(problem: Problem, traces: Traces, rng: random.Random) -> list[Piece]:
-    answer = f"<answer>{problem.gold}</answer>"
     if traces.form == "direct":
-        return [Piece(answer, True)]
+        return [Piece(f"<answer>{problem.gold}</answer>", True)]
+    if traces.paths != "solution" and (puzzle := read_puzzle(problem.text)):
+        lines, given = write_guesses(puzzle, traces, rng)
+        return _tagged(map(_line, lines), given, traces)
+    return _tagged(_reasoning(problem, traces, rng), problem.gold, traces)
+
+
+def _tagged(reasoning: Iterable[Piece], given: str, traces: Traces) -> list[Piece]:
+    answer = f"<answer>{given}</answer>"
     opening, closing = f"<{traces.tag}>\n", f"</{traces.tag}>"
     if traces.form == "answer-first":
         opening = f"{answer}\n{opening}"
     else:
         closing = f"{closing}\n{answer}"
-    pieces = [Piece(opening, True), *_reasoning(problem, traces, rng), Piece(closing, True)]
+    pieces = [Piece(opening, True), *reasoning, Piece(closing, True)]
     runs = groupby(pieces, key=lambda piece: piece.has_loss)
     return [Piece("".join(piece.text for piece in run), has_loss) for has_loss, run in runs]
 

@@ -22,6 +22,7 @@ from rl.report.evidence import (
     prose,
     reach,
     training,
+    tries,
 )
 from rl.report.paired import PairedEvaluation
 from rl.report.report import Section
@@ -33,6 +34,7 @@ TOPICS: tuple[Callable[[PairedEvaluation], Section | None], ...] = (
     *(partial(groups.by_tag, tag) for tag in TAGS),
     groups.levels,
     calls.calls,
+    tries.tries,
     behaviours.reasoning,
     probe.probe,
     passk.coverage,

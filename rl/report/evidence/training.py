@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from rl.analysis.passk import pass_at_k
+from rl.report.evidence.tries import TRY_LABELS
 from rl.report.paired import PairedEvaluation
 from rl.report.report import Chart, Section, Series, Table
 from rl.report.wording import plural, shorten
@@ -21,6 +22,7 @@ LABELS = {
     "entropy": ("Entropy", "entropy"),
     "length": ("Response length", "mean tokens"),
     "forward_kl": ("KL(base, policy)", "nats a token"),
+    **TRY_LABELS,
 }
 
 
