@@ -6,8 +6,9 @@ import shlex
 from pathlib import Path
 from typing import Any
 
+from rl.backends.text import vocabulary_hash
 from rl.console import say, warn
-from rl.core import UserError, stable_hash
+from rl.core import UserError
 from rl.faults import model_error
 from rl.runs.digests import weights_digest
 from rl.runs.files import atomic, discard, read_json, write_json
@@ -55,7 +56,7 @@ def load_tokenizer(model: str) -> Any:
 
 
 def vocabulary(model: str) -> int:
-    return stable_hash(sorted(load_tokenizer(model).get_vocab().items()))
+    return vocabulary_hash(load_tokenizer(model))
 
 
 def with_weights(model: str) -> str:

@@ -11,7 +11,7 @@ from jinja2 import TemplateError, TemplateSyntaxError
 
 from rewards.thinking import markers_among
 from rl.backends.stops import complete
-from rl.core import Chat, Completion, Decoding, Sampler, Span, Tokens, UserError
+from rl.core import Chat, Completion, Decoding, Sampler, Span, Tokens, UserError, stable_hash
 from rl.streams import without_start_of
 
 # Llama 3.2's and gpt-oss's templates print today's date, which would change the prompt each day.
@@ -130,3 +130,8 @@ class TokenSampler(Sampler):
 
     def forced(self, text: str) -> Span:
         return self.codec.forced(text)
+
+
+def vocabulary_hash(tokenizer: Any) -> int:
+    """Equal for two models that can score each other's token ids."""
+    return stable_hash(sorted(tokenizer.get_vocab().items()))

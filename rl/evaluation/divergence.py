@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from rl.backends.text import vocabulary_hash
 from rl.console import progress, warn
-from rl.core import Problem, ScoreRequest, Tokens, stable_hash
+from rl.core import Problem, ScoreRequest, Tokens
 from rl.evaluation.spec import EvalSpec
 from rl.ranks import distributed_map, on_first_rank
 from rl.runs.files import Json, append_rows, drop_torn_line, read_rows
@@ -69,10 +70,6 @@ def _score(
     return [{tokens: next(replies) for tokens in chosen.responses} for chosen in batch]
 
 
-def _vocabulary(sampler: "LocalSampler") -> int:
-    return stable_hash(sorted(sampler.codec.tokenizer.get_vocab().items()))
-
-
 def _under_trained(
     trained: EvalSpec, batches: Sequence[list[_Chosen]], temperature: float
 ) -> tuple[list[list[Scores]], int]:
@@ -89,7 +86,7 @@ def _under_trained(
         for found in distributed_map(score, batches):
             scores.append(found)
             show(sum(map(len, scores)), "under the trained model")
-    return scores, _vocabulary(sampler)
+    return scores, vocabulary_hash(sampler.codec.tokenizer)
 
 
 def _parting_places(trained: Sequence[float], base: Sequence[float]) -> list[int]:
@@ -191,7 +188,7 @@ def measure_divergence(base: EvalSpec, trained: EvalSpec) -> None:
     temperature = trained.decoding.temperature or 1.0
     scores, vocabulary = _under_trained(trained, batches, temperature)
     harness = base.harness(sampler := base.backend.local(base.model))
-    if _vocabulary(sampler) != vocabulary:
+    if vocabulary_hash(sampler.codec.tokenizer) != vocabulary:
         return warn("eval.divergence is left out: the two models have different vocabularies.")
 
     def score(number: int) -> list[Json]:

@@ -10,8 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from rl.analysis.importance import log_terms
+from rl.backends.text import vocabulary_hash
 from rl.console import progress, warn
-from rl.core import Problem, Tokens, stable_hash
+from rl.core import Problem, Tokens
 from rl.evaluation.sampling import evaluate
 from rl.evaluation.spec import EvalSpec, shared_problems
 from rl.ranks import distributed_map, on_first_rank
@@ -57,7 +58,7 @@ def _score_under(
 
     harness = spec.harness(sampler := spec.backend.local(spec.model))
     own, others = SampleIndex(spec.folder.samples), SampleIndex(other.folder.samples)
-    vocabulary = stable_hash(sorted(sampler.codec.tokenizer.get_vocab().items()))
+    vocabulary = vocabulary_hash(sampler.codec.tokenizer)
     size = sampler.model.get_input_embeddings().num_embeddings
 
     def score(problem: Problem) -> Json:
