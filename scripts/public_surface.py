@@ -36,7 +36,9 @@ def python_names() -> Iterator[str]:
 
 
 def commands() -> Iterator[str]:
-    for name, command in typer.main.get_command(app).commands.items():
+    group = typer.main.get_command(app)
+    yield from (f"command {flag}" for each in group.params for flag in each.opts)
+    for name, command in group.commands.items():
         yield f"command {name}"
         flags = (flag for each in command.params for flag in each.opts if flag.startswith("-"))
         yield from (f"command {name} {flag}" for flag in flags)

@@ -1,9 +1,16 @@
 import re
+import shlex
 from pathlib import Path
 
+import pytest
+
+import rl
+from rl.config.load import load_recipe, shipped_recipes
+from rl.pipeline.plan import plan
 from scripts.recipe_reference import page
 
 ROOT = Path(__file__).parents[1]
+DOCS = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def test_the_recipe_reference_is_current():
@@ -11,7 +18,39 @@ def test_the_recipe_reference_is_current():
     assert (ROOT / "docs/recipe-keys.md").read_text() == page()
 
 
-def test_links_lead_somewhere():
-    for doc in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]:
-        for target in re.findall(r"\]\((?!http|#)([^)#]+)", doc.read_text()):
-            assert (doc.parent / target).exists(), f"{doc.name} links to {target}"
+def blocks(doc, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", doc.read_text(), re.DOTALL | re.MULTILINE)
+
+
+def anchors(doc):
+    headings = re.findall(r"^#+ (.+)", doc.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings}
+
+
+@pytest.mark.parametrize("doc", DOCS, ids=lambda doc: doc.name)
+def test_links_lead_somewhere(doc):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", doc.read_text()):
+        target = doc.parent / (path or doc.name)
+        assert target.exists() and (not anchor or anchor in anchors(target)), f"{path}#{anchor}"
+
+
+def commands_on_shipped_recipes():
+    for doc in DOCS:
+        for line in "".join(blocks(doc, "sh")).replace("\\\n", "").splitlines():
+            match shlex.split(line, comments=True):
+                case ["rlvr", "run" | "train", name, *keys] if name in shipped_recipes():
+                    yield pytest.param(name, keys, id=line[:60])
+
+
+@pytest.mark.parametrize(("name", "keys"), list(commands_on_shipped_recipes()))
+def test_a_command_has_valid_keys(name, keys):
+    assert plan(load_recipe(name, keys)).has_report
+
+
+def test_the_recipe_for_gsm8k_with_lora_trains(adder, tmp_path):
+    (recipe,) = blocks(ROOT / "docs/own-problems.md", "yaml")
+    (file := tmp_path / "gsm8k.yaml").write_text(recipe)
+    small = ["train.steps=1", "train.prompts=2", "eval={problems: 2, samples: 2, fair: false}"]
+    small += [f"model={adder()}", "task.name=arithmetic", "sampling.max_tokens=4"]
+    folder = rl.train(file, [*small, "prompt.style=r1-zero"], out=tmp_path / "run")
+    assert (folder / "adapter/adapter_config.json").exists()

@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, NoReturn
 
@@ -22,6 +23,7 @@ from rl.faults import RESUME, Stopped, exit_after, explain_fault, stop_on_signal
 
 app = typer.Typer(
     help="Train a model with GRPO, and find out whether RL reweighted or expanded it.",
+    epilog="Start with `rlvr run quickstart`, or `rlvr compare BASE TRAINED task.path=FILE`.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -38,6 +40,21 @@ OverrideWords = Annotated[
 ]
 
 
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"rlvr-lab {version('rlvr-lab')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool, typer.Option("--version", help="Print the version.", callback=_print_version)
+    ] = False,
+) -> None:
+    pass
+
+
 @contextmanager
 def _working() -> Iterator[None]:
     """Around a call of the Python API. Only rank 0 goes on from here, to give the result."""
@@ -50,7 +67,7 @@ def _working() -> Iterator[None]:
 
 @app.command(context_settings=TAKES_KEYS)
 def run(recipe: RecipeName, overrides: OverrideWords = None) -> None:
-    """Run every stage with its evaluations, and report. The same command again resumes."""
+    """Train a model, and compare its pass@k with its base's. The same command again resumes."""
     with _working():
         result = api.run(recipe, overrides)
     show(result)

@@ -1,7 +1,7 @@
 """TRL's and verl's names for our keys. A recipe that uses one is told ours."""
 
 # Ours, then theirs. A name of verl's is given by as much of its end as is distinct.
-_THEIRS = {
+THEIRS = {
     "model": "model_name_or_path model.path",
     "out": "output_dir default_local_dir",
     "seed": "data_seed",
@@ -46,7 +46,7 @@ _THEIRS = {
     "wandb.project": "project_name",
     "wandb.name": "run_name experiment_name",
 }
-OURS = {name: ours for ours, names in _THEIRS.items() for name in names.split()}
+OURS = {name: ours for ours, names in THEIRS.items() for name in names.split()}
 
 
 def our_key(theirs: str) -> str | None:

@@ -42,7 +42,7 @@ BASE = "base"  # as a stage's `model`: the recipe's own
 
 class Reward(Config):
     correct: NonNegativeFloat = 1.0
-    """The weight of a right answer. [rewards.md](rewards.md) defines each term."""
+    """The weight of a right answer. [algorithms.md](algorithms.md#rewards) defines each term."""
     format: NonNegativeFloat = 0.0
     """The weight of keeping to the form that the prompt asks for."""
     length: NonNegativeFloat = 0.0
@@ -75,7 +75,7 @@ class Reward(Config):
 
 class Wandb(Config):
     mode: Literal["auto", "online", "offline", "disabled"] = "auto"
-    """`auto` follows `WANDB_MODE`, or else is online given a key. See [tracking](tracking.md)."""
+    """`auto` follows `WANDB_MODE`, or else [is online given a key](runs.md#modes)."""
     project: Text | None = None
     """Unset, it is `WANDB_PROJECT` or `rlvr-lab`."""
     entity: Text | None = None
@@ -86,7 +86,7 @@ class Wandb(Config):
 
 class Serve(Config):
     host: Text = "127.0.0.1"
-    """The address that `rlvr serve` listens on. See [serving.md](serving.md)."""
+    """The address that `rlvr serve` listens on. See [backends.md](backends.md#solve-and-serve)."""
     name: Text | None = None
     """The model's name for clients. Unset, it is `model`."""
     key_env: KeyName | None = None
@@ -118,7 +118,7 @@ class Recipe(Config):
     seeds: OneOrMore[Seed] = ()
     """Train once with each of these, in a subfolder. The base is evaluated once, with `seed`."""
     arms: dict[str, dict[str, Any]] = Field(default={})
-    """Variants to compare, as `{name: {key: value}}`. See [studies.md](studies.md)."""
+    """Variants to compare, as `{name: {key: value}}`. See [stages.md](stages.md#arms-and-seeds)."""
     stages: dict[str, dict[str, Any]] = Field(default={})
     """Runs that build on each other, as `{name: {key: value}}`. See [stages.md](stages.md)."""
     if_new: bool = False

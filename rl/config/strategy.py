@@ -184,7 +184,7 @@ class Strategy(Config):
 
 class RewardModelConfig(Config):
     labels: Literal["outcome", "rollouts", "exact", "file"] = "outcome"
-    """What each step is to predict. See [reward-models.md](reward-models.md)."""
+    """What each step is to predict. See [strategies.md](strategies.md#reward-models)."""
     data: Text | None = None
     """The solutions to learn from: a file, or the name of an earlier `collect` stage."""
     test: Text | None = None

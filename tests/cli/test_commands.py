@@ -1,5 +1,7 @@
 import json
 import os
+import tomllib
+from pathlib import Path
 
 import pytest
 
@@ -52,3 +54,8 @@ def test_help_and_refusals_need_no_torch_and_show_no_traceback(words, status, rl
     assert "rl.cli.main" in result.stderr
     assert "torch" not in result.stderr
     assert "Traceback" not in result.stderr
+
+
+def test_the_version_is_the_packages(rlvr):
+    declared = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())
+    assert rlvr("--version").stdout == f"rlvr-lab {declared['project']['version']}\n"
