@@ -26,13 +26,13 @@ class Eval(Config):
     repeats: PositiveInt = 1
     """Attempts at each problem, for each point of `budgets`."""
     temperature: NonNegativeFloat = 0.6
-    """0 is greedy."""
+    """The sampling temperature of evaluations; 0 is greedy decoding."""
     top_p: Annotated[float, Field(gt=0, le=1)] = 0.95
-    """1 is off."""
+    """Nucleus sampling in evaluations; 1 turns it off."""
     top_k: NonNegativeInt = 0
-    """0 is off."""
+    """Top-k sampling in evaluations; 0 turns it off."""
     split: Literal["test", "validation"] = "test"
-    """Choose settings on `validation`, and run `test` once."""
+    """The split to evaluate on. Choose settings on `validation`, and run `test` once."""
     reach: bool = True
     """Score the trained model's correct samples by their likelihood under the base."""
     every: PositiveInt | None = None
@@ -44,11 +44,11 @@ class Eval(Config):
     fair: bool = False
     """Search prompts and temperatures for each model, for the [fair verdict](fair.md)."""
     fair_prompts: Prompts = ()
-    """More candidates for that search: templates, or keys as in `prompt`."""
+    """More prompts for the fair search, as templates or with the keys of `prompt`."""
     fair_temperatures: OneOrMore[PositiveFloat] = (0.25, 0.5, 1.0, 1.5)
-    """The temperatures that it tries, besides `eval.temperature`."""
+    """The temperatures that the fair search tries, besides `eval.temperature`."""
     fair_problems: PositiveInt = 96
-    """A cap on the validation problems that it uses."""
+    """The most validation problems that the fair search uses."""
     exact: bool = False
     """Bound each problem's chance of success, for [exact pass@k](exact.md)."""
     exact_nodes: NonNegativeInt = 8

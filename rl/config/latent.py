@@ -13,9 +13,10 @@ class Latent(Config):
     mixing: Literal["mlp", "attention"] = "mlp"
     """How cells see each other. `mlp` suits a small, fixed grid."""
     updates: PositiveInt = 6
-    """Of the latent state, for each one of the answer state: that is a cycle."""
+    """Updates of the latent state in one cycle. The cycle ends with one of the answer state."""
     cycles: PositiveInt = 3
-    """In a recursion step, which ends in an answer, a loss and a choice whether to halt."""
+    """Cycles in a recursion step. Each step ends in an answer, a loss and a choice whether to
+    halt."""
     steps: PositiveInt = 16
     """The most recursion steps on one problem."""
     ema: Annotated[float, Field(ge=0, lt=1)] = 0.999

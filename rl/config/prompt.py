@@ -59,7 +59,7 @@ Prompts = Annotated[tuple[Prompt, ...], BeforeValidator(partial(bare_text_as, "t
 
 class Sampling(Config):
     max_tokens: PositiveInt = 256
-    """The longest response."""
+    """The most tokens in a response, TRL's `max_completion_length`."""
     stop: Stops | None = None
     """Strings that end a response. Unset, the style's own are used."""
     batch_tokens: PositiveInt | None = None

@@ -77,7 +77,7 @@ class Wandb(Config):
     mode: Literal["auto", "online", "offline", "disabled"] = "auto"
     """`auto` follows `WANDB_MODE`, or else [is online given a key](runs.md#modes)."""
     project: Text | None = None
-    """Unset, it is `WANDB_PROJECT` or `rlvr-lab`."""
+    """The wandb project. Unset, it is `WANDB_PROJECT` or `rlvr-lab`."""
     entity: Text | None = None
     """The team or user. Unset, it is `WANDB_ENTITY` or your default."""
     name: Text | None = None
@@ -96,11 +96,11 @@ class Serve(Config):
     efforts: dict[str, NonNegativeInt] = Field(default={})
     """Thinking tokens by `reasoning_effort`. Unset ones are shares of `sampling.max_tokens`."""
     batch: PositiveInt = 64
-    """Choices that are worked on at once."""
+    """The most completions that are sampled at once."""
     queue: NonNegativeInt = 256
-    """Choices that may wait for a place. More are refused."""
+    """The most completions that may wait in the queue. Further requests are refused."""
     max_bytes: PositiveInt = 2**20
-    """The largest request."""
+    """The largest request body, in bytes."""
 
 
 class Recipe(Config):

@@ -30,13 +30,13 @@ Hint = Annotated[str, AfterValidator(_has_placeholders)]
 
 class NewModel(Config):
     layers: PositiveInt = 4
-    """Of the Llama that `model: new` starts with random weights."""
+    """The number of layers in the Llama that `model: new` starts from random weights."""
     width: PositiveInt = 128
-    """Its hidden size."""
+    """The hidden size of that model."""
     heads: PositiveInt = 4
-    """Its attention heads."""
+    """The number of attention heads in that model."""
     context: PositiveInt = 2048
-    """The most tokens that it reads."""
+    """The context length of that model, in tokens."""
 
     @model_validator(mode="after")
     def _heads_fit(self) -> Self:
@@ -82,11 +82,11 @@ class Collect(Config):
     problems: PositiveInt = 1000
     """A cap on the training problems to sample."""
     samples: PositiveInt = 4
-    """Samples of each."""
+    """How many responses to sample for each problem."""
     keep: PositiveInt = 1
     """The most distinct responses to keep for one problem."""
     temperature: NonNegativeFloat = 1.0
-    """0 is greedy. The backend, top-p and top-k are those of `eval`."""
+    """The sampling temperature; 0 is greedy. The backend, top-p and top-k are those of `eval`."""
     correct: bool = True
     """Keep only right answers."""
     readable: bool = True
@@ -103,4 +103,4 @@ class Interpolate(Config):
     trained: Text | None = None
     """The model, or the earlier stage, whose weights are mixed with those of `model`."""
     weight: Annotated[float, Field(gt=0, le=1)] = 0.5
-    """Its share of the mix."""
+    """The trained model's share of the mixed weights."""

@@ -49,7 +49,7 @@ class Sandbox(Config):
     seconds: Annotated[float, Field(gt=0, le=3600)] = 2.0
     """The longest that a program may run, its sub-calls aside."""
     megabytes: Annotated[int, Field(ge=1, le=2**20)] = 256
-    """The most memory that it may take."""
+    """The most memory that a program may take."""
     characters: PositiveInt = 20_000
     """The most of a program's or a tool's output that is kept."""
 
@@ -58,15 +58,17 @@ class Strategy(Config):
     name: str = "single"
     """How each attempt is made: [one of ours](strategies.md), or `module:function`."""
     samples: PositiveInt = 8
-    """N: an attempt's samples, beams, particles or revisions. For `optimal`, its estimate's."""
+    """N: the samples, beams, particles or revisions in one attempt. `optimal` draws this many
+    samples to estimate the difficulty."""
     confidence: Annotated[float, Field(gt=0.5, le=1)] = 1.0
-    """`vote` stops once its leader is this likely to stay ahead. At 1 it cannot be caught."""
+    """`vote` stops sampling once the leading answer is this likely to stay ahead. At 1, it stops
+    only when no other answer can catch up."""
     max_thinking: NonNegativeInt | None = None
     """Cut the thinking at this many tokens, and force an answer."""
     min_thinking: NonNegativeInt | None = None
-    """Until this many tokens, `wait_text` takes the place of the thinking's end."""
+    """If the model ends its thinking before this many tokens, append `wait_text` and go on."""
     waits: NonNegativeInt | None = None
-    """And it does so at least this many times."""
+    """Append `wait_text` at least this many times, however long the thinking is."""
     wait_text: Text = "Wait"
     """The words that extend the thinking."""
     cue: str | None = None
@@ -82,7 +84,7 @@ class Strategy(Config):
     lookahead: NonNegativeInt = 0
     """Score a beam after this many more greedy steps."""
     revise_text: Text = "That may be wrong. Try again."
-    """What asks for a revision."""
+    """The text that asks for a revision."""
     tokens: PositiveInt | None = None
     """For `optimal`: the mean tokens to spend on a problem, its estimate included."""
     options: dict[Search, OneOrMore[PositiveInt]] = Field(
@@ -90,13 +92,14 @@ class Strategy(Config):
     )
     """What `optimal` may do after its estimate, besides nothing, as `{name: [N, ...]}`."""
     bins: PositiveInt = 5
-    """Its levels of difficulty."""
+    """For `optimal`: the number of difficulty bins."""
     plan: tuple[Bin, ...] = ()
-    """Its choice for each level. Unset, it is fitted on the validation split."""
+    """For `optimal`: the strategy in each bin. Unset, it is fitted on the validation split."""
     exponent: Annotated[float, Field(ge=1, le=100)] = 4.0
     """`power` draws a response in proportion to its probability raised to this."""
     block: PositiveInt | None = None
-    """Its tokens between resamplings. Unset: an eighth of `sampling.max_tokens`, at least 8."""
+    """For `power`: the tokens between resamplings. Unset, it is an eighth of `sampling.max_tokens`,
+    and at least 8."""
     steps: PositiveInt | None = None
     """A [latent model](latent.md) takes exactly this many steps. Unset, it halts by itself."""
     tools: Annotated[OneOrMore[Text], Field(min_length=1)] = ("calculator",)
@@ -192,9 +195,10 @@ class RewardModelConfig(Config):
     rollouts: PositiveInt = 8
     """Completions of each step, for the labels `rollouts`."""
     soft: bool = True
-    """Such a label is the share that end right. Off, it is whether any does."""
+    """A rollout label is the share of completions that end right. If off, it is whether any
+    does."""
     likelihood: NonNegativeFloat = 0.0
     """The weight with which the log-probability of the solution so far joins each step's log-odds.
     Without it, a tiny model learns only how hard the problem is."""
     separator: Text = "\n"
-    """What ends a step."""
+    """The text that ends a step."""

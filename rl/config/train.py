@@ -54,18 +54,18 @@ class Train(Config):
     max_samples: PositiveInt | None = None
     """A sampling budget: stop before `steps` once this many samples are drawn, kept or not."""
     prompts: PositiveInt = 8
-    """Problems in a step, or for `sft` examples, over all ranks."""
+    """The batch size over all ranks: problems in a GRPO step, or examples in an SFT step."""
     samples: Annotated[int, Field(ge=2)] = 16
-    """Samples of each problem: the group, TRL's `num_generations`."""
+    """The group size: how many samples each problem gets, TRL's `num_generations`."""
     rounds: PositiveInt = _preset("rounds", 1)
     """Dynamic sampling: above 1, drop all-right and all-wrong groups, and draw up to this many
     batches to fill one."""
     updates: PositiveInt = _preset("updates", 1)
     """Optimiser steps on each batch, TRL's `num_iterations`. Clipping acts from the second on."""
     clip_low: Annotated[float, Field(gt=0, lt=1)] = _preset("clip_low", 0.2)
-    """A token's probability ratio is clipped at 1 less this."""
+    """A token's probability ratio is clipped below at 1 minus this value, TRL's `epsilon`."""
     clip_high: PositiveFloat = _preset("clip_high", 0.2)
-    """And at 1 plus this."""
+    """The ratio is clipped above at 1 plus this value, TRL's `epsilon_high`."""
     pass_k: PositiveInt = 4
     """The k that `pass-at-k` trains for."""
     optimizer: Literal["adamw", "muon"] = "adamw"
@@ -73,7 +73,7 @@ class Train(Config):
     lr: PositiveFloat = 1e-5
     """The learning rate."""
     weight_decay: NonNegativeFloat = 0.0
-    """Decoupled, as in AdamW."""
+    """Decoupled weight decay, as in AdamW."""
     adam_betas: tuple[Beta, Beta] = (0.9, 0.999)
     """The decay rates of Adam's two moments."""
     schedule: Literal["constant", "linear", "cosine"] = "constant"
@@ -81,7 +81,8 @@ class Train(Config):
     warmup_steps: NonNegativeInt = 0
     """Steps over which the learning rate rises from 0."""
     temperature: PositiveFloat = _preset("temperature", 1.0)
-    """Of the rollouts. They use no top-p or top-k, which would bias the gradient."""
+    """The temperature of the rollouts. They use no top-p or top-k, which would bias the
+    gradient."""
     kl: NonNegativeFloat = _preset("kl", 0.0)
     """The weight of the KL penalty, TRL's `beta`. The reference is the starting model, until a
     reset."""
@@ -107,9 +108,9 @@ class Train(Config):
     validate_every: NonNegativeInt = _preset("validate_every", 0)
     """Steps between measures of pass@1 on the validation split. 0 is never."""
     validate_problems: PositiveInt = 128
-    """A cap on the problems in such a measure."""
+    """The most validation problems to sample each time."""
     validate_samples: PositiveInt = 4
-    """Samples of each, drawn with the settings of `eval`."""
+    """Samples of each validation problem, drawn with the settings of `eval`."""
     reset_every: NonNegativeInt = 0
     """Steps between resets of the reference and the optimiser. 0 is never."""
     reset_patience: NonNegativeInt = _preset("reset_patience", 0)
@@ -126,7 +127,7 @@ class Train(Config):
     lora: PositiveInt | None = None
     """Train a LoRA adapter of this rank on all linear layers, with the base frozen."""
     lora_alpha: PositiveInt = 32
-    """A fixed alpha keeps the best learning rate about the same at any rank."""
+    """LoRA's alpha. Keeping it fixed keeps the best learning rate about the same at any rank."""
     save_every: PositiveInt = 40
     """Steps between checkpoints."""
 
