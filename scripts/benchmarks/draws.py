@@ -1,6 +1,7 @@
 """Times sampling: ours, transformers' `generate` and continuous batching, and llama.cpp."""
 
 import json
+import re
 import shutil
 import socket
 import subprocess
@@ -138,12 +139,17 @@ def llama_server(work: Draw, weights: Path) -> Timing:
     room = LLAMA_SLOTS * (max(map(len, prompt_ids(work))) + work.max_tokens + 64)
     options = {"-m": weights, "-c": room, "-np": LLAMA_SLOTS, "-t": torch.get_num_threads()}
     flags = [str(word) for pair in options.items() for word in pair]
-    command = ["llama-server", "--port", str(port), *flags, *work.llama_options]
+    command = ["llama-server", "--port", str(port), "--metrics", *flags, *work.llama_options]
     client = httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=None, trust_env=False)
 
-    def complete(ids: list[int], length: int) -> int:
+    def complete(ids: list[int], length: int) -> None:
         body = {"prompt": ids, "n_predict": length, "ignore_eos": True, "samplers": []}
-        return client.post("/completion", json=body).json()["tokens_predicted"]
+        client.post("/completion", json=body)
+
+    def tokens_drawn() -> int:
+        """A reply is an error if its text is not valid UTF-8, so the server does the counting."""
+        metrics = client.get("/metrics").text
+        return int(re.findall(r"^llamacpp:tokens_predicted_total (\d+)", metrics, re.M)[0])
 
     def is_up() -> bool:
         try:
@@ -157,8 +163,10 @@ def llama_server(work: Draw, weights: Path) -> Timing:
                 time.sleep(0.5)
             started = time.perf_counter()
             with ThreadPoolExecutor(LLAMA_SLOTS) as pool:
-                assert list(pool.map(complete, rows_of(work), work.lengths)) == work.lengths
-            return Timing(time.perf_counter() - started, peak=server.memory_info().rss)
+                list(pool.map(complete, rows_of(work), work.lengths))
+            seconds = time.perf_counter() - started
+            assert tokens_drawn() == sum(work.lengths)
+            return Timing(seconds, peak=server.memory_info().rss)
         finally:
             server.kill()
 

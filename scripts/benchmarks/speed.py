@@ -72,7 +72,11 @@ def main() -> None:
             if arguments.only and contender not in arguments.only:
                 continue
             with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-                timing = pool.submit(measure, name, contender, arguments.word_problems).result()
+                job = pool.submit(measure, name, contender, arguments.word_problems)
+            if error := job.exception():  # an hour of other figures should not be lost to it
+                print(f"  {contender:<22} failed: {error!r}", flush=True)
+                continue
+            timing = job.result()
             timings[contender], part = timing, getattr(work, "parts", {}).get(contender)
             absent = f"  {contender:<22} not run: it is absent, or does not apply"
             print(

@@ -152,7 +152,7 @@ WORKLOADS: dict[str, Step | Draw] = {
             "generate": Part(24, prompts=1, max_tokens=200),
             "continuous_batching": Part(8, prompts=1, max_tokens=100),
         },
-        llama_options=("-fa", "off"),
+        llama_options=("-fa", "on", "-kvu"),
     ),
 }
 
