@@ -14,6 +14,9 @@ from rl.engine.kernels import partial_attention
 
 # A prompt is read once for all its branches if that spares this many reads of a token.
 WORTH_SHARING = 256
+FIXED_COST_OF_SHARING = 4  # times as many, over all prompts
+# A row's pages lie far apart. It reads so many with all its heads, while the cache still has them.
+TILE = 32
 
 # (queries by row and head, the layer's keys, its values, scale) to outputs like the queries
 Read = Callable[[Tensor, Tensor, Tensor, float], Tensor]
@@ -62,14 +65,17 @@ def _padded(paths: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
 
 def _sparse_read(pages: np.ndarray, lengths: np.ndarray) -> PartialRead:
     """Each row reads its own run of `pages`. Sparse products do that with no copy of the keys."""
+    tiles = -(-lengths // TILE)
+    row, first_tile = np.arange(len(lengths)).repeat(tiles), tiles.cumsum() - tiles
+    sizes = np.minimum(lengths[row] - TILE * (np.arange(len(row)) - first_tile[row]), TILE)
+    is_tiled, rows_of_tiles = len(row) > len(lengths), torch.from_numpy(row)
 
     @cache
     def layout(heads: int, key_heads: int, size: int) -> tuple[Tensor, np.ndarray, np.ndarray]:
-        # A row's heads follow each other, so that those with equal keys find them in the cache.
-        counts = lengths.repeat(heads)
+        counts = sizes.repeat(heads)
         starts = np.append(0, counts.cumsum())
-        source = (lengths.cumsum() - lengths).repeat(heads) - starts[:-1]
-        key_head = np.tile(np.arange(heads) // (heads // key_heads), len(lengths))
+        source = (sizes.cumsum() - sizes).repeat(heads) - starts[:-1]
+        key_head = np.tile(np.arange(heads) // (heads // key_heads), len(sizes))
         column = (pages * key_heads)[source.repeat(counts) + np.arange(starts[-1])]
         column += key_head.repeat(counts)
         rows, columns = (torch.from_numpy(x.astype(np.int64, copy=False)) for x in (starts, column))
@@ -80,17 +86,22 @@ def _sparse_read(pages: np.ndarray, lengths: np.ndarray) -> PartialRead:
             )
         return pattern, starts[:-1], counts
 
+    def by_row(reduce: np.ufunc, scores: np.ndarray, starts: np.ndarray) -> np.ndarray:
+        """numpy's reductions over runs are several times as fast as torch's."""
+        by_tile = reduce.reduceat(scores, starts).reshape(len(row), -1)
+        return reduce.reduceat(by_tile, first_tile) if is_tiled else by_tile
+
     def read(query: Tensor, keys: Tensor, values: Tensor, scale: float) -> tuple[Tensor, Tensor]:
-        rows, heads, _ = query.shape
-        pattern, starts, counts = layout(heads, keys.size(1), len(keys))
+        pattern, starts, counts = layout(query.size(1), keys.size(1), len(keys))
+        queries = query.index_select(0, rows_of_tiles) if is_tiled else query
         products = torch.sparse.sampled_addmm(
-            pattern, query.flatten(0, 1), keys.flatten(0, 1).T, beta=0, alpha=scale
+            pattern, queries.flatten(0, 1), keys.flatten(0, 1).T, beta=0, alpha=scale
         ).values()
-        scores = products.numpy()  # numpy's reductions over runs are several times as fast
-        top = np.maximum.reduceat(scores, starts)
-        scores -= top.repeat(counts)
+        scores = products.numpy()
+        top = by_row(np.maximum, scores, starts)
+        scores -= top[row].repeat(counts)
         products.exp_()
-        mass = torch.from_numpy(np.add.reduceat(scores, starts)).view(rows, heads, 1)
+        mass = torch.from_numpy(by_row(np.add, scores, starts)[..., None])
         total = F.embedding_bag(
             pattern.col_indices(),
             values.flatten(0, 1),
@@ -98,10 +109,12 @@ def _sparse_read(pages: np.ndarray, lengths: np.ndarray) -> PartialRead:
             mode="sum",
             per_sample_weights=products,
             include_last_offset=True,
-        )
-        return total.view(rows, heads, -1).div_(mass), mass.log_() + torch.from_numpy(top).view_as(
-            mass
-        )
+        ).view(len(row), -1)
+        if is_tiled:
+            offsets = torch.from_numpy(first_tile)
+            total = F.embedding_bag(torch.arange(len(row)), total, offsets, mode="sum")
+        output = total.view(*query.shape[:2], -1).div_(mass)
+        return output, mass.log_() + torch.from_numpy(top[..., None])
 
     return read
 
@@ -153,8 +166,9 @@ def _shared_read(prompts: list[np.ndarray], prompt: np.ndarray) -> PartialRead:
 
 def attend_in_place(branches: Branches, window: int | None) -> Read:
     spared = (np.bincount(branches.prompt) - 1) * branches.prompt_lengths
-    # Each row's window starts at another place in the prompt.
-    is_shared = (spared >= WORTH_SHARING) & (not window)
+    is_shared = spared >= WORTH_SHARING
+    # With a window, each row starts at another place in the prompt.
+    is_shared &= not window and spared[is_shared].sum() >= FIXED_COST_OF_SHARING * WORTH_SHARING
     table = branches.own[:, : branches.count.max()]
     seen = np.arange(table.shape[1]) < branches.count[:, None]
     if not is_shared.all():

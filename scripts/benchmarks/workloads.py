@@ -150,7 +150,7 @@ WORKLOADS: dict[str, Step | Draw] = {
         parts={
             # Each call runs until its longest sample ends, which is 5,406 steps in all.
             "generate": Part(24, prompts=1, max_tokens=200),
-            "continuous_batching": Part(8, prompts=1, max_tokens=100),
+            "continuous_batching": Part(1, max_tokens=100),
         },
         llama_options=("-fa", "on", "-kvu"),
     ),
