@@ -1,5 +1,6 @@
 """Decoding's attention on a CPU: one new token for each branch, with its keys read in place."""
 
+import math
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -65,56 +66,51 @@ def _padded(paths: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
 
 def _sparse_read(pages: np.ndarray, lengths: np.ndarray) -> PartialRead:
     """Each row reads its own run of `pages`. Sparse products do that with no copy of the keys."""
-    tiles = -(-lengths // TILE)
+    width = math.ceil(lengths.max() / math.ceil(lengths.max() / TILE))  # with the least padding
+    tiles = -(-lengths // width)
     row, first_tile = np.arange(len(lengths)).repeat(tiles), tiles.cumsum() - tiles
-    sizes = np.minimum(lengths[row] - TILE * (np.arange(len(row)) - first_tile[row]), TILE)
-    is_tiled, rows_of_tiles = len(row) > len(lengths), torch.from_numpy(row)
+    place = (np.arange(len(row)) - first_tile[row])[:, None] * width + np.arange(width)
+    last = lengths[row, None] - 1
+    table = pages[(lengths.cumsum() - lengths)[row, None] + np.minimum(place, last)]
+    is_real = torch.from_numpy(place <= last)[:, None].float()  # exp is slow on minus infinity
+    row_of_tile, offsets, in_order = map(torch.from_numpy, (row, first_tile, np.arange(len(row))))
 
     @cache
-    def layout(heads: int, key_heads: int, size: int) -> tuple[Tensor, np.ndarray, np.ndarray]:
-        counts = sizes.repeat(heads)
-        starts = np.append(0, counts.cumsum())
-        source = (sizes.cumsum() - sizes).repeat(heads) - starts[:-1]
-        key_head = np.tile(np.arange(heads) // (heads // key_heads), len(sizes))
-        column = (pages * key_heads)[source.repeat(counts) + np.arange(starts[-1])]
-        column += key_head.repeat(counts)
-        rows, columns = (torch.from_numpy(x.astype(np.int64, copy=False)) for x in (starts, column))
+    def pattern_for(heads: int, key_heads: int, size: int) -> Tensor:
+        """A line for each tile and head."""
+        key_head = torch.arange(heads)[:, None] // (heads // key_heads)
+        columns = (torch.from_numpy(table * key_heads)[:, None] + key_head).flatten()
+        starts = torch.arange(0, len(columns) + 1, width)
+        zeros, shape = torch.zeros(len(columns)), (len(starts) - 1, size * key_heads)
         with warnings.catch_warnings(action="ignore"):  # torch calls this layout a beta
-            shape = len(counts), size * key_heads
-            pattern = torch.sparse_csr_tensor(
-                rows, columns, torch.zeros(len(column)), shape, check_invariants=False
-            )
-        return pattern, starts[:-1], counts
+            return torch.sparse_csr_tensor(starts, columns, zeros, shape, check_invariants=False)
 
-    def by_row(reduce: np.ufunc, scores: np.ndarray, starts: np.ndarray) -> np.ndarray:
-        """numpy's reductions over runs are several times as fast as torch's."""
-        by_tile = reduce.reduceat(scores, starts).reshape(len(row), -1)
-        return reduce.reduceat(by_tile, first_tile) if is_tiled else by_tile
+    def by_row(by_tile: Tensor, mode: str) -> Tensor:
+        if len(row) == len(lengths):
+            return by_tile
+        reduced = F.embedding_bag(in_order, by_tile.flatten(1), offsets, mode=mode)
+        return reduced.view(-1, *by_tile.shape[1:])
 
     def read(query: Tensor, keys: Tensor, values: Tensor, scale: float) -> tuple[Tensor, Tensor]:
-        pattern, starts, counts = layout(query.size(1), keys.size(1), len(keys))
-        queries = query.index_select(0, rows_of_tiles) if is_tiled else query
+        heads = query.size(1)
+        pattern = pattern_for(heads, keys.size(1), len(keys))
+        queries = query.index_select(0, row_of_tile).flatten(0, 1)
         products = torch.sparse.sampled_addmm(
-            pattern, queries.flatten(0, 1), keys.flatten(0, 1).T, beta=0, alpha=scale
-        ).values()
-        scores = products.numpy()
-        top = by_row(np.maximum, scores, starts)
-        scores -= top[row].repeat(counts)
-        products.exp_()
-        mass = torch.from_numpy(by_row(np.add, scores, starts)[..., None])
+            pattern, queries, keys.flatten(0, 1).T, beta=0, alpha=scale
+        )
+        scores = products.values().view(len(row), heads, width)
+        top = by_row(scores.amax(2, keepdim=True), "max")
+        weights = scores.sub_(top.index_select(0, row_of_tile)).exp_().mul_(is_real)
+        mass = by_row(weights.sum(2, keepdim=True), "sum")
         total = F.embedding_bag(
             pattern.col_indices(),
             values.flatten(0, 1),
             pattern.crow_indices(),
             mode="sum",
-            per_sample_weights=products,
+            per_sample_weights=weights.flatten(),
             include_last_offset=True,
-        ).view(len(row), -1)
-        if is_tiled:
-            offsets = torch.from_numpy(first_tile)
-            total = F.embedding_bag(torch.arange(len(row)), total, offsets, mode="sum")
-        output = total.view(*query.shape[:2], -1).div_(mass)
-        return output, mass.log_() + torch.from_numpy(top[..., None])
+        )
+        return by_row(total.view(len(row), heads, -1), "sum").div_(mass), mass.log_().add_(top)
 
     return read
 
