@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from copy import deepcopy
 from typing import Any
 
-from rl.config.benchmarks import as_suite
+from rl.config.benchmarks import OWN_SECTIONS, as_suite
 from rl.tasks.base import BENCHMARKS, SOURCE_KEYS, BaseTask, spelled_out
 
 TASK_KEYS = ("task", "validation", "test")
@@ -23,19 +23,22 @@ def dotted(keys: Mapping[str, Any]) -> dict[str, Any]:
 
 def _override(keys: dict[str, Any], name: str, value: Any) -> None:
     *parents, last = name.split(".")
+    # A benchmark is a task too, with some keys of the recipe beside its own.
+    kinds = ["task", *parents[2:]] if parents[1:] and parents[0] == "benchmarks" else parents
     for parent in parents:
         if parent in TASK_KEYS and isinstance(keys.get(parent), str):
             keys[parent] = spelled_out(keys[parent])
         if not isinstance(keys.get(parent), dict):
             keys[parent] = {}
         keys = keys[parent]
-    in_task = bool(parents) and all(parent in TASK_KEYS for parent in parents)
+    in_task = bool(kinds) and all(kind in TASK_KEYS for kind in kinds)
     is_mirror = last == "hub" and keys.get("name") in BENCHMARKS
     # A task's new source replaces the old one, and the options that only it understood.
     if in_task and last in SOURCE_KEYS and keys.get(last) != value and not is_mirror:
         kept = keys.keys() if last != "name" and last in keys else BaseTask.model_fields.keys()
         for key in keys.keys() - kept:
-            del keys[key]
+            if key.partition(".")[0] not in OWN_SECTIONS:
+                del keys[key]
     keys[last] = value
 
 

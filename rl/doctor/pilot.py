@@ -12,6 +12,7 @@ from rl.core import Completion, Decoding, SampleRequest, Span, StreamCallback
 from rl.evaluation.spec import EvalSpec
 
 SECONDS, PROBLEMS = 2.0, 4
+SECONDS_TO_FINISH = 10.0  # enough for a short chain of thought from a small model on a CPU
 # For responses that outlast the pilot: log-normal, as chains of thought on maths roughly are.
 MEDIAN_TOKENS, MEDIAN_SHARE, SPREAD = 200, 0.2, 0.8
 
@@ -83,7 +84,7 @@ def _until_deadline(
 
     def is_over() -> bool:
         started.append(time.monotonic())
-        return started[-1] - started[0] > SECONDS
+        return started[-1] - started[0] > SECONDS_TO_FINISH
 
     stream = StreamCallback(is_over)
     return sampler.sample(

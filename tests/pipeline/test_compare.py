@@ -191,3 +191,12 @@ def test_the_command_on_two_ranks(adder, sums, rlvr, tiny_recipe):
     done = rlvr("launch", "--ranks", 2, "compare", *words, "--recipe", tiny_recipe)
     assert done.returncode == 0, done.stderr
     assert "1 benchmark, under one prompt" in done.stdout and adder("qwen2").name in done.stdout
+
+
+def test_a_local_file_replaces_a_benchmarks_source_and_leaves_its_settings():
+    typed = ["benchmarks.AMC23.path=amc.jsonl", "benchmarks.AMC23.validation.path=other.jsonl"]
+    assert load_recipe("math-suite", typed).benchmarks["AMC23"] == {
+        "path": "amc.jsonl",
+        "eval.samples": 1024,
+        "validation": {"path": "other.jsonl"},
+    }
