@@ -213,9 +213,12 @@ class BaseTask(Config):
             same_form=self.same_form,
         )
 
+    def has_own_checker(self, problem: Problem) -> bool:
+        return self.votes_by_text
+
     def grade_truncated(self, response: str, problem: Problem) -> rewards.Verdict:
         """The verifier would take the last number. A task's own checker wants a whole answer."""
-        if self.votes_by_text or has_marked_answer(response, self.answer == "first"):
+        if self.has_own_checker(problem) or has_marked_answer(response, self.answer == "first"):
             return self.grade(response, problem)
         is_thinking = after_thinking(response) is None
         return binary_verdict(None, "unclosed_thinking" if is_thinking else "truncated")

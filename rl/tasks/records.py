@@ -93,9 +93,12 @@ class Records(Generated):
             id_ = f"{kind}-{length}-{stable_hash(text) % 16**12:012x}"
             yield Problem(id_, text, gold, tags) if gold else None
 
+    def has_own_checker(self, problem: Problem) -> bool:
+        return split_context(problem.text)[1].startswith(PAIRS)
+
     def grade(self, response: str, problem: Problem) -> Verdict:
         """Only the exact answer is right. A near one scores as in OOLONG."""
-        if split_context(problem.text)[1].startswith(PAIRS):
+        if self.has_own_checker(problem):
             f1 = partial(_overlap, gold=problem.gold)
             verdict = self.grade_with(lambda answer: f1(answer) == 1, response, one_line=False)
             return replace(verdict, score=f1(verdict.answer or ""))

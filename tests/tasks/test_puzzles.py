@@ -106,3 +106,11 @@ def test_the_answers_about_records_follow_from_their_text():
 def test_a_near_answer_scores_but_is_not_right(question, gold, answer, score):
     verdict = Records().grade(f"<answer>{answer}</answer>", Problem("", question, gold))
     assert (verdict.correct, verdict.score) == (False, pytest.approx(score))
+
+
+@pytest.mark.parametrize("gold", ["3", "4"])
+def test_a_count_that_is_cut_off_earns_nothing_for_its_last_number(gold):
+    problem = Problem("", "How many records name a fruit?", gold)
+    assert Records().grade("So far I have 3", problem).score > 0
+    assert Records().grade_truncated("So far I have 3", problem).score == 0
+    assert Records().grade_truncated("<answer>3</answer> and", problem).score > 0
