@@ -24,7 +24,7 @@ from rl.runs.layout import read_record
 from rl.runs.records import note
 from rl.runs.samples import SampleRow, read_samples
 from rl.strategies.revise import IN_CONTEXT, revision_prompt
-from rl.traces import examine, has_loop, reasoning_of
+from rl.traces import can_examine, examine, has_loop, reasoning_of
 
 LEAST_IN_ONE_SCRIPT = 0.9
 
@@ -107,6 +107,12 @@ def _check(runs: Sequence[Recipe]) -> None:
     for run in runs:
         check_evaluation(run, after_training=False)
     check_training_problems(runs)
+    for run in runs:
+        if run.collect.sound and not any(can_examine(p.text) for p in run.task.problems("train")):
+            raise UserError(
+                "collect.sound would keep no sample, because the step checker cannot read "
+                "this task's problems. Set collect.sound=false."
+            )
 
 
 def _make(recipe: Recipe, evaluator: Evaluator) -> None:

@@ -73,6 +73,12 @@ def test_sound_drops_a_right_answer_with_wrong_working(tmp_path):
     assert fates == {"samples": {"unsound": 3, "kept": 3}}
 
 
+def test_sound_is_refused_before_sampling_where_no_step_can_be_checked():
+    recipe = load_recipe(None, ["model=any", "kind=collect", "task=hanoi", "collect.sound=true"])
+    with pytest.raises(UserError, match=r"Set collect\.sound=false"):
+        COLLECT.check([recipe])
+
+
 def test_a_failure_is_rationalised_and_the_hint_is_gone(tmp_path):
     hint = 'collect.hint="{problem} is {answer}\\n"'
     rows, fates = collected(tmp_path, [WRONG] * 2, ["<answer>{sum}</answer>", SOUND], hint)
