@@ -121,6 +121,8 @@ def _autocast_copy(plan: Workload) -> float:
 def _sampling(plan: Workload) -> Parts:
     recipe, shape, device = plan.recipe, plan.shape, plan.device
     gathered = {"gathered copy": plan.weight_bytes * shape.parameters * ("zero3" in plan.sharding)}
+    if recipe.train.rollouts == "vllm-colocate":  # it sleeps during the update
+        return {"vLLM": (recipe.vllm.memory or COLOCATED_SHARE) * device.memory}
     if recipe.train.rollouts != "local":
         return {}  # weights go to vLLM a layer at a time
     per_token = 2 * shape.layers * shape.kv_width * plan.compute_bytes
@@ -155,11 +157,9 @@ def _update(plan: Workload, checkpoints: bool) -> Parts:
 
 
 def _memory(plan: Workload, checkpoints: bool) -> Memory:
-    recipe, device, state = plan.recipe, plan.device, _state(plan)
+    device, state = plan.device, _state(plan)
     offloads = plan.sharding == "zero3-offload" and device.kind == "cuda"
     held = ({} if offloads else state) | {"runtime": RUNTIME[device.kind]}
-    if recipe.train.rollouts == "vllm-colocate":
-        held["vLLM"] = (recipe.vllm.memory or COLOCATED_SHARE) * device.memory
     return Memory(held, _sampling(plan), _update(plan, checkpoints), sum(state.values()) * offloads)
 
 

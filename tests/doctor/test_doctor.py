@@ -89,6 +89,8 @@ def test_sharding_and_lora_change_the_parts_that_they_should(seven_b):
     assert [each.held["weights"] / count for each in (ddp, two, three)] == [4, 2, 2 / 8]
     assert three.sampling["gathered copy"] == off.sampling["gathered copy"] == 2 * count
     assert ddp.peak > three.peak > two.peak > off.peak  # ZeRO-3 pays for its gathered copy
+    beside_vllm = need("train.sharding=zero2", "train.rollouts=vllm-colocate", "vllm.memory=0.5")
+    assert beside_vllm.peak == sum(two.held.values()) + GPU.memory / 2
     assert need("train.kl=0.1").held["reference"] == two.held["weights"]
     adapted = need("train.kl=0.1", "train.lora=16")
     assert adapted.held["reference"] == 0
