@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from rl.engine import paged
+from scripts.gpu.measure import MARK
 
 SCRIPT = str(Path(__file__).parents[1] / "scripts" / "gpu_check")
 ABSENT = ["accelerate", "datasets", "deepspeed", "peft", "pydantic", "rich", "trl", "wandb"]
@@ -57,3 +58,18 @@ def test_a_fault_in_the_tree_fails_it(adder, monkeypatch, capsys):
 def test_with_no_gpu_it_says_so(monkeypatch, capsys):
     assert status_of(monkeypatch) == 2
     assert "no GPU" in capsys.readouterr().err
+
+
+def test_a_peer_that_crashes_fails_it(monkeypatch, capsys):
+    def run(command, **_):
+        step = MARK + '{"seconds": 1, "peak": 1, "estimate": 1}'
+        return subprocess.CompletedProcess(command, int("trl" in command), step, "out of memory")
+
+    monkeypatch.setattr(subprocess, "run", run)
+    assert status_of(monkeypatch, *QUICK, "--parts", "ddp", "trl") == 1
+    assert "FAIL  trl" in capsys.readouterr().out
+
+
+def test_a_peer_is_not_timed_without_its_rival(monkeypatch, capsys):
+    assert status_of(monkeypatch, *QUICK, "--parts", "trl") == 2
+    assert "--parts ddp trl" in capsys.readouterr().err
