@@ -21,9 +21,9 @@ OUTCOMES = {
     "correct": "is right",
 }
 METHOD = (
-    "The model continued its own samples after one step was corrupted, or after the second half "
-    "of the reasoning was cut. Reasoning left intact is the control: there, only sampling again "
-    "can change the answer."
+    "The model continued its own samples greedily after one step was corrupted, or after the "
+    "second half of the reasoning was cut. Reasoning left intact is the control: there, only the "
+    "switch to greedy decoding can change the answer."
 )
 NOTE = (
     "The intervals are over problems. An answer follows the error if it is the one "
