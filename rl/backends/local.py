@@ -152,6 +152,10 @@ class LocalSampler(TokenSampler):
         return [replies[index] for index in range(len(requests))]
 
     @torch.no_grad()
+    def scoring_batches(self, sequences: Mapping[int, Tokens]) -> list[list[int]]:
+        """Their keys, in groups whose tree fits in one forward pass."""
+        return split_by_size(sequences, self.batch_tokens // 8, rope_switch(self.model.config))
+
     def score(self, requests: Sequence[ScoreRequest]) -> list[tuple[float, ...]]:
         logprobs_of = tree_logprobs if self.on_tree else stock_logprobs
         replies: list[tuple[float, ...]] = [()] * len(requests)
@@ -162,9 +166,7 @@ class LocalSampler(TokenSampler):
             rows = [(requests[i].context, requests[i].tokens) for i in indices]
             lengths = [len(row[1]) for row in rows]
             whole = {at: context + tokens[:-1] for at, (context, tokens) in enumerate(rows)}
-            for batch in split_by_size(
-                whole, self.batch_tokens // 8, rope_switch(self.model.config)
-            ):
+            for batch in self.scoring_batches(whole):
                 with self.mode():
                     logprobs, _ = logprobs_of(self.model, [rows[i] for i in batch], temperature)
                 for i, part in zip(

@@ -1,6 +1,6 @@
 """Whole responses' log-probabilities under the decoding that drew them, top-p and top-k too."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import torch
@@ -16,18 +16,22 @@ from rl.engine.trie import build_trie
 POSITIONS_AT_ONCE = 128  # a long response's logits would take gigabytes
 
 
-def _logits(sampler: LocalSampler, prompt: Tokens, tokens: Tokens) -> Iterator[Tensor]:
-    """Those before each of `tokens`, in pieces, from one pass over the response."""
-    model, device = sampler.model, sampler.model.device
-    whole, start = prompt + tokens[:-1], len(prompt) - 1
+def _logits(
+    sampler: LocalSampler, prompt: Tokens, responses: Sequence[Tokens]
+) -> Iterator[tuple[Tokens, Iterable[Tensor]]]:
+    """Each response, and in pieces the logits before its tokens. A batch reads the prompt once."""
+    model, device, start = sampler.model, sampler.model.device, len(prompt) - 1
+    whole = {at: prompt + tokens[:-1] for at, tokens in enumerate(responses)}
     if not sampler.on_tree:
-        logits = model(input_ids=torch.tensor([whole], device=device), use_cache=False).logits
-        yield from logits[0, start:].split(POSITIONS_AT_ONCE)
+        for at, row in whole.items():
+            logits = model(input_ids=torch.tensor([row], device=device), use_cache=False).logits
+            yield responses[at], logits[0, start:].split(POSITIONS_AT_ONCE)
         return
-    trie = build_trie([whole])
-    inputs = trie_inputs(trie, model.config, device)
-    hidden = model.base_model(**inputs).last_hidden_state[0, trie.paths[0][start:]]
-    yield from map(head_of(model), hidden.split(POSITIONS_AT_ONCE))
+    for batch in sampler.scoring_batches(whole):
+        trie = build_trie([whole[at] for at in batch])
+        hidden = model.base_model(**trie_inputs(trie, model.config, device)).last_hidden_state[0]
+        for at, path in zip(batch, trie.paths, strict=True):
+            yield responses[at], map(head_of(model), hidden[path[start:]].split(POSITIONS_AT_ONCE))
 
 
 def _under_cut(logits: Tensor, tokens: Tensor, decoding: Decoding, was_drawn: bool) -> float:
@@ -55,10 +59,10 @@ def response_logprobs(
     if decoding.temperature and decoding.top_p >= 1 and not decoding.top_k:
         asked = [ScoreRequest(prompt, tokens, decoding.temperature) for tokens in responses]
         return list(map(sum, sampler.score(asked)))
-    device, found = sampler.model.device, []
+    device, found = sampler.model.device, {}
     with torch.autocast(device.type, torch.bfloat16, enabled=uses_bf16(device)):
-        for tokens in responses:
+        for tokens, logits in _logits(sampler, prompt, responses):
             pieces = torch.tensor(tokens, device=device).split(POSITIONS_AT_ONCE)
-            both = zip(_logits(sampler, prompt, tokens), pieces, strict=True)
-            found.append(sum(_under_cut(*each, decoding, tokens in drawn) for each in both))
-    return found
+            both = zip(logits, pieces, strict=True)
+            found[tokens] = sum(_under_cut(*each, decoding, tokens in drawn) for each in both)
+    return [found[tokens] for tokens in responses]
