@@ -59,6 +59,10 @@ class Eval(Config):
     divergence: bool = False
     """Measure where the trained model parts from the base: its KL, and the base's ranks."""
 
+    @property
+    def extra_base_samples(self) -> int:
+        return 4 * self.samples if self.extra_samples is None else self.extra_samples
+
 
 class Controls(Config):
     resample: bool = False

@@ -23,6 +23,7 @@ BACKWARD = 3  # forward passes' worth of arithmetic in a forward and a backward 
 WITH_SIGNAL = 0.6  # of the groups. The others are all right or all wrong, and are skipped
 OPTIMISER = 7  # times the bytes that a forward pass reads
 PROMPTS = (12, 5, 3)  # that each round of the search usually has
+NEWLY_SOLVED = 0.1  # of the problems. The base is sampled further on these
 GOLD_TOKENS = 12  # a prompt's own words and the gold answer's spellings, for each problem
 
 
@@ -72,7 +73,11 @@ def _evaluations(
     passes = keys.reach + 2 * keys.divergence + 2 * keys.exact * (1 + keys.fair * spec.is_short)
     walked = keys.exact * spec.is_short * 2 * (1 + keys.fair) * (keys.exact_nodes + GOLD_TOKENS)
     scored = problems * (passes * work.prompt + responses * work.computed + walked) * pace.token
-    return each | {"controls": again * sampling(n) + sharpened}, each | {"scoring": scored}
+    trained = each | {"scoring": scored}
+    if keys.exact and keys.extra_base_samples and not spec.is_short:
+        further = work.seconds(pace, NEWLY_SOLVED * problems, keys.extra_base_samples)
+        trained["extra samples of the base"] = further
+    return each | {"controls": again * sampling(n) + sharpened}, trained
 
 
 def _training(recipe: Recipe, sampler: LocalSampler, pace: Pace) -> float:

@@ -71,8 +71,7 @@ def _score_under_each_other(base: EvalSpec, trained: EvalSpec, recipe: Recipe) -
             path = trained.folder.of_pair("exact-fair")
             exact.measure_exact(best[0][0], best[1][0], keys.exact_nodes, path)
     elif keys.exact:
-        extra = 4 * keys.samples if keys.extra_samples is None else keys.extra_samples
-        importance.measure_importance(base, trained, extra)
+        importance.measure_importance(base, trained, keys.extra_base_samples)
 
 
 @dataclass

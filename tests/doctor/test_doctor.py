@@ -176,5 +176,6 @@ def test_a_comparison_is_timed_and_each_benchmark_gets_its_detectable_gain(adder
     ]
     status, said = doctor("compare", *words, "--recipe", tiny_recipe)
     assert status == 0 and "the fair test" in said and "training" not in said
+    assert "extra samples of the base" in said
     few, many = map(float, re.findall(r"would show a gain of (\S+)", said))
     assert few > many
