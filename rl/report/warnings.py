@@ -19,6 +19,7 @@ FEW_TRIES = 8
 CEILING = 0.95
 GUESSABLE = 0.25
 OFTEN_TRUNCATED = 0.01
+OFTEN_EMPTY = 0.1
 STILL_RISING = 0.03  # over the last doubling of k
 MOST_NAMED = 5
 EVIDENCE = {"exact": "exact pass@k", "divergence": "KL to the base"}
@@ -41,6 +42,7 @@ def warnings_for(pair: PairedEvaluation) -> Iterator[str]:
         yield from unfinished(name, evaluation)
         if own and not (is_base and starts_at_random(pair)):  # nothing is expected of that
             yield from truncated(name, evaluation, own)
+            yield from empty(name, evaluation, own)
             if is_anything_solved(pair):
                 yield from never_right(name, evaluation, own)
         yield from timed_out(name, evaluation, own)
@@ -170,6 +172,18 @@ def truncated(name: str, evaluation: Evaluation, ids: Sequence[str]) -> Iterator
     if wrong and right:
         found += f" Another {right:.1%} were truncated and count as right{why}"
     yield f"{found} Raise sampling.max_tokens to see how they would have ended."
+
+
+def empty(name: str, evaluation: Evaluation, ids: Sequence[str]) -> Iterator[str]:
+    tallies = [evaluation.tallies[id_] for id_ in ids]
+    share = sum(tally.empty for tally in tallies) / sum(tally.samples for tally in tallies)
+    if share >= OFTEN_EMPTY:
+        yield (
+            f"{share:.0%} of the samples of {name} are empty, and count as wrong. An instruct "
+            "model often ends its turn at once under a raw prompt, and a stop string may match "
+            "at the start of a response. Try prompt.style=chat, another stop string, or "
+            "eval.fair=true."
+        )
 
 
 def timed_out(name: str, evaluation: Evaluation, ids: Sequence[str]) -> Iterator[str]:

@@ -27,7 +27,8 @@ EXTRAS = {
     "outcome",
     "first_illegal",
 }
-COUNTS = ("samples", "correct", "truncated", "timeouts", "from_prose")  # those that `add` keeps
+# Those that `add` keeps.
+COUNTS = ("samples", "correct", "truncated", "empty", "timeouts", "from_prose")
 HEAD, TAIL = 900, 600  # characters of an example
 
 
@@ -101,6 +102,7 @@ class Accumulator:
             tally.from_prose += bool(extra and extra.get("from_prose"))
         else:
             tally.truncated += bool(hit_limit)
+            tally.empty += text is not None and not text.strip()
             tally.timeouts += timed_out
             if answer:
                 self.votes.append(vote(answer))

@@ -73,6 +73,7 @@ class Tally:
     samples: int = 0
     correct: int = 0
     truncated: int = 0
+    empty: int = 0  # wrong, with nothing but white space
     timeouts: int = 0  # the verifier gave up on these
     from_prose: int = 0  # right, by an answer that was read from unmarked prose
     tokens: int | None = None  # over all samples

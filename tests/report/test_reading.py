@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from rl.core import UserError
+from rl.report import build_report
 from rl.report.write import report_folder
 from rl.results.options import ReadOptions
 from rl.results.paths import read_results
@@ -33,6 +34,15 @@ def evaluation(root, texts=("5", "6"), **record):
 
 def tally(path, **options):
     return read_results([path], ReadOptions(**options)).base.tallies["p"]
+
+
+def test_a_model_that_often_writes_nothing_is_warned_of(tmp_path):
+    def warnings(name, texts):
+        report = build_report([evaluation(tmp_path / name, texts)]).to_json()
+        return "\n".join(report["warnings"])
+
+    assert "50% of the samples of the model are empty" in warnings("often", ["5", "6", "", " \n"])
+    assert "empty" not in warnings("seldom", ["5", "", *"6" * 10])
 
 
 def test_what_a_tally_holds(tmp_path):
