@@ -14,7 +14,9 @@ from rl.report.evidence.calls import call_trees
 from rl.report.evidence.groups import against_difficulty
 from rl.report.evidence.reward_models import reward_model_section
 from rl.report.evidence.study import entries, has_only_seeds
+from rl.report.evidence.tries import tries_side_by_side
 from rl.report.labels import labelled_section
+from rl.report.merging import said_once, warned_once
 from rl.report.paired import PairedEvaluation, pair_up
 from rl.report.report import AT_BEST, OWN_PROMPT, Report, Section
 from rl.report.suite import paper_on
@@ -72,7 +74,7 @@ def with_benchmarks(report: Report, benchmarks: Mapping[str, Report], own: Seque
         report,
         headline=paper.headline,
         sentence=paper.sentence,
-        warnings=said_once(own, warnings),
+        warnings=warned_once(own, warnings),
         comparisons=next(iter(benchmarks.values())).comparisons if paper.table.note else 1,
     )
 
@@ -98,8 +100,8 @@ def report_on(results: RunResults, margin: float, k: int | None = None) -> Repor
             report,
             members=members,
             members_are=results.members_are,
-            warnings=said_once(own, {n: m.warnings for n, m in members.items()}),
-            about=said_once((), {name: member.about for name, member in members.items()}),
+            warnings=warned_once(own, {n: m.warnings for n, m in members.items()}),
+            about=said_once({name: member.about for name, member in members.items()}),
         )
         report = with_fair_study(as_study(report), own)
     sections = budget_section(results.budgets), reward_model_section(results.ratings)
@@ -257,7 +259,7 @@ def with_fair_study(report: Report, warnings: Sequence[str]) -> Report:
         found,
         prompts=min(member.prompts for member in members.values()),
         data=found.data | summary.data,
-        warnings=said_once(warnings, {name: member.warnings for name, member in members.items()}),
+        warnings=warned_once(warnings, {name: member.warnings for name, member in members.items()}),
     )
     own_summary, *rest = report.sections
     own = own_result(report), replace(own_summary, headline=False)
@@ -271,8 +273,8 @@ def as_study(report: Report) -> Report:
     """Puts what the members show before the findings on their base."""
     report, summary = concluded(report)
     models = {e.name: [run.evaluations["trained"] for run in e.runs] for e in entries(report)}
-    across = against_difficulty(models), call_trees(models), each_base(report)
-    topics = [summary, *filter(None, (*across, over_training(report)))]
+    across = tries_side_by_side(entries(report)), against_difficulty(models), call_trees(models)
+    topics = [summary, *filter(None, (*across, each_base(report), over_training(report)))]
     of_base = (
         replace(each, title=f"{each.title} (base)", headline="controls" in each.data)
         for each in report.sections
@@ -281,22 +283,6 @@ def as_study(report: Report) -> Report:
         report,
         sections=[*topics, *of_base],
         data=report.data | {key: value for each in topics for key, value in each.data.items()},
-    )
-
-
-def said_once(own: Sequence[str], members: Mapping[str, Sequence[str]]) -> tuple[str, ...]:
-    """Each warning or remark once, with the members' names unless it holds for all."""
-    holders: dict[str, list[str]] = {}
-    for name, texts in members.items():
-        for warning in dict.fromkeys(texts):
-            holders.setdefault(warning, []).append(name)
-    return (
-        *own,
-        *(
-            warning if len(names) == len(members) else f"{', '.join(names)}: {warning}"
-            for warning, names in holders.items()
-            if warning not in own
-        ),
     )
 
 

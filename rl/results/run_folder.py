@@ -17,10 +17,6 @@ from rl.results.types import Evaluation, MembersAre, RunResults, TrainingMetrics
 from rl.runs.files import Json, read_rows
 from rl.runs.layout import EvalFolder, RunFolder, read_record
 
-METRICS = (
-    *("reward", "loss", "entropy", "validation", "sampled", "reset", "seconds", "grad_norm"),
-    *("length", "truncated", "forward_kl"),
-)
 ROLLOUTS_SHOWN = 4  # of the first step, and of the latest
 
 
@@ -200,7 +196,7 @@ def read_metrics(path: Path) -> TrainingMetrics:
     found: dict[str, dict[int, float]] = defaultdict(dict)
     for row in read_rows(path):
         if isinstance(row, dict) and isinstance(step := row.get("step"), int):
-            for key in METRICS:
-                if isinstance(value := row.get(key), int | float) and math.isfinite(value):
+            for key, value in row.items():
+                if key != "step" and isinstance(value, int | float) and math.isfinite(value):
                     found[key][step] = value
     return {key: dict(sorted(values.items())) for key, values in found.items()}

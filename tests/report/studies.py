@@ -13,7 +13,7 @@ RATES = np.random.default_rng(0).beta(0.4, 1.5, 60)
 def evaluation(folder, correct, n=N, ids=None, **record):
     ids = ids or [f"p{i}" for i in range(len(correct))]
     samples = (
-        SampleRow(id_, s, "", bool(s < c), 1, "stop", None).to_json()
+        SampleRow(id_, s, "7", bool(s < c), 1, "stop", None).to_json()
         for id_, c in zip(ids, correct, strict=True)
         for s in range(n)
     )

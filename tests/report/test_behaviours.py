@@ -6,18 +6,21 @@ from rl.core import UserError
 from rl.report import build_report, print_report, write_report
 from rl.results.behaviours import SAMPLES_READ
 from rl.runs.files import write_json, write_rows
-from rl.runs.layout import EvalFolder
+from rl.runs.layout import EvalFolder, RunFolder
 from rl.tasks.arithmetic import Arithmetic
+from rl.tasks.countdown import Countdown
+from rl.traces.tries import TRY_RATES
+from tests.report.studies import study
 from tests.traces.written import written
 
 PROBLEMS = Arithmetic(digits=(2, 4), size=20).problems("test")
 
 
-def evaluation(root, respond, n=4, probe=(), **record):
+def evaluation(root, respond, n=4, probe=(), problems=PROBLEMS, **record):
     """`respond` gives the text of a problem's numbered sample, and any other fields."""
     folder = EvalFolder(root)
     rows = []
-    for problem in PROBLEMS:
+    for problem in problems:
         for number in range(n):
             text, fields = respond(problem, number)
             usual = {"correct": True, "tokens": 9, "finish": "stop", "answer": problem.gold}
@@ -25,7 +28,7 @@ def evaluation(root, respond, n=4, probe=(), **record):
     write_rows(folder.samples, rows)
     write_rows(
         folder.problems,
-        ({"problem_id": p.id, "problem": p.text, "gold": p.gold, "tags": p.tags} for p in PROBLEMS),
+        ({"problem_id": p.id, "problem": p.text, "gold": p.gold, "tags": p.tags} for p in problems),
     )
     write_json(folder.record, {"format": 1, "model": root.name} | record)
     if probe:
@@ -149,3 +152,26 @@ def test_both_sections_are_in_every_output(tmp_path, capsys):
         assert "Reasoning behaviours" in text and "Sound reasoning" in text
         assert "changes more often when its reasoning is corrupted." in text
     assert (tmp_path / "out" / "figures" / "thinking-length.svg").exists()
+
+
+def guessing(checks):
+    return lambda puzzle, _: (written(puzzle, style="compact", paths="blind", checks=checks), {})
+
+
+def test_a_study_tabulates_and_plots_the_tries_of_each_row(tmp_path):
+    puzzles = Countdown(operands=(3,), size=12).problems("test")
+    logged = dict.fromkeys(TRY_RATES, 0.5) | {"length": 40, "reward": 0.3}
+    for name, checks in (("grows", 1), ("control", 0)):
+        run = RunFolder(tmp_path / name)
+        for role, chance in (("base", 0), ("trained", checks)):
+            evaluation(run.eval(role).root, guessing(chance), problems=puzzles)
+        write_json(run.record, {"format": 1})
+        write_rows(run.metrics, ({"step": step} | logged for step in (1, 2)))
+    report = build_report([study(tmp_path, "arms", ["grows", "control"], base=None)])
+    (table,) = next(each for each in report.sections if each.title == "Tries").tables
+    assert [row[:2] for row in table.rows] == [
+        ["grows", "0.00 to 1.00"],
+        ["control", "0.00 to 0.00"],
+    ]
+    for each in (report, report.members["grows"]):
+        assert {chart.name for part in each.sections for chart in part.charts} >= set(logged)

@@ -1,21 +1,23 @@
 """The controller on Countdown: whether each model checks its tries, and tries again on a miss."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import asdict
 
 from rl.analysis.band import difference
 from rl.report import wording
+from rl.report.evidence.study import Entry, mean_of_known
 from rl.report.paired import PairedEvaluation
 from rl.report.report import Section, Table
 from rl.traces import try_rates
 
-# For each rate: its title, and what it is a share of. Training logs the same rates at each step.
+# For each rate: its title, and its axis. Training logs the same rates at each step.
 TRY_LABELS = {
-    "checks": ("Samples with a check", "share of samples"),
-    "retries": ("Retries after a miss", "share of missed tries"),
-    "false_verdicts": ("False verdicts", "share of checks"),
-    "repeats": ("Retries that repeat a result", "share of retries"),
-    "first_try": ("First try right", "share of samples"),
+    "checks": ("Samples with a check", "share of samples with a check"),
+    "retries": ("Retries after a miss", "share of misses that are retried"),
+    "false_verdicts": ("False verdicts", "share of checks that are false"),
+    "repeats": ("Retries that repeat a result", "share of retries that repeat"),
+    "first_try": ("First try right", "share of first tries that hit"),
 }
 NOTE = (
     "A try is one path from the puzzle's numbers to a result. It is a miss unless its operations "
@@ -54,3 +56,26 @@ def tries(pair: PairedEvaluation) -> Section | None:
         data={"tries": {**data, "first_try_change": change and asdict(change)}},
         headline=True,
     )
+
+
+def tries_side_by_side(compared: Sequence[Entry]) -> Section | None:
+    """A study's rows, so that a control which never checks stands beside one that does."""
+
+    def cell(entry: Entry, key: str) -> str:
+        found = [run.data.get("tries") or {} for run in entry.runs]
+        means = (
+            mean_of_known([each.get(role, {}).get(key) for each in found])
+            for role in ("base", "trained")
+        )
+        return " to ".join("none" if mean is None else f"{mean:.2f}" for mean in means)
+
+    rows = [
+        [entry.name, *(cell(entry, key) for key in TRY_LABELS)]
+        for entry in compared
+        if any(run.data.get("tries") for run in entry.runs)
+    ]
+    if not rows:
+        return None
+    heads = ["", *(title.lower() for title, _ in TRY_LABELS.values())]
+    note = f"Each cell is before and after training, as a mean over any seeds. {NOTE}"
+    return Section("Tries", tables=[Table("", heads, rows, note)], headline=True)
