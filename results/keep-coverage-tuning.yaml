@@ -12,3 +12,5 @@ stages:
   grpo-5e-6-weight-75: {kind: interpolate, model: base, interpolate: {trained: grpo-5e-6, weight: 0.75}}
   grpo-5e-6-weight-50: {kind: interpolate, model: base, interpolate: {trained: grpo-5e-6, weight: 0.5}}
   kl-10-5e-6: {model: base, train: {lr: 5.0e-6, forward_kl: 0.1}}
+  grpo-1e-5: {model: base, train: {lr: 1.0e-5, steps: 50}}
+  kl-10-1e-5: {model: base, train: {lr: 1.0e-5, steps: 50, forward_kl: 0.1}}
