@@ -25,6 +25,7 @@ SMALLER = {
     "compute-optimal": [*FEW, "stages.rater.reward_model.labels=outcome"],
     "process-reward": [*FEW, "stages.exact.reward_model.labels=outcome"],
     "aha": [*FEW, "seeds=[]", "sft.data={}"],
+    "keep-coverage": [*FEW, "seeds=[]"],
     "latent": LATENT,
     "latent-full": [*LATENT, "latent.steps=2"],
 }
@@ -34,7 +35,7 @@ SMALLER["recursive"] += [
 ]
 STAGED = [
     *("scratchpad", "ablation", "star", "r1-zero", "r1", "controller", "distill", "aha"),
-    *("vote", "wait", "process-reward", "compute-optimal"),
+    *("vote", "wait", "process-reward", "compute-optimal", "keep-coverage"),
     *("hanoi", "offload", "recursive", "latent", "latent-full"),
 ]
 

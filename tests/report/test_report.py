@@ -15,7 +15,7 @@ from rl.runs.samples import SampleRow
 def evaluation(root, correct, n=16, *, model="tiny", temperature=0.6, finish="stop", **problem):
     folder = EvalFolder(root)
     samples = [
-        SampleRow(f"p{i}", s, "", s < c, 1, finish, None).to_json()
+        SampleRow(f"p{i}", s, "7", s < c, 1, finish, None).to_json()
         for i, c in enumerate(correct)
         for s in range(n)
     ]
