@@ -24,7 +24,8 @@ SMALLER = {
     "recursive": [*FEW, "stages.pretrain.sft.data={}", "stages.pretrain.task.records=2"],
     "compute-optimal": [*FEW, "stages.rater.reward_model.labels=outcome"],
     "process-reward": [*FEW, "stages.exact.reward_model.labels=outcome"],
-    "aha": [*FEW, "seeds=[]", "sft.data={}"],
+    **{name: [*FEW, "seeds=[]", "sft.data={}"] for name in ("aha", "aha-search", "wait-checks")},
+    "r1-checks": [*FEW, "seeds=[]", "stages.pretrain.sft.data={}"],
     "keep-coverage": [*FEW, "seeds=[]"],
     "latent": LATENT,
     "latent-full": [*LATENT, "latent.steps=2"],
@@ -36,6 +37,7 @@ SMALLER["recursive"] += [
 STAGED = [
     *("scratchpad", "ablation", "star", "r1-zero", "r1", "controller", "distill", "aha"),
     *("vote", "wait", "process-reward", "compute-optimal", "keep-coverage"),
+    *("aha-search", "r1-checks", "wait-checks"),
     *("hanoi", "offload", "recursive", "latent", "latent-full"),
 ]
 
