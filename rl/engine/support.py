@@ -8,7 +8,7 @@ from unittest.mock import patch
 import numpy as np
 import torch
 
-from rl.core import Decoding
+from rl.core import Decoding, Tokens
 from rl.engine.attention import TREE
 from rl.engine.kernels import use_fast_kernels
 from rl.engine.layers import attention_windows
@@ -18,7 +18,10 @@ from rl.engine.scheduler import Decoder, Scheduler, sample_all
 from rl.engine.scoring import tree_logprobs
 from rl.engine.stock import stock_logprobs
 
+MakeDecoder = Callable[[Any, Pool], Decoder]
+
 PROBE_CONTEXTS = [(5, 6, 7, 8), (5, 6, 9), (5, 6, 9)]
+PROBE_SHIFTS = (0, -2, -4)  # added to those tokens, for a second and a third opinion
 PROBE_WINDOW, PROBE_PAGES = 3, 128
 
 
@@ -39,12 +42,26 @@ def _obstacle_in_config(model: Any) -> str | None:
     return None
 
 
+def probe_error(model: Any, make_decoder: MakeDecoder | None = None) -> float:
+    """The gap in log-probability between the tree and a plain forward pass.
+
+    A trained model can magnify float32's rounding to 0.01 on some tokens. A real misfit shows on
+    any tokens, so only a gap that all the probes find counts.
+    """
+    errors = []
+    for shift in PROBE_SHIFTS:
+        contexts = [tuple(token + shift for token in context) for context in PROBE_CONTEXTS]
+        errors.append(_largest_gap(model, contexts, make_decoder))
+        if errors[-1] < tolerance(model):
+            return errors[-1]
+    return min(errors)
+
+
 @torch.no_grad()
-def probe_error(model: Any, make_decoder: Callable[[Any, Pool], Decoder] | None = None) -> float:
-    """The largest gap in log-probability between the tree and a plain forward pass."""
+def _largest_gap(model: Any, contexts: list[Tokens], make_decoder: MakeDecoder | None) -> float:
     scheduler = Scheduler(model, PROBE_PAGES, lambda tails, _: np.zeros(len(tails), bool))
     scheduler.make_decoder = make_decoder
-    jobs = [Job(seed, context, Decoding(3), seed) for seed, context in enumerate(PROBE_CONTEXTS)]
+    jobs = [Job(seed, context, Decoding(3), seed) for seed, context in enumerate(contexts)]
     # Both paths read the window from the config, and a short probe can only pass a short one.
     narrow = patch.object(model.config.get_text_config(), "sliding_window", PROBE_WINDOW)
     with narrow if any(attention_windows(model.config)) else nullcontext():

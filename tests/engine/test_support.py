@@ -1,6 +1,7 @@
 import pytest
 import torch
 
+from rl.engine.stock import stock_logprobs
 from rl.engine.support import try_tree
 from tests.tiny import tiny_model
 
@@ -29,3 +30,13 @@ def test_a_model_on_the_tree_still_honours_padding_in_ordinary_calls():
     before = model(**inputs).logits[:, 2:]
     assert try_tree(model) is None
     assert torch.allclose(model(**inputs).logits[:, 2:], before, atol=1e-5)
+
+
+@pytest.mark.parametrize(("spoiled", "fits"), [({5}, True), (range(99), False)])
+def test_a_gap_counts_only_if_other_tokens_show_it_too(spoiled, fits, monkeypatch):
+    def rounded(model, rows, temperature):
+        values, count = stock_logprobs(model, rows, temperature)
+        return values + 0.002 * (rows[0][0][0] in spoiled), count
+
+    monkeypatch.setattr("rl.engine.support.stock_logprobs", rounded)
+    assert (try_tree(tiny_model("llama")) is None) == fits
