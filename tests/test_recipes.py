@@ -25,6 +25,7 @@ SMALLER = {
     "compute-optimal": [*FEW, "stages.rater.reward_model.labels=outcome"],
     "process-reward": [*FEW, "stages.exact.reward_model.labels=outcome"],
     **{name: [*FEW, "seeds=[]", "sft.data={}"] for name in ("aha", "aha-search", "wait-checks")},
+    "aha-pretrained": [*FEW, "seeds=[]", "sft.data={}"],
     "r1-checks": [*FEW, "seeds=[]", "stages.pretrain.sft.data={}"],
     "keep-coverage": [*FEW, "seeds=[]"],
     "latent": LATENT,
@@ -37,7 +38,7 @@ SMALLER["recursive"] += [
 STAGED = [
     *("scratchpad", "ablation", "star", "r1-zero", "r1", "controller", "distill", "aha"),
     *("vote", "wait", "process-reward", "compute-optimal", "keep-coverage"),
-    *("aha-search", "r1-checks", "wait-checks"),
+    *("aha-search", "aha-pretrained", "r1-checks", "wait-checks"),
     *("hanoi", "offload", "recursive", "latent", "latent-full"),
 ]
 
