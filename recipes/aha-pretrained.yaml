@@ -16,4 +16,4 @@ stages:
     sft.data: {draws: 2}
     train: {steps: 200, lr: 3.0e-4, warmup_steps: 10, schedule: linear}
   rl:
-    train: {algorithm: dr-grpo, steps: 7, samples: 8, lr: 3.0e-5}
+    train: {algorithm: dr-grpo, steps: 12, samples: 8, lr: 3.0e-5}

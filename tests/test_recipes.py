@@ -6,6 +6,7 @@ import pytest
 
 from rl.config.load import load_recipe
 from rl.pipeline.plan import plan
+from rl.pipeline.unused_keys import warn_of_unused_keys
 from rl.report import build_report
 from tests.running import run_recipe
 
@@ -64,6 +65,17 @@ def test_a_finished_run_takes_the_place_of_the_teaching(name, thinker):
     study = plan(load_recipe(name, [f"model={model}"]))
     assert not any(run.trains for run in study.runs)
     assert {point.recipe.model for point in study.points} == {model}
+
+
+def test_a_rival_whose_training_is_skipped_is_named(thinker, adder, capsys):
+    own = f"model={load_recipe(thinker).model}"
+    for keys, warns in (
+        ([], False),
+        ([own], True),
+        ([own, f"budgets.larger.model={adder()}"], False),
+    ):
+        warn_of_unused_keys(plan(load_recipe("compute-optimal", keys)))
+        assert ("budgets.larger.model=MODEL" in capsys.readouterr().err) == warns
 
 
 @pytest.mark.parametrize("name", ["r1-zero-full", "r1-full", "distill-full"])

@@ -76,6 +76,15 @@ def _in_members(study: Study) -> Iterator[str]:
         yield from _in_members(member)
     for point in study.points:
         yield from _unused(recipe.budgets[point.line], [point.recipe], f" in {point.line}")
+        # A skipped stage stands for the user's model, which is wrong for one of another size.
+        stage = recipe.budgets[point.line].get("model")
+        keys = recipe.stages.get(stage, {}) if stage not in study.members else {}
+        if any(is_within(key, ["new"]) for key in keys):
+            yield (
+                f"The budget {point.line} tests {recipe.model} again, because the stage {stage}, "
+                f"which trains a model of another size, is skipped. Name such a model with "
+                f"budgets.{point.line}.model=MODEL."
+            )
 
 
 def warn_of_unused_keys(study: Study) -> None:
