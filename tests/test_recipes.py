@@ -28,6 +28,7 @@ SMALLER = {
     **{name: [*FEW, "seeds=[]", "sft.data={}"] for name in ("aha", "aha-search", "wait-checks")},
     "aha-pretrained": [*FEW, "seeds=[]", "sft.data={}"],
     "r1-checks": [*FEW, "seeds=[]", "stages.pretrain.sft.data={}"],
+    "curriculum": [*FEW, "seeds=[]", f"stages.pretrain.sft.data={{task: {SUMS}}}"],
     "keep-coverage": [*FEW, "seeds=[]"],
     "latent": LATENT,
     "latent-full": [*LATENT, "latent.steps=2"],
@@ -38,7 +39,7 @@ SMALLER["recursive"] += [
 ]
 STAGED = [
     *("scratchpad", "ablation", "star", "r1-zero", "r1", "controller", "distill", "aha"),
-    *("vote", "wait", "process-reward", "compute-optimal", "keep-coverage"),
+    *("vote", "wait", "process-reward", "compute-optimal", "keep-coverage", "curriculum"),
     *("aha-search", "aha-pretrained", "r1-checks", "wait-checks"),
     *("hanoi", "offload", "recursive", "latent", "latent-full"),
 ]

@@ -158,3 +158,13 @@ def test_a_study_is_fair_only_if_every_member_is(tmp_path):
     assert report.shown.headline == "2 arms under one prompt, on one seed each"
     assert report.sentence.endswith('at its best, it is "narrowed" for grpo.')
     assert [row[-1] for row in report.sections[0].tables[0].rows] == ["narrowed", "no search"]
+
+
+@pytest.mark.parametrize("is_kept", [True, False])
+def test_a_choice_that_loses_to_the_recipes_own_settings_is_named(is_kept, tmp_path):
+    run, counts = RunFolder(leaf(tmp_path)), drawn(0)
+    counts[:] *= is_kept
+    search(run.eval("base"), counts)
+    search(run.eval("trained"))
+    named = [each for each in build_report([tmp_path]).warnings if "search chose badly" in each]
+    assert ["the base model" in each for each in named] == ([] if is_kept else [True])

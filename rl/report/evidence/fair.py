@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
+from rl.analysis.band import difference
+from rl.analysis.passk import pass_at_k
 from rl.core import TAGS
 from rl.report import wording
 from rl.report.evidence import exact, groups, passk, prose
@@ -56,6 +58,23 @@ def fair_warnings(pair: PairedEvaluation, best: PairedEvaluation) -> Iterator[st
     yield from few_samples(best)
     yield from unequal_samples(best.evaluations, best.ids)
     yield from curve_warnings(best)
+    yield from poor_choices(pair, best)
+
+
+def poor_choices(pair: PairedEvaluation, best: PairedEvaluation) -> Iterator[str]:
+    """A sampled search judges by a smaller k than the verdict's, which favours low temperatures."""
+    ids, k = sorted(set(pair.ids) & set(best.ids)), min(pair.k, best.k)
+    for role in best.evaluations if ids else ():
+        chosen, own = (
+            pass_at_k(each.evaluations[role].counts(ids), k)[:, -1] for each in (best, pair)
+        )
+        if difference(chosen.tolist(), own.tolist()).low > 0:
+            yield (
+                f"The {role} model has a pass@{k} of {chosen.mean():.3f}, but {own.mean():.3f} "
+                "under the recipe's own settings. The search chose badly, so the fair verdict is "
+                "biased against that model. Leave the chosen temperature out of "
+                "eval.fair_temperatures, or raise eval.samples."
+            )
 
 
 def prompts_tried(evaluations: Mapping[Side, Evaluation]) -> int:
