@@ -77,7 +77,7 @@ def _in_members(study: Study) -> Iterator[str]:
     for point in study.points:
         yield from _unused(recipe.budgets[point.line], [point.recipe], f" in {point.line}")
         # A skipped stage stands for the user's model, which is wrong for one of another size.
-        stage = recipe.budgets[point.line].get("model")
+        stage = recipe.budgets[point.line].get("model", "")
         keys = recipe.stages.get(stage, {}) if stage not in study.members else {}
         if any(is_within(key, ["new"]) for key in keys):
             yield (
