@@ -21,7 +21,7 @@ from rl.pipeline.plan import Study
 Parts = dict[str, float]  # in seconds
 BACKWARD = 3  # forward passes' worth of arithmetic in a forward and a backward one
 WITH_SIGNAL = 0.6  # of the groups. The others are all right or all wrong, and are skipped
-FORWARD_KL = 2.5  # times a plain step, as the base's samples share less than the policy's do
+FORWARD_KL = 2.7  # times a plain step, as the base's samples share less than the policy's do
 OPTIMISER = 7  # times the bytes that a forward pass reads
 PROMPTS = (12, 5, 3)  # that each round of the search usually has
 NEWLY_SOLVED = 0.1  # of the problems. The base is sampled further on these

@@ -6,10 +6,12 @@ every normaliser stays as it is and so does the gradient. Only this file overrid
 methods.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import chain
+from operator import call
 from statistics import fmean
 from typing import Any, TypeVar
 
@@ -173,7 +175,6 @@ class TreeTrainer(StockTrainer):
         self.rope_switch = rope_switch(self.model.config)
         self.computed = 0  # tokens that training has put through the model
         self._pass: list[int] | None = None  # the rows of the backward pass under way
-        self._base_rows: list[tuple[Tokens, Tokens]] = []  # the base's samples in that pass
         if self.ref_model is not None:
             reference = getattr(self.ref_model, "module", self.ref_model)
             put_on_tree(reference, self.model.config._attn_implementation)
@@ -188,31 +189,16 @@ class TreeTrainer(StockTrainer):
         mask = torch.cat([batch["prompt_mask"], batch["completion_mask"]], 1)
         rows = _unpad(ids, mask, batch["completion_ids"].size(1))
         loss_mask = batch.get("tool_mask", batch["completion_mask"]) * batch["completion_mask"]
-        # The base's samples, for forward KL, follow the policy's rows and share their prompts.
-        from_base, first = self.rollouts.from_base, len(rows)
-        wanted = self._rows_with_signal(batch["advantages"], loss_mask)
-        rows += [(each.prompt.tokens, each.tokens) for each in from_base]
-        passes = self._plan(rows, [*wanted, *range(first, len(rows))])
+        passes = self._plan(rows, self._rows_with_signal(batch["advantages"], loss_mask))
         self._scored = torch.full(loss_mask.shape, torch.nan, device=ids.device)
-        kl_weight, base_tokens = self._forward_kl_sizes() if self.keys.forward_kl else (0.0, 0)
-        kl_sums: list[float] = []
 
         # 4. The loss of one pass: minus the clipped ratio times the advantage, plus any KL term.
         def loss(chosen: list[int]) -> Tensor:
-            self._pass = [i for i in chosen if i < first]
-            self._base_rows = [rows[i] for i in chosen if i >= first]
-            inside = torch.zeros_like(loss_mask[:, :1])
-            inside[self._pass] = 1
+            self._pass, inside = chosen, torch.zeros_like(loss_mask[:, :1])
+            inside[chosen] = 1
             own = self.loss_scale * self._compute_loss(
                 model, batch | {"tool_mask": loss_mask * inside}
             )
-            if self._base_rows:
-                drawn = [
-                    p for i in chosen if i >= first for p in drawn_logprobs(from_base[i - first])
-                ]
-                kl = (torch.tensor(drawn).to(own.device) - self._base_logps).nan_to_num().sum()
-                kl_sums.append(kl.item())
-                own = own + kl_weight * kl
             if not self.keys.entropy:
                 return own
             # TRL's own bonus would be a mean over each pass. Ranks' gradients are averaged.
@@ -220,27 +206,43 @@ class TreeTrainer(StockTrainer):
             return own - self.keys.entropy * share * (self._entropies * loss_mask).sum()
 
         # 5. The gradient. On return, the trainer clips it and the optimiser updates the weights.
-        total = backward_in_passes(self, model, passes, loss)
-        self._pass, self._base_rows = None, []
+        losses: list[Callable[[], Tensor]] = [partial(loss, chosen) for chosen in passes]
+        total = backward_in_passes(self, model, losses + self._forward_kl_passes(model), call)
+        self._pass = None
         if fresh:
             # TRL's `num_iterations` would spend a forward pass on what the first update has seen.
             batch.setdefault("old_per_token_logps", self._scored.nan_to_num())
         if self.clips_ratio:
             self._log_clipping(batch["old_per_token_logps"], batch["advantages"], loss_mask)
         if self.keys.forward_kl:
-            self._metrics["train"]["forward_kl"] = [sum(gather(sum(kl_sums))) / base_tokens]
+            self._metrics["train"]["forward_kl"] = [sum(gather(self.forward_kl))]
         if self.use_vllm:
             self._log_gap(batch["sampling_per_token_logps"], loss_mask, fresh)
         return total
 
-    def _forward_kl_sizes(self) -> tuple[float, int]:
-        """The weight of a sum over this rank's tokens of the base, and all ranks' count of them."""
+    def _forward_kl_passes(self, model: Any) -> list[Callable[[], Tensor]]:
+        """The negative log-likelihood of the base's samples, summed over their tokens."""
+        if not self.keys.forward_kl:
+            return []
         samples = self.rollouts.from_base
+        rows = [(each.prompt.tokens, each.tokens) for each in samples]
         own = len(samples), sum(sum(each.loss_mask) for each in samples)
         count, tokens = map(sum, zip(*gather(own), strict=True))
         # Divided as the policy's loss is, so that the weight is that of KL against reward.
         size = count * self.max_completion_length if self.loss_type == "dr_grpo" else tokens
-        return self.keys.forward_kl * WORLD / max(size, 1), max(tokens, 1)
+        self.forward_kl = 0.0  # this rank's part of the mean over tokens
+
+        def loss(chosen: list[int]) -> Tensor:
+            with self.accelerator.autocast():
+                scored = [rows[i] for i in chosen] or EMPTY_PASS
+                logps, computed = tree_logprobs(model, scored, self.temperature)
+            drawn = [p for i in chosen for p in drawn_logprobs(samples[i])] or [torch.nan]
+            gaps = (torch.tensor(drawn).to(logps) - logps).nan_to_num().sum()
+            self.computed += computed
+            self.forward_kl += gaps.item() / max(tokens, 1)
+            return self.keys.forward_kl * WORLD * gaps / max(size, 1)
+
+        return [partial(loss, chosen) for chosen in self._plan(rows, list(range(len(rows))))]
 
     def _log_clipping(self, old: Tensor, advantages: Tensor, mask: Tensor) -> None:
         """The share of all the batch's tokens. TRL's would be a mean over our passes."""
@@ -280,7 +282,7 @@ class TreeTrainer(StockTrainer):
         self._entropies = torch.zeros_like(logps)
         for chosen in passes:
             # An empty pass still runs, on one token: other ranks wait for its gradient of zero.
-            scored = [rows[i] for i in chosen] + self._base_rows or EMPTY_PASS
+            scored = [rows[i] for i in chosen] or EMPTY_PASS
             with self.accelerator.autocast():
                 if self.keys.entropy and self._pass is not None:
                     values, entropies, computed = tree_logprobs_and_entropies(
@@ -290,15 +292,13 @@ class TreeTrainer(StockTrainer):
                     values, computed = tree_logprobs(model, scored, self.temperature)
                     entropies = torch.zeros_like(values)
             self.computed += computed * torch.is_grad_enabled()
-            size = sum(len(rows[i][1]) for i in chosen)
-            self._base_logps = values[size:]
             if chosen:
                 row, column = attention_mask[chosen, -logits_to_keep:].nonzero().T
                 at = torch.tensor(chosen).to(row)[row], column
-                logps = logps.index_put(at, values[:size])
-                self._entropies = self._entropies.index_put(at, entropies[:size])
+                logps = logps.index_put(at, values)
+                self._entropies = self._entropies.index_put(at, entropies)
             else:
-                logps = logps + 0 * values.sum()
+                logps = logps + 0 * values
         if self._pass and torch.is_grad_enabled():
             self._scored[self._pass] = logps.detach()[self._pass]
         # Entropy is logged from the sampler, which also sees the rows that are skipped here.
