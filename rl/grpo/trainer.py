@@ -214,6 +214,8 @@ class TreeTrainer(StockTrainer):
             batch.setdefault("old_per_token_logps", self._scored.nan_to_num())
         if self.clips_ratio:
             self._log_clipping(batch["old_per_token_logps"], batch["advantages"], loss_mask)
+        if self.beta:
+            self._log_kl(batch["ref_per_token_logps"], loss_mask)
         if self.keys.forward_kl:
             self._metrics["train"]["forward_kl"] = [sum(gather(self.forward_kl))]
         if self.use_vllm:
@@ -252,6 +254,13 @@ class TreeTrainer(StockTrainer):
         own = int(((low | high) * mask).sum()), int(mask.sum())
         clipped, tokens = map(sum, zip(*gather(own), strict=True))
         self._metrics["train"][CLIPPED] = [clipped / max(tokens, 1)]
+
+    def _log_kl(self, reference: Tensor, mask: Tensor) -> None:
+        """The k3 estimate over all the batch's tokens. TRL's would be a mean over our passes."""
+        gaps = (reference - self._scored)[mask.bool()]
+        own = (gaps.exp() - gaps - 1).sum().item(), len(gaps)
+        total, tokens = map(sum, zip(*gather(own), strict=True))
+        self._metrics["train"]["kl"] = [total / max(tokens, 1)]
 
     def _log_gap(self, sampled: Tensor, mask: Tensor, fresh: bool) -> None:
         """The mean over all trained tokens. TRL's is over passes, with an empty one as no gap."""

@@ -56,7 +56,7 @@ def weights(folder):
 def assert_same_training(alone, spread, base):
     ours, theirs = list(read_rows(spread.metrics)), list(read_rows(alone.metrics))
     assert sum(row["grad_norm"] > 0.01 for row in theirs) >= 2
-    for key in ("step", "reward", "grad_norm", "entropy", "sampled", "validation", "reset"):
+    for key in ("step", "reward", "grad_norm", "kl", "entropy", "sampled", "validation", "reset"):
         expected = pytest.approx([row.get(key, 0) for row in theirs], rel=1e-3, abs=1e-5)
         assert [row.get(key, 0) for row in ours] == expected, key
     moved = (weights(alone.model) - weights(base)).norm()
