@@ -251,24 +251,20 @@ class TreeTrainer(StockTrainer):
         ratio, sign = (self._scored - old).exp(), advantages.view(len(old), -1)
         low = (ratio < 1 - self.epsilon_low) & (sign < 0)
         high = (ratio > 1 + self.epsilon_high) & (sign > 0)
-        own = int(((low | high) * mask).sum()), int(mask.sum())
-        clipped, tokens = map(sum, zip(*gather(own), strict=True))
-        self._metrics["train"][CLIPPED] = [clipped / max(tokens, 1)]
+        self._metrics["train"][CLIPPED] = [_mean_over_ranks((low | high)[mask.bool()]) or 0.0]
 
     def _log_kl(self, reference: Tensor, mask: Tensor) -> None:
         """The k3 estimate over all the batch's tokens. TRL's would be a mean over our passes."""
         gaps = (reference - self._scored)[mask.bool()]
-        own = (gaps.exp() - gaps - 1).sum().item(), len(gaps)
-        total, tokens = map(sum, zip(*gather(own), strict=True))
-        self._metrics["train"]["kl"] = [total / max(tokens, 1)]
+        self._metrics["train"]["kl"] = [_mean_over_ranks(gaps.exp() - gaps - 1) or 0.0]
 
     def _log_gap(self, sampled: Tensor, mask: Tensor, fresh: bool) -> None:
         """The mean over all trained tokens. TRL's is over passes, with an empty one as no gap."""
         gaps = (self._scored - sampled).abs()[mask.bool()]
-        sums, counts = zip(*gather((gaps.nansum().item(), int(gaps.isfinite().sum()))), strict=True)
+        gap = _mean_over_ranks(gaps[~gaps.isnan()])
         del self._metrics["train"][LOGPROB_GAP]
-        if fresh and sum(counts):
-            self._metrics["train"][LOGPROB_GAP] = [sum(sums) / sum(counts)]
+        if fresh and gap is not None:
+            self._metrics["train"][LOGPROB_GAP] = [gap]
 
     def _rows_with_signal(self, advantages: Tensor, loss_mask: Tensor) -> list[int]:
         if self.beta or self.keys.entropy or advantages.ndim > 1:
@@ -316,6 +312,11 @@ class TreeTrainer(StockTrainer):
 
 def groups_per_rank(prompts: int) -> int:
     return -(-prompts // WORLD)
+
+
+def _mean_over_ranks(values: Tensor) -> float | None:
+    total, count = map(sum, zip(*gather((values.sum().item(), len(values))), strict=True))
+    return total / count if count else None
 
 
 def _own_share(groups: Sequence[T], prompts: int) -> Sequence[T]:
