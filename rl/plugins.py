@@ -15,12 +15,14 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, SupportsFloat
 
-from rl.core import UserError, stable_hash
+from rl.core import Problem, UserError, stable_hash
 from rl.watchdog import watched
 
 FAILURES = (Exception, SystemExit)  # or `sys.exit()` would end the run as though all were well
 LARGEST_NUMBER = 1e15  # a group's variance has to fit in 32 bits
 IN_MEMORY = "<python>"  # stands for the module of a function that was passed to the Python API
+OTHER_TRAINERS_ARGUMENTS = {"completions", "ground_truth"}
+SHOWN_RESPONSE = 60  # characters
 _in_memory: dict[str, Callable[..., Any]] = {}
 
 
@@ -85,6 +87,25 @@ def check_arguments(spec: str, *arguments: str) -> None:
             f"{spec} takes {signature}, and is called with ({', '.join(arguments)}). "
             "Give it those arguments."
         ) from None
+
+
+def check_scorer(spec: str) -> None:
+    """A reward or a grader. One that was written for verl may run, and give every response 0."""
+    from rl.console import warn  # `import rl` must work without rich
+
+    with suppress(ValueError):  # some built-in functions have no signature
+        names = list(inspect.signature(load_plugin(spec)).parameters)
+        if OTHER_TRAINERS_ARGUMENTS.intersection(names[:3]):
+            warn(
+                f"{spec} seems to be written for TRL or verl. Here it gets one response and a "
+                "Problem, whose ground truth is problem.gold."
+            )
+    check_arguments(spec, "response", "problem")
+
+
+def on_response(problem: Problem, response: str) -> str:
+    more = "..." if len(response) > SHOWN_RESPONSE else ""
+    return f"problem {problem.id} and the response {response[:SHOWN_RESPONSE]!r}{more}"
 
 
 def code_digest(spec: str) -> str | None:

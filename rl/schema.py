@@ -12,18 +12,18 @@ LONGEST_VALUE_SHOWN = 200
 NO_KEY = "is not a recipe key."
 
 
-def _as_list(value: Any) -> Any:
-    return value if isinstance(value, list | tuple) else [value]
+def as_list(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [value]
 
 
-OneOrMore = Annotated[tuple[T, ...], BeforeValidator(_as_list)]
+OneOrMore = Annotated[tuple[T, ...], BeforeValidator(as_list)]
 NonEmpty = Annotated[OneOrMore[T], Field(min_length=1)]
 Text = Annotated[str, Field(min_length=1)]
 
 
 def bare_text_as(key: str, given: Any) -> list[Any]:
     """One or more sections, where bare text stands for `{key: text}`."""
-    return [{key: each} if isinstance(each, str) else each for each in _as_list(given)]
+    return [{key: each} if isinstance(each, str) else each for each in as_list(given)]
 
 
 def suggest(wrong: str, valid: Iterable[str]) -> str:
@@ -118,8 +118,11 @@ def explain(
             continue
         parts = [*error["loc"], *([error["ctx"]["key"]] if error["type"] == "key" else [])]
         key = ".".join(str(part) for part in parts if not isinstance(part, int))
-        is_stranger = error["msg"].startswith(NO_KEY) and not error["ctx"]["is_misplaced"]
-        given = _leaves(key, error["input"][parts[-1]]) if is_stranger else ()
+        given = []
+        if error["msg"].startswith(NO_KEY):
+            given = list(_leaves(key, error["input"][parts[-1]]))
+            if error["ctx"]["is_misplaced"] and given == [key]:  # ours, in another section
+                given = []
         theirs = {each: f"{NO_KEY} Ours is {ours}." for each in given if (ours := our_key(each))}
         for name, text in (theirs or {key: _complaint(error)}).items():
             complaints.setdefault(name, text)

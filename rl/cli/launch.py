@@ -46,6 +46,7 @@ def launch(
 ) -> None:
     """Run a recipe on several GPUs, on several nodes, or under Slurm."""
     from rl.config.load import split_words
+    from rl.grpo.trl_options import trl_options
     from rl.launch.slurm import NO_CUDA, batch_script, has_cuda_build, submit
     from rl.launch.torchrun import RANK_ENVIRONMENT, Cluster, start, torchrun_arguments
     from rl.pipeline.benchmarks import studies_in
@@ -57,7 +58,8 @@ def launch(
         raise UserError("Name a recipe: a YAML file, or one from `rlvr recipes`.")
     settings = recipe_in(words[trains:], recipe)  # refuse a mistake once, and before any queue
     if words[0] != "eval":
-        studies_in(plan(settings))
+        for run in (run for study in studies_in(plan(settings)) for run in study.runs):
+            trl_options(run.train)
     words += ["--recipe", recipe] if recipe else []
     if slurm and not ranks:
         raise UserError("Say how many GPUs each node should have, as in --ranks 8.")

@@ -16,7 +16,7 @@ THEIRS = {
     "train.batch_tokens": "per_device_train_batch_size gradient_accumulation_steps "
     "ppo_micro_batch_size_per_gpu ppo_max_token_len_per_gpu",
     "train.steps": "max_steps num_train_epochs total_training_steps total_epochs",
-    "train.updates": "num_iterations ppo_epochs",
+    "train.updates": "num_iterations ppo_epochs ppo_mini_batch_size",
     "train.lr": "learning_rate optim.lr",
     "train.schedule": "lr_scheduler_type",
     "train.warmup_steps": "warmup_steps lr_warmup_steps",
@@ -38,13 +38,16 @@ THEIRS = {
     "train.save_every": "save_steps save_strategy save_freq",
     "train.validate_every": "eval_steps eval_strategy test_freq",
     "train.logged_rollouts": "log_completions rollout_data_dir",
-    "reward.custom": "reward_funcs reward_weights custom_reward_function.path",
+    "reward.custom": "reward_funcs reward_weights custom_reward_function.path "
+    "custom_reward_function.name",
     "vllm.memory": "vllm_gpu_memory_utilization gpu_memory_utilization",
     "vllm.tensor_parallel": "vllm_tensor_parallel_size tensor_model_parallel_size",
     "vllm.url": "vllm_server_base_url vllm_server_host vllm_server_port",
     "wandb.mode": "report_to trainer.logger",
     "wandb.project": "project_name",
     "wandb.name": "run_name experiment_name",
+    "rlvr launch --ranks": "n_gpus_per_node num_processes",
+    "rlvr launch --nodes": "nnodes num_machines",
 }
 OURS = {name: ours for ours, names in THEIRS.items() for name in names.split()}
 

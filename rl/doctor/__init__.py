@@ -12,6 +12,7 @@ def examine(recipe: Recipe | None, ranks: int | None, nodes: int = 1) -> list[Ch
     try:
         from rl.doctor import hardware
         from rl.doctor.forecast import forecast
+        from rl.doctor.inputs import inputs
         from rl.doctor.shape import shape_of
         from rl.training.memory import Workload, memory_of
     except (ImportError, OSError) as error:
@@ -25,6 +26,7 @@ def examine(recipe: Recipe | None, ranks: int | None, nodes: int = 1) -> list[Ch
     checks += [*hardware.devices(machine, recipe, launched), *keys(recipe)]
     if not recipe:
         return checks
+    checks += inputs(recipe)
     origins: dict[str, Recipe] = {}  # of the models that stages will make
     plans = []
     for run in plan(recipe).runs:

@@ -11,7 +11,7 @@ from rl.config.recipe import Recipe
 from rl.core import Problem, UserError, stable_hash
 from rl.grpo.algorithms import Group
 from rl.harness import Graded
-from rl.plugins import LARGEST_NUMBER, call_plugin, is_number, load_plugin
+from rl.plugins import LARGEST_NUMBER, call_plugin, is_number, load_plugin, on_response
 
 IN_RANGE = f"at most {LARGEST_NUMBER:g} in size"
 
@@ -35,7 +35,7 @@ def _coin(graded: Graded) -> float:
 
 
 def _custom_reward(name: str, function: Callable[[str, Problem], object], graded: Graded) -> float:
-    on = f"problem {graded.problem.id} and the response {graded.response[:60]!r}"
+    on = on_response(graded.problem, graded.response)
     value = call_plugin(name, function, graded.response, graded.problem, on=on)
     if not is_number(value):
         raise UserError(

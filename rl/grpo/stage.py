@@ -11,25 +11,30 @@ from rl.evaluation.evaluator import Evaluator
 from rl.evaluation.spec import check_training_problems
 from rl.grpo.problems import chosen_problems
 from rl.grpo.trl_options import trl_options
-from rl.plugins import check_arguments
+from rl.plugins import check_arguments, check_scorer
 from rl.ranks import on_first_rank
 from rl.training.sharding import check_whole_groups
+
+
+def check_extensions(run: Recipe) -> None:
+    """The user's functions and TRL options, which do not depend on the machine or its ranks."""
+    trl_options(run.train)
+    for name in run.reward.custom:
+        check_scorer(name)
+    if run.train.advantage:
+        check_arguments(run.train.advantage, "rewards", "correct")
 
 
 def _check(runs: Sequence[Recipe]) -> None:
     check_rollouts(runs)
     for run in runs:
-        trl_options(run.train)
         if run.train.engine == "stock":
             on_first_rank(check_whole_groups)(run.train)
         if run.reward.call and not run.strategy.uses_tools:
             raise UserError(
                 "reward.call prices tools, and there are none. Set strategy.name=react."
             )
-        for name in run.reward.custom:
-            check_arguments(name, "response", "problem")
-        if run.train.advantage:
-            check_arguments(run.train.advantage, "rewards", "correct")
+        check_extensions(run)
     check_training_problems(runs)
 
 

@@ -6,7 +6,16 @@ from typing import Any
 
 from rewards import Verdict
 from rl.core import Problem, UserError
-from rl.plugins import FAILURES, call_plugin, check_arguments, describe, is_number, load_plugin
+from rl.plugins import (
+    FAILURES,
+    call_plugin,
+    check_arguments,
+    check_scorer,
+    describe,
+    is_number,
+    load_plugin,
+    on_response,
+)
 from rl.tables import Row, as_data
 from rl.tables.limits import MAX_ROW, check_limits
 from rl.tasks.table import RowTask
@@ -32,7 +41,7 @@ class CustomTask(RowTask):
         function = load_plugin(self.name)
         check_arguments(self.name)
         if self.grader:  # a mistake in it should show before a model is loaded
-            check_arguments(self.grader, "response", "problem")
+            check_scorer(self.grader)
         try:
             with watched(self.name, "its problems"):
                 items = function()
@@ -64,7 +73,7 @@ class CustomTask(RowTask):
     def grade(self, response: str, problem: Problem) -> Verdict:
         if (grader := self._grader) is None:
             return super().grade(response, problem)
-        on = f"problem {problem.id} and the response {response[:60]!r}"
+        on = on_response(problem, response)
         result = call_plugin(str(self.grader), grader, response, problem, on=on)
         if isinstance(result, Verdict):
             return result

@@ -11,6 +11,7 @@ from rl.cli.main import app
 from rl.config.load import load_recipe
 from rl.doctor import hardware
 from rl.doctor.disk import disk_of
+from rl.doctor.inputs import inputs
 from rl.doctor.shape import shape_of
 from rl.training.memory import Device, Workload, checkpoints_activations, memory_of
 from tests.running import train_recipe
@@ -179,3 +180,34 @@ def test_a_comparison_is_timed_and_each_benchmark_gets_its_detectable_gain(adder
     assert "extra samples of the base" in said
     few, many = map(float, re.findall(r"would show a gain of (\S+)", said))
     assert few > many
+
+
+@pytest.mark.parametrize(
+    ("word", "says"),
+    [
+        ("reward.custom={own.py:verl: 1}", "is called with (response, problem)"),
+        ("train.advantage=missing.py:best", "There is no file"),
+        ("train.trl.beta=0.1", "Set train.kl"),
+        ("task.path=rows.csv", "has no problem column"),
+    ],
+)
+def test_what_a_run_would_refuse_of_the_users_files_fails(
+    word, says, tiny_recipe, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "own.py").write_text("def verl(source, solution, truth):\n    return 0\n")
+    (tmp_path / "rows.csv").write_text("sum,result\n1 + 1,2\n")
+    status, said = doctor(tiny_recipe, word)
+    assert status == 1 and "FAIL  inputs" in said and says in said
+
+
+@pytest.mark.parametrize(
+    ("arguments", "is_foreign"),
+    [("solution_str, ground_truth", True), ("prompts, completions", True), ("text, row", False)],
+)
+def test_a_reward_for_another_trainer_that_would_run_gets_a_warning(
+    arguments, is_foreign, tiny_recipe, tmp_path, capsys
+):
+    (path := tmp_path / "own.py").write_text(f"def score({arguments}):\n    return 0\n")
+    assert not list(inputs(load_recipe(tiny_recipe, [f"reward.custom={{{path}:score: 1}}"])))
+    assert ("problem.gold" in capsys.readouterr().err) == is_foreign

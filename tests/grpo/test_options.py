@@ -32,6 +32,8 @@ def weights(folder):
         ("train.beta=0.1", "Ours is train.kl"),
         ("actor_rollout_ref.rollout.n=8", "rollout.n is not a recipe key. Ours is train.samples"),
         ("arms.a.train.learning_rate=1", "The arm a: .* Ours is train.lr"),
+        ("data.train_files=a.parquet", "Ours is task.path"),
+        ("trainer.n_gpus_per_node=8", "Ours is rlvr launch --ranks"),
         ("train.trl.beta=0.1", "Set train.kl"),
         ("train.trl.top_p=0.9", "top_p cannot be set"),
         ("train.trl.top_entropy_quantile=0.2", "top_entropy_quantile .* tree cannot honour"),
@@ -48,7 +50,8 @@ def test_a_refusal_names_the_key_and_the_fix(word, says, tiny_recipe, tmp_path):
 
 
 def test_every_key_that_we_point_to_exists():
-    assert set(OURS.values()) - set(Recipe.dotted_keys()) == {"task.hub", "task.validation.path"}
+    keys = {each for each in OURS.values() if not each.startswith("rlvr launch")}
+    assert keys - set(Recipe.dotted_keys()) == {"task.hub", "task.validation.path"}
 
 
 def test_the_optimisers_keys_and_trls_reach_the_trainer(tiny_recipe):

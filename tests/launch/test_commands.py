@@ -26,6 +26,7 @@ def test_a_dry_run_prints_the_command_with_text_kept_as_text(rlvr):
         (["quickstart", "train.stpes=1"], "Did you mean steps?"),
         (["--nodes", 2, "quickstart"], "--address"),
         (["--slurm", "quickstart"], "--ranks"),
+        (["--slurm", "--ranks", 8, "quickstart", "train.trl.beta=0.1"], "Set train.kl"),
         (["train"], "Name a recipe"),
     ],
 )
