@@ -79,8 +79,13 @@ def _candidates(
 ) -> dict[str, Prompt]:
     limit = spec.sampling.max_tokens
     shipped = shipped_prompts(tuning.problems, shots, limit, has_chat_template)
-    users = {f"yours {n}": with_stop_of(spec, each) for n, each in enumerate(keys.fair_prompts, 1)}
-    return {OWN: spec.prompt, **users, **shipped}
+    own = choose_format(spec, has_chat_template)
+    added = {
+        f"added {n}": prompt
+        for n, prompt in enumerate((with_stop_of(spec, each) for each in keys.fair_prompts), 1)
+        if choose_format(replace(spec, prompt=prompt), has_chat_template) != own
+    }
+    return {OWN: spec.prompt, **added, **shipped}
 
 
 def sized(tuning: EvalSpec, share: float, budget: int | None) -> EvalSpec:

@@ -156,12 +156,17 @@ def _as_finished(harness: Harness, draws: Iterator[Draw], width: int) -> Iterato
         raise failure
 
 
-def evaluate(spec: EvalSpec, sampler: Sampler, tracker: Tracker = UNTRACKED) -> None:
+def evaluate(
+    spec: EvalSpec, sampler: Sampler, tracker: Tracker = UNTRACKED, title: str | None = None
+) -> None:
+    """With a `title`, it is one of many, and prints nothing but its progress."""
     n, harness = spec.samples, with_strategy(spec.harness(sampler), spec.strategy)
     problems = harness.that_fit(spec.problems, spec.max_problems)
     have, correct = _start(spec, harness, problems)
     done, size = sum(have), batch_size(spec, sampler)
-    say(f"Sampling {spec.model}: {len(problems)} problems x {n}" + f", {done} on disk" * bool(done))
+    if not title:
+        on_disk = f", {done} on disk" if done else ""
+        say(f"Sampling {spec.model}: {len(problems)} problems x {n}{on_disk}")
     starts = [start for start in range(0, len(have), size) if 0 in have[start : start + size]]
     if starts:
         tracker.start()
@@ -182,7 +187,7 @@ def evaluate(spec: EvalSpec, sampler: Sampler, tracker: Tracker = UNTRACKED) -> 
     if sampler.concurrency:  # rank 0 alone asks, so that this bounds the load on the server
         source = _as_finished(harness, missing(0, len(have)), sampler.concurrency)
         batches = iter(on_first_rank(lambda: next(source, [])), [])
-    with progress(f"Evaluating {spec.purpose}", "samples", done, len(have)) as show:
+    with progress(title or f"Evaluating {spec.purpose}", "samples", done, len(have)) as show:
         for rows in batches:
             on_first_rank(append_samples)(spec.folder.samples, rows)
             done, correct = done + len(rows), correct + sum(row.correct for row in rows)

@@ -81,6 +81,6 @@ def by_samples(
     for temperature in temperatures:
         trial = spec.at_temperature(temperature).in_own_folder(home)
         if not trial.is_finished():
-            evaluate(trial, sampler)
+            evaluate(trial, sampler, title=f"  {name}, at temperature {temperature:g}:")
         trials.append(Trial(name, temperature, len(spec.problems), spec.samples, *_rates(trial)))
     return trials

@@ -17,6 +17,7 @@ from rl.report.evidence.study import entries, has_only_seeds
 from rl.report.evidence.tries import tries_side_by_side
 from rl.report.labels import labelled_section
 from rl.report.merging import said_once, warned_once
+from rl.report.methods import UNNAMED
 from rl.report.paired import PairedEvaluation, pair_up
 from rl.report.report import AT_BEST, OWN_PROMPT, Report, Section
 from rl.report.suite import paper_on
@@ -50,7 +51,7 @@ def build_report(
         return with_benchmarks(report, benchmarks, results.warnings)
     if results.labels and report.compares:
         task = results.base and results.base.record.get("task_label")
-        return replace(report, paper=paper_on({str(task or "test set"): report}))
+        return replace(report, paper=paper_on({str(task or UNNAMED): report}))
     return report
 
 

@@ -8,6 +8,7 @@ from rl.report.report import Report
 from rl.results.types import Evaluation
 from rl.runs.records import verifiers
 
+UNNAMED = "test set"
 ENGINES = {"local": "rlvr-lab's engine", "vllm": "vLLM", "openai": "an OpenAI-compatible server"}
 GRADING = {
     "answer": lambda value: "taking the first answer" if value == "first" else "",
@@ -19,6 +20,10 @@ GRADING = {
 
 def _listed(items: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def _named(label: str) -> str:
+    return f"the {label}" if label == UNNAMED else label
 
 
 def _first_run(report: Report) -> Report:
@@ -51,7 +56,7 @@ def _sizes(label: str, report: Report) -> str:
     limit = base.settings("sampling").get("max_tokens")
     length = f" of up to {limit:,} tokens" if limit else ""
     problems = wording.plural(len(run.problems), "problem")
-    return f"{label} ({problems}, with {wording.plural(samples, 'sample')}{length} each)"
+    return f"{_named(label)} ({problems}, with {wording.plural(samples, 'sample')}{length} each)"
 
 
 def _decoding(evaluation: Evaluation) -> str:
@@ -67,19 +72,22 @@ def _decoding(evaluation: Evaluation) -> str:
 def _prompt(evaluation: Evaluation) -> str:
     prompt, sampling = evaluation.settings("prompt"), evaluation.settings("sampling")
     form = "chat prompt" if prompt.get("style") == "chat" else "prompt"
-    text = wording.template(prompt | {"stop": sampling.get("stop")})
+    text = wording.template(prompt | {"stop": sampling.get("stop")}, whole=True)
     return f"temperature {sampling['temperature']:g} and the {form} {text}"
 
 
 def _search(label: str, report: Report) -> str:
-    chosen = []
+    models: dict[str, list[str]] = {}
     for at, (name, run, _) in enumerate(_models(report)):
         choice = run.data["chosen"]["trained" if at else "base"]
-        chosen.append(f'"{choice["prompt"]}" at {choice["temperature"]:g} for {name}')
+        prompt = wording.template(choice, whole=True)
+        settings = f"temperature {choice['temperature']:g} and the prompt {prompt}"
+        models.setdefault(settings, []).append(name)
+    chosen = "; ".join(f"for {_listed(names)}, {settings}" for settings, names in models.items())
     search = _first_run(report).data["search"]["base"]
     tried = f"{search['prompts']} prompts and {len(search['temperatures'])} temperatures"
     problems = wording.plural(search["problems"], "problem")
-    return f"On {label}, of {tried} tried on up to {problems}, these were {_listed(chosen)}."
+    return f"On {_named(label)}, of {tried} tried on up to {problems}, these were: {chosen}."
 
 
 def _grading(evaluation: Evaluation) -> str:
@@ -98,7 +106,9 @@ def _settings(reports: Mapping[str, Report]) -> Iterator[str]:
     if plain := {label: report for label, report in reports.items() if not report.prompts}:
         where = f"On {_listed(list(plain))}, we" if searched else "We"
         yield f"{where} used {_by_benchmark(plain, _prompt)}."
-    base = _first_run(next(iter(reports.values()))).evaluations["base"]
+
+
+def _how_graded(reports: Mapping[str, Report], base: Evaluation) -> Iterator[str]:
     rules = _by_benchmark(reports, _grading)
     version, release = max(verifiers(base.record)), base.settings("versions").get("rlvr-lab", "")
     grader = f"version {version} of the verifier of rlvr-lab {release}".strip()
@@ -118,6 +128,7 @@ def methods(reports: Mapping[str, Report]) -> str:
         if others
         else f"We tested {base} on {tested}.",
         *(_settings(reports) if "format" in evaluation.record else ()),
+        *(_how_graded(reports, evaluation) if verifiers(evaluation.record) else ()),
         "pass@k is the unbiased estimate of Chen et al. (2021).",
     ]
     if others:

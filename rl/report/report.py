@@ -33,10 +33,13 @@ class Table:
 
     def numeric_columns(self) -> list[bool]:
         """Which columns are set flush right."""
-        return [
-            index > 0 and all(sum(map(str.isalpha, row[index])) <= 5 for row in self.rows)
-            for index in range(len(self.header))
-        ]
+
+        def is_numeric(cells: Sequence[str]) -> bool:
+            are_names = any(cells) and all(cell[0].isalpha() for cell in cells if cell)
+            return not are_names and all(sum(map(str.isalpha, cell)) <= 5 for cell in cells)
+
+        columns = ([row[at] for row in self.rows] for at in range(len(self.header)))
+        return [at > 0 and is_numeric(cells) for at, cells in enumerate(columns)]
 
 
 @dataclass(frozen=True)

@@ -35,17 +35,20 @@ def warnings_for(pair: PairedEvaluation) -> Iterator[str]:
     result, evaluations, ids = pair.overall, pair.evaluations, pair.ids
     yield from no_gradient(result)
     yield from noted(pair.results.run)
+    cut_off: list[str] = []
     for name, evaluation, is_base in named_evaluations(pair):
         own = [id_ for id_ in ids if id_ in evaluation.tallies]  # a long prompt may not fit all
         yield from (each for each in evaluation.warnings if each not in pair.results.warnings)
         yield from left_out(name, evaluation, [*ids, *pair.short])
         yield from unfinished(name, evaluation)
         if own and not (is_base and starts_at_random(pair)):  # nothing is expected of that
-            yield from truncated(name, evaluation, own)
+            cut_off += truncated(name, evaluation, own)
             yield from empty(name, evaluation, own)
             if is_anything_solved(pair):
                 yield from never_right(name, evaluation, own)
         yield from timed_out(name, evaluation, own)
+    if cut_off:
+        yield f"{' '.join(cut_off)} Raise sampling.max_tokens to see how they would have ended."
     named = (evaluation for _, evaluation, _ in named_evaluations(pair))
     yield from mixed_verifiers([*named, *pair.results.checkpoints.values()])
     yield from few_samples(pair)
@@ -171,7 +174,7 @@ def truncated(name: str, evaluation: Evaluation, ids: Sequence[str]) -> Iterator
     found = f"{wrong:.1%} {cut} wrong." if wrong else f"{right:.1%} {cut} right{why}"
     if wrong and right:
         found += f" Another {right:.1%} were truncated and count as right{why}"
-    yield f"{found} Raise sampling.max_tokens to see how they would have ended."
+    yield found
 
 
 def empty(name: str, evaluation: Evaluation, ids: Sequence[str]) -> Iterator[str]:

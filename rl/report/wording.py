@@ -181,11 +181,12 @@ def fair_scope(problems: int, k: int, chosen: Mapping[Side, Json], split: str) -
     )
 
 
-def template(choice: Json) -> str:
+def template(choice: Json, whole: bool = False) -> str:
     """Empty for a prompt that has none."""
     if not choice.get("template"):
         return ""
-    text = json.dumps(shorten(str(choice["template"]), 200), ensure_ascii=False)
+    text = str(choice["template"])
+    text = json.dumps(text if whole else shorten(text, 200), ensure_ascii=False)
     stops = " or ".join(map(quoted, choice.get("stop") or ()))
     return f"{text}, which stops at {stops}" if stops else text
 

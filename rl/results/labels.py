@@ -21,9 +21,10 @@ def short_names(models: Sequence[str]) -> list[str]:
 
 def check_labels(labels: Sequence[str], models: int, key: str) -> None:
     if len(labels) != models or len(set(labels)) < models or not all(map(str.strip, labels)):
+        fix = "Repeat it for each." if key[0] == "-" else "Put a name in quotes if it has a comma."
         raise UserError(
             f"{key} needs {models} different names, one for each model with the base first, and "
-            f"has {', '.join(map(repr, labels))}. Put a name in quotes if it has a comma."
+            f"has {', '.join(map(repr, labels))}. {fix}"
         )
 
 

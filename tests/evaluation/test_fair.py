@@ -55,7 +55,7 @@ def test_long_responses_are_searched_by_samples_with_the_users_prompts(tiny_reci
     run = run_recipe(load_recipe(tiny_recipe, [*POOR, *keys]))
     found = search_in(folder := run.eval("base"))
     assert (found["method"], found["temperatures"]) == ("sampled", [0.5, 1.0])
-    assert "yours 1" in {trial["prompt"] for trial in found["trials"]}
+    assert "added 1" in {trial["prompt"] for trial in found["trials"]}
     records = [json.loads(path.read_text()) for path in folder.root.glob("search/*/eval.json")]
     yours = [each for each in records if each["asked"]["template"] == "{problem} ="]
     assert {tuple(each["sampling"]["stop"]) for each in yours} == {("\n",)}
@@ -102,3 +102,10 @@ def test_each_shipped_prompt_is_its_own_and_can_end(text, max_tokens):
     assert chat["chat"].style == "chat"
     assert ("step by step" in plain) == (max_tokens > 8)
     assert problems[0].text in plain["few-shot questions"].template
+
+
+def test_an_added_prompt_that_is_the_recipes_own_is_not_tried_twice(tiny_recipe):
+    keys = ["eval.fair=true", "eval.fair_problems=2", "train.steps=1", "eval.reach=false"]
+    keys += ['eval.fair_prompts=["{problem} =", "So {problem} ="]']
+    found = search_in(run_recipe(load_recipe(tiny_recipe, keys)).eval("base"))
+    assert {each["prompt"] for each in found["trials"]} & {"added 1", "added 2"} == {"added 2"}

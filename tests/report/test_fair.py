@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 
 import rl
@@ -12,7 +13,16 @@ from rl.report.charts import verdict_panels
 from rl.report.page import render_page
 from rl.runs.files import write_json, write_rows
 from rl.runs.layout import RunFolder
-from tests.report.studies import arms_with_seeds, drawn, leaf, search, search_all, study
+from tests.report.studies import (
+    N,
+    arms_with_seeds,
+    drawn,
+    evaluation,
+    leaf,
+    search,
+    search_all,
+    study,
+)
 
 AT_BEST = "with each model at its best of 5 prompts"
 
@@ -50,7 +60,7 @@ def test_every_headline_and_the_main_figure_are_the_fair_ones(run, capsys):
     print_report(report)
     out = capsys.readouterr().out
     assert f"Verdict: inconclusive {AT_BEST}, on one seed\n" in out
-    assert 'The prompt "prose" is "prose: {problem} =", which stops at "\\n".' in out
+    assert 'The chosen prompt (prose) is "prose: {problem} =", which stops at "\\n".' in out
     assert 'alone, the verdict is "expanded"' in out.splitlines()[-1]
     assert out.count("The band holds for all k at once") == out.count("By difficulty") == 1
     page = write_report(report, run.root).read_text()
@@ -168,3 +178,18 @@ def test_a_choice_that_loses_to_the_recipes_own_settings_is_named(is_kept, tmp_p
     search(run.eval("trained"))
     named = [each for each in build_report([tmp_path]).warnings if "search chose badly" in each]
     assert ["the base model" in each for each in named] == ([] if is_kept else [True])
+
+
+@pytest.mark.parametrize(("trained", "is_named"), [(71, True), (100, False)])
+def test_a_slightly_poor_choice_is_named_if_it_decides_the_verdict(trained, is_named, tmp_path):
+    def solving(*ids):
+        return np.isin(np.arange(100), ids) * N
+
+    run = RunFolder(leaf(tmp_path))
+    evaluation(run.eval("base"), solving(*range(3, 60), *range(94, 100)))
+    evaluation(run.eval("trained"), solving(*range(trained)))
+    search(run.eval("base"), solving(*range(60)))
+    search(run.eval("trained"))
+    report = build_report([tmp_path])
+    assert report.shown.verdict == "expanded"
+    assert any("may rest on that" in each for each in report.warnings) == is_named

@@ -160,11 +160,10 @@ def test_controls_and_best_settings_get_the_models_warnings(tmp_path):
     ours(run.eval("base").root / "best", CUT, "length", correct=False)
 
     results = read_results([run.root])
-    cut = [
+    (cut,) = [
         each for each in warnings_for(pair_up(results, results.base, 0.03, None)) if "trunc" in each
     ]
-    assert len(cut) == 2
-    assert "the base model (at its best settings)" in cut[0] and "a control (a prompt)" in cut[1]
+    assert "the base model (at its best settings)" in cut and "a control (a prompt)" in cut
 
 
 def test_a_model_that_writes_five_times_as_long_meets_five_samples(tmp_path):

@@ -19,7 +19,7 @@ CUTS = {"cut": "as sampled", "uncut": "with no top-p or top-k cut"}
 NOTE = (
     "Each cell has a lower and an upper bound, with no sampling error. The lower one adds up the "
     "right responses that were found, and is usually close. The upper one counts every response "
-    "that was not walked as right, and a larger eval.exact_nodes lowers it."
+    "that was not explored as right, and a larger eval.exact_nodes lowers it."
 )
 
 

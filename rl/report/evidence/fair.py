@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from statistics import fmean
 
 from rl.analysis.band import difference
 from rl.analysis.passk import pass_at_k
@@ -11,12 +12,17 @@ from rl.report.evidence import exact, groups, passk, prose
 from rl.report.paired import PairedEvaluation, pair_up
 from rl.report.report import AT_BEST, Section, Table
 from rl.report.warnings import curve_warnings, few_samples, unequal_samples
-from rl.report.wording import plural, quoted
+from rl.report.wording import plural
 from rl.results.types import Evaluation, Side
 from rl.runs.files import Json
 
 SETTINGS = ("prompt", "template", "stop", "temperature")
 SEARCH = ("split", "method", "problems", "k", "prompts", "temperatures", "trials", "lent")
+# The loser and the winner at K.
+SIDES: dict[str, tuple[Side, Side]] = {
+    "expanded": ("base", "trained"),
+    "narrowed": ("trained", "base"),
+}
 
 
 def at_best(pair: PairedEvaluation, k: int | None) -> PairedEvaluation | None:
@@ -62,18 +68,31 @@ def fair_warnings(pair: PairedEvaluation, best: PairedEvaluation) -> Iterator[st
 
 
 def poor_choices(pair: PairedEvaluation, best: PairedEvaluation) -> Iterator[str]:
-    """A sampled search judges by a smaller k than the verdict's, which favours low temperatures."""
+    """Settings that do clearly worse than the recipe's own, or so much that it decides the verdict.
+
+    A sampled search has few problems, and its small k favours low temperatures.
+    """
     ids, k = sorted(set(pair.ids) & set(best.ids)), min(pair.k, best.k)
+
+    def passes(of: PairedEvaluation, role: Side) -> list[float]:
+        return list(pass_at_k(of.evaluations[role].counts(ids), k)[:, -1])
+
+    comparison = best.overall.comparison
+    loser, winner = SIDES.get(comparison.verdict if comparison else "", (None, None))
     for role in best.evaluations if ids else ():
-        chosen, own = (
-            pass_at_k(each.evaluations[role].counts(ids), k)[:, -1] for each in (best, pair)
+        chosen, own = passes(best, role), passes(pair, role)
+        is_decisive = (
+            role == loser
+            and winner
+            and fmean(own) > fmean(chosen)
+            and difference(own, passes(best, winner)).low <= 0
         )
-        if difference(chosen.tolist(), own.tolist()).low > 0:
+        if is_decisive or difference(chosen, own).low > 0:
+            effect = "may rest on that" if is_decisive else "is biased against that model"
             yield (
-                f"The {role} model has a pass@{k} of {chosen.mean():.3f}, but {own.mean():.3f} "
-                "under the recipe's own settings. The search chose badly, so the fair verdict is "
-                "biased against that model. Leave the chosen temperature out of "
-                "eval.fair_temperatures, or raise eval.samples."
+                f"The {role} model has a pass@{k} of {fmean(chosen):.3f}, but {fmean(own):.3f} "
+                f"under the recipe's own settings. The search chose badly, and the fair verdict "
+                f"{effect}. Raise eval.samples and eval.fair_problems for a more careful search."
             )
 
 
@@ -113,11 +132,11 @@ def sections(pair: PairedEvaluation, best: PairedEvaluation) -> list[Section]:
         "A search shows that a model can do something, and never that it cannot."
     )
     if count := len(lent(pair)):
-        note += f" That split is {plural(count, 'problem')} lent by the test set."
+        note += f" That split is drawn from {plural(count, 'problem')} lent by the test set."
     header = ["model", "chosen for", "prompt", "temperature", "pass@1", f"pass@{best.k}"]
     table = Table("", header, list(chosen_rows(pair, best, data)), note)
     prompts = dict.fromkeys(
-        f"The prompt {quoted(each['prompt'])} is {text}."
+        f"The chosen prompt ({each['prompt']}) is {text}."
         for each in data["chosen"].values()
         if (text := wording.template(each))
     )

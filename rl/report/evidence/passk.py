@@ -24,7 +24,10 @@ def curves(pair: PairedEvaluation) -> Section:
         rows.append(row)
     if not comparison:
         return Section("pass@k", tables=[Table("", ["k", "pass@k"], rows)], headline=True)
-    note = f"The band holds for all k at once. The margin is {comparison.margin:g}."
+    note = (
+        "pass@k is the chance that at least one of k tries is right. The band holds for all k at "
+        f"once. The margin is {comparison.margin:g}: a change within it counts as none."
+    )
     band = f"{wording.level(pair.comparisons)} band"
     claims = "; ".join(wording.leads(comparison)) or "neither model is clearly ahead at any k"
     gaps = {role: float(result.curves["base"][-1] - c[0]) for role, c in result.curves.items()}
