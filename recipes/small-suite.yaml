@@ -21,4 +21,3 @@ prompt:
 sampling: {max_tokens: 192, stop: ["\nQuestion"]}
 eval: {problems: 40, samples: 16, fair: false, reach: false, divergence: false}
 controls: {sharpened: false}
-report: {labels: [SmolLM2-360M, SmolLM2-360M-Instruct]}

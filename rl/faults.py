@@ -108,6 +108,8 @@ def model_error(doing: str, model: str, error: Exception, folder_needs: str = ""
     in_folder = folder_needs and Path(model).is_dir()
     fix = f"The folder needs {folder_needs}." if in_folder else NAME_A_MODEL
     cause = str(error).strip().partition("\n")[0] or type(error).__name__
+    if isinstance(error, OSError) and not os.path.exists(model):  # noqa: PTH110 (never raises)
+        cause = f"there is no such folder here, and the hub did not give it. {cause}"
     return UserError(f"Cannot {doing} {model}: {cause}\n{fix}")
 
 

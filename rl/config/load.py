@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 from collections.abc import Mapping, Sequence
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ from rl.config.yaml_loader import MAX_CHARACTERS, SizeCounter, parse_yaml
 from rl.core import UserError
 from rl.runs.layout import RunFolder
 from rl.runs.records import truncation_rule
-from rl.schema import explain, suggest
+from rl.schema import as_list, explain, suggest
 from rl.tables import read_text
 
 _PACKAGE = Path(__file__).parent.parent
@@ -40,6 +41,11 @@ def find_recipe(name: str) -> Path:
         raise UserError(
             f"{name} is a run, and no recipe. To resume it, repeat its command, whose keys are in "
             f"{record}. To use its model, write model={shlex.quote(name)}."
+        )
+    if name not in shipped and Path(name).is_dir():
+        raise UserError(
+            f"{name} is a folder, and no recipe. If it holds a model, write "
+            f"model={shlex.quote(name)}."
         )
     if name not in shipped:
         raise UserError(f"{name} is neither a file nor a shipped recipe. {suggest(name, shipped)}")
@@ -140,13 +146,35 @@ def _refuse_misplaced(word: str) -> None:
         )
 
 
+def _refuse_split_path(words: Sequence[str]) -> None:
+    """The shell splits `task.path=My Math.xlsx` into two words."""
+    rest = list(takewhile(lambda word: "=" not in word, words[1:]))
+    whole = " ".join([words[0], *rest])
+    if rest and os.path.exists(whole.partition("=")[2]):  # noqa: PTH110 (never raises)
+        raise UserError(f"A path with a space needs quotes. Write {shlex.quote(whole)}.")
+
+
+def _without_stale_labels(keys: Mapping[str, Any], typed: Mapping[str, Any]) -> dict[str, Any]:
+    """A recipe's labels name its own models, and would misname those that replace them."""
+    replaced = (key for key in ("model", "trained") if key in keys and key in typed)
+    if any(as_list(keys[key]) != as_list(typed[key]) for key in replaced):
+        report = keys.get("report")
+        if isinstance(report, dict):
+            return {**keys, "report": {k: v for k, v in report.items() if k != "labels"}}
+    return dict(keys)
+
+
 def parse_overrides(words: Sequence[str]) -> dict[str, Any]:
     values, size = {}, SizeCounter("The command line")
-    for word in words:
+    for at, word in enumerate(words):
+        _refuse_split_path(words[at:])
         _refuse_misplaced(word)
         key, equals, text = word.partition("=")
         if not (key and equals):
-            raise UserError(f"Cannot read {word!r}. Write KEY=VALUE, such as train.steps=100.")
+            raise UserError(
+                f"Cannot read {word!r}. Write KEY=VALUE with no spaces around the =, such as "
+                "train.steps=100. Put a value in quotes if it has a space."
+            )
         values[key] = _parse_value(key, text, size)
     return values
 
@@ -164,7 +192,7 @@ def load_recipe(
     values = overrides if isinstance(overrides, Mapping) else parse_overrides(overrides)
     path = find_recipe(source) if source and isinstance(source, str) else None
     given = source if isinstance(source, Mapping) else _read(path) if path else {}
-    keys = {**(defaults or {}), **given}
+    keys = _without_stale_labels({**(defaults or {}), **given}, values)
     name = f"{path.stem}{out_suffix}" if path else f"run{out_suffix}" if given else "eval"
     keys.setdefault("out", f"runs/{name}")
 

@@ -15,6 +15,8 @@ from rl.runs.records import stored_record
 from rl.tasks.base import BaseTask
 from rl.tasks.near_copies import near_copies
 
+SHOWN = 200  # characters of a problem
+
 
 def _fingerprint(task: BaseTask, text: str) -> str:
     return f"{stable_hash(task.identity(text)):016x}"
@@ -55,17 +57,17 @@ def warn_of_leaks(spec: EvalSpec) -> list[str]:
     return [message]
 
 
-def warn_of_near_copies(spec: EvalSpec, training: Iterable[Problem]) -> list[str]:
+def near_copy_warnings(spec: EvalSpec, training: Iterable[Problem]) -> list[str]:
     """Generated problems all follow a template, and their splits are disjoint by construction."""
     problems = spec.problems[: spec.max_problems]
     if spec.grader.is_generated or not (found := near_copies(problems, training)):
         return []
-    pairs = ", ".join(f"{test} is like {train}" for test, train in list(found.items())[:3])
-    warn(
-        message := f"{len(found)} of {len(problems)} test problems are copies or near copies of "
-        f"training problems ({pairs}). A gain on them may be memory. Remove them from either set."
-    )
-    return [message]
+    test, trained = next(iter(found.items()))
+    return [
+        f"{len(found)} of {len(problems)} test problems are copies or near copies of "
+        f"training problems, so a gain on them may be memorised. For example, {test[:SHOWN]!r} is "
+        f"like {trained[:SHOWN]!r}. Remove one of each pair, or name other problems in task.test."
+    ]
 
 
 def warn_of_other_prompt(spec: EvalSpec, has_chat_template: bool) -> None:

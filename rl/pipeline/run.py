@@ -12,11 +12,11 @@ from rl.backends.vllm import one_vllm
 from rl.config.kinds import is_read, is_within
 from rl.config.limits import check_evaluation_size
 from rl.config.recipe import NEW, Recipe
-from rl.console import say
+from rl.console import say, warn
 from rl.core import UserError, stable_hash
 from rl.evaluation.budgets import fitted, measure_budgets
 from rl.evaluation.evaluator import Evaluator
-from rl.evaluation.leaks import warn_of_leaks, warn_of_near_copies, warn_of_other_prompt
+from rl.evaluation.leaks import near_copy_warnings, warn_of_leaks, warn_of_other_prompt
 from rl.evaluation.sampling import evaluate
 from rl.evaluation.spec import EvalSpec, problems_of, reported_problems, whole_test_set
 from rl.pipeline.benchmarks import on_benchmark, studies_in, training_problems
@@ -87,13 +87,14 @@ def _copy_work(source: RunFolder, target: RunFolder) -> None:
 @on_first_rank
 def _near_copies(study: Study) -> list[str]:
     training = study.trained_on() if study.trained_on else training_problems(study.recipe)
-    return warn_of_near_copies(EvalSpec.of(study.recipe, "base"), training)
+    return near_copy_warnings(EvalSpec.of(study.recipe, "base"), training)
 
 
 @dataclass
 class Pipeline:
     evaluator: Evaluator
     made: dict[int, Recipe] = field(default_factory=dict)  # by `_product_key`
+    warned: set[str] = field(default_factory=set)  # members share their problems, so say it once
 
     def make(self, recipe: Recipe) -> None:
         """The run's product: a model or a data set. An equal run of another arm lends its own."""
@@ -117,7 +118,10 @@ class Pipeline:
     def run_one(self, study: Study) -> None:
         recipe, kind = study.recipe, study.recipe.stage_kind
         if recipe.trains or recipe.trained:
-            note(recipe.folder, {"near_copies": _near_copies(study)})
+            note(recipe.folder, {"near_copies": (copies := _near_copies(study))})
+            for message in set(copies) - self.warned:
+                warn(message)
+            self.warned.update(copies)
         if kind.base_first:
             self.evaluator.base(recipe)
         self.make(recipe)

@@ -12,10 +12,16 @@ Record = tuple[int, list[str]]  # its first line, and its cells
 
 
 def header_ranks(
-    sample: Sequence[Record], expected: Collection[str]
+    sample: Sequence[Record], expected: Collection[str], is_ragged: bool = False
 ) -> Iterator[tuple[tuple[int, ...], int]]:
-    """Each line's rank as the header: the first with the most expected names, or the first full."""
+    """Each line's rank as the header: the first with the most expected names, or the first full.
+
+    Rows that are ragged end at their last filled cell, so the header may be wider than most.
+    """
     widths = Counter(len(cells) for _, cells in sample)
+    if is_ragged and widths:
+        usual, count = widths.most_common(1)[0]
+        widths.update({width: count - widths[width] for width in widths if width > usual})
     for line, cells in sample:
         names = {fold(cell) for cell in cells if cell.strip()}
         known, several = len(names.intersection(expected)), len(names) > 1

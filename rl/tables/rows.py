@@ -166,5 +166,10 @@ class Row:
         return self.text(name)
 
     def lacks(self, what: str, fix: str) -> UserError:
-        columns = ", ".join(str(name)[:40] for name in self.values) or "none"
+        names = (
+            f"{name}.{inner}" if inner else str(name)
+            for name, value in self.values.items()
+            for inner in (value if isinstance(value, dict) and value else [""])
+        )
+        columns = ", ".join(name[:40] for name in names) or "none"
         return UserError(f"{self.place} has no {what}. Its columns are: {columns}. {fix}")

@@ -75,7 +75,7 @@ def _table(source: InputFile, book: Any, expected: Collection[str]) -> tuple[Any
     for sheet in book.worksheets:
         if sheet.sheet_state == "visible":
             sample = list(islice(_records(source, sheet), HEADER_WITHIN))
-            if best := max(header_ranks(sample, expected), default=None):
+            if best := max(header_ranks(sample, expected, is_ragged=True), default=None):
                 (known, several, *_), line = best
                 tables.append(((known, several), sheet, line))
     if not tables:

@@ -78,7 +78,7 @@ class Columns(Config):
                     if not row.find([name]) and (role, name) != ("id", HASHED_IDS):
                         raise row.lacks(f"column {name}", f"Check task.columns.{role}.")
             elif role in ("problem", "answer") and not row.find(USUAL[role]):
-                fix = f"Call one {role}, or name it in task.columns.{role}."
+                fix = f"Rename one to {role}, or name it in task.columns.{role}."
                 raise row.lacks(f"{role} column", fix)
 
 

@@ -22,7 +22,7 @@ def _pairs(text: str) -> Pairs:
 
 
 def near_copies(test: Sequence[Problem], training: Iterable[Problem]) -> dict[str, str]:
-    """For each such test problem's id, the id of a training problem."""
+    """For each such test problem's text, that of a training problem."""
     wanted = [_pairs(problem.text) for problem in test]
     frequency = Counter(pair for pairs in wanted for pair in pairs)
     # A copy lacks only so many pairs, so it has one of the rarest so many and one.
@@ -36,5 +36,5 @@ def near_copies(test: Sequence[Problem], training: Iterable[Problem]) -> dict[st
         pairs = _pairs(problem.text)
         for at in {at for pair in pairs & index.keys() for at in index[pair]} - found.keys():
             if len(pairs & wanted[at]) >= SHARED * max(len(wanted[at]), len(pairs) / LONGER):
-                found[at] = problem.id
-    return {test[at].id: found[at] for at in sorted(found)}
+                found[at] = problem.text
+    return {test[at].text: found[at] for at in sorted(found)}

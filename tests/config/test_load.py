@@ -107,3 +107,19 @@ def test_a_common_slip_gets_its_fix(words, fix, tmp_path, monkeypatch):
     (tmp_path / "finished/run.json").write_text("{}")
     with pytest.raises(UserError, match=fix):
         load_recipe(words[0], words[1:])
+
+
+@pytest.mark.parametrize(
+    ("recipe", "words", "says"),
+    [
+        ("quickstart", ["task.path=My", "Own", "Sums.csv"], "Write 'task.path=My Own Sums.csv'"),
+        ("quickstart", ["task.path", "=", "sums.csv"], "no spaces around the ="),
+        ("weights", [], "write model=weights"),
+    ],
+)
+def test_a_slip_at_the_shell_is_named(recipe, words, says, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "My Own Sums.csv").touch()
+    (tmp_path / "weights").mkdir()
+    with pytest.raises(UserError, match=says):
+        load_recipe(recipe, words)

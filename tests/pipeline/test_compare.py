@@ -9,6 +9,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 import rl
 from rl.config.load import load_recipe
 from rl.pipeline.benchmarks import studies_in
+from rl.pipeline.comparison import load_comparison
 from rl.pipeline.plan import plan
 from tests.tiny import CHAT_TEMPLATE
 
@@ -43,6 +44,9 @@ def test_two_checkpoints_get_all_the_evidence_and_lend_problems_to_the_search(
     assert report["fair"]["search"]["trained"]["lent"] == lent
     assert all(report[key] for key in ("verdict", "exact", "controls", "divergence", "methods"))
     assert report["fair"]["exact"] and not report["missing"]
+    for choice in report["fair"]["chosen"].values():
+        settings = f"{choice['temperature']:g} and the prompt {json.dumps(choice['template'])}"
+        assert f"temperature {settings}" in report["methods"]
     assert (tmp_path / "ab/eval/trained/reach.jsonl").exists()
     assert list(report["labels"].values()) == [model.name for model in models]
     assert rl.load(tmp_path / "ab/counts.csv").to_json()["fair"]["band"] == report["fair"]["band"]
@@ -158,7 +162,7 @@ def test_benchmarks_are_added_to_a_finished_study_that_has_moved(
     assert not evaluated
 
 
-def test_near_copies_of_training_problems_are_in_the_report(adder, tmp_path):
+def test_near_copies_of_training_problems_are_reported_and_printed_once(adder, tmp_path, capfd):
     story = (
         "{} has {} red pens and then buys 4 more at the corner shop. How many pens are there now?"
     )
@@ -166,8 +170,9 @@ def test_near_copies_of_training_problems_are_in_the_report(adder, tmp_path):
         "task": [{"problem": story.format("Ann", 3), "answer": 7}],
         "benchmarks": {"T": [{"problem": story.format("Bo", 5), "answer": 9}, *SUMS[:3]]},
     }
-    report = rl.compare(adder(), adder("qwen2"), keys, out=tmp_path / "r").to_json()
+    report = rl.compare(adder(), [adder("qwen2"), adder()], keys, out=tmp_path / "r").to_json()
     assert any("1 of 4 test problems are copies or near" in each for each in report["warnings"])
+    assert capfd.readouterr().err.count("1 of 4 test problems are copies") == 1
 
 
 def test_a_typed_key_holds_in_a_shipped_suite_but_not_over_benchmarks_that_are_typed():
@@ -200,3 +205,9 @@ def test_a_local_file_replaces_a_benchmarks_source_and_leaves_its_settings():
         "eval.samples": 1024,
         "validation": {"path": "other.jsonl"},
     }
+
+
+@pytest.mark.parametrize(("models", "labels"), [(["a", "b"], ("A", "B")), (["a", "c"], ())])
+def test_a_recipes_labels_go_with_its_models(models, labels):
+    recipe = {"model": "a", "trained": "b", "task": "arithmetic", "report": {"labels": ["A", "B"]}}
+    assert load_comparison(models, recipe, {}).report.labels == labels

@@ -145,6 +145,14 @@ def test_a_gold_that_the_workbook_rewrote_is_refused(cell, why, tmp_path):
         File(path=path).load()
 
 
+@pytest.mark.parametrize("title", [["My sums"], ["Name: Ann", "Week 1"]])
+def test_a_header_with_no_known_name_is_found_above_a_sparse_column(title, tmp_path):
+    rows = [[at, f"{at} + 1", at + 1, *["check"] * (at == 1)] for at in range(1, 9)]
+    path = workbook(tmp_path / "t.xlsx", [title, [], ["No.", "Sum", "Result", "Notes"], *rows])
+    with pytest.raises(UserError, match=r"Its columns are: No\., Sum, Result, Notes"):
+        File(path=path).load()
+
+
 def test_the_table_is_found_in_a_workbook(tmp_path, capsys):
     day = (datetime.date(2025, 3, 4), "d-mmm")
     table = [["Week 1"], [], [None, "Problem", "Answer ", "Added"], [None, "a", 1, day], [], [None]]

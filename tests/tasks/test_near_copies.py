@@ -19,9 +19,9 @@ def test_a_copy_with_a_few_changes_is_found_and_other_problems_are_not():
         changed = rng.sample(range(len(words)), 3)
         edited.append(", ".join("7" if at in changed else w.upper() for at, w in enumerate(words)))
     others = [" ".join(rng.choices(WORDS, k=30)) for _ in range(40)]
-    wrapped = (f"Solve this. {' '.join(words)} Box the answer." for words in training)
+    wrapped = [f"Solve this. {' '.join(words)} Box the answer." for words in training]
     found = near_copies(problems([*edited, *others]), problems(wrapped))
-    assert found == {str(at): str(at) for at in range(40)}
+    assert found == dict(zip(edited, wrapped, strict=False))
 
 
 def test_bare_sums_are_never_near_copies():
