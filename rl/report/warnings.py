@@ -22,6 +22,7 @@ OFTEN_TRUNCATED = 0.01
 OFTEN_EMPTY = 0.1
 STILL_RISING = 0.03  # over the last doubling of k
 MOST_NAMED = 5
+RAISE_LIMIT = "Raise sampling.max_tokens to see how they would have ended."
 EVIDENCE = {"exact": "exact pass@k", "divergence": "KL to the base"}
 # By the rule that graded a truncated sample.
 WHY_RIGHT = {
@@ -35,20 +36,23 @@ def warnings_for(pair: PairedEvaluation) -> Iterator[str]:
     result, evaluations, ids = pair.overall, pair.evaluations, pair.ids
     yield from no_gradient(result)
     yield from noted(pair.results.run)
-    cut_off: list[str] = []
+    cut_off: list[str] = []  # of the best settings and the controls, which share one warning
     for name, evaluation, is_base in named_evaluations(pair):
         own = [id_ for id_ in ids if id_ in evaluation.tallies]  # a long prompt may not fit all
         yield from (each for each in evaluation.warnings if each not in pair.results.warnings)
         yield from left_out(name, evaluation, [*ids, *pair.short])
         yield from unfinished(name, evaluation)
         if own and not (is_base and starts_at_random(pair)):  # nothing is expected of that
-            cut_off += truncated(name, evaluation, own)
+            if any(evaluation is each for each in evaluations.values()):
+                yield from (f"{each} {RAISE_LIMIT}" for each in truncated(name, evaluation, own))
+            else:
+                cut_off += truncated(name, evaluation, own)
             yield from empty(name, evaluation, own)
             if is_anything_solved(pair):
                 yield from never_right(name, evaluation, own)
         yield from timed_out(name, evaluation, own)
     if cut_off:
-        yield f"{' '.join(cut_off)} Raise sampling.max_tokens to see how they would have ended."
+        yield " ".join([*cut_off, RAISE_LIMIT])
     named = (evaluation for _, evaluation, _ in named_evaluations(pair))
     yield from mixed_verifiers([*named, *pair.results.checkpoints.values()])
     yield from few_samples(pair)

@@ -122,7 +122,9 @@ def test_any_layout_by_its_columns(is_listed, tmp_path):
     write_rows(path := tmp_path / "x.jsonl", (row(*each) for each in ROWS[:: 1 + is_listed]))
     columns = {"problem": "in.q", "gold": "in.truth", "text": "out.0.says"}
     assert rl.load(path, columns=columns).pass_at_k == {"base": {1: 0.25, 2: 0.5}}
-    with pytest.raises(rl.UserError, match=r"no out\.1\.says. Its columns are: id, in.q, in.truth, out"):
+    with pytest.raises(
+        rl.UserError, match=r"no out\.1\.says. Its columns are: id, in.q, in.truth, out"
+    ):
         rl.load(path, columns=columns | {"text": "out.1.says"})
 
 
