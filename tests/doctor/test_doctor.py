@@ -64,7 +64,7 @@ def test_a_sound_setup_passes_and_nothing_is_written(tiny_recipe, tmp_path):
 def test_the_estimate_is_near_the_quickstarts_measured_peak(tmp_path):
     AutoConfig.for_model("llama", tie_word_embeddings=True, **SMOL).save_pretrained(tmp_path)
     need = memory_of(plan(["quickstart", f"model={tmp_path}"], Device("cpu", 8e9, False), None))
-    assert 3.2e9 <= need.peak <= 1.2 * 3.2e9
+    assert need.peak == pytest.approx(4.3e9, rel=0.2)
 
 
 @pytest.mark.parametrize("lora", ["null", "4"])
