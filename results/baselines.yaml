@@ -1,4 +1,4 @@
-# The direct answers of `scratchpad` with twelve times the examples, on the validation split.
+# `scratchpad`'s direct answers and Nye's layout, with twelve times the examples, on validation.
 model: new
 new: {layers: 3, width: 64}
 kind: sft
@@ -9,3 +9,4 @@ train: {optimizer: muon, prompts: 64, lr: 1.0e-2, warmup_steps: 30, schedule: li
 eval: {split: validation, problems: 250, samples: 2, reach: false}
 stages:
   direct: {traces.form: direct, train.steps: 3000}
+  nye: {model: base, train.steps: 3000}
