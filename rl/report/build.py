@@ -9,6 +9,7 @@ from rl.core import UserError
 from rl.report import wording
 from rl.report.charts import each_base, over_training, verdict_panels
 from rl.report.evidence import fair, gather, seeds, study, training
+from rl.report.evidence.budget_seeds import budgets_over_seeds
 from rl.report.evidence.budgets import budget_section
 from rl.report.evidence.calls import call_trees
 from rl.report.evidence.groups import against_difficulty
@@ -275,7 +276,8 @@ def as_study(report: Report) -> Report:
     report, summary = concluded(report)
     models = {e.name: [run.evaluations["trained"] for run in e.runs] for e in entries(report)}
     across = tries_side_by_side(entries(report)), against_difficulty(models), call_trees(models)
-    topics = [summary, *filter(None, (*across, each_base(report), over_training(report)))]
+    more = budgets_over_seeds(report), *across, each_base(report), over_training(report)
+    topics = [summary, *filter(None, more)]
     of_base = (
         replace(each, title=f"{each.title} (base)", headline="controls" in each.data)
         for each in report.sections

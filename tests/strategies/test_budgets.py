@@ -151,6 +151,19 @@ def test_a_flat_label_means_the_same_however_it_is_spelled(tmp_path, labels, fla
     assert (solution.steps, solution.labels) == (("a\n", "b"), (1, 1, 0))
 
 
+def test_a_study_of_seeds_gives_each_budgets_mean(tiny_recipe):
+    budgets = "budgets={single: {}, vote: {strategy: {name: vote, samples: [3]}}}"
+    keys = [budgets, "seeds=[0, 1]", "train.steps=1", "train.lr=0.01", "eval.reach=false"]
+    report = build_report([run_recipe(load_recipe(tiny_recipe, keys)).root])
+    (table,) = next(each for each in report.sections if each.title == "Test-time compute").tables
+    votes = [seed.data["budgets"]["lines"][1]["points"][0] for seed in report.members.values()]
+    accuracies = [vote["accuracy"]["mean"] for vote in votes]
+    name, setting, mean, by_seed, lead, *_ = table.rows[1]
+    assert (name, setting, by_seed) == ("vote", "samples 3", "{:.3f}, {:.3f}".format(*accuracies))
+    assert float(mean) == pytest.approx(np.mean(accuracies), abs=1e-3)
+    assert float(lead) == pytest.approx(float(mean) - float(table.rows[0][2]), abs=2e-3)
+
+
 def test_every_budget_is_compared_with_a_lone_first_one_and_the_best_is_named():
     def spent(line, setting, correct, tokens):
         figures = {"correct": correct, "tokens": [tokens] * len(correct)}
