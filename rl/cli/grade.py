@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import rewards
-from rl.console import printable, warn
+from rl.console import plural, printable, warn
 from rl.core import UserError
 from rl.tables import Row, as_text, read_data
 from rl.tasks.layouts import NO_VALUE, Unusable, read_bare_gold, read_gold
@@ -94,7 +94,8 @@ def grade_file(
     if not pairs:
         raise UserError(f"{path} has no rows. {FIX}")
     if empty := [pair.place for pair in pairs if not pair.response.strip()]:
-        warn(f"{len(empty)} responses are empty, and so wrong. The first is at {empty[0]}.")
+        count = plural(len(empty), "empty response")
+        warn(f"Counted {count} as wrong. The first is at {empty[0]}.")
     reasons: Counter[str] = Counter()
     timed_out = []
     rules: dict[str, Any] = {"tolerance": tolerance, "allow_expressions": allow_expressions}

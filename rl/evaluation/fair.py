@@ -15,10 +15,9 @@ from rl.evaluation.trials import Trial, by_probabilities, by_samples, leads_of
 from rl.prompts import choose_format, distinct_training_problems, shot_problems
 from rl.ranks import on_first_rank
 from rl.runs.files import Json, write_json
-from rl.runs.layout import FORMAT, EvalFolder
+from rl.runs.layout import FORMAT, OWN_PROMPT, EvalFolder
 from rl.runs.records import stored_record
 
-OWN = "the recipe's"
 SAMPLES_FOR_PASS_AT_1 = 16  # its error lies mostly between problems
 LENT_SHARE = 0.2
 FEWEST_PROBLEMS = 16
@@ -85,7 +84,7 @@ def _candidates(
         for n, prompt in enumerate((with_stop_of(spec, each) for each in keys.fair_prompts), 1)
         if choose_format(replace(spec, prompt=prompt), has_chat_template) != own
     }
-    return {OWN: spec.prompt, **added, **shipped}
+    return {OWN_PROMPT: spec.prompt, **added, **shipped}
 
 
 def sized(tuning: EvalSpec, share: float, budget: int | None) -> EvalSpec:
@@ -110,7 +109,7 @@ def _halve(
     for each in ROUNDS:
         rounds.append(trials := try_all(names, temperatures[:1], each.share))
         leaders = sorted(trials, key=_at_k, reverse=True)[: each.survivors]
-        kept = {OWN, max(trials, key=_at_1).prompt, *(trial.prompt for trial in leaders)}
+        kept = {OWN_PROMPT, max(trials, key=_at_1).prompt, *(trial.prompt for trial in leaders)}
         names = [name for name in names if name in kept]
     return [*rounds, try_all(names, temperatures, 1.0)]
 

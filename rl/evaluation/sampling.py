@@ -7,7 +7,7 @@ from operator import itemgetter
 
 from rewards.thinking import opened_marker, opened_tag
 from rewards.verdict import VERSION
-from rl.console import progress, say, warn
+from rl.console import plural, progress, say, warn
 from rl.core import Problem, Rollout, Sampler, UserError, stable_hash
 from rl.engine.memory import release_free_pages
 from rl.evaluation.spec import EvalSpec
@@ -166,7 +166,7 @@ def evaluate(
     done, size = sum(have), batch_size(spec, sampler)
     if not title:
         on_disk = f", {done} on disk" if done else ""
-        say(f"Sampling {spec.model}: {len(problems)} problems x {n}{on_disk}")
+        say(f"Sampling {spec.model}: {plural(len(problems), 'problem')} x {n}{on_disk}")
     starts = [start for start in range(0, len(have), size) if 0 in have[start : start + size]]
     if starts:
         tracker.start()

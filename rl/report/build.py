@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from rl.analysis.verdict import DEFAULT_MARGIN
+from rl.console import plural
 from rl.core import UserError
 from rl.report import wording
 from rl.report.charts import each_base, over_training, verdict_panels
@@ -57,7 +58,7 @@ def build_report(
 
 
 def training_alone(results: RunResults) -> Report:
-    steps = wording.plural(max(map(max, results.metrics.values())), "step")
+    steps = plural(max(map(max, results.metrics.values())), "step")
     sentence = "No model has been evaluated yet. `rlvr run` with the same recipe gives a verdict."
     sections = list(filter(None, [training.training_section(results)]))
     data = {key: value for each in sections for key, value in each.data.items()}

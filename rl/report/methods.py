@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
+from rl.console import plural
 from rl.report import wording
+from rl.report.evidence.fair import POOR_CHOICE
 from rl.report.evidence.study import entries
 from rl.report.report import Report
 from rl.results.types import Evaluation
@@ -55,8 +57,8 @@ def _sizes(label: str, report: Report) -> str:
     samples = min(base.tallies[problem.id].samples for problem in run.problems)
     limit = base.settings("sampling").get("max_tokens")
     length = f" of up to {limit:,} tokens" if limit else ""
-    problems = wording.plural(len(run.problems), "problem")
-    return f"{_named(label)} ({problems}, with {wording.plural(samples, 'sample')}{length} each)"
+    problems = plural(len(run.problems), "problem")
+    return f"{_named(label)} ({problems}, with {plural(samples, 'sample')}{length} each)"
 
 
 def _decoding(evaluation: Evaluation) -> str:
@@ -86,7 +88,7 @@ def _search(label: str, report: Report) -> str:
     chosen = "; ".join(f"for {_listed(names)}, {settings}" for settings, names in models.items())
     search = _first_run(report).data["search"]["base"]
     tried = f"{search['prompts']} prompts and {len(search['temperatures'])} temperatures"
-    problems = wording.plural(search["problems"], "problem")
+    problems = plural(search["problems"], "problem")
     return f"On {_named(label)}, of {tried} tried on up to {problems}, these were: {chosen}."
 
 
@@ -102,7 +104,13 @@ def _settings(reports: Mapping[str, Report]) -> Iterator[str]:
             "Each model was given the prompt and temperature with its best pass@k, chosen by "
             "successive halving on problems that are not reported."
         )
-        yield from (_search(label, report) for label, report in searched.items())
+        for label, report in searched.items():
+            yield _search(label, report)
+            if any(POOR_CHOICE in warning for warning in report.warnings):
+                yield (
+                    "A model did worse there than with the original prompt and temperature, "
+                    "which biases the comparison against it."
+                )
     if plain := {label: report for label, report in reports.items() if not report.prompts}:
         where = f"On {_listed(list(plain))}, we" if searched else "We"
         yield f"{where} used {_by_benchmark(plain, _prompt)}."

@@ -6,9 +6,10 @@ from typing import Any
 
 from rl.analysis.passk import Counts, pass_at_k
 from rl.analysis.verdict import compare
+from rl.console import plural
 from rl.core import Problem, UserError
 from rl.report.report import PassAtK
-from rl.report.wording import plural, quoted
+from rl.report.wording import quoted
 from rl.results.types import Evaluation, RunResults, Side, Tally, had_no_gradient
 
 MOST_LEFT_OUT = 0.2  # the share of the problems that may be left out for having few samples

@@ -7,6 +7,7 @@ from typing import Any, Literal
 from rl.analysis.band import Band, level
 from rl.analysis.passk import Floats
 from rl.analysis.verdict import Comparison, decide
+from rl.console import plural
 from rl.core import Problem
 from rl.report import wording
 from rl.results.types import Evaluation, MembersAre, Side, TrainingMetrics
@@ -255,7 +256,7 @@ class Report:
             return lead
         basis = "under one prompt"
         if lead.prompts:
-            basis = f"with each model at its best of {wording.plural(lead.prompts, 'prompt')}"
+            basis = f"with each model at its best of {plural(lead.prompts, 'prompt')}"
         if lead.pooled and lead.pooled.is_by_agreement:
             seeds = f", in each of {self.seeds} seeds"
         elif self.seeds > 1:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from rl.analysis.band import Band
+from rl.console import plural
 from rl.report import wording
 from rl.report.evidence.study import Entry, by_base, entries, has_only_seeds
 from rl.report.methods import methods
@@ -105,7 +106,7 @@ def paper_on(benchmarks: Mapping[str, Report]) -> Paper:
     leads = {label: report.fair or report for label, report in benchmarks.items()}
     curves = {label: list(_curves(report)) for label, report in leads.items()}
     cells = [row for label, own in curves.items() for row in _cells(label, own)]
-    first, headline = next(iter(leads.values())), wording.plural(len(leads), "benchmark")
+    first, headline = next(iter(leads.values())), plural(len(leads), "benchmark")
     table = Table("", HEADER, [row[: len(HEADER)] for row in cells])
     if first.compares:
         basis = _basis(list(leads.values()))

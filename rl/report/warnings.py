@@ -4,11 +4,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from rl.analysis.verdict import guessing_pass_at_k
 from rl.config.recipe import NEW
+from rl.console import plural
 from rl.core import TAGS, Problem
 from rl.report.evidence.groups import MOST_GROUPS, group_by
 from rl.report.paired import PairedEvaluation, cut_off_and_right, truncation_rule
 from rl.report.report import PassAtK
-from rl.report.wording import plural, quoted
+from rl.report.wording import quoted
 from rl.results.eval_folder import other_grader
 from rl.results.types import Evaluation, Side
 from rl.runs.files import Json

@@ -7,9 +7,10 @@ from rl.analysis.band import Band
 from rl.analysis.band import level as band_level
 from rl.analysis.passk import Floats
 from rl.analysis.verdict import Comparison
-from rl.console import printable
+from rl.console import plural, printable
 from rl.results.types import Evaluation, Side
 from rl.runs.files import Json
+from rl.runs.layout import OWN_PROMPT
 
 NO_GRADIENT = "This run never had a gradient, so training taught the model nothing."
 NO_SEARCH = "There was no prompt search (eval.fair), and another prompt may suit the base better."
@@ -34,10 +35,6 @@ def shorten(text: str, length: int) -> str:
 
 def capital(text: str) -> str:
     return text[:1].upper() + text[1:]
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def quoted(value: object) -> str:
@@ -170,9 +167,14 @@ def scope(problems: int, k: int, evaluations: Mapping[Side, Evaluation]) -> str:
     return f"This holds for k up to {k}, on {plural(problems, 'problem')}, with {under}."
 
 
+def prompt_name(choice: Json) -> str:
+    name = choice["prompt"]
+    return f"{name} prompt" if name == OWN_PROMPT else f"the prompt {quoted(name)}"
+
+
 def fair_scope(problems: int, k: int, chosen: Mapping[Side, Json], split: str) -> str:
     under = "; ".join(
-        f"the prompt {quoted(choice['prompt'])} at temperature {choice['temperature']:g} ({role})"
+        f"{prompt_name(choice)} at temperature {choice['temperature']:g} ({role})"
         for role, choice in chosen.items()
     )
     return (

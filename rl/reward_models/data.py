@@ -6,7 +6,7 @@ from itertools import accumulate, chain, islice
 from typing import Any
 
 from rl.config.recipe import Recipe
-from rl.console import warn
+from rl.console import plural, warn
 from rl.core import Problem, UserError
 from rl.sft.data import held_out_identities
 from rl.streams import split_steps
@@ -139,5 +139,5 @@ def training_solutions(recipe: Recipe) -> list[Solution]:
         held_out |= {recipe.task.identity(each.problem.text) for each in tested}
     fair = [each for each in given if recipe.task.identity(each.problem.text) not in held_out]
     if leaks := len(given) - len(fair):
-        warn(f"Left out {leaks} solutions whose problems are validation or test ones.")
+        warn(f"Left out {plural(leaks, 'solution')} to validation or test problems.")
     return fair

@@ -7,7 +7,7 @@ from statistics import fmean
 from rewards.thinking import opened_tag
 from rl.backends.choose import Backend
 from rl.config.recipe import Recipe
-from rl.console import progress, warn
+from rl.console import plural, progress, warn
 from rl.core import Problem, RequestGenerator, UserError, stable_hash
 from rl.evaluation.sampling import SAMPLES_IN_BATCH
 from rl.harness import Harness, make_harness
@@ -107,7 +107,7 @@ def labelled_solutions(recipe: Recipe) -> list[Solution]:
             "reasoning in one of our own formats; for other text, set reward_model.labels=rollouts."
         )
     if unread := len(solutions) - len(labelled):
-        warn(f"Left out {unread} solutions that the step checker cannot read.")
+        warn(f"Left out {plural(unread, 'solution')} that the step checker cannot read.")
     if len({solution.labels[-1] for solution in labelled}) == 1:
         warn("All solutions have the same outcome. To keep wrong ones, set collect.correct=false.")
     return labelled

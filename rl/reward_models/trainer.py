@@ -13,7 +13,7 @@ from torch import Tensor
 
 from rl.backends.loading import Loaded
 from rl.config.recipe import Recipe
-from rl.console import warn
+from rl.console import plural, warn
 from rl.core import UserError
 from rl.engine.scoring import tree_logprobs
 from rl.ranks import WORLD
@@ -47,7 +47,8 @@ def tokenize_solutions(
     if not examples:
         raise UserError(f"No solution fits the model's context of {context}. Use shorter ones.")
     if too_long := len(solutions) - len(examples):
-        warn(f"Left out {too_long} solutions that overrun the model's context of {context} tokens.")
+        solutions = plural(too_long, "solution")
+        warn(f"Left out {solutions} longer than the model's context of {context} tokens.")
     return examples
 
 

@@ -8,6 +8,7 @@ from rl.runs.files import Json, read_json
 
 FORMAT = 1
 COUNTS = "counts.csv"
+OWN_PROMPT = "the recipe's"  # its name in the record of a prompt search
 # What is measured of a base and a trained model together, with a row for each problem.
 PAIR_EVIDENCE = ("reach", "exact", "exact-fair", "importance", "divergence")
 # A study's members cannot take these.

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from rl.config.recipe import Recipe
 from rl.config.sft import SftSource
-from rl.console import warn
+from rl.console import plural, warn
 from rl.core import Problem, UserError, stable_hash
 from rl.schema import Config
 from rl.sft.files import SftExample, holds_responses, read_examples
@@ -46,7 +46,7 @@ def _with_traces(
     if first := next(iter(lacking.values()), None):
         if all(problem.id in lacking for problem in problems):
             raise first
-        warn(f"Left out {len(lacking)} problems with no trace. The first: {first}")
+        warn(f"Left out {plural(len(lacking), 'problem')} with no trace. The first: {first}")
 
 
 def check_file(path: str, key: str = "sft.data") -> None:
@@ -102,7 +102,7 @@ def gather_examples(recipe: Recipe) -> list[SftExample]:
         for example in islice(filter(is_fair, _examples(source, recipe)), source.examples)
     ]
     if leaks:
-        warn(f"Left out {leaks} examples whose problems are the task's validation or test ones.")
+        warn(f"Left out {plural(leaks, 'example')} of the task's validation or test problems.")
     if not examples:
         raise UserError("sft.data gives no example to learn from. Check its sources.")
     traces = (_laid_over(recipe.traces, source.traces) for source in recipe.sft.data)

@@ -8,7 +8,7 @@ import numpy as np
 from rewards.thinking import opened_tag
 from rl.backends.stops import cut_at_stop
 from rl.backends.text import Codec
-from rl.console import warn
+from rl.console import plural, warn
 from rl.core import Problem, Span, UserError
 from rl.prompts import PromptFormat
 from rl.sft.files import SftExample
@@ -95,7 +95,8 @@ def tokenize_examples(
             "Use shorter ones, or a model with a longer context."
         )
     if too_long := len(tokenized) - len(fitting):
-        warn(f"Left out {too_long} examples that overrun the model's context of {context} tokens.")
+        count = plural(too_long, "example")
+        warn(f"Left out {count} longer than the model's context of {context} tokens.")
     lengths = [len(each.loss_mask) for each in fitting]
     if over := sum(length > max_tokens for length in lengths):
         warn(

@@ -12,7 +12,7 @@ import rewards
 from rewards.thinking import after_thinking
 from rewards.truncation import has_marked_answer
 from rewards.verdict import binary_verdict
-from rl.console import warn
+from rl.console import plural, warn
 from rl.core import Problem, Split, stable_hash
 from rl.schema import Config, key_error, suggest
 from rl.tasks.marks import LONGEST_ANSWER, stated
@@ -198,8 +198,8 @@ class BaseTask(Config):
                 held_out = {self.identity(problem.text) for problem in self.problems(other)}
                 if overlap := [p.id for p in problems if self.identity(p.text) in held_out]:
                     ids = ", ".join(overlap[:5]) + ", ..." * (len(overlap) > 5)
-                    count = f"{len(overlap)} {split} problems"
-                    warn(f"Left out {count} that are also {other} problems: {ids}")
+                    count = plural(len(overlap), f"{split} problem")
+                    warn(f"Left out {count}, found among the {other} problems too: {ids}")
                     problems = [p for p in problems if self.identity(p.text) not in held_out]
         return problems
 

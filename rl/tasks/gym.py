@@ -112,7 +112,7 @@ class ReasoningGym(Generated):
             id_, misses = f"{stable_hash(identity):016x}", 0
             self._entries[id_] = entry
             problems.append(Problem(id_, entry["question"].strip(), gold, {"source": self.dataset}))
-        report("problems whose checker refuses their own answer", failures)
+        report("whose own answer the checker refuses", failures, "problem")
         return problems
 
     def _accepts(self, answer: str, entry: dict[str, Any]) -> bool:

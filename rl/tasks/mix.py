@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import cycle, islice
 
 from rewards import Verdict, grade
-from rl.console import say
+from rl.console import plural, say
 from rl.core import Problem, Split, UserError
 from rl.schema import NonEmpty
 from rl.tasks.base import AnyTask, BaseTask
@@ -90,7 +90,8 @@ class Mix(BaseTask):
             for problem in problems:
                 seen.setdefault(self.identity(problem.text), {})[problem.text] = problem
             if repeats := len(problems) - len(pools[-1]):
-                say(f"Left out {repeats} problems of part {number} that an earlier part has too.")
+                count = plural(repeats, "problem")
+                say(f"Left out {count} of part {number} that an earlier part has too.")
         return pools
 
     def _repeat(self, pools: Sequence[Sequence[Problem]]) -> list[list[Problem]]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import islice
 from typing import TypeVar
 
-from rl.console import say, warn
+from rl.console import plural, say, warn
 from rl.core import Problem, UserError
 from rl.tables import Row
 from rl.tasks.base import BaseTask
@@ -23,13 +23,14 @@ def warn_with_list(headline: str, lines: Sequence[str] | Listing) -> None:
         warn("\n  ".join([f"{headline}:", *islice(lines, LISTED), *rest]))
 
 
-def report(what: str, lines: Sequence[str] | Listing) -> None:
-    warn_with_list(f"Left out {len(lines)} {what}", lines)
+def report(why: str, lines: Sequence[str] | Listing, noun: str = "row") -> None:
+    warn_with_list(f"Left out {plural(len(lines), noun)} {why}", lines)
 
 
 def warn_of_lost_backslashes(places: Sequence[str]) -> None:
     """Such a problem or response is garbled, but can still be graded or learned."""
-    warn_with_list(f"Kept {len(places)} rows in whose text a backslash {WRITE_TWICE}", places)
+    rows = plural(len(places), "row")
+    warn_with_list(f"Kept {rows} in whose text a backslash {WRITE_TWICE}", places)
 
 
 def read_usable(rows: Iterable[Row], read: Callable[[Row], T], what: str) -> list[T]:
@@ -40,7 +41,7 @@ def read_usable(rows: Iterable[Row], read: Callable[[Row], T], what: str) -> lis
             kept.append(read(row))
         except Unusable as why:
             unusable.add([f"{row.place}: {why}"])
-    report(f"rows that are no {what}", unusable)
+    report(f"with no usable {what}", unusable)
     return kept
 
 
@@ -67,9 +68,9 @@ class RowTask(BaseTask):
 
     def load(self) -> Sequence[Problem]:
         audit = self.audit()
-        report("rows that cannot be graded", audit.unusable)
-        report("rows that repeat a problem", audit.repeated)
-        report("rows that give one problem different answers", audit.conflicting)
+        report("that cannot be graded", audit.unusable)
+        report("repeating a problem", audit.repeated)
+        report("giving one problem different answers", audit.conflicting)
         if not audit.kept:
             raise UserError("No problem is left. Fix the rows above, or check task.columns.")
         if len(audit.kept) >= SLOW_TO_SPLIT:
@@ -130,7 +131,8 @@ class RowTask(BaseTask):
                 systems += copies.has_system_message
             if not count:
                 raise UserError(f"{name} has no rows. Each needs a problem and its answer.")
-            say(f"Read {count} rows of {name}, by the columns {taken}.")
+            say(f"Read {plural(count, 'row')} of {name}, by the columns {taken}.")
             if systems:
-                warn(f"{systems} prompts' system messages are not used. Give one in prompt.system.")
+                prompts = plural(systems, "prompt")
+                warn(f"The system message of {prompts} is not used. Give one in prompt.system.")
         return [copies for copies in known.values() if isinstance(copies, Copies)]

@@ -7,10 +7,10 @@ from rl.backends.choose import Backend
 from rl.config.load import load_recipe
 from rl.core import Problem
 from rl.evaluation import token_tree
-from rl.evaluation.fair import OWN
 from rl.evaluation.prompt_library import shipped_prompts
 from rl.report import build_report
 from rl.runs.files import read_rows
+from rl.runs.layout import OWN_PROMPT
 from tests.running import run_recipe, train_recipe
 
 # After a new line, the model was only ever taught more of them.
@@ -41,7 +41,7 @@ def test_turning_it_on_only_adds_to_a_finished_run(tiny_recipe, monkeypatch):
     report = build_report([run.root]).to_json()
     assert plain["fair"] is None
     assert all(report[key] == plain[key] for key in ("verdict", "pass_at_k", "band"))
-    assert report["fair"]["chosen"]["base"]["prompt"] != OWN
+    assert report["fair"]["chosen"]["base"]["prompt"] != OWN_PROMPT
     assert report["fair"]["pass_at_k"]["base"]["16"] > report["pass_at_k"]["base"]["16"]
     base, trained = (search_in(run.eval(role)) for role in ("base", "trained"))
     assert {t["prompt"] for t in base["trials"]} == {t["prompt"] for t in trained["trials"]}

@@ -10,8 +10,9 @@ import rl
 from rl.core import UserError
 from rl.report import build_report, print_report, write_report
 from rl.report.charts import verdict_panels
+from rl.report.methods import methods
 from rl.report.page import render_page
-from rl.runs.files import write_json, write_rows
+from rl.runs.files import read_json, write_json, write_rows
 from rl.runs.layout import RunFolder
 from tests.report.studies import (
     N,
@@ -176,8 +177,12 @@ def test_a_choice_that_loses_to_the_recipes_own_settings_is_named(is_kept, tmp_p
     counts[:] *= is_kept
     search(run.eval("base"), counts)
     search(run.eval("trained"))
-    named = [each for each in build_report([tmp_path]).warnings if "search chose badly" in each]
+    for path in tmp_path.rglob(run.eval("base").record.name):
+        write_json(path, read_json(path) | {"sampling": {"top_p": 1.0, "top_k": 0}})
+    report = build_report([tmp_path])
+    named = [each for each in report.warnings if "search chose badly" in each]
     assert ["the base model" in each for each in named] == ([] if is_kept else [True])
+    assert ("biases the comparison" in methods({"sums": report.shown})) != is_kept
 
 
 @pytest.mark.parametrize(("trained", "is_named"), [(71, True), (100, False)])

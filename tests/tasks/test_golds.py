@@ -93,7 +93,7 @@ def test_other_text_that_lost_a_backslash_is_kept_and_named(write, capsys):
     path = write([{"problem": "Is \frac12 < 1?", "answer": "yes", "response": "yes"}])
     for read in (loaded, read_examples):
         assert len(read(path)) == 1
-        assert "Kept 1 rows in whose text a backslash" in capsys.readouterr().err
+        assert "Kept 1 row in whose text a backslash" in capsys.readouterr().err
 
 
 def test_sft_responses_in_a_csv_stand_as_they_are(write, capsys):

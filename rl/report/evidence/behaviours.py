@@ -8,6 +8,7 @@ import numpy as np
 
 from rl.analysis.band import Estimate, difference
 from rl.analysis.passk import Counts, pass_at_k
+from rl.console import plural
 from rl.report import wording
 from rl.report.evidence.groups import MOST_GROUPS, group_by
 from rl.report.paired import PairedEvaluation
@@ -171,7 +172,7 @@ def sound_passes(
         cells.append(row)
     notes = [SOUND_NOTE]
     if len(rows) < len(pair.problems):
-        notes.append(f"Both are over the {wording.plural(len(rows), 'problem')} with a checker.")
+        notes.append(f"Both are over the {plural(len(rows), 'problem')} with a checker.")
     if len(counts) < len(pair.counts):
         notes.append("The other model does not write reasoning in a format that can be checked.")
     data = {

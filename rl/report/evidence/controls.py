@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from rl.analysis.verdict import Closure, closure
+from rl.console import plural
 from rl.report import wording
 from rl.report.paired import PairedEvaluation
 from rl.report.report import PassAtK, Section, Table, chart_by_k
@@ -146,11 +147,11 @@ def describe(control: ControlResult, pair: PairedEvaluation) -> str:
     assert result.comparison
     cells = result.comparison.coverage
     fewer = result.problems < len(pair.problems)
-    only = f", on only {wording.plural(result.problems, 'problem')}" if fewer else ""
+    only = f", on only {plural(result.problems, 'problem')}" if fewer else ""
     if control.is_sharpened:  # with so few samples, what it misses says nothing
         return f"{control.label}{only}. It is compared at k = 1 alone."
     return (
-        f"{control.label}{only}. It solves {wording.plural(cells.trained_only, 'problem')} that "
+        f"{control.label}{only}. It solves {plural(cells.trained_only, 'problem')} that "
         f"the base does not, and misses {cells.base_only:,} that the base solves."
     )
 

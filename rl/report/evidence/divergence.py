@@ -11,6 +11,7 @@ from typing import Annotated
 from pydantic import Field, FiniteFloat, NonNegativeInt, PositiveInt, TypeAdapter, ValidationError
 
 from rl.analysis.band import ALPHA, pointwise_critical, student
+from rl.console import plural
 from rl.report import wording
 from rl.report.paired import PairedEvaluation
 from rl.report.report import Section, Table
@@ -138,7 +139,7 @@ def describe_kl(found: dict[str, Nats]) -> str:
         else "That is not clearly more than rescaling right answers against wrong ones would take."
     )
     return (
-        f"{text} On the {wording.plural(excess.problems, 'problem')} where the counts set a floor, "
+        f"{text} On the {plural(excess.problems, 'problem')} where the counts set a floor, "
         f"the change in success needs at least {found['least'].mean:.3f}, and the excess over "
         f"that is {excess.mean:.3f}. {meaning}"
     )
@@ -172,7 +173,7 @@ def describe_tokens(found: Json) -> str:
     if not found["ranked"]:
         return "Training made none of the scored tokens twice as likely."
     return (
-        f"The models part at {found['parting']:,} of {wording.plural(found['tokens'], 'token')}: "
+        f"The models part at {found['parting']:,} of {plural(found['tokens'], 'token')}: "
         f"training made those at least twice as likely. Of the {found['ranked']:,} that were "
         f"ranked, {found['in_top_3']:.0%} were among the base's top three, and {found['rare']:.0%} "
         f"had a probability under {RARE}. The page marks such tokens in each problem's samples."
@@ -180,7 +181,7 @@ def describe_tokens(found: Json) -> str:
 
 
 def limits(rows: Sequence[Scored], has_kl: bool, is_cut: bool) -> str:
-    samples = wording.plural(max(len(row.log_ratios) for row in rows), "sample")
+    samples = plural(max(len(row.log_ratios) for row in rows), "sample")
     text = (
         f"Both models score the first {samples} of each problem, at temperature "
         f"{rows[0].temperature:g} with no top-p or top-k cut."

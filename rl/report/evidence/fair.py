@@ -6,18 +6,19 @@ from statistics import fmean
 
 from rl.analysis.band import difference
 from rl.analysis.passk import pass_at_k
+from rl.console import plural
 from rl.core import TAGS
 from rl.report import wording
 from rl.report.evidence import exact, groups, passk, prose
 from rl.report.paired import PairedEvaluation, pair_up
 from rl.report.report import AT_BEST, Section, Table
 from rl.report.warnings import curve_warnings, few_samples, unequal_samples
-from rl.report.wording import plural
 from rl.results.types import Evaluation, Side
 from rl.runs.files import Json
 
 SETTINGS = ("prompt", "template", "stop", "temperature")
 SEARCH = ("split", "method", "problems", "k", "prompts", "temperatures", "trials", "lent")
+POOR_CHOICE = "The search chose badly"
 # The loser and the winner at K.
 SIDES: dict[str, tuple[Side, Side]] = {
     "expanded": ("base", "trained"),
@@ -91,7 +92,7 @@ def poor_choices(pair: PairedEvaluation, best: PairedEvaluation) -> Iterator[str
             effect = "may rest on that" if is_decisive else "is biased against that model"
             yield (
                 f"The {role} model has a pass@{k} of {fmean(chosen):.3f}, but {fmean(own):.3f} "
-                f"under the recipe's own settings. The search chose badly, and the fair verdict "
+                f"under the recipe's own settings. {POOR_CHOICE}, and the fair verdict "
                 f"{effect}. Raise eval.samples and eval.fair_problems for a more careful search."
             )
 

@@ -7,6 +7,7 @@ from statistics import fmean, median
 
 import numpy as np
 
+from rl.console import plural
 from rl.core import Problem
 from rl.report import wording
 from rl.report.paired import PairedEvaluation
@@ -91,7 +92,7 @@ def tag_table(tag: str, pair: PairedEvaluation, results: Mapping[str, PassAtK]) 
 
 def tag_chart(name: str, title: str, pair: PairedEvaluation, result: PassAtK) -> Chart:
     series = [result.series(pair.name(role), role, role) for role in result.curves]
-    title = f"{title} ({wording.plural(result.problems, 'problem')})"
+    title = f"{title} ({plural(result.problems, 'problem')})"
     return chart_by_k(name, title, series)
 
 

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from statistics import fmean, median
 
 from rl.analysis.importance import implied_pass_at_k, unseen_rate
+from rl.console import plural
 from rl.report.evidence.reach import is_number
 from rl.report.paired import PairedEvaluation
 from rl.report.report import Section, Series, Table, chart_by_k
-from rl.report.wording import plural, shown_ks
+from rl.report.wording import shown_ks
 from rl.runs.files import Json
 
 MULTIPLES = (10, 100, 1000)  # of K

@@ -3,10 +3,11 @@
 from dataclasses import astuple
 
 from rl.analysis.equal_tokens import EqualTokens, at_equal_tokens
+from rl.console import plural
 from rl.report import wording
 from rl.report.paired import PairedEvaluation
 from rl.report.report import Chart, Section, Series, Table
-from rl.report.wording import capital, plural, shown_ks
+from rl.report.wording import capital, shown_ks
 from rl.results.types import Side
 from rl.runs.files import Json
 

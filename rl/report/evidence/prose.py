@@ -3,7 +3,7 @@
 import numpy as np
 
 from rl.analysis.passk import Counts
-from rl.report import wording
+from rl.console import plural
 from rl.report.paired import PairedEvaluation
 from rl.report.report import Section, Table
 from rl.runs.records import FIRST_VERIFIER, verifiers
@@ -40,7 +40,7 @@ def from_prose(pair: PairedEvaluation) -> Section | None:
         for role, counts in pair.counts.items()
     ]
     header = ["model", "right samples", "from prose", "pass@1 without", f"pass@{pair.k} without"]
-    samples = wording.plural(sum(totals.values()), "right sample")
+    samples = plural(sum(totals.values()), "right sample")
     sentence = f"Without the {samples} read from unmarked prose, the verdict "
     sentence += "is the same." if holds else f'would be "{without.headline}".'
     return Section(

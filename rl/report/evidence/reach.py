@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from rl.analysis.reach import log10_tries, probably_solved
+from rl.console import plural
 from rl.report.paired import PairedEvaluation
 from rl.report.report import Chart, Section, Series, Table
-from rl.report.wording import plural
 from rl.results.types import Side
 from rl.runs.files import Json
 

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from statistics import fmean, stdev
 
+from rl.console import plural
 from rl.report import wording
 from rl.report.evidence.study import is_closed, pool, runs_of
 from rl.report.report import PassAtK, Pooled, Report, Section, Table, headings
@@ -38,8 +39,8 @@ def conclude_seeds(
     )
     parts = [
         wording.meaning(pooled.verdict, pooled.basis, pooled.margin),
-        f"Over {wording.plural(pooled.seeds, 'seed')} and "
-        f"{wording.plural(pooled.problems, 'problem')}, the band on the change is {changes}.",
+        f"Over {plural(pooled.seeds, 'seed')} and "
+        f"{plural(pooled.problems, 'problem')}, the band on the change is {changes}.",
         sentence,
     ]
     if all(had_no_gradient(member.metrics) for member in members.values()):

@@ -11,6 +11,7 @@ import numpy as np
 from rl.analysis.band import Band
 from rl.analysis.passk import pass_at_k
 from rl.analysis.seeds import band_over_seeds
+from rl.console import plural
 from rl.report import wording
 from rl.report.report import PassAtK, Pooled, Report, Section, Table, headings
 from rl.runs.files import Json
@@ -139,7 +140,7 @@ def conclude_entries(study: Report) -> tuple[None, str, str]:
     sentence = f"{against}, the verdict is {verdicts_of(compared)}."
     if closed := [entry.name for entry in compared if any(map(is_closed, entry.runs))]:
         sentence += f" A control closes a gap for {', '.join(closed)}."
-    return None, wording.plural(len(compared), noun(study)), sentence
+    return None, plural(len(compared), noun(study)), sentence
 
 
 def verdicts_of(compared: Sequence[Entry]) -> str:

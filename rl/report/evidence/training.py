@@ -5,10 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from rl.analysis.passk import pass_at_k
+from rl.console import plural
 from rl.report.evidence.tries import TRY_LABELS
 from rl.report.paired import PairedEvaluation
 from rl.report.report import Chart, Section, Series, Table
-from rl.report.wording import plural, shorten
+from rl.report.wording import shorten
 from rl.results.types import Evaluation, RunResults
 from rl.runs.files import Json
 
