@@ -47,8 +47,8 @@ def tokenize_solutions(
     if not examples:
         raise UserError(f"No solution fits the model's context of {context}. Use shorter ones.")
     if too_long := len(solutions) - len(examples):
-        solutions = plural(too_long, "solution")
-        warn(f"Left out {solutions} longer than the model's context of {context} tokens.")
+        count = plural(too_long, "solution")
+        warn(f"Left out {count} longer than the model's context of {context} tokens.")
     return examples
 
 
