@@ -34,7 +34,7 @@ def test_no_problem_trains_through_one_part_and_tests_through_another(tmp_path, 
     task = Mix(mix=[first, write(tmp_path / "c", range(50, 300))])
     splits = [{p.text for p in task.problems(split)} for split in ("train", "validation", "test")]
     assert sum(map(len, splits)) == len(set.union(*splits)) == 300
-    assert "also test problems" in capsys.readouterr().err
+    assert "among the test problems too" in capsys.readouterr().err
     task.problems("train")
     assert not capsys.readouterr().err
 

@@ -27,4 +27,4 @@ def test_a_test_source_stays_whole_and_its_problems_leave_training(tmp_path, cap
     assert len(texts(task, "test")) == 40
     assert len(texts(task, "train") | texts(task, "validation")) == 80
     assert task.source("test").answer == "first"
-    assert "also test problems" in capsys.readouterr().err
+    assert "among the test problems too" in capsys.readouterr().err
