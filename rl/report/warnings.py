@@ -172,6 +172,7 @@ def truncated(name: str, evaluation: Evaluation, ids: Sequence[str]) -> Iterator
     right = cut_off_and_right(evaluation, ids) / total
     if wrong + right < OFTEN_TRUNCATED:
         return
+    wrong, right = round(wrong, 3), round(right, 3)  # a share that prints as 0.0% goes unsaid
     # A name that ends in a bracket cannot take an apostrophe.
     samples = f"the samples of {name}" if name.endswith(")") else f"{name}'s samples"
     cut = f"of {samples} were truncated at the token limit and count as"

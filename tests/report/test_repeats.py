@@ -143,6 +143,20 @@ def test_two_rules_are_refused_until_both_are_graded_again(tmp_path):
     assert "had marked their answer by then" in warnings(marked, options=ReadOptions(regrade=True))
 
 
+@pytest.mark.parametrize(("rare", "said"), [(True, "count as wrong"), (False, "count as right")])
+def test_a_share_of_truncated_samples_that_rounds_to_zero_is_left_out(tmp_path, rare, said):
+    folder = EvalFolder(ours(tmp_path / "run", samples=64))
+    rows = (
+        SampleRow(f"q{p}", s, f"{CUT} {s}", rare == (p + s == 0), 1, "length", "4").to_json()
+        for p in range(40)
+        for s in range(64)
+    )
+    write_rows(folder.samples, rows)
+    found = warnings(folder.root)
+    assert said in found
+    assert found.count("truncated") == 1
+
+
 def test_another_tools_cut_off_sample_needs_a_marked_answer(tmp_path):
     row = {"problem_id": "a", "gold": "4", "finish_reason": "length"}
     rows = [row | {"text": CUT}, row | {"text": "\\boxed{4}, and so"}]
