@@ -101,7 +101,7 @@ def changes_chart(name: str, study: Report) -> Chart:
             Series(f"pass@{label}", range(len(cells)), changes, "other", low, high, style)
         )
     level = wording.level(study.comparisons)
-    title = f"The change in pass@1 and pass@{last}, with {level} bands"
+    title = f"The change in {' and '.join(each.label for each in series)}, with {level} bands"
     names = [row["name"] for row in summary]
     return Chart(name, title, "", f"trained minus base, {level} band", series, "bar", x_ticks=names)
 

@@ -7,6 +7,7 @@ import pytest
 
 from rl.core import UserError
 from rl.report import build_report, print_report, write_report
+from rl.report.charts import changes_chart
 from rl.runs.files import write_json, write_rows
 from rl.runs.layout import RunFolder
 from tests.report.studies import arms_with_seeds, leaf, seeds_with_stages, study
@@ -114,3 +115,10 @@ def test_the_models_of_a_table_are_allowed_for(tmp_path):
     report = build_report([tmp_path / "t.csv"])
     assert report.headline == "3 models"
     assert "98.33%, to allow for 3 comparisons" in report.members["a"].scope
+
+
+@pytest.mark.parametrize(("samples", "named"), [(1, "pass@1"), (4, "pass@1 and pass@4")])
+def test_the_chart_of_changes_names_each_k_once(tmp_path, samples, named):
+    (tmp_path / "t.csv").write_text(f"id,n,base_c,a_c,b_c\np,{samples},0,1,1\nq,{samples},1,0,1\n")
+    chart = changes_chart("changes", build_report([tmp_path / "t.csv"]))
+    assert chart.title == f"The change in {named}, with 97.5% bands"
