@@ -60,7 +60,7 @@ class _Loader(yaml.SafeLoader):
         event = self.peek_event()
         if not isinstance(event, yaml.AliasEvent):
             self.size.add(path, getattr(event, "value", ""))
-        elif target := self.anchors.get(event.anchor):
+        elif event.anchor and (target := self.anchors.get(event.anchor)):
             if target.end_mark is None:  # it is still being read
                 fix = "Write out what it should hold."
                 self.size.refuse(path, f"is *{event.anchor}, an alias of what holds it. {fix}")
