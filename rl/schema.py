@@ -5,7 +5,7 @@ from difflib import get_close_matches
 from typing import Annotated, Any, TypeVar, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
-from pydantic_core import ErrorDetails, PydanticCustomError
+from pydantic_core import ErrorDetails, InitErrorDetails, PydanticCustomError
 
 T = TypeVar("T")
 LONGEST_VALUE_SHOWN = 200
@@ -57,17 +57,24 @@ class Config(BaseModel):
             elif name in self.model_fields_set:
                 yield name
 
-    @model_validator(mode="before")
     @classmethod
-    def _refuse_strangers(cls, given: Any) -> Any:
-        for key, value in given.items() if isinstance(given, dict) else ():
+    def _faults(cls, given: dict[Any, Any]) -> Iterator[PydanticCustomError]:
+        for key, value in given.items():
             if key not in cls.model_fields:
                 misplaced = [name for name in cls.dotted_keys() if name.endswith(f".{key}")]
                 meant = misplaced and f"Did you mean {' or '.join(misplaced)}?"
                 advice = meant or suggest(str(key), cls.model_fields)
-                raise key_error(key, f"{NO_KEY} {advice}", is_misplaced=bool(misplaced))
-            if isinstance(value, bool) and not _admits_bool(cls.model_fields[key].annotation):
-                raise key_error(key, f"cannot be {str(value).lower()}. Quote it if it is text.")
+                yield key_error(key, f"{NO_KEY} {advice}", is_misplaced=bool(misplaced))
+            elif isinstance(value, bool) and not _admits_bool(cls.model_fields[key].annotation):
+                yield key_error(key, f"cannot be {str(value).lower()}. Quote it if it is text.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_strangers(cls, given: Any) -> Any:
+        """All at once, as a config from another trainer has many."""
+        if isinstance(given, dict) and (faults := list(cls._faults(given))):
+            errors = [InitErrorDetails(type=fault, input=given) for fault in faults]
+            raise ValidationError.from_exception_data(cls.__name__, errors)
         return given
 
 

@@ -49,6 +49,15 @@ def test_a_refusal_names_the_key_and_the_fix(word, says, tiny_recipe, tmp_path):
     assert not (tmp_path / "run").exists()
 
 
+@pytest.mark.parametrize("section", ["", "train.", "arms.a.train."])
+def test_every_key_of_another_trainer_gets_its_own_line(section, tiny_recipe):
+    words = [f"{section}{word}" for word in ("num_generations=8", "beta=0.1", "learning_rate=1")]
+    with pytest.raises(rl.UserError) as refusal:
+        rl.train(tiny_recipe, words)
+    ours = [line.split("Ours is ")[1] for line in str(refusal.value).splitlines()]
+    assert ours == ["train.samples.", "train.kl.", "train.lr."]
+
+
 def test_every_key_that_we_point_to_exists():
     keys = {each for each in OURS.values() if not each.startswith("rlvr launch")}
     assert keys - set(Recipe.dotted_keys()) == {"task.hub", "task.validation.path"}
