@@ -37,6 +37,7 @@ def warnings_for(pair: PairedEvaluation) -> Iterator[str]:
     result, evaluations, ids = pair.overall, pair.evaluations, pair.ids
     yield from no_gradient(result)
     yield from noted(pair.results.run)
+    searched = any(each.search for each in evaluations.values())
     cut_off: list[str] = []  # of the best settings and the controls, which share one warning
     for name, evaluation, is_base in named_evaluations(pair):
         own = [id_ for id_ in ids if id_ in evaluation.tallies]  # a long prompt may not fit all
@@ -48,7 +49,7 @@ def warnings_for(pair: PairedEvaluation) -> Iterator[str]:
                 yield from (f"{each} {RAISE_LIMIT}" for each in truncated(name, evaluation, own))
             else:
                 cut_off += truncated(name, evaluation, own)
-            yield from empty(name, evaluation, own)
+            yield from empty(name, evaluation, own, searched)
             if is_anything_solved(pair):
                 yield from never_right(name, evaluation, own)
         yield from timed_out(name, evaluation, own)
@@ -122,7 +123,14 @@ def nothing_solved(pair: PairedEvaluation) -> Iterator[str]:
 
 
 def never_right(name: str, evaluation: Evaluation, ids: Sequence[str]) -> Iterator[str]:
-    if not any(evaluation.tallies[id_].correct for id_ in ids):
+    if any(evaluation.tallies[id_].correct for id_ in ids):
+        return
+    if evaluation.best and any(tally.correct for tally in evaluation.best.tallies.values()):
+        yield (
+            f"No sample of {name} is right at the recipe's settings, though some are at its "
+            "best. Read a few, as the cause may be the prompt or the answer's format."
+        )
+    else:
         yield (
             f"No sample of {name} is right. Read a few, as the cause may be the prompt or the "
             "answer's format, and not the problems."
@@ -183,15 +191,17 @@ def truncated(name: str, evaluation: Evaluation, ids: Sequence[str]) -> Iterator
     yield found
 
 
-def empty(name: str, evaluation: Evaluation, ids: Sequence[str]) -> Iterator[str]:
+def empty(name: str, evaluation: Evaluation, ids: Sequence[str], searched: bool) -> Iterator[str]:
     tallies = [evaluation.tallies[id_] for id_ in ids]
     share = sum(tally.empty for tally in tallies) / sum(tally.samples for tally in tallies)
     if share >= OFTEN_EMPTY:
+        fix = "Try prompt.style=chat, another stop string, or eval.fair=true."
+        if searched:
+            fix = "The fair test's search has already tried other prompts."
         yield (
             f"{share:.0%} of the samples of {name} are empty, and count as wrong. An instruct "
             "model often ends its turn at once under a raw prompt, and a stop string may match "
-            "at the start of a response. Try prompt.style=chat, another stop string, or "
-            "eval.fair=true."
+            f"at the start of a response. {fix}"
         )
 
 

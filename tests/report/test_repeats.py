@@ -180,6 +180,24 @@ def test_controls_and_best_settings_get_the_models_warnings(tmp_path):
     assert "the base model (at its best settings)" in cut and "a control (a prompt)" in cut
 
 
+def test_warnings_allow_for_what_the_fair_test_found(tmp_path):
+    run = RunFolder(tmp_path)
+    write_json(run.record, {"format": 1})
+    ours(run.eval("base").root)
+    ours(run.eval("trained").root, "", correct=False)
+
+    def found():
+        results = read_results([run.root])
+        return "\n".join(warnings_for(pair_up(results, results.base, 0.03, None)))
+
+    assert "No sample of the trained model is right. " in found() and "eval.fair=true" in found()
+    search(run.eval("base"))
+    search(run.eval("trained"), best=[0])
+    ours(run.eval("trained").root / "best")
+    assert "is right at the recipe's settings, though some are at its best" in found()
+    assert "are empty" in found() and "eval.fair=true" not in found()
+
+
 def test_a_model_that_writes_five_times_as_long_meets_five_samples(tmp_path):
     base = ours(tmp_path / "a", tokens=10, right=4)
     report = build_report([base, ours(tmp_path / "b", tokens=50, right=6)])
