@@ -135,7 +135,6 @@ WORKLOADS: dict[str, Step | Draw] = {
         samples=16,
         max_tokens=1024,
         parts={
-            "generate": Part(4, max_tokens=256),
             "continuous_batching": Part(8, max_tokens=128),
             "llama_cpp": Part(4, max_tokens=256),
         },
