@@ -106,6 +106,8 @@ def grpo_steps(folder: str, quick: bool, sharding: str) -> dict[str, float]:
             return {"seconds": steps.stock_trl(work, recipe, **gpu).seconds}
         recipe = load_recipe("quickstart", keys | {"out": out, "train.sharding": sharding})
         ranks.join()
+        # Before the trainer: once ZeRO-3 is set up, transformers builds no model without weights.
+        plan = Workload(recipe, shape_of(recipe), this_machine().device, ranks.WORLD)
         trainer = steps.our_trainer(work, recipe)
         seconds = steps.time_steps(trainer)[-1]
     norms = [row["grad_norm"] for row in trainer.state.log_history if "grad_norm" in row]
@@ -115,7 +117,6 @@ def grpo_steps(folder: str, quick: bool, sharding: str) -> dict[str, float]:
         peak = torch.cuda.max_memory_reserved() + total - free - torch.cuda.memory_reserved()
     else:
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
-    plan = Workload(recipe, shape_of(recipe), this_machine().device, ranks.WORLD)
     ranks.leave()
     return {"seconds": seconds, "peak": peak, "estimate": memory_of(plan).peak}
 
