@@ -99,7 +99,6 @@ def test_a_job_is_pre_empted_runs_out_of_time_and_resumes_each_time(
     metrics, log = tmp_path / "run" / "metrics.jsonl", tmp_path / "slurm-1.out"
 
     def has_restarted(times):
-        output("scontrol", "update", "job=1", "StartTime=now")
         return f"Restarts={times}" in output("scontrol", "show", "job", "1")
 
     wait_for(lambda: metrics.exists() and metrics.read_text())
