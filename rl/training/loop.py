@@ -24,10 +24,11 @@ from rl.runs.files import atomic, discard
 from rl.runs.layout import RunFolder
 from rl.runs.records import note
 from rl.tracking import Tracker
+from rl.training.checkpointing import CheckpointCallback
 from rl.training.health import check_health
 from rl.training.metrics import MetricsLogger
 from rl.training.muon import Muon
-from rl.training.saving import CheckpointCallback, save_policy
+from rl.training.saving import save_policy
 from rl.training.sharding import checkpoint_layout, finish_deepspeed, uses_deepspeed
 from rl.training.validation import validation_callbacks
 

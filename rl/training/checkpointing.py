@@ -1,0 +1,70 @@
+"""When a training saves: checkpoints, snapshots, and once more when it is asked to stop."""
+
+import os
+import signal
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from transformers import TrainerCallback
+
+from rl.config.recipe import Recipe
+from rl.console import say
+from rl.faults import DEADLINE
+from rl.ranks import gather, on_first_rank
+from rl.runs.checkpoints import keep_checkpoint
+from rl.training.sharding import checkpoint_layout
+
+
+@dataclass
+class CheckpointCallback(TrainerCallback):
+    """Decides when to save: checkpoints, snapshots, and once more when asked to stop."""
+
+    recipe: Recipe
+    has_spent_budget: Callable[[], bool]
+    check_health: Callable[[], None]
+    export: Callable[[Path], None]
+    signals: list[int]
+    _batch_began: float = 0
+    _longest_batch: float = 0
+
+    def on_train_begin(self, *_: Any, **__: Any) -> None:
+        self._batch_began = time.time()
+
+    def _is_out_of_time(self) -> bool:
+        """Asked after each batch. The next may take half as long again as any so far."""
+        now = time.time()
+        self._longest_batch = max(self._longest_batch, now - self._batch_began)
+        self._batch_began = now
+        return now + 1.5 * self._longest_batch > float(os.environ.get(DEADLINE, "inf"))
+
+    def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **_: Any) -> None:
+        """After the metrics logger has found the step sound, and before the trainer would save."""
+        if "loss" not in logs:
+            return
+        step, recipe = state.global_step, self.recipe
+        ends_batch = recipe.train.is_due(step, 1)
+        if ends_batch and self.has_spent_budget():
+            control.should_training_stop = True  # with no checkpoint: none could go on from it
+            return
+        every = recipe.eval.every
+        if every and step % every == 0 and step < state.max_steps:
+            self.check_health()
+            self.export(recipe.folder.snapshot(step))
+        if ends_batch and self._is_out_of_time() and not self.signals:
+            say("Another step would not end within the job's time limit. Saving.")
+            self.signals.append(signal.SIGUSR1)  # as if Slurm's warning had come
+        # A signal may reach one rank a step before another.
+        control.should_training_stop |= any(gather(bool(self.signals))) and ends_batch
+        control.should_save = ends_batch and (
+            control.should_training_stop or recipe.train.is_due(step, recipe.train.save_every)
+        )
+        if control.should_save:
+            self.check_health()
+
+    def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        gather(None)  # every rank has written its shard
+        layout = checkpoint_layout(self.recipe.train)
+        on_first_rank(keep_checkpoint)(self.recipe.folder, state.global_step, layout)
