@@ -9,7 +9,13 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from rl.backends.openai_http import SECRET_LENGTH, BadRequest, Connection, TransientError
+from rl.backends.openai_http import (
+    SECRET_LENGTH,
+    BadRequest,
+    Connection,
+    ContextOverrun,
+    TransientError,
+)
 from rl.backends.stops import complete, is_closing_tag
 from rl.config.backends import Server
 from rl.console import warn
@@ -56,6 +62,8 @@ def _completion_tokens(usage: Json) -> int | None:
 class ServerSampler(Sampler):
     has_chat_template = True  # a server does not say, and nearly all have one
     has_token_ids = can_continue_chat = False
+    # `context_length` stays unknown, because a prompt's tokens cannot be counted here. The server
+    # is the judge of what fits, and its refusal is raised as `ContextOverrun`.
 
     def __init__(self, model: str, server: Server):
         self.model, self.connection = model, Connection(server)
@@ -92,7 +100,7 @@ class ServerSampler(Sampler):
             try:
                 return await self.connection.post(path, body, read)
             except BadRequest as error:
-                if not self._adapt(body, error.body):
+                if isinstance(error, ContextOverrun) or not self._adapt(body, error.body):
                     raise
 
     def _body(self, request: SampleRequest) -> Json:

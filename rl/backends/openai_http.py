@@ -30,6 +30,13 @@ FIRST_BACKOFF, LONGEST_BACKOFF = 1.0, 60.0
 LONGEST_RETRY_AFTER = 3600
 SECRET_LENGTH = 8  # anything shorter, such as EMPTY, is a placeholder
 RETRIED_STATUSES = (408, 409, 425, 429)
+# Servers share no error code for an overrun. They name their context, or a bound on the limit.
+OVERRUN = re.compile(
+    r"context[ _](?:length|window|size|limit)|max_model_len"
+    r"|max_(?:new_|completion_|output_)?tokens\b[^.,{}]{0,40}"
+    r"(?:too large|exceed|at most|less than|greater than \d{3}|range|<=|> \d{3})",
+    re.IGNORECASE,
+)
 
 
 class TransientError(Exception):
@@ -40,6 +47,10 @@ class BadRequest(UserError):
     """The server will not take the request as it is written. `body` is what it said."""
 
     body = ""
+
+
+class ContextOverrun(BadRequest):
+    """The server has no room for the prompt together with a response as long as the limit."""
 
 
 def read_key(server: Server) -> str:
@@ -186,6 +197,12 @@ class Connection:
                 f"chat alone needs prompt.style=chat. {RESUME}"
             )
         error = BadRequest(f"{message} Change the setting that it names. {RESUME}")
+        if OVERRUN.search(reply.text):
+            error = ContextOverrun(
+                f"{message} The server has no room for the prompt and a response of this length. "
+                "Set a lower sampling.max_tokens, shorten the prompt, or start the server with a "
+                "longer context."
+            )
         error.body = reply.text
         return error
 

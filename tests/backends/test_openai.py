@@ -188,6 +188,33 @@ def test_only_what_leaves_the_samples_alone_gives_way_to_a_strict_server(serve):
         sample(server, CHAT, decoding=Decoding(8, top_k=5))
 
 
+@pytest.mark.parametrize(
+    "said",
+    [
+        "This model's maximum context length is 2048 tokens. However, you requested 4105 tokens.",
+        "'max_tokens' or 'max_completion_tokens' is too large: 4096.",
+        "max_tokens=4096 cannot be greater than max_model_len=2048.",
+        "the request exceeds the available context size, try increasing it",
+        "`inputs` tokens + `max_new_tokens` must be <= 2048.",
+        "Invalid max_tokens value, the valid range of max_tokens is [1, 2048]",
+        "max_tokens: 4096 > 2048, which is the maximum",
+    ],
+)
+def test_a_limit_that_overruns_the_context_is_refused_at_once_with_the_fix(serve, said):
+    server = serve(lambda *_: (400, {"error": {"message": said}}))
+    with pytest.raises(openai_http.ContextOverrun, match=r"lower sampling\.max_tokens"):
+        sample(server, CHAT, decoding=Decoding(4096))
+    assert len(server.seen) == 1
+
+
+@pytest.mark.parametrize(
+    "said", ["max_tokens must be an integer", "Unknown max_tokens. temperature must be <= 2"]
+)
+def test_another_refusal_is_no_overrun(serve, said):
+    with pytest.raises(UserError, match="Change the setting that it names"):
+        sample(serve(lambda *_: (400, said)))
+
+
 @pytest.mark.parametrize("status", [200, 400, 401, 404, 500])
 def test_an_echoed_key_reaches_no_file_or_message(serve, tmp_path, capfd, status):
     def echo(body, request):
