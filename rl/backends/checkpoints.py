@@ -3,7 +3,10 @@
 import os
 import re
 import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from rl.backends.text import vocabulary_hash
@@ -134,3 +137,18 @@ def save_merged(adapter: str, folder: Path) -> None:
     say(f"Merging {adapter} into its base")
     AutoPeftModelForCausalLM.from_pretrained(adapter).merge_and_unload().save_pretrained(folder)
     load_tokenizer(adapter).save_pretrained(folder)
+
+
+@contextmanager
+def plain_checkpoint(model: str) -> Iterator[str]:
+    """Checks a model, and yields a folder or a hub name that any library can load as it is.
+
+    That is the model itself, or a merged copy that is deleted at the end of the block.
+    """
+    check_model_files(model)
+    if not adapter_base(model):
+        yield model
+        return
+    with TemporaryDirectory() as folder:
+        save_merged(model, Path(folder))
+        yield folder
