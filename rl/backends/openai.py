@@ -28,6 +28,9 @@ OFF = {"temperature": 1, "top_p": 1, "top_k": 0, "min_p": 0, "repetition_penalty
 OFF |= {"skip_special_tokens": False, "spaces_between_special_tokens": False}
 SEEDS = 2**31  # the widest that every server takes
 MAX_STOPS = 4
+# Servers' names for the two ends of a real response. Any other `finish_reason` is a failure.
+FINISHED = {"stop", "stop_sequence", "eos", "eos_token", "end_turn", "tool_calls"}
+CUT_OFF = {"length", "max_tokens", "max_output_tokens", "model_length"}
 
 
 def _text(content: Any) -> str:
@@ -38,17 +41,39 @@ def _text(content: Any) -> str:
     return content or ""
 
 
-def _response_text(choice: Json) -> str:
+def _content(choice: Json) -> Any:
+    return choice["message"].get("content") if "message" in choice else choice["text"]
+
+
+def _reasoning(choice: Json) -> str:
+    message = choice.get("message", {})
+    return _text(message.get("reasoning_content") or message.get("reasoning"))
+
+
+def _response_text(choice: Json, is_cut_off: bool) -> str:
     """Reasoning goes back between its tags, as the model wrote it, so it is graded as such."""
-    if "message" not in choice:
-        return _text(choice["text"])
-    message = choice["message"]
-    answer = _text(message.get("content"))
-    reasoning = _text(message.get("reasoning_content") or message.get("reasoning"))
+    answer, reasoning = _text(_content(choice)), _reasoning(choice)
     if not reasoning:
         return answer
-    cut_short = not answer and choice.get("finish_reason") == "length"
-    return f"<think>{reasoning}" + ("" if cut_short else f"</think>{answer}")
+    if is_cut_off and not answer:
+        return f"<think>{reasoning}"
+    return f"<think>{reasoning}</think>{answer}"
+
+
+def _is_cut_off(choice: Json, tokens: int, limit: int) -> bool:
+    """Tell a cut-off response from a finished one, and raise `TransientError` if it is neither."""
+    if "finish_reason" not in choice:  # A minimal server never says why a response ended.
+        if tokens < limit and not _content(choice):
+            raise TransientError("answered with no text and no finish_reason")
+        return tokens >= limit
+    reason = str(choice["finish_reason"]).lower()
+    if reason in CUT_OFF:
+        return True  # There may be no content, if thinking used up the tokens.
+    if reason not in FINISHED:
+        raise TransientError(f"broke off a completion (its finish_reason is {reason})")
+    if _content(choice) is None and not _reasoning(choice) and not tokens:
+        raise TransientError("answered with no text and no tokens")
+    return False
 
 
 def _completion_tokens(usage: Json) -> int | None:
@@ -151,12 +176,13 @@ class ServerSampler(Sampler):
     def _read(self, reply: Any, decoding: Decoding) -> Completion:
         try:
             choice = reply["choices"][0]
-            text, reason = _response_text(choice), choice.get("finish_reason")
+            if error := reply.get("error") or choice.get("error"):
+                raise TransientError(f"answered with an error ({error})")
             tokens = _completion_tokens(reply.get("usage") or {})
+            is_cut_off = _is_cut_off(choice, tokens or 0, decoding.max_tokens)
+            text = _response_text(choice, is_cut_off)
         except (LookupError, TypeError, AttributeError, ValueError, OverflowError):
             raise TransientError(f"answered with no completion ({reply})") from None
-        if reason in ("error", "abort"):
-            raise TransientError(f"broke off a completion ({reason})")
         if tokens is None and not self._warned_of_usage:
             self._warned_of_usage = True
             warn("The server does not count tokens, so they are recorded as 0.")
@@ -164,7 +190,7 @@ class ServerSampler(Sampler):
             text = text.replace(self.connection.key, "[key]")
         # A cut through an emoji leaves half of it, which no file can hold.
         span = Span("model", text.encode(errors="replace").decode(), hidden_tokens=tokens or 0)
-        return complete(span, decoding, ended=reason != "length")
+        return complete(span, decoding, ended=not is_cut_off)
 
 
 def _is_optional(name: str, value: Any) -> bool:

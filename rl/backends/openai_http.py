@@ -34,7 +34,8 @@ RETRIED_STATUSES = (408, 409, 425, 429)
 OVERRUN = re.compile(
     r"context[ _](?:length|window|size|limit)|max_model_len"
     r"|max_(?:new_|completion_|output_)?tokens\b[^.,{}]{0,40}"
-    r"(?:too large|exceed|at most|less than|greater than \d{3}|range|<=|> \d{3})",
+    r"(?:too large|exceed|at most|less than|greater than \d{3}|range|<=|> \d{3})"
+    r"|range of max_tokens",
     re.IGNORECASE,
 )
 

@@ -145,9 +145,52 @@ def test_broken_replies_are_retried_and_an_empty_one_is_a_sample(serve):
     assert (reply.span.text, reply.finish, reply.span.length) == ("", "stop", 3)
 
 
+def test_no_failed_reply_becomes_a_sample(serve, tmp_path):
+    half = {"message": {"content": "We start with"}}
+    reasons = [None, "", "content_filter", "insufficient_system_resource", "error", "unheard_of"]
+    failures = [completion(finish=reason, content="We start with") for reason in reasons]
+    failures += [
+        completion(finish=None, content=None),
+        completion(finish="content_filter", content=None, reasoning="Hm."),
+        completion(content=None, usage={"completion_tokens": 0}),
+        (200, {"choices": [{"message": {"content": ""}}]}),
+        (200, {"choices": [half | {"finish_reason": "stop", "error": {"code": 503}}]}),
+        (200, {"choices": [half | {"finish_reason": "length"}], "error": "overloaded"}),
+    ]
+
+    def answer(body, request):
+        if request.number <= 2 * len(failures) and request.number % 2:
+            return failures[request.number // 2]
+        return completion(content="Done.")
+
+    server = serve(answer)
+    recipe = load_recipe(None, words(server, tmp_path, "openai.concurrency=1"))
+    rows = list(read_rows(eval_recipe(recipe).samples))
+    assert [row["text"] for row in rows] == ["Done."] * 24
+    assert len(server.seen) == 24 + len(failures)
+
+
+def test_a_failure_that_lasts_stops_the_run_and_is_named(serve):
+    server = serve(lambda *_: completion(finish="content_filter", content=None))
+    with pytest.raises(UserError, match=r"finish_reason is content_filter\), on try 3 of 3"):
+        sample(server, CHAT, retries=2)
+
+
+@pytest.mark.parametrize(("tokens", "finish"), [(7, "stop"), (8, "length")])
+def test_without_a_finish_reason_the_count_of_tokens_shows_a_cut(serve, tokens, finish):
+    reply = {"choices": [{"text": "2"}], "usage": {"completion_tokens": tokens}}
+    (got,) = sample(serve(lambda *_: (200, reply)))
+    assert (got.span.text, got.finish) == ("2", finish)
+
+
 @pytest.mark.parametrize(
     ("reply", "text", "finish", "tokens"),
     [
+        (completion(finish="eos_token", content="2"), "2", "stop", 3),
+        (completion(content=None, reasoning="2"), "<think>2</think>", "stop", 3),
+        (completion(finish="max_tokens", content="It is 2"), "It is 2", "length", 3),
+        (completion(finish="MAX_TOKENS", content=None, reasoning="2"), "<think>2", "length", 3),
+        (completion(finish="length", content=None), "", "length", 3),
         (completion(content="2", reasoning_content="hm"), "<think>hm</think>2", "stop", 3),
         (completion(finish="length", content=None, reasoning="2"), "<think>2", "length", 3),
         (completion(finish="length", content="", usage={"completion_tokens": 8}), "", "length", 8),
