@@ -1,7 +1,7 @@
 """The local backend: a transformers model in this process, on the tree where it fits."""
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from typing import Any
 
@@ -151,7 +151,6 @@ class LocalSampler(TokenSampler):
                 replies |= queue.step()
         return [replies[index] for index in range(len(requests))]
 
-    @torch.no_grad()
     def scoring_batches(self, sequences: Mapping[int, Tokens]) -> list[list[int]]:
         """Their keys, in groups whose tree fits in one forward pass."""
         return split_by_size(sequences, self.batch_tokens // 8, rope_switch(self.model.config))
@@ -181,7 +180,7 @@ class LocalSampler(TokenSampler):
             dict(enumerate(contexts)), LOGITS_BATCH_TOKENS, rope_switch(self.model.config)
         ):
             chosen = [contexts[at] for at in batch]
-            with torch.no_grad(), self.mode():
+            with self.mode():
                 if self.on_tree:
                     logits = tree_logits(self.model, chosen)
                 else:
@@ -201,17 +200,26 @@ class LocalSampler(TokenSampler):
             if not contexts or max(map(len, contexts)) > self.tree_length:
                 yield from (logits for each in contexts for _, logits in self.next_logits([each]))
                 return
-            with torch.no_grad(), self.mode():
+            with self.mode():
                 prefills = [Prefill(each, *pool.open(each)) for each in contexts]
                 hidden, _ = forward(self.model, pool, prefills)
             for piece in hidden.split(LOGITS_AT_ONCE):
-                with torch.no_grad(), self.mode():
+                with self.mode():
                     logits = head(piece)
                 yield logits.float()
 
         return read
 
-    def mode(self) -> AbstractContextManager[Any]:
-        """Inference mode makes small operations cheaper, but would turn autocast's cache off."""
-        bf16 = uses_bf16(self.model.device)
-        return torch.autocast("cuda", torch.bfloat16) if bf16 else torch.inference_mode()
+    @contextmanager
+    def mode(self) -> Iterator[None]:
+        """Every forward pass outside training runs in this block, which keeps no graph.
+
+        Inference mode makes small operations cheaper, but would turn autocast's cache off.
+        """
+        device = self.model.device
+        if uses_bf16(device):
+            with torch.no_grad(), torch.autocast(device.type, torch.bfloat16):
+                yield
+        else:
+            with torch.inference_mode():
+                yield

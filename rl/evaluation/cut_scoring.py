@@ -6,7 +6,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from rl.backends.local import LocalSampler, uses_bf16
+from rl.backends.local import LocalSampler
 from rl.core import Decoding, ScoreRequest, Tokens
 from rl.engine.attention import trie_inputs
 from rl.engine.draw import kept_weights
@@ -47,7 +47,6 @@ def _under_cut(logits: Tensor, tokens: Tensor, decoding: Decoding, was_drawn: bo
     return float((chosen - total.log()).double().sum())
 
 
-@torch.no_grad()
 def response_logprobs(
     sampler: LocalSampler,
     prompt: Tokens,
@@ -60,7 +59,7 @@ def response_logprobs(
         asked = [ScoreRequest(prompt, tokens, decoding.temperature) for tokens in responses]
         return list(map(sum, sampler.score(asked)))
     device, found = sampler.model.device, {}
-    with torch.autocast(device.type, torch.bfloat16, enabled=uses_bf16(device)):
+    with sampler.mode():
         for tokens, logits in _logits(sampler, prompt, responses):
             pieces = torch.tensor(tokens, device=device).split(POSITIONS_AT_ONCE)
             both = zip(logits, pieces, strict=True)
