@@ -50,7 +50,8 @@ def join() -> Any:
     threading.Thread(target=_exit_with_launcher, args=[os.getppid()], daemon=True).start()
     if torch.cuda.is_available():
         torch.cuda.set_device(LOCAL_RANK)
-    dist.init_process_group("nccl" if torch.cuda.is_available() else "gloo", timeout=PATIENCE)
+    if not dist.is_initialized():  # on a single rank, an earlier trainer may have started it
+        dist.init_process_group("nccl" if torch.cuda.is_available() else "gloo", timeout=PATIENCE)
     atexit.register(_end_threads)
     return dist.new_group(backend="gloo", timeout=PATIENCE)
 

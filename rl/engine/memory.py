@@ -1,10 +1,12 @@
-"""How the process holds memory on a CPU. The allocator's settings apply to glibc alone."""
+"""How the process holds memory. The allocator's settings apply to glibc alone."""
 
 import ctypes
 import gc
 import mmap
 import os
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
 HUGE_HEAP_BYTES = 2**32
@@ -24,6 +26,22 @@ def release_memory() -> None:
     gc.collect()
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)
+
+
+@contextmanager
+def memory_returned() -> Iterator[None]:
+    """Decorate a function with this, so that what it built is freed when it returns.
+
+    A vLLM that starts in this process calls `gc.freeze()`, which hides the model and the trainer
+    from the collector for good. A freeze that the calling program made is otherwise left alone.
+    """
+    frozen = gc.get_freeze_count()
+    try:
+        yield
+    finally:
+        if gc.get_freeze_count() > frozen:
+            gc.unfreeze()
+        release_memory()
 
 
 def release_free_pages() -> None:

@@ -15,6 +15,7 @@ from rl.config.recipe import Recipe
 from rl.config.train import SUPERVISED_KEYS, Train
 from rl.console import progress, say
 from rl.core import Problem, UserError
+from rl.engine.memory import memory_returned
 from rl.evaluation.leaks import record_training
 from rl.faults import Stopped, signals_deferred
 from rl.ranks import LAUNCHED, RANK, WORLD, gather, on_first_rank
@@ -79,6 +80,7 @@ def _drop_later_results(run: RunFolder, step: int) -> None:
 
 
 @quiet_transformers()
+@memory_returned()
 def train_model(
     recipe: Recipe,
     prepare: Callable[[Recipe, Loaded], Training],
@@ -97,6 +99,7 @@ def train_model(
     done = on_first_rank(rewind)(run, checkpoint_layout(train))
     _drop_later_results(run, done)
     note(run, loaded.describe() | {"ranks": WORLD})
+    trainer = None
     try:
         training = prepare(recipe, loaded)
         recipe, trainer, export = training.recipe, training.trainer, partial(_export, training)
@@ -129,4 +132,4 @@ def train_model(
     finally:
         if not RANK:  # half a checkpoint may be what filled the disk
             shutil.rmtree(run.staging, ignore_errors=True)
-        finish_deepspeed()
+        finish_deepspeed(trainer)

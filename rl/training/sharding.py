@@ -5,6 +5,7 @@ Its checks come before any model loads, and so torch is imported late.
 
 import os
 from importlib.util import find_spec
+from typing import Any
 
 from rl.config.load import SHIPPED
 from rl.config.train import Train
@@ -56,9 +57,14 @@ def start_deepspeed(train: Train) -> str | None:
     return str(SHIPPED / "deepspeed" / f"{train.sharding}.json")
 
 
-def finish_deepspeed() -> None:
-    """While its config is set, transformers would shard every model that is loaded later."""
+def finish_deepspeed(trainer: Any) -> None:
+    """Undo what DeepSpeed has set up in this process. `trainer` is None if none was built."""
     from transformers.integrations.deepspeed import unset_hf_deepspeed_config
 
+    # The hooks of an engine keep its weights and its optimiser alive until it is destroyed.
+    for name in ("model_wrapped", "ref_model"):
+        if hasattr(engine := getattr(trainer, name, None), "destroy"):
+            engine.destroy()
+    # While its config is set, transformers would shard every model that is loaded later.
     unset_hf_deepspeed_config()
     os.environ.pop("ACCELERATE_USE_DEEPSPEED", None)
