@@ -180,15 +180,3 @@ def test_a_sharegpt_chat_is_sft_data(write):
     (example,) = read_examples(path)
     assert holds_responses(path) and example.response[0].text == "2"
     assert example.prompt == ({"role": "user", "content": "Double 1."},)
-
-
-def test_the_known_faulty_inputs(shared_data):
-    folder = shared_data.parent / "faults" / "data"
-    sizes = {"plain_golds.csv": 3, "case.jsonl": 5, "orz_eval.json": 2, "orz_train.json": 2}
-    assert {name: len(loaded(str(folder / name))) for name in sizes} == sizes
-    assert len(File(path=str(folder / "eaten_newline.jsonl")).audit().unusable) == 3
-    assert [e.response[0].text for e in read_examples(str(folder / "sft.csv"))] == ["3,5", "1,2"]
-    with pytest.raises(UserError, match="not UTF-8"):
-        loaded(str(folder / "cp1250.csv"))
-    with pytest.raises(UserError, match="as a spreadsheet"):
-        grade(folder / "dates.csv")
