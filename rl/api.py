@@ -173,6 +173,7 @@ def load(
     same_form: bool = False,
     labels: Sequence[str] = (),
     columns: Mapping[str, str] | None = None,
+    encoding: str | None = None,
 ) -> Result:
     """Read a run, a table of counts, or samples with the base's first. It writes nothing.
 
@@ -182,7 +183,15 @@ def load(
 
     given, table = [Path(path).expanduser() for path in paths], Path(problems) if problems else None
     options = ReadOptions(
-        regrade, table, id_pattern, first, tolerance, allow_expressions, same_form, columns or {}
+        regrade,
+        table,
+        id_pattern,
+        first,
+        tolerance,
+        allow_expressions,
+        same_form,
+        columns or {},
+        encoding,
     )
     return Result(given, build_report(given, margin=margin, k=k, options=options, labels=labels))
 

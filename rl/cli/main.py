@@ -15,7 +15,7 @@ from rl.cli.answering import serve, solve
 from rl.cli.compare import RecipeOption, split_models
 from rl.cli.doctor import doctor
 from rl.cli.launch import launch
-from rl.cli.report import report, show
+from rl.cli.report import EncodingOption, report, show
 from rl.console import results_only_on_stdout, say, say_on_any_rank
 from rl.core import UserError
 from rl.engine.memory import own_the_process
@@ -137,6 +137,7 @@ def grade(
         bool,
         typer.Option("--same-form", help="Refuse 2/4 for 1/2, or a product for its expansion."),
     ] = False,
+    encoding: EncodingOption = None,
 ) -> None:
     """Grade responses against their gold answers."""
     from rl.cli.grade import grade_file
@@ -148,6 +149,7 @@ def grade(
         tolerance=tolerance,
         allow_expressions=allow_expressions,
         same_form=same_form,
+        encoding=encoding,
     )
 
 

@@ -10,6 +10,11 @@ from rl import api
 from rl.console import say
 from rl.result import Result
 
+EncodingOption = Annotated[
+    str | None,
+    typer.Option(help="The encoding of text files with no BOM, such as cp1252. [default: utf-8]"),
+]
+
 
 def show(result: Result, as_json: bool = False) -> None:
     """The report, or if there is none, what the run made."""
@@ -70,6 +75,7 @@ def report(
             "id, problem, text, gold, correct, model, step and more. Give it once for each.",
         ),
     ] = None,
+    encoding: EncodingOption = None,
 ) -> None:
     """Compare pass@k, give the verdict and write report.html."""
     from rl.report import report_folder
@@ -88,6 +94,7 @@ def report(
         same_form=same_form,
         labels=label or (),
         columns=dict(each.partition("=")[::2] for each in column or ()),
+        encoding=encoding,
     )
     page = result.save(folder)
     show(result, as_json)

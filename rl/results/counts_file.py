@@ -20,7 +20,7 @@ from rl.results.formats.counts import tally_in
 from rl.results.options import ReadOptions
 from rl.results.search import CHOICES, is_search
 from rl.results.types import Evaluation, MembersAre, RunResults, Tally, singular
-from rl.tables import Row, read_rows
+from rl.tables import Row
 from rl.tables.rows import fold
 
 MARK, VERSION = "rlvr_counts", "1"  # a column that tells our tables from users' own
@@ -117,18 +117,18 @@ def distinct(name: str, taken: Sequence[str]) -> str:
     return found
 
 
-def is_ours(path: Path) -> bool:
+def is_ours(path: Path, options: ReadOptions | None = None) -> bool:
     if not path.is_file() or path.suffix.lower() not in (".csv", ".tsv"):
         return False
     try:
-        first = next(read_rows(path, expect=EXPECTED), None)
+        first = next((options or ReadOptions()).read_rows(path, expect=EXPECTED), None)
     except UserError:  # whoever reads it next says what is wrong
         return False
     return first is not None and MARK in first.values
 
 
 def read(path: Path, options: ReadOptions) -> RunResults:
-    rows = list(read_rows(path, expect=EXPECTED))
+    rows = list(options.read_rows(path, expect=EXPECTED))
     # From any row, so that the table can be sorted.
     settings = {key: next((row for row in rows if row.get(key)), None) for key in SETTINGS}
     text = {key: unquote(row.get(key)) for key, row in settings.items() if row}

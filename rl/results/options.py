@@ -1,7 +1,7 @@
 """How the user asked for samples to be read."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -9,7 +9,7 @@ from pathlib import Path
 from rl.core import Problem, UserError
 from rl.results import cells
 from rl.schema import suggest
-from rl.tables import read_rows
+from rl.tables import Encoding, Row, read_rows
 from rl.tasks.layouts import USUAL
 
 ROLES = (
@@ -29,6 +29,7 @@ class ReadOptions:
     allow_expressions: bool = False
     same_form: bool = False
     columns: Mapping[str, str] = field(default_factory=dict)  # by role, for the user's own layout
+    encoding: str | None = None  # of the text files that have no BOM, if it is not UTF-8
 
     def __post_init__(self) -> None:
         for role, name in self.columns.items():
@@ -45,10 +46,14 @@ class ReadOptions:
         switches = self.regrade, self.first, self.allow_expressions, self.same_form
         return any(switches) or self.tolerance is not None
 
+    def read_rows(self, path: Path, expect: Iterable[str]) -> Iterator[Row]:
+        """Read one of the user's tables, in the encoding that they named."""
+        return read_rows(path, expect, encoding=Encoding(self.encoding, "--encoding "))
+
     @cached_property
     def given(self) -> dict[str, Problem]:
         """The table that `--problems` names."""
-        return _read_given(self.problems) if self.problems else {}
+        return _read_given(self.problems, self) if self.problems else {}
 
     def completed(self, problem: Problem, id_: str = "") -> Problem:
         """With the gold answer and tags of `--problems`, and its text if there is no other."""
@@ -58,10 +63,10 @@ class ReadOptions:
         return Problem(problem.id, problem.text or given.text, given.gold or problem.gold, tags)
 
 
-def _read_given(path: Path) -> dict[str, Problem]:
+def _read_given(path: Path, options: ReadOptions) -> dict[str, Problem]:
     problems: dict[str, Problem] = {}
     seen: dict[str, str] = {}
-    for row in read_rows(path, expect=(*cells.IDS, *USUAL["problem"], *USUAL["answer"])):
+    for row in options.read_rows(path, expect=(*cells.IDS, *USUAL["problem"], *USUAL["answer"])):
         text, column = cells.question_in(row), row.find(cells.IDS)
         if not column and not text:
             raise row.lacks("id", "Give --problems a table with the columns id and answer.")

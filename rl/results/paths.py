@@ -3,7 +3,6 @@
 import filecmp
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
@@ -18,7 +17,8 @@ from rl.results.options import ReadOptions
 from rl.results.run_folder import is_run, read_run, warnings_of
 from rl.results.types import Evaluation, RunResults
 from rl.runs.layout import EvalFolder, RunFolder
-from rl.tables import Row, read_rows
+from rl.tables import Row
+from rl.tables.encoding import DecodingError
 
 USAGE = "Give one run folder, a table of counts, or one or more evaluations, the base first."
 THEIR_KEYS = ("idx", "doc_id", "doc", "example", "input", "prompt", "custom_id", *lists.TEXTS)
@@ -40,7 +40,7 @@ def read_results(paths: Sequence[Path], options: ReadOptions | None = None) -> R
         if len(paths) == 1 and is_run(paths[0]):
             return read_run(RunFolder(paths[0]), options)
         # With grading asked for, the general reader refuses it, as it does any counts.
-        if len(paths) == 1 and not options.wants_grading and counts_file.is_ours(paths[0]):
+        if len(paths) == 1 and not options.wants_grading and counts_file.is_ours(paths[0], options):
             return counts_file.read(paths[0], options)
         return read_evaluations(paths, options)
     except OSError as error:
@@ -58,7 +58,7 @@ def read_evaluations(paths: Sequence[Path], options: ReadOptions) -> RunResults:
                 f"{path} is a whole run. Give it alone, or name one of its evaluations, "
                 f"such as {RunFolder(path).eval('trained').root}."
             )
-        if len(paths) > 1 and counts_file.is_ours(path):
+        if len(paths) > 1 and counts_file.is_ours(path, options):
             raise UserError(f"{path} holds the counts of a whole run. Give it alone.")
     evaluations = []
     for path in paths:
@@ -98,7 +98,7 @@ def read_path(path: Path, options: ReadOptions) -> list[Evaluation]:
         files = [f for f in sorted(path.glob("*")) if f.suffix.lower() in suffixes] or [path]
         return read_files(path, files, named, options)
     if path.is_dir():
-        found, others = files_in(path)
+        found, others = files_in(path, options)
         has_company = len(found.get(plain, ())) > 1
         if has_company or not ours.samples.exists():
             return read_folder(path, found, others, options)
@@ -107,7 +107,7 @@ def read_path(path: Path, options: ReadOptions) -> list[Evaluation]:
         raise UserError(f"{path} is a pipe or a device. Save its content as a file, and name that.")
     if inspect.is_log(path):
         return read_files(path, [path], inspect, options)
-    first = first_row(path)
+    first = first_row(path, options)
     if first is None:
         raise UserError(f"{path} holds no samples or counts: it has no rows. Check the path.")
     if tool := format_of(first):
@@ -131,14 +131,15 @@ def is_named_base(path: Path) -> bool:
     return path.stem.lower() in counts.BASES
 
 
-def first_row(path: Path) -> Row | None:
-    return next(read_rows(path, expect=(*counts.EXPECTED, *plain.EXPECTED, *THEIR_KEYS)), None)
+def first_row(path: Path, options: ReadOptions) -> Row | None:
+    expect = (*counts.EXPECTED, *plain.EXPECTED, *THEIR_KEYS)
+    return next(options.read_rows(path, expect), None)
 
 
-def _format_in_folder(file: Path, folder: Path) -> Format | None:
+def _format_in_folder(file: Path, folder: Path, options: ReadOptions) -> Format | None:
     if inspect.is_log(file):
         return inspect
-    if (first := first_row(file)) is None:
+    if (first := first_row(file, options)) is None:
         return None
     # Plain tables name no model, so those of a subfolder may as well be another's.
     is_plain = file.parent == folder and plain.holds_samples(first) and not counts.fits(first)
@@ -147,7 +148,7 @@ def _format_in_folder(file: Path, folder: Path) -> Format | None:
     return format_of(first) or (plain if is_plain else None)
 
 
-def files_in(folder: Path) -> tuple[dict[Format, list[Path]], list[Path]]:
+def files_in(folder: Path, options: ReadOptions) -> tuple[dict[Format, list[Path]], list[Path]]:
     """The files of samples by their format, and the other tables."""
     found: dict[Format, list[Path]] = {}
     others: list[Path] = []
@@ -158,9 +159,12 @@ def files_in(folder: Path) -> tuple[dict[Format, list[Path]], list[Path]]:
             and file.is_file()
             and not hidden
         ):
-            tool = None
-            with suppress(UserError):  # it is named later, with all that is left out
-                tool = _format_in_folder(file, folder)
+            try:
+                tool = _format_in_folder(file, folder, options)
+            except UserError as error:
+                if isinstance(error, DecodingError) and file.suffix.lower() in POOLED_SUFFIXES:
+                    raise  # it may well hold samples
+                tool = None  # it is named later, with all that is left out
             if tool or file.suffix.lower() in POOLED_SUFFIXES:
                 (found.setdefault(tool, []) if tool else others).append(file)
     if len(found) > 1:  # beside a tool's files, a plain table is likely made from them
@@ -168,8 +172,9 @@ def files_in(folder: Path) -> tuple[dict[Format, list[Path]], list[Path]]:
     return found, others
 
 
-def names_models(file: Path, tool: Format) -> bool:
-    return tool in (plain, lists) and bool((first := first_row(file)) and first.find(cells.MODELS))
+def names_models(file: Path, tool: Format, options: ReadOptions) -> bool:
+    first = first_row(file, options) if tool in (plain, lists) else None
+    return bool(first and first.find(cells.MODELS))
 
 
 def read_folder(
@@ -189,7 +194,7 @@ def read_folder(
         raise UserError(f"{folder} holds files of {kinds}. Give each tool's as a path of its own.")
     [(tool, files)] = found.items()
     base = next(filter(is_named_base, files), None) if len(files) > 1 else None
-    if base and not names_models(base, tool):
+    if base and not names_models(base, tool, options):
         raise UserError(
             f"{folder} holds {base.name} beside other samples, which would be pooled as one "
             "model's. Give each model's as a path of its own, the base first."

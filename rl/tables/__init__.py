@@ -9,13 +9,14 @@ from rl.console import say
 from rl.core import UserError
 from rl.tables.delimited import delimited_rows
 from rl.tables.documents import json_rows
+from rl.tables.encoding import UTF_8, Encoding
 from rl.tables.files import InputFile, read_text
 from rl.tables.folders import data_files, is_saved_dataset, saved_splits
 from rl.tables.limits import MAX_ROW, MAX_SAMPLES_ROW
 from rl.tables.rows import Row, as_text, fold, nested
 from rl.tables.turns import with_named_columns
 
-__all__ = ["Row", "as_data", "as_text", "nested", "read_data", "read_rows", "read_text"]
+__all__ = ["Encoding", "Row", "as_data", "as_text", "nested", "read_data", "read_rows", "read_text"]
 
 PROGRESS_SECONDS = 5
 PROGRESS_ROWS = 1000  # between two looks at the clock
@@ -38,6 +39,7 @@ def read_rows(
     expect: Iterable[str] = (),
     verbatim: Iterable[str] = (),
     max_row: int = MAX_SAMPLES_ROW,
+    encoding: Encoding = UTF_8,
 ) -> Iterator[Row]:
     """The rows of a file, one at a time, or a `UserError` with the line, the cause and the fix.
 
@@ -47,7 +49,7 @@ def read_rows(
     """
     if is_saved_dataset(path := Path(path).expanduser()):
         return _saved_rows(path, max_row)
-    source = InputFile.at(path, max_row)
+    source = InputFile.at(path, max_row, encoding)
     expected = {fold(part) for name in expect for part in (name, name.partition(".")[0])}
     # By content, as a pipe has no suffix and a file's is often wrong.
     if source.head.startswith(b"PAR1"):
@@ -79,7 +81,10 @@ def as_data(rows: Iterable[Row]) -> Iterator[Row]:
 
 
 def read_data(
-    path: str | Path, expect: Iterable[str] = (), verbatim: Iterable[str] = ()
+    path: str | Path,
+    expect: Iterable[str] = (),
+    verbatim: Iterable[str] = (),
+    encoding: Encoding = UTF_8,
 ) -> Iterator[Row]:
     """`read_rows`, for a file with one problem, example or response in each row."""
-    return as_data(read_rows(path, expect, verbatim, MAX_ROW))
+    return as_data(read_rows(path, expect, verbatim, MAX_ROW, encoding))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rl.core import Split, UserError
 from rl.schema import NonEmpty
-from rl.tables import Row, read_data
+from rl.tables import Encoding, Row, read_data
 from rl.tables.folders import saved_splits, training_split
 from rl.tasks.base import BaseTask
 from rl.tasks.table import RowTask
@@ -15,12 +15,15 @@ from rl.tasks.table import RowTask
 class File(RowTask):
     path: NonEmpty[str]
     """A table with a problem in each row, such as JSONL, CSV, Excel or Parquet, or a list."""
+    encoding: str | None = None
+    """The encoding of text files that are not UTF-8 and have no BOM, such as `cp1252`."""
 
     @property
     def label(self) -> str:
         return Path(self.path[0]).stem
 
     def tables(self) -> Iterator[tuple[str, Iterable[Row]]]:
+        encoding = Encoding(self.encoding, "task.encoding=")
         for path in self.path:
             if not Path(path).expanduser().exists():
                 raise UserError(
@@ -28,7 +31,7 @@ class File(RowTask):
                     "Check task.path; a data set on the hub goes in task.hub."
                 )
             table = training_split(path) if len(self.path) == 1 else path
-            yield table, read_data(table, expect=self.columns.expected())
+            yield table, read_data(table, expect=self.columns.expected(), encoding=encoding)
 
     @cached_property
     def _held_out(self) -> dict[str, BaseTask]:

@@ -55,3 +55,18 @@ def test_a_gold_stored_as_a_list_and_the_form_rule(rlvr):
     result = rlvr("grade", "/dev/stdin", "--json", "--same-form", input=rows)
     reasons = [json.loads(line)["reason"] for line in result.stdout.splitlines()]
     assert reasons == ["match", "wrong_form"]
+
+
+@pytest.mark.parametrize("unusable", ["\frac{1}{2}", "", "N/A", ["1", "2"]])
+def test_one_unusable_gold_leaves_the_other_rows_graded(unusable, tmp_path, capsys):
+    rows = [{"gold": gold, "response": "So 3."} for gold in ("3", unusable, "4")]
+    (file := tmp_path / "rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    options = {"first": False, "tolerance": 0, "allow_expressions": False}
+    grade_file(file, as_json=True, **options)
+    printed = capsys.readouterr()
+    assert [json.loads(line)["correct"] for line in printed.out.splitlines()] == [True, None, False]
+    assert "line 2: " in printed.err
+    grade_file(file, as_json=False, **options)
+    summary = " ".join(capsys.readouterr().out.split())
+    assert summary.startswith("Responses 2 Correct 1 50.0%")
+    assert summary.endswith("Left out 1")

@@ -75,7 +75,7 @@ def test_a_new_source_replaces_the_old_one_and_its_options():
     assert (task.path, task.answer) == (("mine.jsonl",), "first")
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_recipe_as_people_save_it(encoding, tmp_path):
     text = "# Zoë's\r\nmodel: 1.10\r\nout: 2026-01-02\r\nseed: 010\r\ntask: a.csv\r\ntrain:\r\n"
     text += "\xa0\xa0lr: 1e-5\r\n  steps: 20.0\r\n"

@@ -31,7 +31,7 @@ def read(tmp_path):
 
 
 @pytest.mark.parametrize("text", [CSV, JSONL, json.dumps(DICTS, indent=1, ensure_ascii=False)])
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
 @pytest.mark.parametrize("ending", ["\n", "\r\n", "\r", "\n\n"])
 def test_encodings_and_line_endings(text, encoding, ending, read):
     assert read(text.replace("\n", ending).encode(encoding)) == CLEAN
@@ -79,7 +79,9 @@ def test_other_spellings_give_the_clean_result(text, read):
         (JSONL + '{"answer": "1\n', "line 3 is not JSON"),
         (JSONL + "5\n", "line 3 is not a row"),
         (json.dumps(DICTS, indent=1)[:-2], "cut short"),
-        ((CSV * 2000).encode() + "9,é,1".encode("cp1252"), "has broken text"),
+        ((CSV * 2000).encode() + "9,é,1".encode("cp1252"), "line 6001 is not UTF-8 text"),
+        (CSV.encode("utf-16-be"), "line 1 is not UTF-8 text"),
+        (CSV.encode("utf-16")[:-1], "is not UTF-16 text, as its first bytes declare"),
         ("problem\nŁukasz kupił sześć książek.".encode("cp1250"), "is not UTF-8"),
         ("problem\nСколько".encode("cp1251"), "is not UTF-8"),  # noqa: RUF001
         (b"PK\x03\x04", "Save it as CSV"),
@@ -115,17 +117,12 @@ def test_utf8_is_never_misread(tmp_path_factory, text):
     assert read_text(path) == text
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
 @pytest.mark.parametrize("before", [BLOCK_BYTES - 1, 3 * BLOCK_BYTES])
 def test_a_late_accent_in_a_large_file(encoding, before, tmp_path):
     text = ("Add it up.\n" * before)[:before] + "é costs £5.\n" * 9000
     (tmp_path / "text").write_bytes(text.encode(encoding))
     assert read_text(tmp_path / "text") == text
-
-
-def test_the_warning_of_another_encoding_shows_how_it_was_read(read, capsys):
-    read(CSV.encode("cp1252"))
-    assert 'words such as 007,"Zoë. If they are garbled' in capsys.readouterr().err
 
 
 def test_tsv_without_quoting(read):

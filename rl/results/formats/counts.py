@@ -11,7 +11,7 @@ from rl.results import cells, repeats
 from rl.results.cells import MOST_SAMPLES
 from rl.results.options import ReadOptions
 from rl.results.types import Evaluation, Tally
-from rl.tables import Row, read_rows
+from rl.tables import Row
 
 RIGHT = {"c", "correct", "right", "successes", "passed"}
 TOTAL = {"n", "samples", "total", "trials", "attempts"}
@@ -87,7 +87,7 @@ def read(path: Path, first: Row, options: ReadOptions) -> list[Evaluation]:
     text_column = first.find(name for name in ("problem", "question") if name != id_column)
     gold_column = first.find([*cells.GOLDS, "answer"])
     asked: dict[str, Problem] = {}  # only to tell which ids are one problem
-    for row in read_rows(path, expect=EXPECTED):
+    for row in options.read_rows(path, expect=EXPECTED):
         id_, named = cells.id_in(row, id_column), cells.id_in(row, "model") if is_long else ""
         cells.once(seen, (named, id_), row, f"problem {id_!r}")
         for model, columns in models.items():

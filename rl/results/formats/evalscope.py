@@ -7,7 +7,7 @@ from rl.core import Problem
 from rl.results import cells
 from rl.results.accumulator import Sample
 from rl.results.collector import Collector
-from rl.tables import Row, as_text, read_rows
+from rl.tables import Row, as_text
 
 NAME = "evalscope"
 SCORE = "sample_score.score"
@@ -22,7 +22,7 @@ def read(files: Sequence[Path], into: Collector) -> None:
     for file in files:
         if file.absolute().parent.parent.name == "reviews":
             into.setting("model", file.absolute().parent.name, str(file))
-        for row in read_rows(file, expect=("sample_score",)):
+        for row in into.options.read_rows(file, expect=("sample_score",)):
             # With `repeats`, each sample has an index of its own, and its problem is its group.
             has_group = row.get("sample_score.group_id") is not None
             id_ = cells.id_in(row, "sample_score.group_id" if has_group else "index")

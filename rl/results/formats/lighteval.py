@@ -9,7 +9,7 @@ from rl.core import Problem
 from rl.results import cells
 from rl.results.accumulator import Sample
 from rl.results.collector import Collector
-from rl.tables import Row, nested, read_rows
+from rl.tables import Row, nested
 
 NAME = "lighteval"
 FILE_NAME = re.compile(r"details_(.+)_\d{4}-\d\d-\d\dT")
@@ -26,7 +26,7 @@ def read(files: Sequence[Path], into: Collector) -> None:
             into.setting("model", model[1], str(file))
         task = named[1] if (named := FILE_NAME.match(file.name)) else ""
         seen: dict[tuple[str, str], str] = {}
-        for row in read_rows(file, expect=("doc", "example")):
+        for row in into.options.read_rows(file, expect=("doc", "example")):
             if row.find(["model_response"]):
                 _read_nested(row, into, seen)
             else:

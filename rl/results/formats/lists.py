@@ -7,7 +7,7 @@ from rl.core import Problem
 from rl.results import cells
 from rl.results.accumulator import Sample
 from rl.results.collector import Collector
-from rl.tables import Row, nested, read_rows
+from rl.tables import Row, nested
 
 NAME = "listed"
 TEXTS = ("responses", "generations", "completions", "outputs")
@@ -21,7 +21,7 @@ def fits(row: Row) -> bool:
 
 def read(files: Sequence[Path], into: Collector) -> None:
     for file in files:
-        add_rows(read_rows(file, expect=(*cells.IDS, *TEXTS)), into)
+        add_rows(into.options.read_rows(file, expect=(*cells.IDS, *TEXTS)), into)
 
 
 def add_rows(rows: Iterable[Row], top: Collector) -> None:

@@ -8,7 +8,7 @@ from rl.core import Problem
 from rl.results import cells
 from rl.results.accumulator import Sample
 from rl.results.collector import Collector
-from rl.tables import Row, nested, read_rows
+from rl.tables import Row, nested
 
 NAME = "lm-eval"
 FILE_NAME = re.compile(r"samples_(.+)_\d{4}-\d\d-\d\dT")
@@ -28,7 +28,7 @@ def read(files: Sequence[Path], into: Collector) -> None:
             into.setting("model", file.parent.name.replace("__", "/"), str(file))
         seen: dict[tuple[str, str], str] = {}
         taken: dict[str, int] = {}
-        for row in read_rows(file, expect=("doc_id", "resps")):
+        for row in into.options.read_rows(file, expect=("doc_id", "resps")):
             id_ = cells.id_in(row, "doc_id")
             texts = _texts(row)
             # Older versions do not name the filter, and then only equal samples show a repeat.

@@ -7,7 +7,7 @@ from pathlib import Path
 from rl.results import cells
 from rl.results.collector import Collector
 from rl.results.formats import lists, plain
-from rl.tables import Row, nested, read_rows
+from rl.tables import Row, nested
 
 NAME = "named"
 
@@ -37,7 +37,7 @@ def _renamed(row: Row, columns: Mapping[str, str]) -> Row:
 def read(files: Sequence[Path], into: Collector) -> None:
     columns = into.options.columns
     for file in files:
-        rows = (_renamed(row, columns) for row in read_rows(file, expect=columns.values()))
+        rows = (_renamed(row, columns) for row in into.options.read_rows(file, columns.values()))
         if first := next(rows, None):
             is_listed = lists.fits(first) and "text" not in first.values
             (lists if is_listed else plain).add_rows(chain([first], rows), into)

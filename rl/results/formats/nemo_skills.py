@@ -7,7 +7,7 @@ from rl.core import Problem
 from rl.results import cells
 from rl.results.accumulator import Sample
 from rl.results.collector import Collector
-from rl.tables import Row, as_text, read_rows
+from rl.tables import Row, as_text
 
 NAME = "NeMo-Skills"
 GRADES = ("symbolic_correct", "is_correct")
@@ -20,7 +20,7 @@ def fits(row: Row) -> bool:
 def read(files: Sequence[Path], into: Collector) -> None:
     several = len({file.parent for file in files}) > 1
     for file in files:
-        for row in read_rows(file, expect=("generation", "expected_answer")):
+        for row in into.options.read_rows(file, expect=("generation", "expected_answer")):
             if not (text := cells.question_in(row)):
                 raise row.lacks("problem", "Name its column with --column problem=NAME.")
             gold, own = cells.gold_in(row, "expected_answer"), into.of_model(row)

@@ -9,7 +9,7 @@ from rl.core import Problem, UserError
 from rl.results import cells
 from rl.results.accumulator import Sample
 from rl.results.collector import Collector
-from rl.tables import Row, read_rows
+from rl.tables import Row
 
 NAME = "OpenAI batch"
 SAMPLE_NUMBER = re.compile(r"[\W_]+(?:(?:s|r|n|sample|rep|run|try|seed)[-_=]?)?\d+\Z", re.I)
@@ -31,7 +31,7 @@ def read(files: Sequence[Path], into: Collector) -> None:
     answered: set[str] = set()
     for file in files:
         seen: dict[str, str] = {}
-        for row in read_rows(file, expect=("custom_id",)):
+        for row in into.options.read_rows(file, expect=("custom_id",)):
             request = cells.id_in(row, "custom_id")
             if row.get("error") or row.get("response.status_code") != 200:
                 failed.setdefault(request, row.place)

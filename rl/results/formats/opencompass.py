@@ -11,7 +11,7 @@ from rl.core import Problem
 from rl.results import cells
 from rl.results.accumulator import Sample
 from rl.results.collector import Collector
-from rl.tables import Row, as_text, read_rows
+from rl.tables import Row, as_text
 
 NAME = "OpenCompass"
 SHARD = re.compile(r"_\d+\Z")
@@ -27,7 +27,7 @@ def read(files: Sequence[Path], into: Collector) -> None:
     for file in files:
         if file.absolute().parent.parent.name == "predictions":
             into.setting("model", file.absolute().parent.name, str(file))
-        for row in read_rows(file, expect=("origin_prompt",)):
+        for row in into.options.read_rows(file, expect=("origin_prompt",)):
             text, given = _question(row), row.get("prediction")
             problem = Problem(cells.id_of_text(text), text, cells.gold_in(row, "gold"))
             accumulator = into.accumulator(problem, row.place, benchmarks[file] if several else "")

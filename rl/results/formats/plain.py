@@ -8,7 +8,7 @@ from rl.core import Problem
 from rl.results import cells
 from rl.results.accumulator import Accumulator, Sample
 from rl.results.collector import Collector
-from rl.tables import Row, read_rows
+from rl.tables import Row
 
 NAME = "plain"
 TEXTS = ("text", "response", "completion", "output")
@@ -29,7 +29,7 @@ def holds_samples(row: Row) -> bool:
 
 def read(files: Sequence[Path], into: Collector) -> None:
     for file in files:
-        add_rows(read_rows(file, expect=EXPECTED), into)
+        add_rows(into.options.read_rows(file, expect=EXPECTED), into)
 
 
 def add_rows(rows: Iterable[Row], top: Collector) -> None:

@@ -8,7 +8,7 @@ from rl.core import Problem
 from rl.results import cells
 from rl.results.accumulator import Sample
 from rl.results.collector import Collector
-from rl.tables import Row, as_text, read_rows
+from rl.tables import Row, as_text
 
 NAME = "Qwen2.5-Math"
 FILE_NAME = re.compile(r"[^_]+_(.+)_-?\d+_seed\d+_t(\d+(?:\.\d+)?)_s\d+_e-?\d+")
@@ -30,7 +30,7 @@ def read(files: Sequence[Path], into: Collector) -> None:
         if steps := STEP.findall(str(file)):
             into.setting("step", int(steps[-1]), str(file))
         seen: dict[str, str] = {}
-        for row in read_rows(file, expect=("idx", "code")):
+        for row in into.options.read_rows(file, expect=("idx", "code")):
             id_, text = cells.id_in(row, "idx"), row.text("question")
             cells.once(seen, id_, row, f"idx {id_}")
             benchmark = file.parent.name if several else ""

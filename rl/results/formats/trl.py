@@ -8,7 +8,7 @@ from rl.core import Problem
 from rl.results import cells
 from rl.results.accumulator import Sample
 from rl.results.collector import Collector
-from rl.tables import Row, read_rows
+from rl.tables import Row
 
 NAME = "TRL"
 ITS_OWN = ("step", "prompt", "completion", "advantage", "image", "images")
@@ -29,7 +29,7 @@ def _reward_column(row: Row) -> str:
 
 def read(files: Sequence[Path], into: Collector) -> None:
     for file in files:
-        for row in read_rows(file, expect=ITS_OWN):
+        for row in into.options.read_rows(file, expect=ITS_OWN):
             into.setting("step", row.get("step"), row.place)
             text = cells.id_in(row, "prompt")
             accumulator = into.accumulator(Problem(cells.id_of_text(text), text, ""), row.place)

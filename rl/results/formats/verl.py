@@ -11,7 +11,7 @@ from rl.core import Problem
 from rl.results import cells
 from rl.results.accumulator import Sample
 from rl.results.collector import Collector
-from rl.tables import Row, as_text, read_rows
+from rl.tables import Row, as_text
 
 NAME = "verl"
 
@@ -23,7 +23,7 @@ def fits(row: Row) -> bool:
 
 def read(files: Sequence[Path], into: Collector) -> None:
     for file in files:
-        for row in read_rows(file, expect=("input", "output", "prompt", "responses")):
+        for row in into.options.read_rows(file, expect=("input", "output", "prompt", "responses")):
             if "output" in row.values or not row.find(["responses"]):
                 _read_dumped(row, into)
             else:
