@@ -45,12 +45,13 @@ def read_rows(
 
     `expect` names columns that the file may have. They tell a header from a title above it,
     and a row from an object that wraps the rows. None of them is required. The columns in
-    `verbatim` hold prose, so a CSV's `1,2` in them is never read as a number.
+    `verbatim` hold prose, so a `1,2` in them is never read as a number.
     """
     if is_saved_dataset(path := Path(path).expanduser()):
         return _saved_rows(path, max_row)
     source = InputFile.at(path, max_row, encoding)
     expected = {fold(part) for name in expect for part in (name, name.partition(".")[0])}
+    prose = set(map(fold, verbatim))
     # By content, as a pipe has no suffix and a file's is often wrong.
     if source.head.startswith(b"PAR1"):
         from rl.tables.arrow import parquet_rows
@@ -63,11 +64,11 @@ def read_rows(
     if source.head.startswith(b"PK\x03\x04"):
         from rl.tables.workbook import workbook_rows
 
-        return workbook_rows(source, expected)
+        return workbook_rows(source, expected, prose)
     named_json = path.name.lower().removesuffix(".gz").endswith((".json", ".jsonl", ".ndjson"))
     if named_json or _JSON_START.match(next(source.blocks(), "")):
         return json_rows(source, expected)
-    return delimited_rows(source, expected, set(map(fold, verbatim)))
+    return delimited_rows(source, expected, prose)
 
 
 def as_data(rows: Iterable[Row]) -> Iterator[Row]:

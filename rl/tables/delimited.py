@@ -5,16 +5,16 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 
 from rl.console import say
 from rl.core import UserError
-from rl.tables.dates import are_real_dates, is_date_or_time, own_year
+from rl.tables.dates import are_real_dates, is_date_or_time
 from rl.tables.files import InputFile
 from rl.tables.grid import HEADER_WITHIN, Record, header_ranks, named_rows
 from rl.tables.limits import too_large
-from rl.tables.numbers import LONGEST, decimal_mark, normalise_number
+from rl.tables.numbers import Column, may_be_number, normalise_number
 from rl.tables.rows import DateCell, Row, fold
 
 DELIMITERS = ",\t;|"
@@ -31,14 +31,6 @@ class Dialect:
     delimiter: str
     header_line: int = 1
     quoted: bool = True
-
-
-@dataclass(frozen=True)
-class Column:
-    """What its cells show, which decides how a doubtful one is read."""
-
-    marks: set[str] = field(default_factory=set)
-    years: set[int] = field(default_factory=set)
 
 
 def _records(source: InputFile, dialect: Dialect, trial: bool = False) -> Iterator[Record]:
@@ -100,20 +92,11 @@ def _body(source: InputFile, dialect: Dialect) -> Iterator[Record]:
             yield line, cells[: len(header)]
 
 
-def _may_be_number(cell: str) -> bool:
-    """Most cells are prose or plain digits, which need no look."""
-    return len(cell) <= LONGEST and not cell.isalnum()
-
-
 def _columns(source: InputFile, dialect: Dialect) -> dict[int, Column]:
     columns: dict[int, Column] = defaultdict(Column)
     for _, cells in _body(source, dialect):
         for at, cell in enumerate(cells):
-            if _may_be_number(cell):
-                if mark := decimal_mark(cell):
-                    columns[at].marks.add(mark)
-                elif year := own_year(cell.strip()):
-                    columns[at].years.add(year)
+            columns[at].see(cell)
     return columns
 
 
@@ -140,11 +123,13 @@ def delimited_rows(source: InputFile, expected: set[str], verbatim: set[str]) ->
     if dialect.delimiter == ";" and {","} in marks:
         say(f"{source.path} has semicolons and decimal commas, so 3,5 is read as 3.5.")
     anywhere = set(chain.from_iterable(marks))
+    for each in columns.values():
+        each.marks = each.marks or anywhere
 
     def read(at: int, cell: str) -> str:
-        if not _may_be_number(cell) or not (column := columns.get(at)):
+        if not may_be_number(cell) or not (column := columns.get(at)):
             return cell
-        text = normalise_number(cell, column.marks or anywhere, dialect.delimiter)
+        text = normalise_number(cell, column, dialect.delimiter)
         if text is cell and is_date_or_time(cell.strip()) and not are_real_dates(column.years):
             return DateCell.fixed_by(cell, DATE_FIX)
         return text

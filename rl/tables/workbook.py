@@ -4,6 +4,7 @@ import datetime
 import re
 import warnings
 import zipfile
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import closing
 from decimal import Decimal
@@ -19,11 +20,16 @@ from rl.core import UserError
 from rl.tables.files import InputFile
 from rl.tables.grid import HEADER_WITHIN, Record, header_ranks, named_rows
 from rl.tables.limits import too_large
-from rl.tables.rows import AmbiguousCell, DateCell, Row
+from rl.tables.numbers import Column, normalise_number
+from rl.tables.rows import AmbiguousCell, DateCell, Row, fold
 
 MAX_UNPACKED = 250_000_000  # bytes. A workbook's text is loaded whole, before any row
 DIGITS = 15  # all that a spreadsheet keeps of a number
 RETYPE = "Format the column as text, and enter the value again."
+
+
+class _TextCell(str):
+    """A cell that is stored as text, so a number in it is spelled as its author spells numbers."""
 
 
 def _number(value: float, number_format: str) -> str:
@@ -50,7 +56,7 @@ def _text(cell: Any) -> str:
         return _number(value, cell.number_format)
     if isinstance(value, datetime.date | datetime.time | datetime.timedelta):
         return DateCell.fixed_by(str(value).removesuffix(" 00:00:00"), RETYPE)
-    return unescape(str(value)).replace("\r\n", "\n")
+    return _TextCell(unescape(str(value)).replace("\r\n", "\n"))
 
 
 def _place(source: InputFile, sheet: Any, line: int) -> str:
@@ -100,26 +106,48 @@ def _open(source: InputFile, file: BinaryIO) -> Any:
         return openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
 
 
-def _rows(source: InputFile, sheet: Any, header_line: int) -> Iterator[Row]:
+def _read_numbers_in_text(rows: list[list[str]], skipped: Collection[int]) -> None:
+    """Read each text cell as a CSV's cell is read, in place, except in the `skipped` columns."""
+    columns: dict[int, Column] = defaultdict(Column)
+    for cells in rows:
+        for at, cell in enumerate(cells):
+            if isinstance(cell, _TextCell):
+                columns[at].see(cell)
+            elif cell:  # a stored number does not show which decimal mark its author uses
+                columns[at].has_numbers = True
+    for cells in rows:
+        for at, cell in enumerate(cells):
+            if isinstance(cell, _TextCell):
+                text = str(cell)
+                cells[at] = text if at in skipped else normalise_number(text, columns[at], None)
+
+
+def _rows(
+    source: InputFile, sheet: Any, header_line: int, verbatim: Collection[str]
+) -> Iterator[Row]:
     records = _records(source, sheet)
     first = next(records)
     if first[0] != header_line:
         say(f"{_place(source, sheet, header_line)} is taken as the header.")
     header = next(cells for line, cells in chain([first], records) if line == header_line)
-    body = (
+    body = [
         (_place(source, sheet, line), cells[: len(header)])
         for line, cells in records
         if cells != header and any(cells[: len(header)])
-    )
+    ]
+    prose = {at for at, name in enumerate(header) if fold(name) in verbatim}
+    _read_numbers_in_text([cells for _, cells in body], prose)
     return named_rows(header, body)
 
 
-def workbook_rows(source: InputFile, expected: Collection[str]) -> Iterator[Row]:
+def workbook_rows(
+    source: InputFile, expected: Collection[str], verbatim: Collection[str]
+) -> Iterator[Row]:
     with source.open() as file:
         try:
             with closing(_open(source, file)) as book:
                 if table := _table(source, book, expected):
-                    yield from _rows(source, *table)
+                    yield from _rows(source, *table, verbatim)
         except (UserError, MemoryError):
             raise
         except Exception as error:  # those of zip, zlib, XML and openpyxl have no common base

@@ -122,7 +122,12 @@ def test_a_download_that_broke_off(kind, tmp_path):
         ((1, "0%"), "100%"),
         ((1 / 3, "# ?/?"), "1/3"),
         (True, "true"),
-        ("1,2", "1,2"),
+        ("1, 2", "1, 2"),
+        (1.234, "1.234"),
+        ("(3)", "(3)"),
+        ("2-Jan", "2-Jan"),
+        ("2\xa0500", "2500"),
+        ("'25", "25"),
         ("01/02/2026", "01/02/2026"),
     ],
 )
@@ -159,3 +164,24 @@ def test_the_table_is_found_in_a_workbook(tmp_path, capsys):
     path = workbook(tmp_path / "t.xlsx", [["Notes", "by Ann"]], [*table, [None, "b", 2]], [])
     assert [(p.text, p.gold) for p in File(path=path).load()] == [("a", "1"), ("b", "2")]
     assert "Only the sheet Sheet1" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("cell", ["2.500", "2,500", "(8)", "(8.50)", "12-"])
+def test_a_text_cell_with_two_readings_is_refused_as_in_a_csv(cell, tmp_path):
+    rows = [["problem", "answer"], ["a", 1], ["b", cell]]
+    (tmp_path / "t.csv").write_text(f"problem;answer\na;1\nb;{cell}\n")
+    for path in (workbook(tmp_path / "t.xlsx", rows), str(tmp_path / "t.csv")):
+        with pytest.raises(UserError, match=r"(row|line) 3: answer is .*, which may be"):
+            File(path=path).load()
+
+
+def test_a_decimal_comma_in_a_text_cell_is_not_taken_for_a_list(tmp_path):
+    path = workbook(tmp_path / "t.xlsx", [["problem", "answer"], ["a", 0.5], ["b", "0,25"]])
+    with pytest.raises(UserError, match="row 3: answer is 0,25, which may be a decimal or a list"):
+        File(path=path).load()
+
+
+@pytest.mark.parametrize("cell", ["2.125", "4,5"])
+def test_a_workbooks_other_text_cells_show_its_decimal_mark(cell, tmp_path):
+    path = workbook(tmp_path / "t.xlsx", [["problem", "answer"], ["a", "0.5"], ["b", cell]])
+    assert [problem.gold for problem in File(path=path).load()] == ["0.5", cell]
