@@ -8,7 +8,7 @@ from rl.core import UserError, stable_hash
 from rl.tables import Row, as_text, nested
 from rl.tasks.layouts import NO_VALUE, USUAL, Columns, Unusable, read_gold, read_problem
 
-IDS = ("problem_id", "id", "unique_id", "uuid", "idx", "doc_id", "task_id", "question_id")
+IDS = ("problem_id", "id", "unique_id", "uuid", "idx", "doc_id", "task_id", "question_id", "qid")
 MOST_SAMPLES = 2**20  # of one problem
 GOLDS = ("gold", "ground_truth", "gt", "target")
 MODELS = ("model", "model_name", "model_id", "model_path", "model_name_or_path", "policy")

@@ -10,6 +10,7 @@ import rewards
 from rewards.thinking import in_known_markup, opened_marker
 from rewards.truncation import has_marked_answer
 from rewards.verdict import VERSION
+from rl.console import plural
 from rl.core import Problem, UserError
 from rl.results import cells, repeats
 from rl.results.accumulator import Accumulator, Sample
@@ -37,6 +38,7 @@ class Collector:
         self.models: dict[tuple[str, str], Collector] = {}  # by name and step. The first is this
         self._spellings: dict[str, str] = {}  # of the models' names, as each was first written
         self._originals: dict[tuple[str, str], Problem] = {}
+        self._without_gold: set[Accumulator] = set()  # these need a grade, and can get none
         self._settings: dict[str, tuple[Any, str]] = {}
         self._prompt: tuple[tuple[str, str], str] | None = None
         grading = self.record.get("grading") or {}
@@ -107,7 +109,17 @@ class Collector:
             if not self.is_ours:
                 accumulator.marks.append(hash(sample[:-1]))  # all but `extra`, which has its number
             needs_grade = self.regrade or sample.correct is None
+            if needs_grade and sample.text is not None and not accumulator.golds:
+                self._without_gold.add(accumulator)
+                return
             accumulator.add(self._grade(accumulator, sample) if needs_grade else sample)
+
+    def note_failed_samples(self, count: int) -> None:
+        if count:
+            self.warnings.append(
+                f"Samples that ended in an error in {self.path}: {count:,}. "
+                "They are missing samples, not wrong ones."
+            )
 
     def _grade(self, accumulator: Accumulator, sample: Sample) -> Sample:
         place, id_ = accumulator.tally.place, accumulator.problem.id
@@ -115,11 +127,6 @@ class Collector:
             raise UserError(
                 f"{place}: problem {id_!r} has a sample with no `text` to grade. "
                 "Add the texts, or leave out --regrade and the grading options."
-            )
-        if not accumulator.golds:
-            raise UserError(
-                f"{place}: problem {id_!r} has no plain gold answer to grade against. "
-                "Give a table with the columns id and answer in --problems."
             )
         response = in_known_markup(accumulator.opened_tag + sample.text, self._markers)
         for gold in accumulator.golds:
@@ -148,7 +155,24 @@ class Collector:
                 "cannot be pooled. Give each set as a path of its own, the base first."
             )
 
+    def _leave_out_problems_without_gold(self) -> None:
+        """Leave them out whole, with a warning. Refuse the file if no other problem remains."""
+        lacking = [key for key, each in self.accumulators.items() if each in self._without_gold]
+        if not lacking:
+            return
+        first = self.accumulators[lacking[0]]
+        complaint = (
+            f"{first.tally.place}: problem {first.problem.id!r} has no plain gold answer to grade "
+            "against. Give a table with the columns id and answer in --problems."
+        )
+        if len(lacking) == len(self.accumulators):
+            raise UserError(complaint)
+        self.warnings.append(f"Left out {plural(len(lacking), 'problem')}. {complaint}")
+        for key in lacking:
+            del self.accumulators[key]
+
     def finish(self) -> Evaluation:
+        self._leave_out_problems_without_gold()
         sampled = {key: each for key, each in self.accumulators.items() if each.tally.samples}
         if not sampled:
             why = self.warnings[0] if self.warnings else "Draw some with `rlvr eval`."

@@ -15,6 +15,7 @@ from rl.results.eval_folder import read_evaluation
 from rl.results.formats import TOOLS, Format, counts, format_of, inspect, lists, named, plain
 from rl.results.options import ReadOptions
 from rl.results.run_folder import is_run, read_run, warnings_of
+from rl.results.tags import unify_tags
 from rl.results.types import Evaluation, RunResults
 from rl.runs.layout import EvalFolder, RunFolder
 from rl.tables import Row
@@ -38,15 +39,20 @@ def read_results(paths: Sequence[Path], options: ReadOptions | None = None) -> R
     options = replace(options or ReadOptions())  # a copy, which reads --problems afresh
     try:
         if len(paths) == 1 and is_run(paths[0]):
-            return read_run(RunFolder(paths[0]), options)
+            results = read_run(RunFolder(paths[0]), options)
         # With grading asked for, the general reader refuses it, as it does any counts.
-        if len(paths) == 1 and not options.wants_grading and counts_file.is_ours(paths[0], options):
-            return counts_file.read(paths[0], options)
-        return read_evaluations(paths, options)
+        elif (
+            len(paths) == 1 and not options.wants_grading and counts_file.is_ours(paths[0], options)
+        ):
+            results = counts_file.read(paths[0], options)
+        else:
+            results = read_evaluations(paths, options)
     except OSError as error:
         raise UserError(
             f"Cannot read {error.filename}: {error.strerror}. Check the path and its permissions."
         ) from None
+    unify_tags(results)
+    return results
 
 
 def read_evaluations(paths: Sequence[Path], options: ReadOptions) -> RunResults:

@@ -95,7 +95,7 @@ class Tally:
 class Evaluation:
     path: Path
     tallies: Mapping[str, Tally]  # by problem id
-    problems: Mapping[str, Problem] = field(default_factory=dict)  # empty where unknown
+    problems: dict[str, Problem] = field(default_factory=dict)  # empty where unknown
     record: Json = field(default_factory=dict)  # as in eval.json; empty where unknown
     label: str = ""  # a control's label, a table's column prefix, or else the path as given
     warnings: tuple[str, ...] = ()  # from reading; `RunResults.warnings` holds them all

@@ -105,7 +105,10 @@ def _locate(keys: tuple[Any, ...], names: tuple[str, ...]) -> tuple[tuple[str, A
 def _find(values: Any, name: str) -> Any:
     if type(values) is list:
         index, _, inner = name.partition(".")
-        if not re.fullmatch(r"-?[0-9]+", index) or not -len(values) <= int(index) < len(values):
+        if not re.fullmatch(r"-?[0-9]+", index):
+            found = [_find(each, name) for each in values]
+            return found if found and _ABSENT not in found else _ABSENT
+        if not -len(values) <= int(index) < len(values):
             return _ABSENT
         return _find(nested(values[int(index)]), inner) if inner else values[int(index)]
     if type(values) is not dict and not isinstance(values, Mapping):  # the first test is quicker
@@ -119,7 +122,10 @@ def _find(values: Any, name: str) -> Any:
 
 @dataclass(frozen=True)
 class Row:
-    """Names ignore letter case, spaces and punctuation, and `a.b` or `a.0` looks inside `a`."""
+    """Names ignore letter case, spaces and punctuation, and `a.b` or `a.0` looks inside `a`.
+
+    Where `a` is a list of objects, `a.b` is the list of each one's `b`.
+    """
 
     values: Mapping[str, Any]
     place: str  # such as "data.csv, line 7", to begin a message with

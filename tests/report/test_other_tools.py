@@ -99,7 +99,34 @@ def lm_eval_chat(root):
     return root / "a.jsonl"
 
 
-TOOLS = [nemo_skills, evalscope, opencompass, trl, lm_eval_chat]
+def gym_row(q, gold, text, right):
+    asked = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": q}]
+    thought = {"type": "reasoning", "summary": [{"text": f"Maybe \\boxed{{{gold}}}"}]}
+    said = {"type": "message", "role": "assistant", "content": [{"text": text}]}
+    return {
+        "responses_create_params": {"input": asked},
+        "response": {"output": [thought, said], "status": "completed"},
+        "reward": float(right),
+        "expected_answer": gold,
+    }
+
+
+def nemo_gym(root):
+    rows = [gym_row(q, gold, text, right) for _, q, gold, _, text, right in ROWS]
+    write_rows(root / "rollouts.jsonl", [*rows, rows[1] | {"mask_sample": True}])
+    return root
+
+
+def sample_objects(root, column="rollouts", text="text", grade="correct"):
+    rows = {at: {"qid": at, "question": q, "gold": gold, column: []} for at, q, gold, *_ in ROWS}
+    for at, *_, said, right in ROWS:
+        rows[at][column].append({text: said, grade: right})
+    write_rows(root / "objects.jsonl", rows.values())
+    return root / "objects.jsonl"
+
+
+TOOLS = [nemo_skills, nemo_gym, evalscope, opencompass, trl, lm_eval_chat, sample_objects]
+ONE_OF_FOUR = {"base": {1: 0.25, 2: 0.5}}
 
 
 @pytest.mark.parametrize("write", [*TOOLS, inspect_json, inspect_zip, inspect_zstandard])
@@ -156,3 +183,88 @@ def test_a_models_name_may_vary_in_case_but_not_be_missing(tmp_path):
     write_rows(path, [*rows, {"id": 1, "correct": True}])
     with pytest.raises(rl.UserError, match="line 5: some rows name their model"):
         rl.load(path)
+
+
+@pytest.mark.parametrize("write", [nemo_gym, sample_objects])
+def test_nested_texts_are_graded_again(write, tmp_path):
+    assert rl.load(write(tmp_path), regrade=True).pass_at_k == ONE_OF_FOUR
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [{"text": "tries.said"}, {"text": "tries.said", "correct": "tries.ok", "gold": "question"}],
+)
+def test_a_column_may_name_a_key_of_each_object_in_a_list(columns, tmp_path):
+    path = sample_objects(tmp_path, "tries", "said", "ok")
+    assert rl.load(path, columns=columns).pass_at_k == ONE_OF_FOUR
+
+
+def test_objects_with_unknown_keys_are_refused_with_the_column_to_give(tmp_path):
+    with pytest.raises(rl.UserError, match=r"are: said, ok\. .* text=samples\.NAME"):
+        rl.load(sample_objects(tmp_path, "samples", "said", "ok"))
+
+
+def test_a_column_may_name_a_conversation(tmp_path):
+    rows = (gym_row(q, gold, text, right) for _, q, gold, _, text, right in ROWS)
+    write_rows(path := tmp_path / "a.jsonl", rows)
+    columns = {"problem": "responses_create_params.input", "correct": "reward"}
+    columns["text"] = "response.output.-1.content.0.text"
+    assert rl.load(path, columns=columns).pass_at_k == ONE_OF_FOUR
+
+
+def judged(root, *judgements):
+    """The symbolic grader accepts every sample, and the judge may not."""
+    row = {"expected_answer": "1", "generation": "1", "symbolic_correct": True}
+    rows = (row | {"problem": f"P{at}", "judgement": each} for at, each in enumerate(judgements))
+    write_rows(root / "output-rs0.jsonl", rows)
+    return root
+
+
+@pytest.mark.parametrize(
+    ("accepts", "rejects"),
+    [
+        ("No slip.\nJudgement: Yes", "Yes, it differs.\nJudgement: No"),
+        ("**Judgement**: yes", "**Judgement:** No."),
+        ("\\boxed{Correct}", "\\boxed{Incorrect}"),
+        ("<points>6 out of 7</points>", "<points>1 out of 7</points>"),
+        ("A", "B"),
+    ],
+)
+def test_nemo_skills_judge_wins_over_its_symbolic_grade(accepts, rejects, tmp_path):
+    result = rl.load(judged(tmp_path, accepts, rejects, rejects, "Let me think about"))
+    assert result.pass_at_k == {"base": {1: 0.25}}
+    assert any("no verdict" in each for each in result.to_json()["warnings"])
+
+
+def test_a_judge_that_is_never_understood_is_refused(tmp_path):
+    with pytest.raises(rl.UserError, match="Add --regrade"):
+        rl.load(judged(tmp_path, "[[2]]", "[[0]]"))
+    assert rl.load(tmp_path, regrade=True).pass_at_k == {"base": {1: 1}}
+
+
+def test_evalscopes_folder_of_several_kinds_of_benchmark(tmp_path):
+    def write(name, target, main, *values):
+        scores = ({"value": each, "prediction": "4", "main_score_name": main} for each in values)
+        rows = (
+            {"index": at, "target": target, "sample_score": {"score": score}}
+            for at, score in enumerate(scores)
+        )
+        write_rows(tmp_path / f"reviews/m/{name}.jsonl", rows)
+
+    write("rules", "", "strict", {"loose": 1.0, "strict": 0.0}, {"loose": 1.0, "strict": 1.0})
+    write("judged", "4", "judge", {"acc": 1.0, "judge": 0.0})
+    write("overlap", "4", "rouge", {"rouge": 0.0}, {"rouge": 0.4})
+    write("essays", "", "style", {"style": 3.5})
+    report = rl.load(tmp_path).to_json()
+    by_source = {name: each["pass_at_k"]["base"]["1"] for name, each in report["by_source"].items()}
+    assert by_source == {"rules": 0.5, "judged": 0, "overlap": 1}
+    assert any("Left out 1 problem" in each and "essays" in each for each in report["warnings"])
+
+
+def test_a_gold_that_lost_a_backslash_costs_only_its_own_problem(tmp_path):
+    golds = ("1", "\frac{1}{2}", "2")
+    rows = ({"id": at, "gold": gold, "responses": ["1"]} for at, gold in enumerate(golds))
+    write_rows(path := tmp_path / "a.jsonl", rows)
+    result = rl.load(path)
+    assert result.pass_at_k == {"base": {1: 0.5}}
+    assert any("Left out 1 problem" in each for each in result.to_json()["warnings"])

@@ -14,6 +14,7 @@ from rl.results.formats import (
     lighteval,
     lists,
     lm_eval,
+    nemo_gym,
     nemo_skills,
     openai_batch,
     opencompass,
@@ -33,8 +34,8 @@ class Format(Protocol):
 
 
 TOOLS: tuple[Format, ...] = (
-    *(qwen, lm_eval, lighteval, verl, trl, inspect, nemo_skills, evalscope, opencompass),
-    openai_batch,
+    *(qwen, lm_eval, lighteval, verl, trl, inspect, nemo_skills, nemo_gym, evalscope),
+    *(opencompass, openai_batch),
 )
 
 

@@ -80,9 +80,7 @@ def read(files: Sequence[Path], into: Collector) -> None:
                 problem, row.place, task, golds=list(filter(None, golds))
             )
             into.add(accumulator, _sample(row))
-    if failed:
-        why = "They are missing samples, not wrong ones."
-        into.warnings.append(f"Samples that ended in an error in {into.path}: {failed:,}. {why}")
+    into.note_failed_samples(failed)
 
 
 def _sample(row: Row) -> Sample:

@@ -1,22 +1,35 @@
-"""What a user's own script often writes: a row for a problem, with a list of its responses."""
+"""What a user's own script often writes: a row for a problem, with a list of its responses.
+
+A response is text, or an object with the keys that a row of a plain table would have.
+"""
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 from rl.core import Problem
 from rl.results import cells
 from rl.results.accumulator import Sample
 from rl.results.collector import Collector
+from rl.results.formats import plain
 from rl.tables import Row, nested
 
 NAME = "listed"
 TEXTS = ("responses", "generations", "completions", "outputs")
+# These may also name the list of all rows in a JSON document, so they do not mark a row.
+OTHER_LISTS = ("rollouts", "samples")
 GRADES = ("correct", "is_correct", "correctness")
 
 
 def fits(row: Row) -> bool:
-    column = row.find(TEXTS)
-    return bool(column and isinstance(nested(row.get(column)), list))
+    return _list_column(row) is not None
+
+
+def _list_column(row: Row) -> str | None:
+    for name in (*TEXTS, *OTHER_LISTS):
+        if isinstance(nested(row.get(name)), list):
+            return name
+    return None
 
 
 def read(files: Sequence[Path], into: Collector) -> None:
@@ -41,12 +54,26 @@ def _problem(row: Row) -> Problem:
 
 
 def _samples(row: Row) -> list[Sample]:
-    column, graded = row.find(TEXTS) or TEXTS[0], row.find(GRADES)
-    texts = [cells.text_of(text, row, column) for text in cells.list_in(row, column)]
+    column, graded = _list_column(row) or TEXTS[0], row.find(GRADES)
+    entries = cells.list_in(row, column)
+    if entries and all(isinstance(entry, dict) for entry in entries):
+        samples = _from_objects(entries, row, column)
+        if graded and not isinstance(nested(row.get(graded)), list):
+            graded = None  # a count of the correct ones, or the like
+    else:
+        samples = [Sample(cells.text_of(entry, row, column)) for entry in entries]
     if not graded:
-        return [Sample(text) for text in texts]
-    grades = cells.list_in(row, graded, len(texts))
+        return samples
+    grades = cells.list_in(row, graded, len(samples))
     return [
-        Sample(text, cells.grade_in(grade, row, graded))
-        for text, grade in zip(texts, grades, strict=True)
+        sample._replace(correct=cells.grade_in(grade, row, graded))
+        for sample, grade in zip(samples, grades, strict=True)
     ]
+
+
+def _from_objects(entries: list[dict[str, Any]], row: Row, column: str) -> list[Sample]:
+    objects = [Row(entry, f"{row.place}, {column}.{at}") for at, entry in enumerate(entries)]
+    if not objects[0].find([*plain.TEXTS, *plain.GRADES]):
+        raise objects[0].lacks("text or grade", f"Name one, as in --column text={column}.NAME.")
+    columns = plain.columns_of(objects[0])
+    return [plain.sample_in(each, columns) for each in objects]

@@ -80,4 +80,6 @@ def sample_in(row: Row, columns: Mapping[str, str | None]) -> Sample:
 def problem_in(row: Row, id_: str) -> Problem:
     """In a file that stands alone, a problem's first row may say what the problem is."""
     gold = cells.gold_in(row, row.find(cells.GOLDS))
-    return Problem(id_, row.text(row.find(["problem"]) or "question"), gold, cells.tags_in(row))
+    column = row.find(["problem"]) or "question"
+    text = cells.question_in(row) if isinstance(row.get(column), list) else row.text(column)
+    return Problem(id_, text, gold, cells.tags_in(row))
