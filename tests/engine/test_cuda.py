@@ -4,6 +4,7 @@ so the kernels' tests are in `cuda_checks.py`, and run in processes of their own
 import os
 import subprocess
 import sys
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -57,6 +58,40 @@ def test_one_flex_mask_gives_the_logprobs_of_a_plain_pass():
     model.set_attn_implementation(FLEX_TREE)
     plain, _ = stock_logprobs(tiny_model("gemma3_text"), rows, 0.7)
     assert (tree_logprobs(model, rows, 0.7)[0] - plain).abs().max() < 1e-4
+
+
+@pytest.fixture
+def compiled_flex(monkeypatch):
+    """Attends as on a GPU, with Dynamo alone. Returns whether the call needed a compilation."""
+    graphs = []
+
+    def backend(graph, inputs):
+        graphs.append(graph)
+        return graph.forward
+
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=backend))
+    kernel = flex._kernel.__wrapped__(is_cuda=True)
+    monkeypatch.setattr(flex, "_kernel", lambda is_cuda: kernel)
+
+    def attend(nodes, heads=12):
+        mask = flex.trie_mask(build_trie([tuple(range(nodes))]), None, torch.device("cpu"))
+        q, k, v = (torch.zeros(1, nodes, n, 128).transpose(1, 2) for n in (heads, 2, 2))
+        before = len(graphs)
+        assert flex.attend_under(mask, q, k, v, 0.1).shape == q.shape
+        return len(graphs) > before
+
+    yield attend
+    torch.compiler.reset()
+
+
+def test_flex_attention_compiles_once_for_passes_of_any_size(compiled_flex):
+    sizes = 217, 1, 128, 256, 384, 400, 512
+    assert [nodes for nodes in sizes if compiled_flex(nodes)] == [217]
+
+
+def test_flex_attention_stays_compiled_past_torchs_own_limit(compiled_flex):
+    with torch._dynamo.config.patch(recompile_limit=1):
+        assert compiled_flex(5, heads=2) and compiled_flex(5, heads=4)
 
 
 def test_flex_attention_that_fails_its_trial_is_named_and_not_used(monkeypatch):

@@ -13,11 +13,25 @@ from torch.nn.attention.flex_attention import BlockMask, flex_attention
 from rl.engine.trie import Trie
 
 BLOCK = 128
+# Each model, precision and gradient mode compiles anew. Past its limit, which is 8 by default,
+# torch runs attention unfused, and so holds a score for every pair of nodes.
+RECOMPILE_LIMIT = 64
 
 
 @cache
 def _kernel(is_cuda: bool) -> Callable[..., Any]:
-    return torch.compile(flex_attention, dynamic=True) if is_cuda else flex_attention
+    if not is_cuda:
+        return flex_attention
+    return torch.compile(flex_attention, dynamic=True, recompile_limit=RECOMPILE_LIMIT)
+
+
+def _padded_length(nodes: int) -> int:
+    """Whole blocks, and at least three.
+
+    torch would compile separately for one block, and for as many as the model has key heads,
+    which is two in small Qwen models.
+    """
+    return max(nodes + -nodes % BLOCK, 3 * BLOCK)
 
 
 def _listed(blocks: np.ndarray, device: torch.device) -> tuple[Tensor, Tensor]:
@@ -29,7 +43,7 @@ def _listed(blocks: np.ndarray, device: torch.device) -> tuple[Tensor, Tensor]:
 
 def trie_mask(trie: Trie, window: int | None, device: torch.device) -> BlockMask:
     """It is padded to whole blocks, with nodes that see only themselves."""
-    padding = np.arange(len(trie), len(trie) + -len(trie) % BLOCK)
+    padding = np.arange(len(trie), _padded_length(len(trie)))
     end, depth = np.append(trie.end, padding + 1), np.append(trie.depth, 0 * padding)
     reach = window or len(end)
     ends, depths, starts = (
@@ -57,5 +71,6 @@ def trie_mask(trie: Trie, window: int | None, device: torch.device) -> BlockMask
 
 def attend_under(mask: BlockMask, q: Tensor, k: Tensor, v: Tensor, scale: float) -> Tensor:
     nodes = q.size(2)
-    padded = (F.pad(x, (0, 0, 0, -nodes % BLOCK)) for x in (q, k, v))
+    # With nothing to add, `F.pad` keeps transposed strides, which would be compiled separately.
+    padded = (F.pad(x, (0, 0, 0, _padded_length(nodes) - nodes)).contiguous() for x in (q, k, v))
     return _kernel(q.is_cuda)(*padded, block_mask=mask, scale=scale, enable_gqa=True)[:, :, :nodes]
