@@ -20,8 +20,11 @@ LAUNCHED = "LOCAL_RANK" in os.environ
 RANK = int(os.environ["RANK"]) if LAUNCHED else 0
 LOCAL_RANK = int(os.environ.get("LOCAL_RANK", "0"))
 WORLD = int(os.environ["WORLD_SIZE"]) if LAUNCHED else 1
-# A rank that dies is noticed at once. This is for one that hangs, and outlasts a long batch.
-PATIENCE = timedelta(hours=2)
+# A rank that dies is noticed at once. These limits are for one that hangs. The first is for the
+# exchanges of a training step. The second is for idle ranks, which wait for work of any length,
+# such as a batch of an evaluation. vLLM and servers have time-outs of their own.
+STEP_PATIENCE = timedelta(hours=2)
+IDLE_PATIENCE = timedelta(days=7)
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -51,9 +54,20 @@ def join() -> Any:
     if torch.cuda.is_available():
         torch.cuda.set_device(LOCAL_RANK)
     if not dist.is_initialized():  # on a single rank, an earlier trainer may have started it
-        dist.init_process_group("nccl" if torch.cuda.is_available() else "gloo", timeout=PATIENCE)
+        backend = "nccl" if torch.cuda.is_available() else "gloo"
+        dist.init_process_group(backend, timeout=STEP_PATIENCE)
     atexit.register(_end_threads)
-    return dist.new_group(backend="gloo", timeout=PATIENCE)
+    return dist.new_group(backend="gloo", timeout=IDLE_PATIENCE)
+
+
+def extend_step_patience(seconds: float) -> None:
+    """Let the exchanges of a training step outlast a rank that waits this long for vLLM."""
+    if WORLD > 1:
+        import torch.distributed as dist
+
+        join()
+        assert dist.group.WORLD
+        dist.group.WORLD.set_timeout(STEP_PATIENCE + timedelta(seconds=seconds))
 
 
 def _end_threads() -> None:

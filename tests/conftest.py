@@ -1,5 +1,6 @@
 import gc
 import os
+import socket
 import subprocess
 import sys
 from functools import cache
@@ -120,6 +121,21 @@ def tiny_with(tiny_recipe):
         return plan(load_recipe(tiny_recipe, overrides)).recipe
 
     return load
+
+
+@pytest.fixture(scope="session")
+def rank_environments():
+    """For a number of ranks, the environment that a launcher would give each on this machine."""
+
+    def environments(world):
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            port = probe.getsockname()[1]
+        shared = {"WORLD_SIZE": str(world), "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port)}
+        if sys.platform == "linux":
+            shared["GLOO_SOCKET_IFNAME"] = "lo"
+        return [os.environ | shared | {"RANK": str(n), "LOCAL_RANK": str(n)} for n in range(world)]
+
+    return environments
 
 
 @pytest.fixture

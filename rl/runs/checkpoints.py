@@ -1,11 +1,14 @@
 """Checkpoints that appear whole or not at all, and that are checked before they are trusted."""
 
 import zlib
+from collections.abc import Sequence
 from pathlib import Path
 
 from rl.console import warn
 from rl.core import UserError
+from rl.ranks import RANK, WORLD, gather, on_first_rank
 from rl.runs.files import (
+    Json,
     discard,
     draft_of,
     publish,
@@ -29,12 +32,33 @@ def _checksum(path: Path) -> int:
     return checksum
 
 
+@on_first_rank
+def _files_by_size(folder: Path) -> list[str]:
+    sizes = {path: path.stat().st_size for path in folder.rglob("*") if path.is_file()}
+    largest_first = sorted(sizes, key=lambda path: (-sizes[path], path))
+    return [path.relative_to(folder).as_posix() for path in largest_first]
+
+
+def _checksums(folder: Path, names: Sequence[str]) -> dict[str, int]:
+    """The ranks share the reading. Dealt out by size, each gets one of the optimiser's shards."""
+    own = {name: _checksum(folder / name) for name in names[RANK::WORLD]}
+    return {name: checksum for of_rank in gather(own) for name, checksum in of_rank.items()}
+
+
 def keep_checkpoint(run: RunFolder, step: int, layout: str) -> None:
-    """Move what the trainer has saved into place. `layout` says how it is split over ranks."""
-    saved, target = run.staging / f"checkpoint-{step}", run.checkpoint(step)
-    files = (path for path in saved.rglob("*") if path.is_file())
-    checksums = {path.relative_to(saved).as_posix(): _checksum(path) for path in files}
-    write_json(saved / MANIFEST, {"layout": layout, "crc32": checksums})
+    """Move what the trainer has saved into place. Every rank must call it.
+
+    `layout` says how the checkpoint is split over ranks.
+    """
+    saved = run.staging / f"checkpoint-{step}"
+    checksums = _checksums(saved, _files_by_size(saved))
+    _move_into_place(run, step, saved, {"layout": layout, "crc32": checksums})
+
+
+@on_first_rank
+def _move_into_place(run: RunFolder, step: int, saved: Path, manifest: Json) -> None:
+    write_json(saved / MANIFEST, manifest)
+    target = run.checkpoint(step)
     remove(draft_of(target))
     saved.rename(draft_of(target))
     publish(target)
@@ -43,43 +67,51 @@ def keep_checkpoint(run: RunFolder, step: int, layout: str) -> None:
 
 
 def _damage(checkpoint: Path) -> str | None:
+    present = _files_by_size(checkpoint)
+    if MANIFEST not in present:
+        return f"{MANIFEST} is missing"
     try:
-        for name, checksum in read_json(checkpoint / MANIFEST)["crc32"].items():
-            if _checksum(checkpoint / name) != checksum:
-                return f"{name} has changed"
-    except FileNotFoundError as error:
-        return f"{Path(error.filename).name} is missing"
+        expected = on_first_rank(read_json)(checkpoint / MANIFEST)["crc32"]
     except (UserError, KeyError):
         return f"{MANIFEST} cannot be read"
+    found = _checksums(checkpoint, [name for name in present if name in expected])
+    for name, checksum in expected.items():
+        if name not in found:
+            return f"{Path(name).name} is missing"
+        if found[name] != checksum:
+            return f"{name} has changed"
     return None
 
 
-def _newest_sound_step(run: RunFolder) -> int:
-    damaged = []
-    for step in reversed(run.checkpoint_steps()):
-        if damage := _damage(run.checkpoint(step)):
-            damaged.append((run.checkpoint(step), damage))
-            continue
-        for checkpoint, damage in damaged:
-            aside = checkpoint.with_name(f"damaged-{checkpoint.name}")
-            remove(aside)
-            checkpoint.rename(aside)
-            warn(f"{checkpoint} is damaged ({damage}). Going back to step {step}; delete {aside}.")
-        return step
-    if damaged:
-        raise UserError(
-            f"Every checkpoint in {run.checkpoints} is damaged ({damaged[0][1]}). "
-            "Restore one from a copy, or delete that folder to train from the start."
-        )
-    return 0
-
-
 def rewind(run: RunFolder, layout: str) -> int:
-    """The step to resume from, with all that came after it rolled back."""
+    """The step to resume from, with all that came after it rolled back. Every rank must call it."""
+    damaged = {}
+    for step in reversed(on_first_rank(run.checkpoint_steps)()):
+        if not (damage := _damage(run.checkpoint(step))):
+            break
+        damaged[run.checkpoint(step)] = damage
+    else:
+        step = 0
+    _roll_back(run, step, damaged, layout)
+    return step
+
+
+@on_first_rank
+def _roll_back(run: RunFolder, step: int, damaged: dict[Path, str], layout: str) -> None:
+    """`damaged` says what is wrong with each checkpoint after `step`, from the newest down."""
     remove(run.staging)
     for draft in run.checkpoints.glob(".*"):
         remove(draft)
-    step = _newest_sound_step(run)
+    if damaged and not step:
+        raise UserError(
+            f"Every checkpoint in {run.checkpoints} is damaged ({next(iter(damaged.values()))}). "
+            "Restore one from a copy, or delete that folder to train from the start."
+        )
+    for checkpoint, damage in damaged.items():
+        aside = checkpoint.with_name(f"damaged-{checkpoint.name}")
+        remove(aside)
+        checkpoint.rename(aside)
+        warn(f"{checkpoint} is damaged ({damage}). Going back to step {step}; delete {aside}.")
     saved_as = read_json(run.checkpoint(step) / MANIFEST)["layout"] if step else layout
     if saved_as != layout:
         raise UserError(
@@ -92,4 +124,3 @@ def rewind(run: RunFolder, layout: str) -> int:
     for later in run.snapshot_steps():
         if later > step:
             discard(run.snapshot(later))
-    return step

@@ -13,7 +13,7 @@ from transformers import TrainerCallback
 from rl.config.recipe import Recipe
 from rl.console import say
 from rl.faults import DEADLINE
-from rl.ranks import gather, on_first_rank
+from rl.ranks import gather
 from rl.runs.checkpoints import keep_checkpoint
 from rl.training.sharding import checkpoint_layout
 
@@ -66,5 +66,4 @@ class CheckpointCallback(TrainerCallback):
 
     def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         gather(None)  # every rank has written its shard
-        layout = checkpoint_layout(self.recipe.train)
-        on_first_rank(keep_checkpoint)(self.recipe.folder, state.global_step, layout)
+        keep_checkpoint(self.recipe.folder, state.global_step, checkpoint_layout(self.recipe.train))

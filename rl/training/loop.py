@@ -18,7 +18,7 @@ from rl.core import Problem, UserError
 from rl.engine.memory import memory_returned
 from rl.evaluation.leaks import record_training
 from rl.faults import Stopped, signals_deferred
-from rl.ranks import LAUNCHED, RANK, WORLD, gather, on_first_rank
+from rl.ranks import LAUNCHED, RANK, WORLD, extend_step_patience, gather, on_first_rank
 from rl.runs.checkpoints import rewind
 from rl.runs.evaluations import set_aside
 from rl.runs.files import atomic, discard
@@ -96,9 +96,10 @@ def train_model(
             "latent one, from model=new or from an earlier latent run."
         )
     loaded.tune_for_training()
-    done = on_first_rank(rewind)(run, checkpoint_layout(train))
+    done = rewind(run, checkpoint_layout(train))
     _drop_later_results(run, done)
     note(run, loaded.describe() | {"ranks": WORLD})
+    extend_step_patience(recipe.vllm.timeout)
     trainer = None
     try:
         training = prepare(recipe, loaded)
