@@ -54,10 +54,10 @@ class Encoding:
         if head.startswith(tuple(BYTE_ORDER_MARKS)):
             return DecodingError(f"{cause}, as its first bytes declare. Save it again as UTF-8.")
         if self.option:
-            how = f"name its encoding, as in {self.option}cp1252"
+            how = f"name its encoding with {self.option}NAME"
         else:
-            command = f"iconv -f cp1252 -t utf-8 {shlex.quote(str(path))}"
-            how = f"name its encoding to convert it, as in `{command}`"
+            command = f"iconv -f NAME -t utf-8 {shlex.quote(str(path))}"
+            how = f"name its encoding to convert it with `{command}`"
         return DecodingError(f"{cause}. Save it as UTF-8, or {how}. {COMMON}")
 
 

@@ -86,6 +86,9 @@ class InputFile:
             return
         if found := UNDECODED.search(text):
             line = first_line + text.count("\n", 0, found.start())
+            # UTF-16 with no BOM has a NUL beside each ASCII character, from the very start.
+            if found[0] == "\0" and b"\0" not in self.head[:4]:
+                raise UserError(f"{self.place(line)} has a NUL character. Remove it.")
             raise self.encoding.refusal(self.path, self.head, line)
 
     def lines(self) -> Iterator[str]:

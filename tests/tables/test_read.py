@@ -80,6 +80,7 @@ def test_other_spellings_give_the_clean_result(text, read):
         (JSONL + "5\n", "line 3 is not a row"),
         (json.dumps(DICTS, indent=1)[:-2], "cut short"),
         ((CSV * 2000).encode() + "9,é,1".encode("cp1252"), "line 6001 is not UTF-8 text"),
+        (CSV + "9,a\0,1\n", "line 4 has a NUL character"),
         (CSV.encode("utf-16-be"), "line 1 is not UTF-8 text"),
         (CSV.encode("utf-16")[:-1], "is not UTF-16 text, as its first bytes declare"),
         ("problem\nŁukasz kupił sześć książek.".encode("cp1250"), "is not UTF-8"),
