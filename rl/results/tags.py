@@ -17,8 +17,8 @@ def _evaluations(results: RunResults) -> Iterator[Evaluation]:
 
 
 def _key(value: str) -> str:
-    """Ignore letter case and spacing. Punctuation counts, as `C` is not `C++`."""
-    return " ".join(unicodedata.normalize("NFC", value).casefold().split())
+    """Ignore case, spacing and a closing full stop. Other marks count, as `C` is not `C++`."""
+    return " ".join(unicodedata.normalize("NFKC", value).casefold().split()).removesuffix(".")
 
 
 def unify_tags(results: RunResults) -> None:

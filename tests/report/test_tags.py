@@ -8,8 +8,8 @@ import pytest
 import rl
 from rl.runs.files import read_rows, write_rows
 
-TAGS = ["Number theory", "NUMBER  THEORY", "Number theory", "c", "C", "C++"]
-GROUPS = {"Number theory": 3, "c": 2, "C++": 1}
+TAGS = ["Number theory", "NUMBER  THEORY", "Number theory", "c", "C", "C++", "Number theory."]
+GROUPS = {"Number theory": 4, "c": 2, "C++": 1}
 
 
 def groups(*paths, **options):
