@@ -145,12 +145,6 @@ def _search(
         warn(f"The search leaves out prompts that overrun the context: {', '.join(too_long)}.")
     leads = cache(lambda name: leads_of(replace(tuning, prompt=candidates[name]), sampler))
 
-    def measure(name: str, part: EvalSpec, temperatures: Sequence[float]) -> list[Trial]:
-        trial = replace(part, prompt=candidates[name])
-        if spec.is_enumerable:
-            return by_probabilities(name, trial, temperatures, sampler, leads(name))
-        return by_samples(name, trial, temperatures, sampler, spec.folder.root / "search")
-
     # A sampled round draws half as much as the evaluation itself.
     budget = min(len(spec.problems), spec.max_problems) * spec.samples // 2
 
@@ -159,7 +153,13 @@ def _search(
         part = sized(tuning, share, each)
         count = f"{len(names)} prompts on {len(part.problems)} {tuning.split} problems"
         say(f"Searching for the {spec.purpose} model's best prompt: {count}")
-        return [trial for name in names for trial in measure(name, part, temperatures)]
+        specs = {name: replace(part, prompt=candidates[name]) for name in names}
+        if not spec.is_enumerable:
+            return by_samples(specs, temperatures, sampler, spec.folder.root / "search")
+        trials = []
+        for name, trial in specs.items():
+            trials += by_probabilities(name, trial, temperatures, sampler, leads(name))
+        return trials
 
     rounds = _halve(names, temperatures, try_all)
     latest = {(trial.prompt, trial.temperature): trial for trials in rounds for trial in trials}

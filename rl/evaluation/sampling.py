@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from itertools import islice
+from functools import partial
+from itertools import groupby, islice
 from operator import itemgetter
 
 from rewards.thinking import opened_marker, opened_tag
@@ -10,9 +11,10 @@ from rewards.verdict import VERSION
 from rl.console import plural, progress, say, warn
 from rl.core import Problem, Rollout, Sampler, UserError, stable_hash
 from rl.engine.memory import release_free_pages
+from rl.evaluation.shares import map_in_shares
 from rl.evaluation.spec import EvalSpec
 from rl.harness import Graded, Harness, with_strategy
-from rl.ranks import distributed_map, on_first_rank
+from rl.ranks import WORLD, on_first_rank
 from rl.runs.files import drop_torn_line, read_rows, write_json, write_rows
 from rl.runs.layout import FORMAT
 from rl.runs.records import describe_differences, stored_record, verifiers, versions
@@ -23,6 +25,7 @@ from rl.tracking import UNTRACKED, Tracker
 SAMPLES_IN_BATCH = 1024
 SAMPLES_IN_GPU_BATCH = 4096  # a GPU is nearly idle while a batch's longest samples finish
 TOKENS_IN_BATCH = 2**18
+TOKENS_IN_GPU_BATCH = 2**24  # so that a batch of long responses is saved in minutes, not hours
 SEARCH_SURPLUS = 4  # a search thins out as it goes, so it starts with this many batches of samples
 
 Draw = tuple[Problem, int, int]  # the problem, the sample's number and its seed
@@ -117,9 +120,10 @@ def _start(spec: EvalSpec, harness: Harness, problems: Sequence[Problem]) -> tup
 
 
 def batch_size(spec: EvalSpec, sampler: Sampler) -> int:
-    """The same on any number of ranks and after any resume, as rounding could change a draw."""
+    """The most samples that one rank draws at once. It is the same after any resume."""
     if sampler.schedules_itself:
-        return max(SAMPLES_IN_GPU_BATCH // spec.strategy.samples_at_once, 1)
+        size = min(SAMPLES_IN_GPU_BATCH, TOKENS_IN_GPU_BATCH // spec.sampling.max_tokens)
+        return max(size // spec.strategy.samples_at_once, 1)
     tokens = max(TOKENS_IN_BATCH, spec.sampling.batch_tokens or 0)
     size = max(min(SAMPLES_IN_BATCH, tokens // spec.sampling.max_tokens), 1)
     at_once = spec.strategy.samples_at_once
@@ -156,39 +160,89 @@ def _as_finished(harness: Harness, draws: Iterator[Draw], width: int) -> Iterato
         raise failure
 
 
-def evaluate(
-    spec: EvalSpec, sampler: Sampler, tracker: Tracker = UNTRACKED, title: str | None = None
-) -> None:
-    """With a `title`, it is one of many, and prints nothing but its progress."""
-    n, harness = spec.samples, with_strategy(spec.harness(sampler), spec.strategy)
-    problems = harness.that_fit(spec.problems, spec.max_problems)
-    have, correct = _start(spec, harness, problems)
-    done, size = sum(have), batch_size(spec, sampler)
-    if not title:
-        on_disk = f", {done} on disk" if done else ""
-        say(f"Sampling {spec.model}: {plural(len(problems), 'problem')} x {n}{on_disk}")
-    starts = [start for start in range(0, len(have), size) if 0 in have[start : start + size]]
-    if starts:
-        tracker.start()
+class _Sampling:
+    """An evaluation whose folder is claimed, with the samples that it still lacks."""
 
-    def missing(start: int, stop: int) -> Iterator[Draw]:
-        for at in range(start, min(stop, len(have))):
-            if not have[at]:
-                problem = problems[at // n]
-                yield problem, at % n, stable_hash(spec.seed, spec.purpose, problem.id, at % n)
+    def __init__(self, spec: EvalSpec, sampler: Sampler):
+        self.spec = spec
+        self.harness = with_strategy(spec.harness(sampler), spec.strategy)
+        self.problems = self.harness.that_fit(spec.problems, spec.max_problems)
+        self.have, self.correct = _start(spec, self.harness, self.problems)
 
-    def draw_batch(start: int) -> list[SampleRow]:
+    def missing(self, start: int, stop: int) -> Iterator[Draw]:
+        spec = self.spec
+        for at in range(start, min(stop, len(self.have))):
+            if not self.have[at]:
+                problem, sample = self.problems[at // spec.samples], at % spec.samples
+                yield problem, sample, stable_hash(spec.seed, spec.purpose, problem.id, sample)
+
+    def batches(self) -> Iterator[list[Draw]]:
+        size = batch_size(self.spec, self.harness.sampler)
+        for start in range(0, len(self.have), size):
+            if batch := list(self.missing(start, start + size)):
+                yield batch
+
+    def draw(self, draws: Sequence[Draw]) -> list[SampleRow]:
         release_free_pages()
-        draws = list(missing(start, start + size))
-        graded = harness.attempt([(problem, seed) for problem, _, seed in draws])
+        graded = self.harness.attempt([(problem, seed) for problem, _, seed in draws])
         return list(map(_sample_row, graded, (sample for _, sample, _ in draws)))
 
-    batches = distributed_map(draw_batch, starts)
-    if sampler.concurrency:  # rank 0 alone asks, so that this bounds the load on the server
-        source = _as_finished(harness, missing(0, len(have)), sampler.concurrency)
-        batches = iter(on_first_rank(lambda: next(source, [])), [])
-    with progress(title or f"Evaluating {spec.purpose}", "samples", done, len(have)) as show:
-        for rows in batches:
-            on_first_rank(append_samples)(spec.folder.samples, rows)
+
+def _on_all_ranks(samplings: Sequence[_Sampling]) -> Iterator[tuple[_Sampling, list[SampleRow]]]:
+    """Takes as many batches at a time as there are ranks, and shares their samples out evenly."""
+
+    def draw(share: Sequence[tuple[_Sampling, Draw]]) -> list[SampleRow]:
+        rows = []
+        for sampling, own in groupby(share, key=itemgetter(0)):
+            rows += sampling.draw([each for _, each in own])
+        return rows
+
+    batches = ((sampling, batch) for sampling in samplings for batch in sampling.batches())
+    while taken := list(islice(batches, WORLD)):
+        draws = [(sampling, each) for sampling, batch in taken for each in batch]
+        rows = iter(map_in_shares(draw, draws))
+        for sampling, batch in taken:
+            yield sampling, list(islice(rows, len(batch)))
+
+
+def _on_a_server(
+    samplings: Sequence[_Sampling], concurrency: int
+) -> Iterator[tuple[_Sampling, list[SampleRow]]]:
+    """Rank 0 alone asks, so that `concurrency` bounds the load on the server."""
+    for sampling in samplings:
+        draws = sampling.missing(0, len(sampling.have))
+        source = _as_finished(sampling.harness, draws, concurrency)
+        for rows in iter(on_first_rank(partial(next, source, [])), []):
+            yield sampling, rows
+
+
+def _draw_missing(samplings: Sequence[_Sampling], sampler: Sampler, title: str) -> None:
+    done = sum(sum(sampling.have) for sampling in samplings)
+    total = sum(len(sampling.have) for sampling in samplings)
+    correct = sum(sampling.correct for sampling in samplings)
+    width = sampler.concurrency
+    drawn = _on_a_server(samplings, width) if width else _on_all_ranks(samplings)
+    with progress(title, "samples", done, total) as show:
+        for sampling, rows in drawn:
+            on_first_rank(append_samples)(sampling.spec.folder.samples, rows)
             done, correct = done + len(rows), correct + sum(row.correct for row in rows)
             show(done, f"{correct / done:.1%} right")
+
+
+def evaluate(spec: EvalSpec, sampler: Sampler, tracker: Tracker = UNTRACKED) -> None:
+    """Draws the samples that the folder of `spec` lacks."""
+    sampling = _Sampling(spec, sampler)
+    done = sum(sampling.have)
+    on_disk = f", {done} on disk" if done else ""
+    count = plural(len(sampling.problems), "problem")
+    say(f"Sampling {spec.model}: {count} x {spec.samples}{on_disk}")
+    if done < len(sampling.have):
+        tracker.start()
+    _draw_missing([sampling], sampler, f"Evaluating {spec.purpose}")
+
+
+def evaluate_together(specs: Sequence[EvalSpec], sampler: Sampler, title: str) -> None:
+    """Finishes several small evaluations of one model, which the ranks take side by side."""
+    unfinished = [_Sampling(spec, sampler) for spec in specs if not spec.is_finished()]
+    if unfinished:
+        _draw_missing(unfinished, sampler, title)

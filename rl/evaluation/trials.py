@@ -1,7 +1,7 @@
 """One round of the prompt search: how well a prompt does on some problems, at some temperatures."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,7 +10,7 @@ import numpy as np
 from rl.analysis.exact import pass_at_k_of
 from rl.analysis.passk import Counts, pass_at_k
 from rl.core import Problem, Sampler
-from rl.evaluation.sampling import evaluate
+from rl.evaluation.sampling import evaluate_together
 from rl.evaluation.spec import EvalSpec
 from rl.ranks import distributed_map, on_first_rank
 from rl.runs.samples import read_samples
@@ -74,13 +74,17 @@ def _rates(spec: EvalSpec) -> tuple[float, float]:
 
 
 def by_samples(
-    name: str, spec: EvalSpec, temperatures: Sequence[float], sampler: Sampler, home: Path
+    specs: Mapping[str, EvalSpec], temperatures: Sequence[float], sampler: Sampler, home: Path
 ) -> list[Trial]:
-    """The samples are kept in `home`, so that a search resumes and can be read."""
-    trials = []
-    for temperature in temperatures:
-        trial = spec.at_temperature(temperature).in_own_folder(home)
-        if not trial.is_finished():
-            evaluate(trial, sampler, title=f"  {name}, at temperature {temperature:g}:")
-        trials.append(Trial(name, temperature, len(spec.problems), spec.samples, *_rates(trial)))
-    return trials
+    """`specs` are by prompt. Their samples are kept in `home`, so that a search resumes."""
+    planned = {}
+    for name, spec in specs.items():
+        for temperature in temperatures:
+            planned[name, temperature] = spec.at_temperature(temperature).in_own_folder(home)
+    # Two prompts may come to the same settings, and so to the same folder.
+    distinct = {spec.folder: spec for spec in planned.values()}
+    evaluate_together(list(distinct.values()), sampler, "Searching")
+    return [
+        Trial(name, temperature, len(spec.problems), spec.samples, *_rates(spec))
+        for (name, temperature), spec in planned.items()
+    ]
