@@ -58,8 +58,9 @@ Prompts = Annotated[tuple[Prompt, ...], BeforeValidator(partial(bare_text_as, "t
 
 
 class Sampling(Config):
-    max_tokens: PositiveInt = 256
-    """The most tokens in a response, TRL's `max_completion_length`."""
+    max_tokens: PositiveInt = 1024
+    """The most tokens in a response, TRL's `max_completion_length`. Unset, it is doubled until a
+    [first batch](runs.md#the-length-of-a-response) has room to finish."""
     stop: Stops | None = None
     """Strings that end a response. Unset, the style's own are used."""
     batch_tokens: PositiveInt | None = None

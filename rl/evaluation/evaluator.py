@@ -46,7 +46,7 @@ def _ruled_out(base: EvalSpec, trained: EvalSpec, keys: Eval) -> dict[str, str]:
 
 
 @on_first_rank
-def _trained_model(recipe: Recipe) -> str | None:
+def trained_model(recipe: Recipe) -> str | None:
     if not recipe.trained:
         return str(recipe.folder.model) if recipe.trains else None
     model = recipe.trained[0]
@@ -122,7 +122,7 @@ class Evaluator:
 
     def trained(self, recipe: Recipe) -> None:
         run = recipe.folder
-        trained = EvalSpec.of(recipe, "trained", _trained_model(recipe))
+        trained = EvalSpec.of(recipe, "trained", trained_model(recipe))
         snapshots = [
             EvalSpec.of(recipe, f"step-{step}", run.snapshot(step))
             for step in on_first_rank(run.snapshot_steps)()

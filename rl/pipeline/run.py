@@ -1,7 +1,7 @@
 """Takes a study through its stages, as `run`, `train` and `eval` do. Nothing is done twice."""
 
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -22,7 +22,8 @@ from rl.evaluation.spec import EvalSpec, problems_of, reported_problems, whole_t
 from rl.pipeline.benchmarks import on_benchmark, studies_in, training_problems
 from rl.pipeline.checks import check_strategy, check_study
 from rl.pipeline.folders import locked, open_folders
-from rl.pipeline.plan import Study
+from rl.pipeline.length import Pilot, has_limit, pilots_of, with_length
+from rl.pipeline.plan import Study, changed, plan
 from rl.pipeline.resume import Progress, input_digests
 from rl.ranks import on_first_rank
 from rl.runs.digests import content_digest, weights_digest
@@ -155,35 +156,46 @@ def _shares_a_base(study: Study) -> bool:
     return {settings(part) for part in study.compared} == {settings(study.recipe)}
 
 
+def _runs_in(study: Study) -> list[Recipe]:
+    return [run for each in studies_in(study) for run in (*each.runs, *each.budget_runs)]
+
+
 @contextmanager
-def _opened(study: Study, studies: Sequence[Study], tracker: Tracker) -> Iterator[Pipeline]:
-    check_study(study, studies)
+def _opened(study: Study, pilots: Iterable[Pilot]) -> Iterator[Study]:
+    """Checks the study and takes its folder. Yields it with the length of a response settled."""
+    check_study(study, studies_in(study))
     with locked(study.recipe.folder.root), one_vllm():
+        if not has_limit(study.recipe):
+            study = plan(with_length(study.recipe, list(pilots)))
+        studies = studies_in(study)
         open_folders(studies, None if studies[0] is study else study.recipe)
-        yield Pipeline(Evaluator(tracker))
+        yield study
 
 
 def train_study(study: Study, tracker: Tracker = UNTRACKED) -> RunFolder:
     if study.recipe.trained:
         raise UserError("trained names finished models, so nothing is left to train. Unset it.")
-    with _opened(study, studies_in(study), tracker) as pipeline:
-        for run in study.runs:
+    local = (changed(run, {"eval.backend": "local"}, run.out) for run in study.runs)
+    pipeline = Pipeline(Evaluator(tracker))
+    with _opened(study, pilots_of(list(local))) as settled:
+        for run in settled.runs:
             pipeline.make(run)
     return study.recipe.folder
 
 
 def run_study(study: Study, tracker: Tracker = UNTRACKED) -> RunFolder:
-    studies = studies_in(study)
+    runs = _runs_in(study)
     made = {str(run.product) for run in study.runs}
     latent_models = {str(run.product) for run in study.runs if run.kind == "latent"}
-    for run in (run for each in studies for run in (*each.runs, *each.budget_runs)):
+    for run in runs:
         if run.makes != "data":
             check_power_sampling(run, latent_models)
             check_evaluation(run, after_training=run.trains or run.model in made)
             check_evaluation_size(run, len(reported_problems(run)))
-    with _opened(study, studies, tracker) as pipeline:
-        for each in studies:
-            if each is not study:
+    pipeline = Pipeline(Evaluator(tracker))
+    with _opened(study, pilots_of(runs)) as settled:
+        for each in studies_in(settled):
+            if each is not settled:
                 say(f"\n{each.recipe.out}", "bold")
             pipeline.run(each)
     return study.recipe.folder
@@ -196,11 +208,16 @@ def eval_benchmarks(recipe: Recipe, tracker: Tracker = UNTRACKED) -> RunFolder:
     with locked(recipe.folder.root), one_vllm():
         open_folders([], recipe)
         for benchmark in each:
-            eval_recipe(benchmark, tracker)
+            _evaluate(benchmark, tracker)
     return recipe.folder
 
 
 def eval_recipe(recipe: Recipe, tracker: Tracker = UNTRACKED) -> EvalFolder:
+    with one_vllm():
+        return _evaluate(recipe, tracker)
+
+
+def _evaluate(recipe: Recipe, tracker: Tracker) -> EvalFolder:
     check_evaluation(recipe, after_training=False)
     out = recipe.folder
     if out.record.exists():
@@ -215,10 +232,12 @@ def eval_recipe(recipe: Recipe, tracker: Tracker = UNTRACKED) -> EvalFolder:
     is_whole = split == "test" and not recipe.strategy.is_unfitted
     problems = whole_test_set(recipe) if is_whole else problems_of(task, split)
     check_evaluation_size(recipe, len(problems))
-    spec = replace(EvalSpec.of(recipe, "eval", problems=problems), folder=EvalFolder(out.root))
-    with locked(out.root), spec.backend.open(spec.model) as sampler:
-        warn_of_leaks(spec)
-        warn_of_other_prompt(spec, sampler.has_chat_template)
-        spec = fitted(spec, recipe, out.root / "tuning", partial(evaluate, sampler=sampler))
-        evaluate(spec, sampler, tracker)
+    with locked(out.root):
+        recipe = with_length(recipe, [(EvalSpec.of(recipe, "length", problems=problems), ())])
+        spec = replace(EvalSpec.of(recipe, "eval", problems=problems), folder=EvalFolder(out.root))
+        with spec.backend.open(spec.model) as sampler:
+            warn_of_leaks(spec)
+            warn_of_other_prompt(spec, sampler.has_chat_template)
+            spec = fitted(spec, recipe, out.root / "tuning", partial(evaluate, sampler=sampler))
+            evaluate(spec, sampler, tracker)
     return spec.folder

@@ -1,6 +1,7 @@
 """A recipe means what it meant: each key that it leaves out has the first release's default.
 
-`defaults-1.json` is never edited or made again. Keys may be added to recipes, and none is lost.
+`defaults-1.json` is never edited or made again. Keys may be added to recipes, and none is lost
+unless `CHANGED` lists it.
 """
 
 import json
@@ -11,6 +12,12 @@ import pytest
 from rl.config.load import load_recipe
 
 CASES = json.loads((Path(__file__).parent / "defaults-1.json").read_text())
+# Defaults that were changed on purpose. CHANGELOG.md has the upgrade step for each.
+CHANGED = {"sampling.max_tokens": 1024}
+
+
+def as_now(pinned):
+    return {key: CHANGED.get(key, value) for key, value in pinned.items()}
 
 
 def flat(value, path=""):
@@ -30,4 +37,4 @@ def test_defaults_are_as_they_were(given, tmp_path, monkeypatch):
     Path("own.py").write_text("def problems():\n    return []\n")
     recipe = load_recipe("recipe.yaml", [] if given == "nothing" else [given])
     now = flat(recipe.model_dump(mode="json"))
-    assert {key: now.get(key, "absent") for key in CASES[given]} == CASES[given]
+    assert {key: now.get(key, "absent") for key in CASES[given]} == as_now(CASES[given])

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 
 from rl.cli.main import app
 from rl.config.load import load_recipe
-from tests.release.test_defaults import flat
+from tests.release.test_defaults import as_now, flat
 from tests.release.test_kinds import (
     OUT,
     FirstFigure,
@@ -99,4 +99,4 @@ def test_defaults_are_as_they_were(given):
     Path("recipe.yaml").write_text("model: owner/name\ntask: {name: arithmetic}\n")
     recipe = load_recipe("recipe.yaml", [] if given == "nothing" else given.split(", "))
     now = flat(recipe.model_dump(mode="json"))
-    assert {key: now.get(key, "absent") for key in DEFAULTS[given]} == DEFAULTS[given]
+    assert {key: now.get(key, "absent") for key in DEFAULTS[given]} == as_now(DEFAULTS[given])
