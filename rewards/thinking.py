@@ -59,9 +59,34 @@ def in_known_markup(response: str, markers: Markers) -> str:
     return re.sub("|".join(map(re.escape, longest_first)), lambda found: tags[found[0]], response)
 
 
-def as_graded(prompt: str, text: str, markers: Markers = ()) -> str:
-    """What a grader reads: the response `text`, with the marker that the prompt opened for it."""
-    return in_known_markup(opened_marker(prompt, markers) + text, markers)
+def _before_opening(prompt: str, opening: str) -> str:
+    return prompt.rstrip().removesuffix(opening.strip())
+
+
+def reply_so_far(prompt: str, markers: Markers = (), opening: str = "") -> str:
+    """Return the start of the reply that is in the prompt, without any finished thinking.
+
+    That is a marker that the prompt leaves open, and the assistant's `opening` words at its end.
+    """
+    begun = opened_marker(_before_opening(prompt, opening), markers) + opening
+    if not opening:
+        return begun
+    rest = after_thinking(in_known_markup(begun, markers))
+    return begun if rest is None else rest
+
+
+def has_closed_thinking(prompt: str, opening: str = "") -> bool:
+    """Return whether the prompt ends the model's thinking, as `enable_thinking: false` does."""
+    before = _before_opening(prompt, opening).rstrip()[-80:]
+    last = _last_marker(opening)
+    if not last and (found := _last_marker(before)) and found.end() == len(before):
+        last = found
+    return bool(last and _CLOSES.search(last[0]))
+
+
+def as_graded(prompt: str, text: str, markers: Markers = (), opening: str = "") -> str:
+    """Return what a grader reads: the response `text`, after its start in the prompt."""
+    return in_known_markup(reply_so_far(prompt, markers, opening) + text, markers)
 
 
 def markers_among(tokens: Iterable[str]) -> Markers:

@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import accumulate
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar
 
@@ -32,15 +32,58 @@ def stable_hash(*parts: object) -> int:
     return int.from_bytes(hashlib.blake2b(json.dumps(parts).encode(), digest_size=8).digest())
 
 
+def split_opening(chat: Chat) -> tuple[Chat, str]:
+    """Return the finished turns, and the words of a last assistant message, to be continued."""
+    if chat and chat[-1]["role"] == "assistant":
+        return chat[:-1], chat[-1]["content"]
+    return chat, ""
+
+
 @dataclass(frozen=True)
 class Problem:
-    """One question and its gold answer."""
+    """One question and its gold answer.
+
+    If it is a conversation, the model is given the messages in `chat`, and `text` is their
+    transcript. So two problems that are asked differently always differ in `text`.
+    """
 
     id: str
     text: str
     gold: str
     tags: Mapping[str, str] = field(default_factory=dict)
     solution: str = ""  # a worked one, where the source has it
+    chat: Chat = ()  # empty if the problem is one message from the user
+    options: tuple[str, ...] = ()  # of multiple choice, where `gold` is the right one's letter
+
+    @property
+    def turns(self) -> Chat:
+        """The messages up to the user's last."""
+        return split_opening(self.chat)[0] or ({"role": "user", "content": self.text},)
+
+    @property
+    def opening(self) -> str:
+        """The first words of the assistant's reply, if the problem gives them."""
+        return split_opening(self.chat)[1]
+
+    @property
+    def question(self) -> str:
+        """The user's last message."""
+        return self.turns[-1]["content"]
+
+    @property
+    def user_text(self) -> str:
+        """All that the user says. It decides the split, which no system message may change."""
+        if not self.chat:
+            return self.text
+        return "\n\n".join(turn["content"] for turn in self.chat if turn["role"] == "user")
+
+    def asking(self, question: str) -> "Problem":
+        """Return a copy to make a prompt from, in which the user's last message is `question`."""
+        if not self.chat:
+            return replace(self, text=question)
+        *earlier, _ = self.turns
+        opening = self.chat[len(earlier) + 1 :]
+        return replace(self, chat=(*earlier, {"role": "user", "content": question}, *opening))
 
 
 class Task(Protocol):
@@ -70,6 +113,7 @@ class Span:
     logprobs: tuple[float, ...] = ()  # of `tokens`, under the distribution they were drawn from
     hidden_tokens: int = 0  # counted by the backend, but not shown
     chat: Chat = ()  # a prompt's messages, for backends that apply the chat template themselves
+    opening: str = ""  # the first words of the reply, if a prompt ends with them
 
     @property
     def length(self) -> int:
@@ -233,10 +277,15 @@ class Sampler(Protocol):
     concurrency: int | None = None  # requests in flight, if it takes them one by one
     parameters: int | None = None  # those that a token is multiplied by, where known
     thinking: tuple[str, ...] = ()  # the markers around the model's thinking, where known
+    turn_stops: tuple[str, ...] = ()  # the chat template's end of turn, if it is not one token
     chat_template_kwargs: Mapping[str, Any] = {}  # a harness sets the recipe's
 
     def prompt(self, content: str | Chat) -> Span:
         """Raw text or chat messages, as the span that the model will see."""
+
+    def as_templated(self, text: str) -> str | None:
+        """Return `text` as a whole prompt if the model's own chat template was applied to it."""
+        return None
 
     def forced(self, text: str) -> Span:
         """Text that we write in the model's place."""

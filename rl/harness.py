@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from rewards import Verdict
-from rewards.thinking import Markers, as_graded, opened_tag
+from rewards.thinking import Markers, as_graded, opened_tag, reply_so_far
 from rl.config.recipe import Recipe
 from rl.config.strategy import Strategy
 from rl.console import warn
@@ -21,7 +21,8 @@ from rl.core import (
     Task,
     UserError,
 )
-from rl.prompts import PromptFormat, PromptKeys, choose_format
+from rl.markup import opening_in_markup
+from rl.prompts import PromptFormat, PromptKeys, choose_format, is_templated
 from rl.strategies import start_attempt
 from rl.strategies.context import StrategyContext
 from rl.strategies.instructions import with_instructions
@@ -41,8 +42,11 @@ class Graded:
 
 
 def response_of(rollout: Rollout) -> str:
-    """The rollout's text, with the tag that the prompt opened for it."""
-    return opened_tag(rollout.prompt.text) + rollout.text
+    """The rollout's text, after the tag or the opening words that the prompt gave it."""
+    prompt = rollout.prompt
+    if prompt.opening:
+        return reply_so_far(prompt.text, opening=prompt.opening) + rollout.text
+    return opened_tag(prompt.text) + rollout.text
 
 
 @dataclass(frozen=True)
@@ -59,14 +63,20 @@ class Harness:
     thinking: Markers = ()
 
     def prompt(self, problem: Problem, strategy: Strategy | None = None) -> Span:
+        templated = None if problem.chat else self.sampler.as_templated(problem.text)
+        if templated or is_templated(problem):
+            text = templated or problem.text
+            return replace(self.sampler.prompt(text), opening=opening_in_markup(text))
+
         def without(head: int) -> Span:
-            text = with_instructions(problem.text[head:], strategy or self.strategy)
-            return self.sampler.prompt(self.prompt_format.render(replace(problem, text=text)))
+            question = with_instructions(problem.question[head:], strategy or self.strategy)
+            span = self.sampler.prompt(self.prompt_format.render(problem.asking(question)))
+            return replace(span, opening=problem.opening)
 
         whole = without(0)
         if not self.truncates or self._fits(whole):
             return whole
-        heads = range(len(problem.text))
+        heads = range(len(problem.question))
         head = bisect_left(heads, True, key=lambda head: self._fits(without(head)))
         return without(head) if head in heads else whole
 
@@ -90,10 +100,25 @@ class Harness:
             *asked, *models, *grading, tag=self.tag, pose=self._prompt_for, thinking=self.thinking
         )
 
+    def for_problem(self, problem: Problem) -> "Harness":
+        """Return the harness without any stop strings that do not apply to this problem."""
+        unused = set(self.prompt_format.stop) - set(self.prompt_format.stop_for(problem))
+        if not unused:
+            return self
+        stop = tuple(each for each in self.decoding.stop if each not in unused)
+        return replace(self, decoding=replace(self.decoding, stop=stop))
+
     def _single(self, prompt: Span, seed: int) -> Attempt:
         """As in nearly every GRPO step: one request, with none of a strategy's bookkeeping."""
         (reply,) = yield [SampleRequest((prompt,), self.decoding, seed)]
         return Rollout((prompt, reply.span), reply.finish, notes=reply.notes)
+
+    def _start(self, problem: Problem, prompt: Span, seed: int) -> Attempt:
+        if self.strategy.is_plain:
+            return self._single(prompt, seed)
+        # A recursive model's input is the question. The other turns stay in its prompt.
+        text = problem.question if self.strategy.name == "recursive" else problem.text
+        return start_attempt(self.context(text, prompt, seed))
 
     def roll_out(
         self,
@@ -102,14 +127,10 @@ class Harness:
     ) -> list[Rollout]:
         problems = {problem.id: problem for problem, _ in jobs}
         prompts = {id_: self.prompt(problem) for id_, problem in problems.items()}
-        is_plain = self.strategy.is_plain
-        attempts = [
-            self._single(prompts[problem.id], seed)
-            if is_plain
-            else start_attempt(self.context(problem.text, prompts[problem.id], seed))
-            for problem, seed in jobs
-        ]
-        return run_attempts(attempts, self.sampler, self.reward_model, on_finish, not is_plain)
+        harnesses = {id_: self.for_problem(problem) for id_, problem in problems.items()}
+        attempts = [harnesses[p.id]._start(p, prompts[p.id], seed) for p, seed in jobs]
+        has_turns = not self.strategy.is_plain
+        return run_attempts(attempts, self.sampler, self.reward_model, on_finish, has_turns)
 
     def that_fit(self, problems: Sequence[Problem], cap: int | None = None) -> list[Problem]:
         """The first `cap` problems whose prompt leaves room for a whole response."""
@@ -152,7 +173,8 @@ class Harness:
     def grade(self, problem: Problem, rollout: Rollout) -> Verdict:
         is_cut_off = rollout.finish == "length" and self.truncated == "wrong"
         grade = self.task.grade_truncated if is_cut_off else self.task.grade
-        return grade(as_graded(rollout.prompt.text, rollout.text, self.thinking), problem)
+        prompt = rollout.prompt
+        return grade(as_graded(prompt.text, rollout.text, self.thinking, prompt.opening), problem)
 
 
 def make_harness(
@@ -164,7 +186,7 @@ def make_harness(
     return Harness(
         task,
         prompt,
-        replace(decoding, stop=prompt.stop),
+        replace(decoding, stop=(*prompt.stop, *sampler.turn_stops)),
         sampler,
         tag=keys.traces.tag,
         truncates=keys.prompt.truncate,

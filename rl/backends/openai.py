@@ -140,6 +140,8 @@ class ServerSampler(Sampler):
         }
         if chat:
             body["messages"] = [dict(message) for message in chat]
+            if chat[-1]["role"] == "assistant":  # its opening words, and not a finished turn
+                body |= {"continue_final_message": True, "add_generation_prompt": False}
             if self.chat_template_kwargs:
                 body["chat_template_kwargs"] = dict(self.chat_template_kwargs)
         else:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from rl.core import Completion, Decoding, Span
+from rl.markup import ENDS_OF_TURN
 
 
 def cut_at_stop(text: str, stops: Sequence[str]) -> tuple[str, bool]:
@@ -19,8 +20,11 @@ def cut_at_stop(text: str, stops: Sequence[str]) -> tuple[str, bool]:
 
 
 def complete(span: Span, decoding: Decoding, ended: bool) -> Completion:
-    """`span` has all the text that was drawn, and `ended` says that the model itself stopped."""
-    text, stopped = cut_at_stop(span.text, decoding.stop)
+    """`span` has all the text that was drawn, and `ended` says that the model itself stopped.
+
+    A server goes on past an end of turn that is not its model's EOS, so the text is cut there too.
+    """
+    text, stopped = cut_at_stop(span.text, (*decoding.stop, *ENDS_OF_TURN))
     if decoding.pause and decoding.pause in text:
         step = "".join(text.partition(decoding.pause)[:2])
         return Completion(replace(span, text=step), "stop", paused=True)

@@ -1,33 +1,26 @@
 """Between text and tokens, for the backends that hold the model's tokenizer."""
 
-import re
 from collections.abc import Mapping, Sequence
-from datetime import datetime
 from functools import cache
 from typing import Any
 
 import numpy as np
-from jinja2 import TemplateError, TemplateSyntaxError
 
 from rewards.thinking import markers_among
+from rl.backends.chat_template import ChatTemplate
 from rl.backends.stops import complete
 from rl.core import Chat, Completion, Decoding, Sampler, Span, Tokens, UserError, stable_hash
+from rl.markup import ENDS_OF_TURN
 from rl.streams import without_start_of
-
-# Llama 3.2's and gpt-oss's templates print today's date, which would change the prompt each day.
-TEMPLATE_DATE = datetime(2025, 1, 1)
-
-
-@cache
-def _with_fixed_date(template: str) -> str:
-    """In the template's text, as transformers lets no function of ours into its sandbox."""
-    call = r"""strftime_now\(\s*(['"])(.*?)\1\s*\)"""
-    return re.sub(call, lambda found: repr(TEMPLATE_DATE.strftime(found[2])), template)
 
 
 def end_tokens(tokenizer: Any, generation_config: Any) -> list[int]:
+    """Return the model's EOS tokens and its end of turn, which many checkpoints do not list."""
     listed = getattr(generation_config, "eos_token_id", None)
     ends = [tokenizer.eos_token_id, *(listed if isinstance(listed, list) else [listed])]
+    own = ChatTemplate(tokenizer).end_of_turn if tokenizer.chat_template else ""
+    added = tokenizer.get_added_vocab()
+    ends += [added.get(mark) for mark in (own, *ENDS_OF_TURN)]
     return sorted({end for end in ends if end is not None})
 
 
@@ -35,41 +28,30 @@ class Codec:
     def __init__(self, tokenizer: Any, ends: Sequence[int]):
         self.chat_template_kwargs: Mapping[str, Any] = {}
         self.tokenizer, self.ends = tokenizer, list(ends)
+        self.template = ChatTemplate(tokenizer) if tokenizer.chat_template else None
         # Twice over, for any space that a token has only after another.
         self._characters = cache(lambda token: frozenset(self.decode([token, token])))
 
     def prompt(self, content: str | Chat) -> Span:
+        if self.template:
+            self.template.check_arguments(self.chat_template_kwargs)
         if isinstance(content, str):
             return Span("prompt", content, self._encode_with_one_bos(content))
-        if not self.tokenizer.chat_template:
+        if not self.template:
             raise UserError(
                 "prompt.style is chat, but the model's tokenizer has no chat template. "
                 "Use prompt.style=few-shot, or an instruction model."
             )
-        try:
-            text = self.tokenizer.apply_chat_template(
-                list(content),
-                add_generation_prompt=True,
-                tokenize=False,
-                chat_template=_with_fixed_date(self.tokenizer.get_chat_template()),
-                **self.chat_template_kwargs,
-            )
-        except TemplateSyntaxError as error:
-            raise UserError(
-                f"The chat template of {self.tokenizer.name_or_path} is cut short or damaged "
-                f"(line {error.lineno}: {error}). Restore its chat_template.jinja from a copy."
-            ) from None
-        except TemplateError as error:
-            raise UserError(
-                f"The model's chat template refuses these messages: {error}. "
-                "Leave out the system message, and let the roles take turns."
-            ) from None
+        text = self.template.apply(content, self.chat_template_kwargs)
         if (bos := self.tokenizer.bos_token) and text.startswith(bos):
             for message in content:  # the chat template has put one first
                 if (said := message["content"].strip()).startswith(bos):
                     text = bos + text.removeprefix(bos).replace(said, said.removeprefix(bos), 1)
         tokens = self.tokenizer.encode(text, add_special_tokens=False)
         return Span("prompt", text, tuple(tokens), chat=content)
+
+    def as_templated(self, text: str) -> str | None:
+        return self.template.as_applied(text) if self.template else None
 
     def _encode_with_one_bos(self, text: str) -> Tokens:
         """The tokenizer may add a BOS token, and a template may hold one already."""
@@ -123,10 +105,16 @@ class TokenSampler(Sampler):
         self.codec = Codec(tokenizer, end_tokens(tokenizer, generation_config))
         self.has_chat_template = bool(tokenizer.chat_template)
         self.thinking = markers_among(tokenizer.get_added_vocab())
+        end_of_turn = self.codec.template and self.codec.template.end_of_turn
+        if end_of_turn and end_of_turn not in tokenizer.get_added_vocab():
+            self.turn_stops = (end_of_turn,)
 
     def prompt(self, content: str | Chat) -> Span:
         self.codec.chat_template_kwargs = self.chat_template_kwargs
         return self.codec.prompt(content)
+
+    def as_templated(self, text: str) -> str | None:
+        return self.codec.as_templated(text)
 
     def forced(self, text: str) -> Span:
         return self.codec.forced(text)

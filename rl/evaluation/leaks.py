@@ -1,7 +1,6 @@
 """A trained model carries what it was trained on, so that a later evaluation can warn of leaks."""
 
 from collections.abc import Iterable
-from dataclasses import asdict
 from pathlib import Path
 
 from rl.config.recipe import Recipe
@@ -12,18 +11,18 @@ from rl.prompts import PromptFormat, choose_format
 from rl.runs.files import Json, write_json
 from rl.runs.layout import FORMAT, training_record
 from rl.runs.records import stored_record
-from rl.tasks.base import BaseTask
 from rl.tasks.near_copies import near_copies
 
 SHOWN = 200  # characters of a problem
 
 
-def _fingerprint(task: BaseTask, text: str) -> str:
-    return f"{stable_hash(task.identity(text)):016x}"
+def _fingerprint(identity: str) -> str:
+    return f"{stable_hash(identity):016x}"
 
 
 def _as_json(prompt: PromptFormat) -> Json:
-    return asdict(prompt) | {"stop": list(prompt.stop)}
+    texts = {"style": prompt.style, "template": prompt.template, "system": prompt.system}
+    return texts | {"stop": list(prompt.stop)}
 
 
 def _record_of(model: str) -> Json:
@@ -34,7 +33,8 @@ def record_training(
     model: Path, recipe: Recipe, has_chat_template: bool, seen: Iterable[Problem]
 ) -> None:
     """With what the starting model had seen, which this one has not forgotten."""
-    own = {_fingerprint(recipe.task, text) for text in {problem.text for problem in seen}}
+    distinct = {problem.text: problem for problem in seen}.values()
+    own = {_fingerprint(each) for problem in distinct for each in recipe.task.identities(problem)}
     problems = sorted(own.union(_record_of(recipe.start).get("problems", ())))
     prompt = _as_json(choose_format(recipe, has_chat_template))
     about = {"format": FORMAT, "prompt": prompt, "max_tokens": recipe.sampling.max_tokens}
@@ -48,7 +48,8 @@ def warn_of_leaks(spec: EvalSpec) -> list[str]:
     """Returns the warning too, for the report."""
     problems = spec.problems[: spec.max_problems]
     seen = set(_record_of(spec.model).get("problems", ()))
-    if not (leaked := sum(_fingerprint(spec.task, problem.text) in seen for problem in problems)):
+    identities = (spec.task.identity(problem.user_text) for problem in problems)
+    if not (leaked := sum(_fingerprint(identity) in seen for identity in identities)):
         return []
     warn(
         message := f"{spec.model} was trained on {leaked} of these {len(problems)} problems, "
@@ -59,10 +60,13 @@ def warn_of_leaks(spec: EvalSpec) -> list[str]:
 
 def near_copy_warnings(spec: EvalSpec, training: Iterable[Problem]) -> list[str]:
     """Generated problems all follow a template, and their splits are disjoint by construction."""
-    problems = spec.problems[: spec.max_problems]
-    if spec.grader.is_generated or not (found := near_copies(problems, training)):
+    if spec.grader.is_generated:
         return []
-    test, trained = next(iter(found.items()))
+    problems, training = spec.problems[: spec.max_problems], list(training)
+    if not (found := near_copies(problems, training)):
+        return []
+    questions = {problem.text: problem.user_text for problem in (*problems, *training)}
+    test, trained = (questions[text] for text in next(iter(found.items())))
     return [
         f"{len(found)} of {len(problems)} test problems are copies or near copies of "
         f"training problems, so a gain on them may be memorised. For example, {test[:SHOWN]!r} is "

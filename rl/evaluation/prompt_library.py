@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from rl.config.prompt import Prompt
 from rl.core import Problem
-from rl.prompts import CHAT
+from rl.prompts import CHAT, is_templated, without_roles
 
 SHOTS = 8
 ROOM_TO_THINK = 48  # tokens. With fewer, a chain of thought would only be cut off
@@ -22,7 +22,8 @@ def _few_shot(
     template: str, end: str, stop: tuple[str, ...], shots: Sequence[Problem], worked: bool = False
 ) -> Prompt | None:
     examples = [
-        f"{template.replace('{problem}', shot.text)} {shot.solution if worked else shot.gold}{end}"
+        f"{template.replace('{problem}', without_roles(shot))} "
+        f"{shot.solution if worked else shot.gold}{end}"
         for shot in shots
     ]
     return _text("".join(examples) + template, stop) if shots else None
@@ -31,7 +32,7 @@ def _few_shot(
 def _for_arithmetic(
     problems: Sequence[Problem], shots: Sequence[Problem]
 ) -> dict[str, Prompt | None]:
-    signs = {sign for problem in problems for sign in problem.text if sign in VERBS}
+    signs = {sign for problem in problems for sign in problem.question if sign in VERBS}
     verb = VERBS[signs.pop()] if len(signs) == 1 else "Combining"
     prose = verb + " the numbers, we get ${problem} ="
     return {
@@ -84,7 +85,10 @@ def shipped_prompts(
     problems: Sequence[Problem], shots: Sequence[Problem], max_tokens: int, has_chat_template: bool
 ) -> dict[str, Prompt]:
     """By name. The kind of task is read from `problems`, so that a user's own file has one too."""
-    is_arithmetic = all(EXPRESSION.fullmatch(problem.text) for problem in problems)
+    if problems and all(map(is_templated, problems)):
+        return {}  # they are whole prompts, which no template may wrap
+    shots = [shot for shot in shots if not is_templated(shot)]
+    is_arithmetic = all(EXPRESSION.fullmatch(without_roles(problem)) for problem in problems)
     prompts = _for_arithmetic(problems, shots) if is_arithmetic else _for_questions(shots)
     prompts["chat"] = _chat("{problem}\nReply with the answer alone.", has_chat_template)
     if max_tokens >= ROOM_TO_THINK:

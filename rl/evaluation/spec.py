@@ -175,8 +175,8 @@ class EvalSpec:
         task = self.task
         if task.source("validation") is task:
             return []
-        own = {task.identity(problem.text) for problem in self.problems}
-        return [p for p in task.problems("validation") if task.identity(p.text) not in own]
+        own = {task.identity(problem.user_text) for problem in self.problems}
+        return [p for p in task.problems("validation") if task.identity(p.user_text) not in own]
 
     @property
     def grader(self) -> BaseTask:

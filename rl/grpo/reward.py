@@ -6,9 +6,9 @@ from functools import partial
 from statistics import fmean
 
 from rewards import shaping
-from rewards.thinking import OPENING
+from rewards.thinking import CLOSING, OPENING, has_closed_thinking
 from rl.config.recipe import Recipe
-from rl.core import Problem, UserError, stable_hash
+from rl.core import Problem, Span, UserError, stable_hash
 from rl.grpo.algorithms import Group
 from rl.harness import Graded
 from rl.plugins import LARGEST_NUMBER, call_plugin, is_number, load_plugin, on_response
@@ -22,11 +22,25 @@ class Term:
     value: Callable[[Graded], float]
 
 
+def _asks_for_thinking(prompt: Span) -> bool:
+    """Return whether the prompt names a think tag, other than in the assistant's earlier turns."""
+    text = prompt.text
+    for message in prompt.chat[:-1]:
+        if message["role"] == "assistant":
+            text = text.replace(message["content"], "", 1)
+    return bool(OPENING.search(text))
+
+
 def _well_formed(graded: Graded) -> float:
-    """The form that the prompt asks for, so that a prompt with no think block can earn it too."""
-    if OPENING.search(graded.rollout.prompt.text):
+    """Score the form that the prompt asks for: with a think block, with none, or either way."""
+    rollout, prompt = graded.rollout, graded.rollout.prompt
+    has_answered = rollout.finish == "stop" and graded.verdict.answer is not None
+    if has_closed_thinking(prompt.text, prompt.opening):
+        thinks = OPENING.search(rollout.text) or CLOSING.search(rollout.text)
+        return float(has_answered and not thinks)
+    if _asks_for_thinking(prompt):
         return float(shaping.thinks_then_answers(graded.response))
-    return float(graded.rollout.finish == "stop" and graded.verdict.answer is not None)
+    return float(has_answered)
 
 
 def _coin(graded: Graded) -> float:
@@ -67,7 +81,7 @@ def reward_terms(recipe: Recipe) -> dict[str, Term]:
         "call": lambda graded: -graded.rollout.notes.get("calls", 0),
         "overlong": lambda g: shaping.overlong_penalty(g.rollout.generated_tokens, limit, buffer),
         "repetition": lambda graded: shaping.repetition_penalty(graded.rollout.text),
-        "language": lambda g: shaping.language_consistency(g.rollout.text, g.problem.text),
+        "language": lambda g: shaping.language_consistency(g.rollout.text, g.problem.question),
     }
     if control := method.spurious_reward:
         return {control: Term(1.0, {"random": _coin, "format": _well_formed}[control])}

@@ -13,7 +13,8 @@ from rl.streams import split_steps
 from rl.tables import Row, read_data
 from rl.tables.folders import training_split
 from rl.tables.rows import as_text, unflattened
-from rl.tasks.layouts import Unusable, normalised, read_bare_gold, read_gold
+from rl.tasks.conversations import Unusable, messages_in, read_conversation, transcript
+from rl.tasks.layouts import normalised, read_bare_gold, read_gold
 from rl.tasks.table import read_usable
 
 Rated = tuple[str, list[str], list[bool]]  # the problem, its steps, and which of them hold
@@ -113,12 +114,15 @@ def _columns(row: Row) -> Iterator[str]:
 
 def _response(row: Row, end: str) -> Solution:
     asked, answered, replied = _columns(row)
-    text, response = normalised(row.text(asked)), row.text(replied)
+    messages = messages_in(row, asked)
+    chat = read_conversation(messages, "prompt", gold="") if len(messages) > 1 else ()
+    text = transcript(chat) if chat else normalised(row.text(asked))
+    response = row.text(replied)
     # `gold` is bare already, as `collect` writes it. An `answer` may be a worked one.
     gold = (read_bare_gold if answered == "gold" else read_gold)(row, answered)
     if not (text and gold and response):
         raise Unusable("its problem, answer or response is empty")
-    problem = Problem(row.text("problem_id") or text, text, gold)
+    problem = Problem(row.text("problem_id") or text, text, gold, chat=chat)
     return Solution(problem, tuple(split_steps(response, end)))
 
 
@@ -137,7 +141,7 @@ def training_solutions(recipe: Recipe) -> list[Solution]:
     if settings.test:
         tested = rated_solutions(settings.test, settings.separator)
         held_out |= {recipe.task.identity(each.problem.text) for each in tested}
-    fair = [each for each in given if recipe.task.identity(each.problem.text) not in held_out]
+    fair = [each for each in given if not recipe.task.identities(each.problem) & held_out]
     if leaks := len(given) - len(fair):
         warn(f"Left out {plural(leaks, 'solution')} to validation or test problems.")
     return fair

@@ -35,11 +35,12 @@ def _with_traces(
     lacking: dict[str, NoTrace] = {}
     for place, problem in enumerate([*problems] * source.draws):
         rng = random.Random(stable_hash(recipe.seed, "trace", place))
+        bare = replace(problem, text=problem.question, chat=())  # a trace is written from this
         try:
             if strategy.uses_tools:
-                response = write_tool_trace(problem, strategy, traces, rng)
+                response = write_tool_trace(bare, strategy, traces, rng)
             else:
-                response = write_response(problem, traces, rng)
+                response = write_response(bare, traces, rng)
             yield SftExample(problem, tuple(response), hint=source.hint, strategy=strategy)
         except NoTrace as why:
             lacking[problem.id] = why
@@ -70,7 +71,8 @@ def _examples(source: SftSource, recipe: Recipe) -> Iterator[SftExample]:
 
 def held_out_identities(recipe: Recipe) -> set[str]:
     task = recipe.task
-    return {task.identity(p.text) for p in (*task.problems("validation"), *task.problems("test"))}
+    held_out = (*task.problems("validation"), *task.problems("test"))
+    return {task.identity(problem.user_text) for problem in held_out}
 
 
 def _warn_if_graded_wrong(examples: Sequence[SftExample], task: BaseTask) -> None:
@@ -93,7 +95,7 @@ def gather_examples(recipe: Recipe) -> list[SftExample]:
 
     def is_fair(example: SftExample) -> bool:
         nonlocal leaks
-        leaks += (leaked := task.identity(example.problem.text) in held_out)
+        leaks += (leaked := bool(task.identities(example.problem) & held_out))
         return not leaked
 
     examples = [

@@ -8,10 +8,12 @@ from typing import Any
 
 from rl.config.strategy import Strategy
 from rl.core import Chat, Problem
+from rl.markup import holds_markup
 from rl.tables import Row, read_data
 from rl.tables.rows import unflattened
+from rl.tasks.conversations import Unusable, content_of, messages_in, read_conversation, transcript
 from rl.tasks.escapes import EATEN_BACKSLASH
-from rl.tasks.layouts import Unusable, content_of, messages_in, normalised
+from rl.tasks.layouts import normalised
 from rl.tasks.table import read_usable, warn_of_lost_backslashes
 from rl.traces import Piece
 
@@ -57,6 +59,12 @@ def _pieces(response: str, inserted: Any) -> tuple[Piece, ...]:
     return tuple(Piece(response[a:b], at % 2 == 0) for at, (a, b) in enumerate(pairwise(cuts)))
 
 
+def _problem(chat: Chat) -> Problem:
+    if len(chat) == 1:
+        return Problem("", chat[0]["content"], "")
+    return Problem("", transcript(chat), "", chat=chat)
+
+
 def _from_chat(messages: list[dict[str, str]]) -> SftExample:
     *before, last = messages
     asked = [message["content"] for message in before if message["role"] == "user"]
@@ -64,7 +72,7 @@ def _from_chat(messages: list[dict[str, str]]) -> SftExample:
         raise Unusable("its messages do not end with the assistant's reply to a user")
     if not asked[-1]:
         raise Unusable("its last user message is empty")
-    return SftExample(Problem("", asked[-1], ""), (Piece(last["content"], True),), tuple(before))
+    return SftExample(_problem(tuple(before)), (Piece(last["content"], True),), tuple(before))
 
 
 def _example(row: Row) -> SftExample:
@@ -74,11 +82,16 @@ def _example(row: Row) -> SftExample:
         if all(chats):
             turns = (message for chat in chats for message in chat)
             return _from_chat([{"role": m["role"], "content": content_of(m)} for m in turns])
-    if not (ask and reply and row.text(ask)):
+    if not (ask and reply and (messages_in(row, ask) or row.text(ask))):
         raise Unusable("it has neither messages, nor a prompt or problem and its response")
-    text = "\n\n".join(row.text(column) for column in (ask, "input") if row.text(column))
     response = _pieces(_as_written(row, reply), unflattened(row.get("inserted") or []))
     # A `prompt` is whole already. A problem or an instruction goes into the recipe's prompt.
+    if messages := messages_in(row, ask):
+        chat = read_conversation(messages, "prompt", gold="")
+        return SftExample(_problem(chat), response, chat if ask == "prompt" else None)
+    text = "\n\n".join(row.text(column) for column in (ask, "input") if row.text(column))
+    if holds_markup(text):
+        text = _as_written(row, ask)
     prompt = _as_written(row, ask) if ask == "prompt" else None
     return SftExample(Problem("", normalised(text), ""), response, prompt)
 

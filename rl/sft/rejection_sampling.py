@@ -41,9 +41,9 @@ def _fault(
             return "unfinished"
         if has_loop(response):
             return "looping"
-        if language_consistency(response, problem.text) < LEAST_IN_ONE_SCRIPT:
+        if language_consistency(response, problem.question) < LEAST_IN_ONE_SCRIPT:
             return "in mixed scripts"
-    if wanted.sound and not ((checked := examine(problem.text, response)) and checked.sound):
+    if wanted.sound and not ((checked := examine(problem.question, response)) and checked.sound):
         return "unsound"
     return None
 
@@ -54,7 +54,9 @@ def _revision(spec: EvalSpec, record: Json, problem: Problem, wrong: list[str], 
     alike = sorted(dict.fromkeys(wrong), key=lambda text: SequenceMatcher(a=text, b=right).ratio())
     prompt_format = choose_format(spec, has_chat_template=record["prompt"]["style"] == "chat")
     attempts = alike[-count:] if count else []
-    prompt = revision_prompt(prompt_format.render(problem), attempts, spec.strategy.revise_text)
+    prompt = revision_prompt(
+        prompt_format.render(problem), attempts, spec.strategy.revise_text, problem.opening
+    )
     if isinstance(prompt, str):
         return {"problem_id": problem.id, "prompt": prompt, "completion": right}
     reply = {"role": "assistant", "content": right}
@@ -71,7 +73,10 @@ def _filter(spec: EvalSpec, wanted: Collect) -> tuple[list[Json], Counter[str]]:
     inserted: dict[str, Json] = {}  # by response
     fates: Counter[str] = Counter()
     for row in read_samples(spec.folder.samples):
-        response, problem = record["opened_tag"] + row.text, problems[row.problem_id]
+        problem = problems[row.problem_id]
+        # The record's tag is that of the first prompt, and opening words differ between problems.
+        opened = "" if problem.opening or spec.problems[0].opening else record["opened_tag"]
+        response = opened + row.text
         if wanted.revisions and not row.correct and row.finish == "stop":
             wrong[problem.id][row.sample] = row.text
         if fault := _fault(row, response, problem, wanted, hinted):
@@ -79,7 +84,7 @@ def _filter(spec: EvalSpec, wanted: Collect) -> tuple[list[Json], Counter[str]]:
         else:
             passed[problem.id].append((row.sample, response))
             if places := row.extra.get("inserted"):
-                shift = len(record["opened_tag"])
+                shift = len(opened)
                 inserted[response] = {"inserted": [[a + shift, b + shift] for a, b in places]}
 
     def examples(problem: Problem) -> Iterator[Json]:
@@ -93,7 +98,8 @@ def _filter(spec: EvalSpec, wanted: Collect) -> tuple[list[Json], Counter[str]]:
         if wanted.revisions:
             earlier = [text for _, text in sorted(wrong[problem.id].items())]
             return (_revision(spec, record, problem, earlier, response) for response in kept)
-        about = {"problem_id": problem.id, "problem": problem.text, "gold": problem.gold}
+        asked = list(problem.chat) or problem.text
+        about = {"problem_id": problem.id, "problem": asked, "gold": problem.gold}
         return (about | {"response": r, "hinted": hinted} | inserted.get(r, {}) for r in kept)
 
     return [row for problem in spec.problems for row in examples(problem)], +fates
@@ -108,7 +114,9 @@ def _check(runs: Sequence[Recipe]) -> None:
         check_evaluation(run, after_training=False)
     check_training_problems(runs)
     for run in runs:
-        if run.collect.sound and not any(can_examine(p.text) for p in run.task.problems("train")):
+        if run.collect.sound and not any(
+            can_examine(p.question) for p in run.task.problems("train")
+        ):
             raise UserError(
                 "collect.sound would keep no sample, because the step checker cannot read "
                 "this task's problems. Set collect.sound=false."

@@ -10,7 +10,7 @@ from rl.backends.stops import cut_at_stop
 from rl.backends.text import Codec
 from rl.console import plural, warn
 from rl.core import Problem, Span, UserError
-from rl.prompts import PromptFormat
+from rl.prompts import PromptFormat, is_templated
 from rl.sft.files import SftExample
 from rl.strategies.instructions import with_instructions
 from rl.traces import Piece
@@ -28,16 +28,16 @@ class TokenizedExample:
 
 
 def _prompt(example: SftExample, prompt_format: PromptFormat, codec: Codec) -> Span:
-    own = example.prompt
-    if own is None:
-        text = with_instructions(example.problem.text, example.strategy)
-        problem = replace(example.problem, text=text)
-        return codec.prompt(prompt_format.with_hint(example.hint).render(problem))
-    if isinstance(own, str) or codec.tokenizer.chat_template:
+    own, problem = example.prompt, example.problem
+    if isinstance(own, str):
         return codec.prompt(own)
-    # A base model has no roles, so the turns so far are its problem.
-    turns = "\n\n".join(message["content"] for message in own)
-    return codec.prompt(prompt_format.render(replace(example.problem, text=turns)))
+    templated = None if problem.chat else codec.as_templated(problem.text)
+    if templated or is_templated(problem):
+        return codec.prompt(templated or problem.text)
+    if own is None:
+        problem = problem.asking(with_instructions(problem.question, example.strategy))
+        return codec.prompt(prompt_format.with_hint(example.hint).render(problem))
+    return codec.prompt(own if codec.template else prompt_format.render(problem))
 
 
 def _after(prompt: Span, response: Sequence[Piece]) -> Sequence[Piece]:
@@ -69,7 +69,7 @@ def _tokenize(example: SftExample, prompt_format: PromptFormat, codec: Codec) ->
     pieces = _after(prompt, example.response)
     text = "".join(piece.text for piece in pieces)
     if example.prompt is None:
-        _check_stops(text, prompt_format.stop)
+        _check_stops(text, prompt_format.stop_for(example.problem))
     # Whole, and not piece by piece, or the tokens at a seam would betray where an error starts.
     encoded = codec.tokenizer(text, add_special_tokens=False, return_offsets_mapping=True)
     by_character = np.repeat([p.has_loss for p in pieces], [len(p.text) for p in pieces])

@@ -32,8 +32,8 @@ class StrategyContext:
         return self.sampler.can_continue_chat or not self.prompt.chat
 
     def response(self, text: str) -> str:
-        """What a grader reads: `text`, with the tag that the prompt opened for it."""
-        return as_graded(self.prompt.text, text, self.thinking)
+        """What a grader reads: `text`, after the part of the reply that is in the prompt."""
+        return as_graded(self.prompt.text, text, self.thinking, self.prompt.opening)
 
     def turn(self, *name: object) -> "StrategyContext":
         """With a random stream of its own."""

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from rewards.thinking import left_open, opened_marker
+from rewards.thinking import left_open, reply_so_far
 from rl.core import Attempt, Rollout, Span
 from rl.strategies.context import StrategyContext
 from rl.traces import has_loop
@@ -43,7 +43,8 @@ def within_budget(context: StrategyContext) -> Attempt:
         limit = (settings.min_thinking or 0) + context.decoding.max_tokens
     thought = yield from _thinking(context, limit)
     used, markers = int(thought.notes["thinking_tokens"]), context.thinking
-    closing = left_open(opened_marker(context.prompt.text, markers) + thought.text, markers)
+    begun = reply_so_far(context.prompt.text, markers, context.prompt.opening)
+    closing = left_open(begun + thought.text, markers)
     if thought.finish == "stop":
         if not closing:  # with no block to close, the response is whole
             return thought

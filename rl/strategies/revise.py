@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from rewards.thinking import opened_tag
-from rl.core import Attempt, Chat, RequestGenerator, Rollout
+from rl.core import Attempt, Chat, RequestGenerator, Rollout, split_opening
 from rl.strategies.choosing import reward_weighted_vote, weighted_vote
 from rl.strategies.context import StrategyContext
 from rl.strategies.single import single
@@ -12,22 +12,29 @@ from rl.strategies.single import single
 IN_CONTEXT = 4
 
 
-def revision_prompt(prompt: str | Chat, attempts: Sequence[str], request: str) -> str | Chat:
+def revision_prompt(
+    prompt: str | Chat, attempts: Sequence[str], request: str, opening: str = ""
+) -> str | Chat:
+    """Each attempt starts with the assistant's `opening` words, with which `prompt` ends."""
     if isinstance(prompt, str):
-        return prompt + "".join(f"{text}\n{request}\n{opened_tag(prompt)}" for text in attempts)
-    again = {"role": "user", "content": request}
-    turns = [turn for text in attempts for turn in ({"role": "assistant", "content": text}, again)]
-    return (*prompt, *turns)
+        start = opening or opened_tag(prompt)
+        return prompt + "".join(f"{text}\n{request}\n{start}" for text in attempts)
+    asked, _ = split_opening(prompt)
+    turns = list(asked)
+    for text in attempts:
+        turns.append({"role": "assistant", "content": opening + text})
+        turns.append({"role": "user", "content": request})
+    return (*turns, *prompt[len(asked) :])
 
 
 def revisions(context: StrategyContext, count: int) -> RequestGenerator[list[Rollout]]:
     chain: list[Rollout] = []
-    first = context.prompt.chat or context.prompt.text
+    first, opening = context.prompt.chat or context.prompt.text, context.prompt.opening
     for number in range(count):
         earlier = [rollout.text for rollout in chain[-IN_CONTEXT:]]
-        content = revision_prompt(first, earlier, context.settings.revise_text)
-        fork = replace(context.fork(number), prompt=context.sampler.prompt(content))
-        rollout = yield from single(fork)
+        content = revision_prompt(first, earlier, context.settings.revise_text, opening)
+        prompt = replace(context.sampler.prompt(content), opening=opening)
+        rollout = yield from single(replace(context.fork(number), prompt=prompt))
         chain.append(replace(rollout, spans=(context.prompt, *rollout.spans[1:])))
     return chain
 

@@ -5,7 +5,16 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from rewards.thinking import ANY_TAG, after_thinking, opened_tag
-from rl.core import Attempt, Completion, Finish, RequestGenerator, Rollout, SampleRequest, Span
+from rl.core import (
+    Attempt,
+    Completion,
+    Finish,
+    RequestGenerator,
+    Rollout,
+    SampleRequest,
+    Span,
+    split_opening,
+)
 from rl.strategies.context import StrategyContext
 from rl.streams import unclosed
 
@@ -51,7 +60,11 @@ def _request(context: StrategyContext, spans: list[Span], pause: str) -> SampleR
         return replace(request, context=(context.prompt, *spans))
     roles = {"model": "assistant", "tool": "user"}  # a chat server takes whole messages
     turns = [{"role": roles[s.role], "content": s.text.strip()} for s in spans if s.role in roles]
-    return replace(request, context=(context.sampler.prompt((*context.prompt.chat, *turns)),))
+    asked, opening = split_opening(context.prompt.chat)
+    if opening and turns:
+        turns[0]["content"] = opening + next(s.text for s in spans if s.role == "model").rstrip()
+    chat = (*asked, *turns) if turns else context.prompt.chat
+    return replace(request, context=(context.sampler.prompt(chat),))
 
 
 def _open_ended(completion: Completion) -> Span:
@@ -61,7 +74,7 @@ def _open_ended(completion: Completion) -> Span:
 
 
 def converse(context: StrategyContext, pause: str, act: Act) -> Attempt:
-    is_opened = opened_tag(context.prompt.text)
+    is_opened = opened_tag(context.prompt.text) or unclosed(context.prompt.opening)
     spans = [] if is_opened else [context.sampler.forced(f"<{context.tag}>\n")]
 
     def closing() -> str:

@@ -137,16 +137,20 @@ class BaseTask(Config):
         """Problems of one identity share a split. If their answers agree, they are one."""
         return "".join(text.casefold().split())
 
+    def identities(self, problem: Problem) -> set[str]:
+        """Return what training on `problem` gives away. Its earlier turns may be mere examples."""
+        return {self.identity(text) for text in {problem.user_text, problem.question}}
+
     @cached_property
     def everything(self) -> Sequence[Problem]:
         """What `rlvr eval` takes. Ordered by a hash, so that a cap takes a fair sample."""
         return sorted(
-            self.load(), key=lambda p: (stable_hash("order", self.identity(p.text)), p.id)
+            self.load(), key=lambda p: (stable_hash("order", self.identity(p.user_text)), p.id)
         )
 
     @cached_property
     def _drawn_splits(self) -> list[Split]:
-        return [split_of(self.identity(problem.text)) for problem in self.everything]
+        return [split_of(self.identity(problem.user_text)) for problem in self.everything]
 
     def make_split(self, split: Split) -> Sequence[Problem]:
         drawn = self._drawn_splits
@@ -195,12 +199,12 @@ class BaseTask(Config):
         """
         for other in LATER.get(split, []):
             if everywhere or self.source(other) is not self.source(split):
-                held_out = {self.identity(problem.text) for problem in self.problems(other)}
-                if overlap := [p.id for p in problems if self.identity(p.text) in held_out]:
+                held_out = {self.identity(problem.user_text) for problem in self.problems(other)}
+                if overlap := [p.id for p in problems if self.identities(p) & held_out]:
                     ids = ", ".join(overlap[:5]) + ", ..." * (len(overlap) > 5)
                     count = plural(len(overlap), f"{split} problem")
                     warn(f"Left out {count}, found among the {other} problems too: {ids}")
-                    problems = [p for p in problems if self.identity(p.text) not in held_out]
+                    problems = [p for p in problems if not self.identities(p) & held_out]
         return problems
 
     def grade(self, response: str, problem: Problem) -> rewards.Verdict:

@@ -1,20 +1,34 @@
 """From a row to a problem, in the layouts of TRL, verl, open-r1, GSM8K, MATH and their like."""
 
+import json
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 
-from rl.core import Problem
+from rl.core import Chat, Problem, UserError
+from rl.markup import holds_markup
 from rl.schema import Config, NonEmpty
 from rl.tables import Row, as_text, nested
-from rl.tables.turns import as_messages
+from rl.tasks.choices import (
+    ANSWER_COLUMNS,
+    LABEL,
+    OPTION_COLUMNS,
+    Options,
+    choose_readings,
+    gold_letter,
+    read_options,
+)
+from rl.tasks.conversations import Unusable, messages_in, read_conversation, transcript
 from rl.tasks.escapes import EATEN_BACKSLASH, LOST, WRITE_TWICE, with_losses_marked
 from rl.tasks.marks import boxes
 
 # In order of preference. `solution` is late because it is often worked text.
 USUAL = {
-    "problem": ("problem", "question", "prompt", "query", "input", "messages", "conversations"),
+    "problem": (
+        *("problem", "question.stem", "question", "prompt", "query", "input"),
+        *("messages", "conversations", "question_stem"),
+    ),
     "answer": (
         *("final_answer", "answer", "gold", "ground_truth", "reward_model.ground_truth"),
         *("expected_answer", "gt", "target", "solution"),
@@ -25,6 +39,7 @@ USUAL = {
     "source": ("source", "data_source", "subject", "subfield", "type"),
 }
 PREAMBLES = ("body", "context", "instruction")  # what the question is about, as in SVAMP
+SYSTEM_COLUMNS = ("system", "system_prompt")  # beside a list of messages, as in ShareGPT
 # An answer with these is still not a worked solution.
 ANSWER_MARKUP = re.compile(r"[\s$,#{}]|\\boxed")
 HASHED_IDS = "hash"
@@ -32,10 +47,6 @@ WORDS_OF_WORKED_TEXT = 12
 EATEN = f"a backslash in the answer {WRITE_TWICE}"
 # What spreadsheets, R and pandas write for a missing value. Each would match itself as text.
 NO_VALUE = re.compile(r"|n/a|NA|N/A|nan|NaN|null|NULL|<NA>|#N/A|#[A-Z/0]+[!?]")
-
-
-class Unusable(Exception):
-    """A row that is listed and left out. The rest of its table is fine."""
 
 
 class Columns(Config):
@@ -61,7 +72,20 @@ class Columns(Config):
 
     def of_content(self) -> tuple[str, ...]:
         """All that a problem is read from, but for its id."""
-        return *PREAMBLES, *(name for role in USUAL if role != "id" for name in self.choices(role))
+        roles = (name for role in USUAL if role != "id" for name in self.choices(role))
+        return *PREAMBLES, *SYSTEM_COLUMNS, *OPTION_COLUMNS, *ANSWER_COLUMNS, *roles
+
+    def of_answer(self, row: Row) -> str | None:
+        column = row.find(self.choices("answer"))
+        if self.answer is None and column in (None, "solution") and read_options(row):
+            return row.find(ANSWER_COLUMNS) or column
+        return column
+
+    def options_in(self, row: Row) -> Options | None:
+        """Return the row's options, unless `problem` names their column as part of the text."""
+        if self.problem and Row(dict.fromkeys(self.problem), "").find(OPTION_COLUMNS):
+            return None
+        return read_options(row)
 
     def of_text(self, row: Row) -> list[str]:
         if self.problem:
@@ -72,41 +96,40 @@ class Columns(Config):
 
     def check(self, row: Row) -> None:
         """Refuses a table, by its first row, that lacks a column that is needed or was named."""
+        found = {"problem": row.find(USUAL["problem"]), "answer": self.of_answer(row)}
         for role in USUAL:
             if getattr(self, role) is not None:
                 for name in self.choices(role):
                     if not row.find([name]) and (role, name) != ("id", HASHED_IDS):
                         raise row.lacks(f"column {name}", f"Check task.columns.{role}.")
-            elif role in ("problem", "answer") and not row.find(USUAL[role]):
+            elif role in found and not found[role]:
                 fix = f"Rename one to {role}, or name it in task.columns.{role}."
                 raise row.lacks(f"{role} column", fix)
 
 
-def messages_in(row: Row, column: str) -> list[Mapping[str, Any]]:
-    return as_messages(nested(row.get(column)))
+def _as_written(row: Row, column: str) -> str:
+    """The new line at the end of a templated prompt is part of its markup."""
+    text, cell = row.text(column), row.get(column)
+    return str(cell) if holds_markup(text) and isinstance(cell, str) else text
 
 
-def content_of(message: Mapping[str, Any]) -> str:
-    content = message.get("content")
-    if not isinstance(content, list):
-        return as_text(content)
-    if not all(isinstance(part, Mapping) and part.get("type") == "text" for part in content):
-        raise Unusable("the prompt is not all text")
-    return "\n".join(as_text(part.get("text")) for part in content)
-
-
-def has_system_message(row: Row, columns: Columns) -> bool:
-    chats = (messages_in(row, column) for column in columns.of_text(row))
-    return any(message["role"] == "system" for chat in chats for message in chat)
-
-
-def _text(row: Row, column: str) -> str:
-    if not (messages := messages_in(row, column)):
-        return row.text(column)
-    asked = [message for message in messages if message["role"] == "user"]
-    if len(asked) != 1:
-        raise Unusable(f"the prompt has {len(asked)} user messages, not one")
-    return content_of(asked[0])
+def _asked(row: Row, columns: Columns, gold: str) -> Problem:
+    """Return what the row asks. Its columns are joined in the user's last message."""
+    chat: Chat = ()
+    parts = []
+    for column in columns.of_text(row):
+        if not (messages := messages_in(row, column)):
+            parts.append(_as_written(row, column))
+            continue
+        system = row.find(SYSTEM_COLUMNS)
+        if system and messages[0]["role"] != "system":
+            messages.insert(0, {"role": "system", "content": row.get(system)})
+        own = read_conversation(messages, column, gold)
+        chat = own if len(own) > 1 else chat
+        parts.append(Problem("", "", "", chat=own).question)
+    if not any(parts):
+        raise Unusable("it has no problem")
+    return Problem("", "", "", chat=chat).asking(" ".join(filter(None, parts)))
 
 
 def _final_answer(text: str, column: str) -> str:
@@ -131,8 +154,31 @@ def _final_answer(text: str, column: str) -> str:
     return as_text(text)
 
 
+def _key_of_gold(row: Row, column: str, cell: Mapping[str, object]) -> str:
+    """Return the key of the answer in an object that holds no more than it and its question.
+
+    Beside anything else, such as Countdown's numbers, a `target` need not be the answer.
+    """
+    keys = [key for key, value in cell.items() if value is not None]
+    others = [key for key in keys if not Row({key: None}, "").find(USUAL["problem"])]
+    likely = Row(dict.fromkeys(others), "").find((*USUAL["answer"], "value"))
+    if likely and len(others) == 1:
+        return others[0]
+    if not others:
+        raise Unusable("it has no answer")
+    raise UserError(
+        f"{row.place}: {column} holds several values ({', '.join(map(str, keys))}). Name the "
+        f"answer, as in task.columns.answer={column}.{likely or others[0]}, or give a task.grader."
+    )
+
+
 def read_gold(row: Row, column: str) -> str:
     value = nested(row.get(column))
+    # Text that only looks like an object, with none of the usual keys, is the answer itself.
+    is_text = isinstance(row.get(column), str)
+    if isinstance(value, Mapping) and (not is_text or Row(value, "").find(USUAL["answer"])):
+        key = _key_of_gold(row, column, value)
+        return read_gold(Row({f"{column}.{key}": value[key]}, row.place), f"{column}.{key}")
     if isinstance(value, list | tuple):
         if len(value) > 1:  # all of them, or any one?
             raise Unusable(f"{column} is a list of {len(value)} answers")
@@ -178,19 +224,81 @@ def normalised(problem: str) -> str:
     return unicodedata.normalize("NFC", problem).replace("\xa0", " ")
 
 
-def read_problem(row: Row, columns: Columns, needs_gold: bool = True) -> Problem:
-    """The id is empty if the row has none."""
-    parts = [_text(row, column) for column in columns.of_text(row)]
-    if not any(parts):
-        raise Unusable("it has no problem")
-    text = normalised(" ".join(filter(None, parts)))
-    column = row.find(columns.choices("answer"))
-    gold = "" if column is None else read_gold(row, column) if needs_gold else row.text(column)
+def _gold(row: Row, columns: Columns, options: Options | None, needs_gold: bool) -> str:
+    if (column := columns.of_answer(row)) is None:
+        return ""
+    cell = row.get(column)
+    if isinstance(cell, Mapping | list | tuple):
+        if not needs_gold:
+            return json.dumps(cell, ensure_ascii=False, default=str)
+    elif not needs_gold or (options and options.readings(as_text(cell))):
+        return row.text(column)
+    return read_gold(row, column)
+
+
+def with_readings(rows: Iterable[Row], columns: Columns) -> Iterator[tuple[Row, tuple[str, ...]]]:
+    """Pair each row with the way that its table writes a multiple-choice answer.
+
+    Rows are streamed until one has options. The rest of the table is then needed to tell the way.
+    """
+    rows = iter(rows)
+    for row in rows:
+        if not columns.options_in(row):
+            yield row, ()
+            continue
+        rest = [row, *rows]
+        readings = _readings(rest, columns)
+        yield from ((each, readings) for each in rest)
+
+
+def _readings(rows: Iterable[Row], columns: Columns) -> tuple[str, ...]:
+    answered = []
+    for row in rows:
+        if options := columns.options_in(row):
+            with suppress(Unusable):  # it is listed when the row is read
+                answered.append((row.place, options, _gold(row, columns, options, True)))
+    return choose_readings(answered)
+
+
+def _letter(options: Options, answer: str, readings: tuple[str, ...]) -> str:
+    found = options.readings(answer)
+    for reading in readings:
+        if reading in found:
+            return gold_letter(found[reading])
+    raise Unusable(f"the answer {answer[:80]!r} is none of its {len(options.texts)} options")
+
+
+def read_problem(
+    row: Row, columns: Columns, needs_gold: bool = True, readings: tuple[str, ...] | None = None
+) -> Problem:
+    """Read one row. The id is empty if it has none, and `readings` come from `with_readings`."""
+    options = columns.options_in(row)
+    gold = _gold(row, columns, options, needs_gold)
+    if options and readings is None:
+        readings = (
+            _readings([row], columns)
+            if needs_gold
+            else (LABEL,) * (LABEL in options.readings(gold))
+        )
+    if options and options.is_doubtful and not readings:
+        options = None
+    asked = _asked(row, columns, gold)
     if needs_gold and NO_VALUE.fullmatch(gold):
         raise Unusable(f"it has no answer, only {gold}" if gold else "it has no answer")
+    column = columns.of_answer(row)
     if column and isinstance(raw := row.get(column), str) and EATEN_BACKSLASH.search(raw):
         raise Unusable(EATEN)
+    solution, option_texts = (
+        _solution(row, columns, gold),
+        options.texts if options and needs_gold else (),
+    )
+    if options and not holds_markup(asked.question):
+        asked = asked.asking(options.after(asked.question))
+    if options and needs_gold:
+        gold = _letter(options, gold, readings or ())
+    chat = tuple({**turn, "content": normalised(turn["content"])} for turn in asked.chat)
+    text = transcript(chat) if chat else normalised(asked.text)
     if re.search("[\ud800-\udfff]", text + gold):
         raise Unusable("it holds half of a Unicode character")
     tags = dict(_tags(row, columns))
-    return Problem(read_id(row, columns), text, gold, tags, _solution(row, columns, gold))
+    return Problem(read_id(row, columns), text, gold, tags, solution, chat, option_texts)

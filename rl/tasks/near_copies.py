@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
 from rl.core import Problem
+from rl.markup import MARK, holds_markup
 
 SHARED = 0.65  # of a test problem's pairs of neighbouring words
 FEWEST_WORDS = 8  # shorter problems, such as bare sums, resemble each other by chance
@@ -21,9 +22,28 @@ def _pairs(text: str) -> Pairs:
     return set(pairwise(words)) if sum(map(str.isalpha, words)) >= FEWEST_WORDS else set()
 
 
+def _parts(problem: Problem) -> list[str]:
+    """Return the messages that may hold the question, or the pieces between a template's marks."""
+    if holds_markup(problem.text):
+        return MARK.split(problem.text)
+    return [turn["content"] for turn in problem.turns if turn["role"] != "system"]
+
+
+def _own_texts(problems: Iterable[Problem]) -> dict[str, str]:
+    """Map each problem's text to its wording, without shared instructions or examples."""
+    parts = {problem.text: _parts(problem) for problem in problems}
+    uses = Counter(part for each in parts.values() for part in set(each))
+    own = {}
+    for text, each in parts.items():
+        fewest = min(uses[part] for part in each)
+        own[text] = "\n".join(part for part in each if uses[part] == fewest)
+    return own
+
+
 def near_copies(test: Sequence[Problem], training: Iterable[Problem]) -> dict[str, str]:
     """For each such test problem's text, that of a training problem."""
-    wanted = [_pairs(problem.text) for problem in test]
+    tested = _own_texts(test)
+    texts, wanted = list(tested), [_pairs(own) for own in tested.values()]
     frequency = Counter(pair for pairs in wanted for pair in pairs)
     # A copy lacks only so many pairs, so it has one of the rarest so many and one.
     index: dict[tuple[str, str], list[int]] = defaultdict(list)
@@ -32,9 +52,9 @@ def near_copies(test: Sequence[Problem], training: Iterable[Problem]) -> dict[st
         for pair in sorted(pairs, key=frequency.__getitem__)[: may_lack + 1]:
             index[pair].append(at)
     found: dict[int, str] = {}
-    for problem in training if index else ():
-        pairs = _pairs(problem.text)
+    for text, own in _own_texts(training if index else ()).items():
+        pairs = _pairs(own)
         for at in {at for pair in pairs & index.keys() for at in index[pair]} - found.keys():
             if len(pairs & wanted[at]) >= SHARED * max(len(wanted[at]), len(pairs) / LONGER):
-                found[at] = problem.text
-    return {test[at].text: found[at] for at in sorted(found)}
+                found[at] = text
+    return {texts[at]: found[at] for at in sorted(found)}

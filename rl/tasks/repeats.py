@@ -36,7 +36,6 @@ class Copies:
 
     problem: Problem
     identity: str
-    has_system_message: bool
     places: list[str] = field(default_factory=list)  # of as many as a report can list
     count: int = 0
 

@@ -1,20 +1,25 @@
 """What tasks that read rows share: each row is checked, and each one left out is reported."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, repeat
 from typing import TypeVar
 
+from rewards import Verdict
 from rl.console import plural, say, warn
 from rl.core import Problem, UserError
 from rl.tables import Row
 from rl.tasks.base import BaseTask
+from rl.tasks.choices import position_of
+from rl.tasks.conversations import Unusable
 from rl.tasks.escapes import EATEN_BACKSLASH, WRITE_TWICE
-from rl.tasks.layouts import Columns, Unusable, has_system_message, read_id, read_problem
+from rl.tasks.layouts import Columns, read_id, read_problem, with_readings
 from rl.tasks.repeats import LISTED, Audit, Copies, Listing, hashed_id, sort_out
 
 T = TypeVar("T")
 SLOW_TO_SPLIT = 200_000  # problems
+NAMES_A_LETTER = re.compile(r"(?:\\text\w*\{)?\(?[A-Z](?:[).:}]|$)")
 
 
 def warn_with_list(headline: str, lines: Sequence[str] | Listing) -> None:
@@ -59,6 +64,15 @@ class RowTask(BaseTask):
         """The name and the rows of each."""
         raise NotImplementedError
 
+    def grade(self, response: str, problem: Problem) -> Verdict:
+        """A multiple-choice problem is answered by an option's letter, or else by its text."""
+        by_gold = super().grade(response, problem)
+        if not problem.options or by_gold.correct or NAMES_A_LETTER.match(by_gold.answer or ""):
+            return by_gold
+        option = problem.options[position_of(problem.gold)]
+        by_text = super().grade(response, replace(problem, gold=option))
+        return by_text if by_text.correct else by_gold
+
     def gold_error(self, problem: Problem) -> str | None:
         """Why no response could be right, if the gold itself is not."""
         verdict = self.grade(f"\\boxed{{{problem.gold}}}", problem)
@@ -88,36 +102,38 @@ class RowTask(BaseTask):
     def agree(self, one: Problem, other: Problem) -> bool:
         return one.gold == other.gold or self.grade(f"\\boxed{{{other.gold}}}", one).correct
 
-    def _read(self, row: Row) -> Copies | str:
+    def _read(self, row: Row, readings: tuple[str, ...] | None) -> Copies | str:
         """The row's problem, or why it has none."""
         try:
-            problem = read_problem(row, self.columns, self.needs_gold)
+            problem = read_problem(row, self.columns, self.needs_gold, readings)
         except Unusable as why:
             return str(why)
         if self.needs_gold and (gold_error := self.gold_error(problem)):
             return gold_error
         identity = self.identity(problem.text)
         problem = problem if problem.id else replace(problem, id=hashed_id(identity))
-        return Copies(problem, identity, has_system_message(row, self.columns))
+        return Copies(problem, identity)
 
     def _columns_taken(self, first: Row) -> str:
         if self.needs_gold:
             self.columns.check(first)
-        answer = first.find(self.columns.choices("answer"))
+        answer = self.columns.of_answer(first)
         return ", ".join(filter(None, [*self.columns.of_text(first), answer]))
 
     def _distinct(self, unusable: Listing) -> list[Copies]:
         """Each distinct row is read and checked once, as some sets repeat theirs a hundredfold."""
         columns, content = self.columns, self.columns.of_content()
-        known: dict[bytes, Copies | str] = {}
+        known: dict[object, Copies | str] = {}
         owners: dict[str, Copies] = {}
         for name, rows in self.tables():
-            count, systems, taken = 0, 0, ""
-            for count, row in enumerate(rows, 1):
+            count, taken = 0, ""
+            paired = with_readings(rows, columns) if self.needs_gold else zip(rows, repeat(None))
+            for count, (row, readings) in enumerate(paired, 1):
                 if count == 1:
                     taken = self._columns_taken(row)
-                if (copies := known.get(fingerprint := row.fingerprint(content))) is None:
-                    copies = known[fingerprint] = self._read(row)
+                key = row.fingerprint(content), readings
+                if (copies := known.get(key)) is None:
+                    copies = known[key] = self._read(row, readings)
                 if isinstance(copies, str):
                     unusable.add([f"{row.place}: {copies}"])
                     continue
@@ -128,11 +144,7 @@ class RowTask(BaseTask):
                         f"{owner.places[0]}. Make the ids unique, or set task.columns.id to hash."
                     )
                 copies.add(row.place)
-                systems += copies.has_system_message
             if not count:
                 raise UserError(f"{name} has no rows. Each needs a problem and its answer.")
             say(f"Read {plural(count, 'row')} of {name}, by the columns {taken}.")
-            if systems:
-                prompts = plural(systems, "prompt")
-                warn(f"The system message of {prompts} is not used. Give one in prompt.system.")
         return [copies for copies in known.values() if isinstance(copies, Copies)]

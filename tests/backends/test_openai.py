@@ -103,6 +103,16 @@ def test_samples_have_their_own_requests_and_seeds_within_the_bound(serve):
     assert all("n" not in body and body["top_k"] == body["min_p"] == 0 for body in server.seen)
 
 
+def test_the_assistants_opening_words_are_continued(serve):
+    server = serve(lambda *_: completion(content="2}<|im_end|>3"))
+    (reply,) = sample(server, (*CHAT, {"role": "assistant", "content": "\\boxed{"}))
+    sample(server, CHAT)
+    opened, plain = server.seen
+    assert (opened["continue_final_message"], opened["add_generation_prompt"]) == (True, False)
+    assert "continue_final_message" not in plain
+    assert reply.span.text == "2}"
+
+
 def test_a_trickle_of_bytes_meets_the_deadline(serve):
     def trickle(body, request):
         request.send_response(200)

@@ -85,9 +85,16 @@ def test_duplicate_ids_are_refused(task):
     assert len({p.id for p in task(rows, columns={"id": "hash"}).load()}) == 2
 
 
-def test_a_system_message_is_reported(task, capsys):
-    task([{"prompt": [{"role": "system", "content": "Be brief."}, *CHAT], "answer": 1}]).load()
-    assert "prompt.system" in capsys.readouterr().err
+def test_an_answer_is_read_from_an_object_that_holds_only_it_and_its_question(task):
+    def rows(**gold):
+        return [{"prompt": CHAT, "reward_model": {"ground_truth": gold}}]
+
+    assert task(rows(question="How many pins?", target="12")).load()[0].gold == "12"
+    puzzle = rows(numbers=[3, 4], target=12)
+    with pytest.raises(UserError, match=r"columns\.answer=reward_model\.ground_truth\.target"):
+        task(puzzle).load()
+    named = {"answer": "reward_model.ground_truth.target"}
+    assert task(puzzle, columns=named).load()[0].gold == "12"
 
 
 def test_several_files(task):
