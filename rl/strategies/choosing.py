@@ -39,7 +39,7 @@ def same_answer(answer: str, other: str) -> bool:
 
 def _is_cut_short(context: StrategyContext, rollout: Rollout) -> bool:
     """Such a response is wrong whatever its last number, so it must not stand for that number."""
-    if rollout.finish != "length" or context.truncated == "graded" or context.votes_by_text:
+    if rollout.finish != "length" or context.truncated == "graded":
         return False
     return not has_marked_answer(context.response(rollout.text), context.first_answer_counts)
 

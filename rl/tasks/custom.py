@@ -54,7 +54,8 @@ class CustomTask(RowTask):
         place = f"{self.name}, problem {number}"
         if isinstance(item, Problem):
             worked = {"rationale": item.solution} if item.solution else {}
-            item = {**item.tags, "id": item.id, "problem": item.text, "answer": item.gold, **worked}
+            asked = {"prompt": list(item.chat)} if item.chat else {"problem": item.text}
+            item = {**item.tags, "id": item.id, **asked, "answer": item.gold, **worked}
         if not isinstance(item, Mapping):
             raise UserError(
                 f"{place} is of type {type(item).__name__}. Return a list of rl.Problem, "
@@ -62,6 +63,10 @@ class CustomTask(RowTask):
             )
         check_limits(item, place, MAX_ROW)
         return Row(item, place)
+
+    def has_own_checker(self, problem: Problem) -> bool:
+        """A user's grader cannot tell a cut-off response from a whole one, and is not asked to."""
+        return False
 
     def agree(self, one: Problem, other: Problem) -> bool:
         return one.gold == other.gold if self.grader else super().agree(one, other)

@@ -128,6 +128,10 @@ class ReasoningGym(Generated):
         except Exception:  # some checkers raise on an answer of the wrong form
             return False
 
+    def has_own_checker(self, problem: Problem) -> bool:
+        """An answer of one line, such as a number, may look whole when it was cut off."""
+        return "\n" in problem.gold
+
     def grade(self, response: str, problem: Problem) -> Verdict:
         entry = self._entries[problem.id]
         one_line = bool(problem.gold) and "\n" not in problem.gold

@@ -48,6 +48,12 @@ def test_a_function_grades():
         task.grade("other", problem)
 
 
+def test_a_cut_off_response_is_wrong_whatever_the_grader_would_say():
+    task = load_recipe(None, ["model=m", "task=mine:problems", "task.grader=mine:grader"]).task
+    verdict = task.grade_truncated("exact", task.everything[0])
+    assert (verdict.correct, verdict.reason) == (False, "truncated")
+
+
 @pytest.mark.parametrize(
     ("spec", "expected"),
     [
