@@ -48,6 +48,8 @@ class NewModel(Config):
 class SftSource(Config):
     path: Text | None = None
     """A file of examples, or the name of an earlier `collect` stage."""
+    encoding: str | None = None
+    """That file's encoding, if it is text that is not UTF-8 and has no BOM, such as `cp1252`."""
     task: AnyTask | None = None
     """Or a task, whose training problems get traces. With neither, the recipe's own task."""
     traces: Traces = Traces()

@@ -63,10 +63,11 @@ def _examples(source: SftSource, recipe: Recipe) -> Iterator[SftExample]:
     if not source.path:
         return _with_traces((source.task or recipe.task).problems("train"), source, recipe)
     check_file(source.path)
-    if holds_responses(path := training_split(source.path)):
+    if holds_responses(path := training_split(source.path), source.encoding):
         strategy = _laid_over(recipe.strategy, source.strategy)
-        return (replace(example, strategy=strategy) for example in read_examples(path))
-    return _with_traces(File(path=(path,)).everything, source, recipe)
+        examples = read_examples(path, source.encoding)
+        return (replace(example, strategy=strategy) for example in examples)
+    return _with_traces(File(path=(path,), encoding=source.encoding).everything, source, recipe)
 
 
 def held_out_identities(recipe: Recipe) -> set[str]:

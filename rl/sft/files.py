@@ -9,7 +9,7 @@ from typing import Any
 from rl.config.strategy import Strategy
 from rl.core import Chat, Problem
 from rl.markup import holds_markup
-from rl.tables import Row, read_data
+from rl.tables import Encoding, Row, read_data
 from rl.tables.rows import unflattened
 from rl.tasks.conversations import Unusable, content_of, messages_in, read_conversation, transcript
 from rl.tasks.escapes import EATEN_BACKSLASH
@@ -20,6 +20,7 @@ from rl.traces import Piece
 ASKS = ("problem", "question", "prompt", "instruction")
 REPLIES = ("response", "completion", "output")
 CHATS = ("messages", "conversations")
+ENCODING_KEY = "the key beside its path in sft.data, encoding: "
 
 
 @dataclass(frozen=True)
@@ -31,13 +32,14 @@ class SftExample:
     strategy: Strategy = Strategy()  # noqa: RUF009 (frozen)
 
 
-def _rows(path: str) -> Iterator[Row]:
-    return read_data(path, expect=(*CHATS, *ASKS, *REPLIES), verbatim=(*ASKS, "input", *REPLIES))
+def _rows(path: str, encoding: str | None) -> Iterator[Row]:
+    expect, prose = (*CHATS, *ASKS, *REPLIES), (*ASKS, "input", *REPLIES)
+    return read_data(path, expect, prose, Encoding(encoding, ENCODING_KEY))
 
 
-def holds_responses(path: str) -> bool:
+def holds_responses(path: str, encoding: str | None = None) -> bool:
     """Otherwise it holds problems, with their answers and worked solutions."""
-    if (first := next(_rows(path), None)) is None or first.find(["messages", *REPLIES]):
+    if (first := next(_rows(path, encoding), None)) is None or first.find(["messages", *REPLIES]):
         return True
     return bool(first.find(CHATS)) and not first.find(ASKS)  # else the chat is only a sample
 
@@ -96,7 +98,7 @@ def _example(row: Row) -> SftExample:
     return SftExample(Problem("", normalised(text), ""), response, prompt)
 
 
-def read_examples(path: str) -> list[SftExample]:
+def read_examples(path: str, encoding: str | None = None) -> list[SftExample]:
     garbled = []
 
     def answered(row: Row) -> SftExample:
@@ -108,6 +110,6 @@ def read_examples(path: str) -> list[SftExample]:
             garbled.append(row.place)
         return example
 
-    examples = read_usable(_rows(path), answered, "example")
+    examples = read_usable(_rows(path, encoding), answered, "example")
     warn_of_lost_backslashes(garbled)
     return examples

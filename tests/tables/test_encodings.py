@@ -8,6 +8,7 @@ from typer.testing import CliRunner
 import rl
 from rl.cli.main import app
 from rl.config.load import load_recipe
+from rl.sft.data import gather_examples
 from rl.tasks.file import File
 
 WORDS = {
@@ -34,6 +35,17 @@ def test_problems(encoding, word, tmp_path):
         File(path=path).load()
     task = load_recipe(None, ["model=m", f"task.path={path}", f"task.encoding={encoding}"]).task
     assert [problem.text for problem in task.load()] == ["One?", f"{word}?"]
+
+
+@pytest.mark.parametrize("column", ["response", "solution"])
+def test_sft_data(column, tmp_path):
+    path = saved(tmp_path / "a.csv", f"problem,answer,{column}\nDen?,3,Je středa.\n", "cp1250")
+    keys = ["model=new", "kind=sft", "task.name=arithmetic", "task.size=9"]
+    with pytest.raises(rl.UserError, match=r"sft\.data, encoding: NAME"):
+        gather_examples(load_recipe(None, [*keys, f"sft.data={path}"]))
+    source = json.dumps({"path": path, "encoding": "cp1250"})
+    (example,) = gather_examples(load_recipe(None, [*keys, f"sft.data={source}"]))
+    assert "středa" in "".join(piece.text for piece in example.response)
 
 
 @each_code_page
