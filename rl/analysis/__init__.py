@@ -1,1 +1,1 @@
-"""The statistics: counts in, pass@k, bands and verdicts out. numpy only, and no files."""
+"""The statistics: counts in, pass@k, bands and verdicts out. It reads no files."""

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from statistics import NormalDist
 
 import numpy as np
+from scipy.special import ndtr, stdtrit
 
 from rl.analysis.passk import Floats
 
@@ -116,15 +117,8 @@ def critical_value(differences: Floats, alpha: float, replicates: int) -> float:
 
 
 def student(z: float, freedom: int | Floats) -> Floats:
-    """Student's quantile with the same tail as the normal quantile `z`, by Fisher's series."""
-    terms = (
-        z,
-        (z**3 + z) / 4,
-        (5 * z**5 + 16 * z**3 + 3 * z) / 96,
-        (3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / 384,
-        (79 * z**9 + 776 * z**7 + 1482 * z**5 - 1920 * z**3 - 945 * z) / 92160,
-    )
-    return np.polyval(terms[::-1], 1 / np.asarray(freedom, dtype=np.float64))
+    """Student's quantile with the same tail as the normal quantile `z`."""
+    return -stdtrit(freedom, ndtr(-z))
 
 
 @dataclass(frozen=True)

@@ -18,24 +18,31 @@ class Counts:
 
     samples: Ints
     correct: Ints
+    # Set where sampling stopped early on solved problems: these counts give pass@k up to this k,
+    # and no other metric. See `stopping`.
+    stopped_at: int | None = None
+
+    @property
+    def max_k(self) -> int:
+        return self.stopped_at or int(self.samples.min())
 
     def __len__(self) -> int:
         return len(self.samples)
 
     def take(self, rows: Ints) -> "Counts":
-        return Counts(self.samples[rows], self.correct[rows])
+        return Counts(self.samples[rows], self.correct[rows], self.stopped_at)
 
 
 def pass_at_k(counts: Counts, k: int) -> Floats:
     """1 - C(n-c, j) / C(n, j), with a row for each problem and a column for each j = 1..k."""
-    fewest = int(counts.samples.min())
+    fewest = counts.max_k
     if not 1 <= k <= fewest:
         raise UserError(
             f"k is {k}, and must be from 1 to {fewest}, the fewest samples that any problem has. "
             "Choose a k in that range, or draw more samples."
         )
     # The chance that j draws without replacement all miss, as a product: no binomial overflows.
-    left = counts.samples[:, None] - np.arange(k)
+    left = np.maximum(counts.samples[:, None] - np.arange(k), 1)
     return 1 - np.cumprod(np.maximum(left - counts.correct[:, None], 0) / left, axis=1)
 
 

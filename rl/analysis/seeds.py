@@ -1,7 +1,6 @@
 """A band over training seeds and problems together. docs/verdict.md gives its calibration."""
 
 import math
-from statistics import NormalDist
 
 import numpy as np
 
@@ -23,17 +22,7 @@ def band_over_seeds(differences: Floats, comparisons: int = 1) -> Band:
     # Sampling noise is in both terms. An estimate of it could be taken out, but would hide a real
     # spread whenever a few seeds happen to lie close together.
     error = differences.mean(axis=1).std(axis=0, ddof=1) / math.sqrt(seeds)
-    between = seed_quantile(summary.critical, seeds - 1) * error
+    between = student(summary.critical, seeds - 1) * error
     low = band.mean - np.hypot(band.mean - band.low, between)
     high = band.mean + np.hypot(band.high - band.mean, between)
     return Band(band.mean, np.maximum(low, -1), np.minimum(high, 1))
-
-
-def seed_quantile(z: float, freedom: int) -> float:
-    """As `student`, whose series falls short at one and two degrees of freedom."""
-    tail = NormalDist().cdf(-z)
-    if freedom == 1:
-        return 1 / math.tan(math.pi * tail)
-    if freedom == 2:
-        return (1 - 2 * tail) / math.sqrt(2 * tail * (1 - tail))
-    return float(student(z, freedom))

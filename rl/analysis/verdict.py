@@ -1,137 +1,121 @@
-"""Two models on the same problems: what each solves, the verdict, and what a control explains."""
+"""The verdict's rule, and which further tries of the base could still change a verdict."""
 
 import math
-from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from rl.analysis.band import Band, Differences, summarise
-from rl.analysis.passk import Counts, pass_at_k
+from rl.analysis.band import Band
+from rl.analysis.novelty import BASE_TRIES, Novelty, Share, share_bounds, share_over_seeds
 
-Outcome = Literal["expanded", "narrowed", "reweighted", "unchanged", "inconclusive"]
+Outcome = Literal["expanded", "narrowed", "reweighted", "unchanged", "not expanded", "inconclusive"]
 
+EXPANDED_ABOVE = 0.01  # shares of new problems
+RULED_OUT_BELOW = 0.05
 DEFAULT_MARGIN = 0.03
 MOST_PROBLEMS = 1_000_000
-Closure = Literal[
-    "no gap", "opposite effect", "no clear effect", "closes part", "may close", "closes"
-]
+TRIES_IN_ROUND = 1024  # enough to keep a GPU busy, and few enough to stop soon after a verdict
+FIRST_TRIES = 32
 
 
-@dataclass(frozen=True)
-class Coverage:
-    both: int
-    base_only: int
-    trained_only: int
-    neither: int
+class Trend(NamedTuple):
+    """What the verdict takes from the pass@k curves."""
+
+    base_ahead: bool  # clearly, at the largest k
+    rose: bool  # pass@1 did, clearly, with each model at its best for pass@1
+    within_margin: bool  # the whole band is
+
+    @classmethod
+    def of(cls, band: Band, band_at_1: Band, margin: float) -> Self:
+        within = band.low.min() >= -margin and band.high.max() <= margin
+        return cls(bool(band.high[-1] < 0), bool(band_at_1.low[0] > 0), bool(within))
+
+    def or_all_of(self, seeds: Sequence["Trend"]) -> "Trend":
+        """What every seed shows holds for them together, or two seeds would say less than one."""
+        return Trend(
+            self.base_ahead or all(seed.base_ahead for seed in seeds),
+            self.rose or all(seed.rose for seed in seeds),
+            self.within_margin or all(seed.within_margin for seed in seeds),
+        )
 
 
-@dataclass(frozen=True)
-class NoiseFloor:
-    """Of two disjoint sets of `samples` from one model, the first alone solves `problems`."""
-
-    samples: int
-    problems: float
-
-
-def coverage(base: Counts, trained: Counts) -> Coverage:
-    before, after = base.correct > 0, trained.correct > 0
-    cells = (before & after, before & ~after, ~before & after, ~before & ~after)
-    return Coverage(*(int(cell.sum()) for cell in cells))
-
-
-def noise_floor(counts: Counts) -> NoiseFloor | None:
-    half = int(counts.samples.min()) // 2
-    if not half:
-        return None
-    # Solved by the two halves together but not by the second: the exact mean over all splits.
-    solved = pass_at_k(counts, 2 * half).sum(axis=0)
-    return NoiseFloor(half, float(solved[-1] - solved[half - 1]))
-
-
-def guessing_pass_at_k(golds: Sequence[str], k: int) -> float:
-    """The pass@k of a guesser who never reads the problem, and draws other problems' answers."""
-    if len(golds) < 2:
-        return 0.0
-    others = len(golds) - 1
-    solved = sum(n * (1 - (1 - (n - 1) / others) ** k) for n in Counter(golds).values())
-    return solved / len(golds)
-
-
-def decide(band: Band, margin: float) -> Outcome:
-    if band.low[-1] > 0:
+def decide(new: Share, trend: Trend) -> Outcome:
+    if new.low > EXPANDED_ABOVE:
         return "expanded"
-    if band.high[-1] < 0:
+    if trend.base_ahead:
         return "narrowed"
-    if band.low[0] > 0 and band.high[-1] <= margin:
+    if new.high >= RULED_OUT_BELOW:
+        return "inconclusive"
+    if trend.rose:
         return "reweighted"
-    if band.low.min() >= -margin and band.high.max() <= margin:
-        return "unchanged"
-    return "inconclusive"
-
-
-def problems_to_settle(differences: Differences, problems: int, margin: float) -> int | None:
-    """About how many problems in all would give a verdict, if they were like those seen."""
-    while problems < MOST_PROBLEMS:
-        # The next number with two significant digits: more would be false precision.
-        step = 10 ** max(int(math.log10(problems)) - 1, 0)
-        problems = (problems // step + 1) * step
-        if decide(differences.band(problems), margin) != "inconclusive":
-            return problems
-    return None
+    return "unchanged" if trend.within_margin else "not expanded"
 
 
 @dataclass(frozen=True)
-class Comparison:
-    k: int
-    margin: float
-    band: Band
-    verdict: Outcome
-    problems_needed: int | None  # only where the verdict is inconclusive
-    coverage: Coverage
-    noise_floor: NoiseFloor | None  # the base against itself
+class Judgement:
+    """All that one verdict rests on: that of one trained model, or of several seeds together."""
+
+    seeds: Sequence[Novelty]
+    trend: Trend
+    comparisons: int = 1  # how many verdicts share the chance of an error
 
     @property
-    def ahead(self) -> dict[str, list[list[int]]]:
-        """For each model, the first and last k of every stretch where the band has it ahead."""
-        return {"trained": stretches(self.band.low > 0), "base": stretches(self.band.high < 0)}
+    def new(self) -> Share:
+        return share_over_seeds(self.seeds, self.comparisons)
+
+    @property
+    def verdict(self) -> Outcome:
+        return decide(self.new, self.trend)
+
+    def is_fixed(self, cap: int = BASE_TRIES) -> bool:
+        """Whether no outcome of the base's remaining tries, up to `cap` each, can change it.
+
+        Stopping then needs no sequential correction: finishing would give the same verdict.
+        """
+        solved, failed = zip(*(seed.extremes(cap) for seed in self.seeds), strict=True)
+        extremes = replace(self, seeds=solved), replace(self, seeds=failed)
+        return all(extreme.verdict == self.verdict for extreme in extremes)
+
+    @property
+    def problems_needed(self) -> int | None:
+        """About how many problems in all would end `inconclusive`, if they were like these.
+
+        It is None where the base's remaining tries come first, and where no number would do.
+        """
+        if self.verdict != "inconclusive" or not self.is_fixed():
+            return None
+        confirmed = min(seed.weight[seed.is_new].sum() / len(seed) for seed in self.seeds)
+        possible = max(seed.most_weight[seed.may_be_new].sum() / len(seed) for seed in self.seeds)
+        problems = len(self.seeds[0])
+        while problems < MOST_PROBLEMS:
+            # The next number with two significant digits: more would be false precision.
+            step = 10 ** max(int(math.log10(problems)) - 1, 0)
+            problems = (problems // step + 1) * step
+            sums = confirmed * problems, possible * problems
+            if decide(share_bounds(*sums, problems, self.comparisons), self.trend) != self.verdict:
+                return problems
+        return None
 
 
-def stretches(flags: NDArray[np.bool_]) -> list[list[int]]:
-    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False))
-    return [[int(start) + 1, int(end)] for start, end in edges.reshape(-1, 2)]
+def next_tries(novelty: Novelty, cap: int = BASE_TRIES) -> dict[int, int]:
+    """The base's further tries for one round, by the problem's row.
 
-
-def compare(
-    base: Counts, trained: Counts, k: int, margin: float = DEFAULT_MARGIN, comparisons: int = 1
-) -> Comparison:
-    """Row i of `base` and of `trained` must be the same problem."""
-    differences = summarise(pass_at_k(trained, k) - pass_at_k(base, k), comparisons)
-    band = differences.band(len(base))
-    verdict = decide(band, margin)
-    is_open = verdict == "inconclusive"
-    needed = problems_to_settle(differences, len(base), margin) if is_open else None
-    return Comparison(k, margin, band, verdict, needed, coverage(base, trained), noise_floor(base))
-
-
-def closure(gap: Band, moved: Band, left: Band, k: int, margin: float) -> Closure:
-    """`gap` is trained minus base, `moved` control minus base, and `left` trained minus control.
-
-    Each step up needs a band that excludes something, so noise alone can close nothing.
+    The heaviest open problems go first, as they move the bounds most. Each has its tries doubled,
+    so that little is drawn after its first success.
     """
-    at = k - 1
-    if gap.low[at] <= 0 <= gap.high[at]:
-        return "no gap"
-    sign = 1 if gap.mean[at] > 0 else -1
-    least_moved, most_moved = sorted((sign * moved.low[at], sign * moved.high[at]))
-    least_left, most_left = sorted((sign * left.low[at], sign * left.high[at]))
-    if most_moved < 0:
-        return "opposite effect"
-    if least_moved <= 0:
-        return "no clear effect"
-    if least_left > 0:
-        return "closes part"
-    return "closes" if most_left <= margin else "may close"
+    rows = np.flatnonzero(novelty.wants_tries(cap))
+    tried = novelty.base.samples
+
+    def priority(row: int) -> tuple[bool, float, int]:
+        # Weights are rounded, so that among near equals a problem that was begun is finished.
+        return bool(novelty.trained_solved[row]), round(novelty.weight[row], 2), tried[row]
+
+    tries: dict[int, int] = {}
+    for row in sorted(rows.tolist(), key=priority, reverse=True):
+        doubled = max(2 ** int(tried[row]).bit_length(), FIRST_TRIES)
+        tries[row] = min(doubled, cap) - int(tried[row])
+        if sum(tries.values()) >= TRIES_IN_ROUND:
+            break
+    return tries

@@ -1,6 +1,6 @@
 """The keys of `eval`, `controls` and `report`. Each docstring is an entry in the reference."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import (
     Field,
@@ -8,11 +8,15 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    model_validator,
 )
 
 from rl.config.backends import auto_as
 from rl.config.prompt import Prompts
+from rl.console import warn
 from rl.schema import Config, OneOrMore, Text
+
+FIRST_SAMPLES = 16
 
 
 class Eval(Config):
@@ -22,7 +26,13 @@ class Eval(Config):
     problems: PositiveInt = 500
     """A cap on the number of problems."""
     samples: PositiveInt = 128
-    """Samples of each problem, n. pass@k is reported up to k = n."""
+    """Samples of every problem, n. With `eval.max_k`, it is 16 unless you set it."""
+    max_k: PositiveInt | None = None
+    """Carry the curves [on to this k](verdict.md#long-curves), by sampling each problem only until
+    its eighth success. Unset, it is `eval.samples`."""
+    base_tries: Annotated[int, Field(ge=0, le=4096)] = 4096
+    """A cap on [the base's tries](verdict.md#the-bases-further-tries) at an open problem. A lower
+    cap saves time, and can never give `expanded`."""
     repeats: PositiveInt = 1
     """Attempts at each problem, for each point of `budgets`."""
     temperature: NonNegativeFloat = 0.6
@@ -41,8 +51,9 @@ class Eval(Config):
     """Corrupt and cut the trained model's chain of thought, to see whether its answer follows."""
     against: Text | None = None
     """Compare with this earlier stage or finished run, and not with the starting model."""
-    fair: bool = False
-    """Search prompts and temperatures for each model, for the [fair verdict](fair.md)."""
+    fair: bool = True
+    """Give each model [its best prompt and temperature](fair.md). With `model: new`, it is off
+    unless you set it."""
     fair_prompts: Prompts = ()
     """More prompts for the fair search, as templates or with the keys of `prompt`."""
     fair_temperatures: OneOrMore[PositiveFloat] = (0.25, 0.5, 1.0, 1.5)
@@ -53,15 +64,25 @@ class Eval(Config):
     """Bound each problem's chance of success, for [exact pass@k](exact.md)."""
     exact_nodes: NonNegativeInt = 8
     """Prefixes that the walk of the token tree may add for each problem."""
-    extra_samples: NonNegativeInt | None = None
-    """With `exact` and long responses: more samples of the base, on each problem that only the
-    trained model solved. Unset, it is four times `eval.samples`."""
     divergence: bool = False
     """Measure where the trained model parts from the base: its KL, and the base's ranks."""
 
-    @property
-    def extra_base_samples(self) -> int:
-        return 4 * self.samples if self.extra_samples is None else self.extra_samples
+    @model_validator(mode="before")
+    @classmethod
+    def _few_samples_before_max_k(cls, given: Any) -> Any:
+        if isinstance(given, dict) and given.get("max_k"):
+            return {"samples": FIRST_SAMPLES} | given
+        return given
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_extra_samples(cls, given: Any) -> Any:
+        """Stored recipes may hold this key, whose work the base's further tries do."""
+        if not isinstance(given, dict):
+            return given
+        if given.get("extra_samples") is not None:
+            warn("eval.extra_samples has no effect. Remove it: eval.base_tries does its work.")
+        return {key: value for key, value in given.items() if key != "extra_samples"}
 
 
 class Controls(Config):

@@ -14,7 +14,7 @@ _KEYS_BY_LIMIT = {
     10**4: "layers heads lora rounds updates cycles latent.steps strategy.steps shots draws "
     "bins lookahead turns waits retries tensor_parallel",
     10**5: "samples validate_samples rollouts repeats options prompts width shuffles",
-    10**6: "eval.samples extra_samples exact_nodes epochs",
+    10**6: "eval.samples max_k exact_nodes epochs",
     10**7: "train.steps size context max_tokens max_thinking min_thinking answer_tokens efforts",
 }
 # By a key's last two parts, or else by its last.

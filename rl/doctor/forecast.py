@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from rl.analysis.power import POWER, detectable_gain
+from rl.analysis.power import POWER, detectable_share
 from rl.config.recipe import NEW, Recipe
 from rl.core import UserError
 from rl.doctor.check import Check
@@ -32,11 +32,11 @@ def _power(studies: Sequence[Study], labels: Sequence[str]) -> Iterator[Check]:
             spec = EvalSpec.of(run, "base")
             lent = len(lent_problems(spec, run.eval)) if run.eval.fair else 0
             problems = min(len(spec.problems) - lent, spec.max_problems)
-            if gain := detectable_gain(problems, spec.samples, comparisons):
-                found = f"show a gain of {gain:.2f} in pass@{spec.samples} in {POWER:.0%} of runs"
+            if share := detectable_share(problems, comparisons):
+                found = f"show expansion in {POWER:.0%} of runs if {share:.0%} of problems are new"
                 yield Check("note", "power", f"{name}{problems:,} problems would {found}.")
             else:
-                found = f"{name}{problems:,} problems are too few to show any likely gain."
+                found = f"{name}{problems:,} problems are too few to show expansion."
                 yield Check("warn", "power", found, "Add problems, or raise eval.problems.")
 
 

@@ -48,7 +48,7 @@ AFTER_THE_WORK = (
         "eval.samples",
     ),
     *("eval.against", "eval.reach", "eval.probe", "eval.repeats", "eval.divergence"),
-    *("eval.exact", "eval.exact_nodes", "eval.extra_samples", *FAIR_KEYS),
+    *("eval.exact", "eval.exact_nodes", "eval.max_k", "eval.base_tries", *FAIR_KEYS),
 )
 
 

@@ -29,7 +29,7 @@ NEEDS: tuple[tuple[str, str, Callable[[Recipe], object]], ...] = (
         "eval.fair",
         lambda r: r.eval.fair,
     ),
-    ("eval.exact_nodes eval.extra_samples", "eval.exact", lambda r: r.eval.exact),
+    ("eval.exact_nodes", "eval.exact", lambda r: r.eval.exact),
     (
         "eval.exact eval.divergence",
         "single samples, and a base of its own with no eval.against",

@@ -14,6 +14,7 @@ from rl.console import plural
 from rl.core import Problem, UserError
 from rl.results import cells, repeats
 from rl.results.accumulator import Accumulator, Sample
+from rl.results.guessing import note_guess_rates
 from rl.results.options import ReadOptions
 from rl.results.types import Evaluation
 from rl.runs.files import Json
@@ -189,6 +190,7 @@ class Collector:
             tallies[id_] = each.finish()
             if each.problem.text or each.problem.gold or each.problem.tags:
                 problems[id_] = replace(each.problem, id=id_)
+        note_guess_rates(kept.values())
         warnings = (*self.warnings, *repeated, *merged, *self._about_grading())
         label = str(self.path)
         return Evaluation(self.path, tallies, problems, self._record(), label, warnings)
@@ -196,7 +198,14 @@ class Collector:
     def _record(self) -> Json:
         record = dict(self.record)
         if self.is_ours and self.regrade:
-            record["grading"] = (record.get("grading") or {}) | {"truncated": "wrong"}
+            rules = self._rules
+            record["grading"] = {
+                "answer": "first" if rules["first"] else "last",
+                "tolerance": rules["tolerance"],
+                "allow_expressions": bool(rules["allow_expressions"]),
+                "same_form": bool(rules["same_form"]),
+                "truncated": "wrong",
+            }
         if self.graded:
             record["verifiers"] = [VERSION]
         if self._prompt:

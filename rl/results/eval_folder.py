@@ -7,6 +7,7 @@ from statistics import fmean
 from typing import Any
 
 from rl import tables
+from rl.analysis.stopping import stopped_count
 from rl.core import Problem, UserError
 from rl.results import cells
 from rl.results.accumulator import Accumulator, Sample
@@ -17,7 +18,7 @@ from rl.results.search import CHOICES, is_search
 from rl.results.types import Evaluation, ProbeRates
 from rl.runs.files import Json, read_rows
 from rl.runs.layout import PAIR_EVIDENCE, EvalFolder, RunFolder, read_record
-from rl.runs.samples import numbered_samples
+from rl.runs.samples import before_first_gap, numbered_samples, stored_grades
 from rl.tasks.base import BENCHMARKS, NAMED
 
 TASKS_WITH_GRADERS = NAMED.keys() - {"arithmetic", *BENCHMARKS}
@@ -26,6 +27,42 @@ OUTCOMES = ("changed", "correct", "follows")
 
 
 def read_evaluation(folder: EvalFolder, options: ReadOptions) -> Evaluation:
+    """With all that its subfolders add: the search's choices, and any further samples."""
+    found = _read_samples(folder, options)
+    if "stops_at_success" in found.record:
+        raise UserError(
+            f"The sampling in {folder.root} stopped on each problem once it was solved, so these "
+            f"samples alone would give a wrong pass@k. Name {folder.root.parent}, which takes them in."
+        )
+    found = replace(
+        found, trained_on=frozenset(r["problem_id"] for r in read_rows(folder.trained_on))
+    )
+    if has_samples(folder.further_tries):
+        found = replace(found, further_tries=_read_samples(folder.further_tries, options))
+    if folder.to_max_k.record.exists():
+        found = _with_stopped_counts(found, folder.to_max_k, options)
+    return with_search(found, folder, options) if folder.fair.exists() else found
+
+
+def _with_stopped_counts(found: Evaluation, folder: EvalFolder, options: ReadOptions) -> Evaluation:
+    def without(why: str) -> Evaluation:
+        return replace(found, warnings=(*found.warnings, f"eval.max_k is left out: {why}"))
+
+    if options.wants_grading:
+        return without("its sampling stopped by the old grades.")
+    max_k, grades = read_record(folder.record)["max_k"], stored_grades(folder.samples)
+    counts = {}
+    for id_, tally in found.tallies.items():
+        further = before_first_gap(grades[id_])
+        counts[id_] = stopped_count(tally.samples, tally.correct, further, max_k)
+    if None in counts.values():
+        return without(f"{folder.root} is unfinished. Run its command again to finish it.")
+    for id_, count in counts.items():
+        found.tallies[id_].stopped_count = count
+    return replace(found, max_k=max_k)
+
+
+def _read_samples(folder: EvalFolder, options: ReadOptions) -> Evaluation:
     record = read_record(folder.record) if folder.record.exists() else {}
     if options.wants_grading:
         refuse_other_graders(folder, record)
@@ -46,8 +83,7 @@ def read_evaluation(folder: EvalFolder, options: ReadOptions) -> Evaluation:
     if probe and into.changed:
         probe, warnings = {}, (*warnings, "The probe is left out: it holds the old grades.")
     label = str((record.get("control") or {}).get("label") or folder.root)
-    found = replace(found, evidence=evidence, probe=probe, label=label, warnings=warnings)
-    return with_search(found, folder, options) if folder.fair.exists() else found
+    return replace(found, evidence=evidence, probe=probe, label=label, warnings=warnings)
 
 
 def has_samples(folder: EvalFolder) -> bool:

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from rl.analysis.passk import Counts
+from rl.analysis.passk import Counts, Floats
 from rl.core import Problem
 from rl.results.behaviours import Behaviours
 from rl.results.budgets import BudgetPoint
@@ -80,6 +80,9 @@ class Tally:
     # Where answers are known, correct + sum(wrong_votes) + unparsed == samples.
     wrong_votes: tuple[int, ...] | None = None  # samples for each wrong answer, largest first
     unparsed: int = 0  # wrong, and with no answer to vote for
+    guess_rate: float | None = None  # how often this problem's answer was given to others
+    # With `eval.max_k`: the n and c for pass@k alone, after sampling on to the eighth success.
+    stopped_count: tuple[int, int] | None = None
     distinct_texts: int | None = None
     examples: list[Example] = field(default_factory=list)  # at most two right and two wrong
     place: str = ""  # of its first row, such as "counts.csv, line 7"
@@ -104,6 +107,9 @@ class Evaluation:
     search: Json = field(default_factory=dict)  # as in fair.json; empty if there was none
     best: "Evaluation | None" = None  # at the settings that the search chose for pass@K
     best_at_1: "Evaluation | None" = None  # and at those for pass@1, maybe with fewer samples
+    max_k: int | None = None  # set where every tally has a `stopped_count`
+    further_tries: "Evaluation | None" = None  # of a base, on the problems that were open
+    trained_on: frozenset[str] = frozenset()  # problems that its model has seen, or near copies
 
     @property
     def model(self) -> str:
@@ -137,11 +143,32 @@ class Evaluation:
         return unfinished_problems(drawn, self.problems, self.record.get("samples") or 0)
 
     def counts(self, ids: Sequence[str]) -> Counts:
-        tallies = [self.tallies[id_] for id_ in ids]
+        """Of the samples that every problem got, whatever came of them. It may have had none."""
+        tallies = [self.tallies.get(id_) or Tally() for id_ in ids]
         return Counts(
             np.array([tally.samples for tally in tallies]),
             np.array([tally.correct for tally in tallies]),
         )
+
+    def curve_counts(self, ids: Sequence[str]) -> Counts:
+        """For pass@k alone, up to the largest k that was sampled for."""
+        if not self.max_k:
+            return self.counts(ids)
+        samples, correct = np.array([self.tallies[id_].stopped_count for id_ in ids]).T
+        return Counts(samples, correct, stopped_at=self.max_k)
+
+    def guess_rates(self, ids: Sequence[str]) -> Floats:
+        """Where its answers are not known, a model is taken to guess the other problems' golds."""
+        golds = Counter(problem.gold for problem in self.problems.values() if problem.gold)
+        others = max(golds.total() - 1, 1)
+        rates = []
+        for id_ in ids:
+            tally, problem = self.tallies.get(id_), self.problems.get(id_)
+            if tally and tally.guess_rate is not None:
+                rates.append(tally.guess_rate)
+            else:
+                rates.append((golds[problem.gold] - 1) / others if problem and problem.gold else 0)
+        return np.array(rates, dtype=np.float64)
 
     def settings(self, section: str) -> Json:
         """The record's `prompt` or `sampling`."""

@@ -10,7 +10,7 @@ FORMAT = 1
 COUNTS = "counts.csv"
 OWN_PROMPT = "the recipe's"  # its name in the record of a prompt search
 # What is measured of a base and a trained model together, with a row for each problem.
-PAIR_EVIDENCE = ("reach", "exact", "exact-fair", "importance", "divergence")
+PAIR_EVIDENCE = ("reach", "exact", "exact-fair", "divergence")
 # A study's members cannot take these.
 RESERVED_NAMES = ("checkpoints", "eval", "figures", "model", "snapshots", "start", "wandb")
 
@@ -87,6 +87,21 @@ class EvalFolder:
     def fair(self) -> Path:
         """What the search of prompts and temperatures tried and chose, and its subfolders."""
         return self.root / "fair.json"
+
+    @property
+    def trained_on(self) -> Path:
+        """The problems that its model was trained on, or on a near copy of."""
+        return self.root / "trained-on.jsonl"
+
+    @property
+    def further_tries(self) -> "EvalFolder":
+        """A base's tries at the problems that were open, each until its first success."""
+        return EvalFolder(self.root / "further-tries")
+
+    @property
+    def to_max_k(self) -> "EvalFolder":
+        """The samples that carry its curve on to `eval.max_k`, each until its eighth success."""
+        return EvalFolder(self.root / "to-max-k")
 
     def of_pair(self, name: str) -> Path:
         """One of `PAIR_EVIDENCE`, which lies with the trained model's samples."""

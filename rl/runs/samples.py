@@ -104,6 +104,22 @@ def _parse(line: bytes) -> SampleRow:
     return SampleRow.from_json(row if isinstance(row, dict) else {})
 
 
+def stored_grades(path: Path) -> dict[str, dict[int, bool]]:
+    """Whether each sample is correct, by its problem's id and then by its number."""
+    grades: dict[str, dict[int, bool]] = defaultdict(dict)
+    for row in read_samples(path):
+        grades[row.problem_id][row.sample] = row.correct
+    return grades
+
+
+def before_first_gap(grades: Mapping[int, bool]) -> list[bool]:
+    """One problem's grades in the order of their numbers. A server finishes them in any order."""
+    ordered: list[bool] = []
+    while len(ordered) in grades:
+        ordered.append(grades[len(ordered)])
+    return ordered
+
+
 def unfinished_problems(drawn: Mapping[str, int], planned: Iterable[str], samples: int) -> int:
     """How many of the planned problems have fewer than `samples`, given each one's count."""
     return sum(drawn.get(id_, 0) < max(samples, 1) for id_ in {*planned, *drawn})
