@@ -68,7 +68,7 @@ def thinker(tmp_path_factory):
         "traces": {"style": "compact"},
         "sampling": {"max_tokens": 40},
         "new": {"layers": 2, "width": 32, "context": 256},
-        "eval": {"problems": 8, "samples": 4, "temperature": 1.0, "reach": False},
+        "eval": {"problems": 8, "samples": 4, "temperature": 1.0, "reach": False, "fair": False},
     }
     path = folder / "thinker.yaml"
     path.write_text(yaml.safe_dump(recipe))
@@ -104,7 +104,7 @@ def tiny_recipe(adder, tmp_path):
         "prompt": {"template": "{problem} ="},
         "sampling": {"max_tokens": 5, "stop": ["\n"]},
         "train": {"steps": 4, "prompts": 4, "samples": 8, "lr": 1e-3, "save_every": 2},
-        "eval": {"problems": 6, "samples": 16, "temperature": 1.0},
+        "eval": {"problems": 6, "samples": 16, "temperature": 1.0, "fair": False},
     }
     path = tmp_path / "tiny.yaml"
     path.write_text(yaml.safe_dump(recipe))

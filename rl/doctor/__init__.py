@@ -47,6 +47,5 @@ def examine(recipe: Recipe | None, ranks: int | None, nodes: int = 1) -> list[Ch
         checks += hardware.memory(machine, largest.recipe, largest.shape, launched)
         checks.append(hardware.disk(recipe, trained))
     if not any(check.status == "FAIL" for check in checks):
-        parameters = max((each.shape.parameters for each in plans), default=0)
-        checks += forecast(recipe, parameters, in_all if machine.gpus else 0)
+        checks += forecast(recipe)
     return list(dict.fromkeys(checks))

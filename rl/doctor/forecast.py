@@ -1,20 +1,15 @@
-"""What a run will cost, and what its test sets can show. Neither can fail the doctor's check."""
+"""What a run's test sets can show. It cannot fail the doctor's check."""
 
 from collections.abc import Iterator, Sequence
 
 from rl.analysis.power import POWER, detectable_share
-from rl.config.recipe import NEW, Recipe
+from rl.config.recipe import Recipe
 from rl.core import UserError
 from rl.doctor.check import Check
-from rl.doctor.duration import duration
 from rl.evaluation.fair import lent_problems
 from rl.evaluation.spec import EvalSpec
 from rl.pipeline.benchmarks import studies_in
-from rl.pipeline.comparison import with_models_checked
 from rl.pipeline.plan import Study, plan
-from rl.runs.digests import weights_digest
-
-SMALL = 10**9  # parameters. A larger model is not downloaded for a pilot, or run on a login node
 
 
 def _comparisons(study: Study) -> int:
@@ -40,33 +35,10 @@ def _power(studies: Sequence[Study], labels: Sequence[str]) -> Iterator[Check]:
                 yield Check("warn", "power", found, "Add problems, or raise eval.problems.")
 
 
-def _why_not_timed(runs: Sequence[Recipe], parameters: int, has_gpu: bool) -> str | None:
-    first = runs[0]
-    is_plain = all(r.kind in ("grpo", "eval") and r.strategy.is_plain for r in runs)
-    if first.model == NEW or not is_plain or any(r.model != first.model for r in runs):
-        return "only GRPO and comparisons from one finished model, with single samples, are timed"
-    if first.eval.backend == "openai":
-        return "the doctor sends a server no requests"
-    if parameters >= SMALL and not (has_gpu and weights_digest(first.model)):
-        return "a model of this size is timed only on a GPU, and once it is downloaded"
-    return None
-
-
-def forecast(recipe: Recipe, parameters: int, gpus: int) -> Iterator[Check]:
-    """`gpus` is how many the run will have, and 0 on a machine with none."""
+def forecast(recipe: Recipe) -> Iterator[Check]:
     try:
         study = plan(recipe)
-        if not study.compared:
-            return
-        why_not = _why_not_timed(study.runs, parameters, bool(gpus))
-        studies = studies_in(study if why_not else plan(with_models_checked(recipe)))
-        if why_not:
-            yield Check("note", "time", f"No estimate, as {why_not}.")
-        else:
-            first = EvalSpec.of(studies[0].compared[0], "base")
-            yield duration(studies, first.backend.local(first.model), max(gpus, 1))
-            if recipe.eval.backend == "vllm" or recipe.train.rollouts != "local":
-                yield Check("note", "time", "That is with our own engine, as vLLM is not started.")
-        yield from _power(studies, list(recipe.benchmarks))
+        if study.compared:
+            yield from _power(studies_in(study), list(recipe.benchmarks))
     except UserError as error:
-        yield Check("warn", "pilot", str(error))
+        yield Check("warn", "power", str(error))

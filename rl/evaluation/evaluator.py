@@ -1,6 +1,7 @@
 """A run's evaluations, each on its backend and none of them twice."""
 
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import cache
 
@@ -8,15 +9,16 @@ from rl.backends.checkpoints import completed, is_incomplete, vocabulary
 from rl.config.evaluation import Eval
 from rl.config.kinds import Kind
 from rl.config.recipe import Recipe
-from rl.console import warn
-from rl.evaluation import divergence, exact, fair, importance, probe, reach
+from rl.core import Sampler
+from rl.evaluation import divergence, exact, fair, probe, reach
 from rl.evaluation.controls import controls
 from rl.evaluation.leaks import warn_of_leaks
+from rl.evaluation.max_k import carry_on
 from rl.evaluation.sampling import evaluate
 from rl.evaluation.spec import EvalSpec, result_of
 from rl.ranks import on_first_rank
 from rl.runs.evaluations import set_aside
-from rl.runs.files import copy_folder
+from rl.runs.files import Json, copy_folder
 from rl.runs.layout import PAIR_EVIDENCE, EvalFolder, RunFolder
 from rl.runs.records import note
 from rl.tracking import UNTRACKED, Tracker
@@ -27,9 +29,8 @@ EVAL = Kind(makes="evaluation", base_first=True)
 @on_first_rank
 def _copy(source: EvalFolder, target: EvalFolder) -> None:
     """So that each member is a whole run, which can be moved alone."""
-    copy_folder(
-        source.root, target.root, but_for=[source.of_pair(name).name for name in PAIR_EVIDENCE]
-    )
+    of_one_pair = [source.further_tries.root, *map(source.of_pair, PAIR_EVIDENCE)]
+    copy_folder(source.root, target.root, but_for=[path.name for path in of_one_pair])
 
 
 @on_first_rank
@@ -40,7 +41,7 @@ def _ruled_out(base: EvalSpec, trained: EvalSpec, keys: Eval) -> dict[str, str]:
         return dict.fromkeys(asked, "a server or a latent model gives no probabilities of tokens")
     if asked and vocabulary(base.model) != vocabulary(trained.model):
         # The walk of the token tree takes the other model's responses as text.
-        by_token = [name for name in asked if name != "exact" or not base.is_short]
+        by_token = [name for name in asked if name != "exact"]
         return dict.fromkeys(by_token, "the two models have different tokenizers")
     return {}
 
@@ -70,14 +71,20 @@ def _score_under_each_other(base: EvalSpec, trained: EvalSpec, recipe: Recipe) -
         if all(best := [fair.chosen(spec) for spec in (base, trained)]):
             path = trained.folder.of_pair("exact-fair")
             exact.measure_exact(best[0][0], best[1][0], keys.exact_nodes, path)
-    elif keys.exact:
-        importance.measure_importance(base, trained, keys.extra_base_samples)
+
+
+@contextmanager
+def lazy_sampler(spec: EvalSpec) -> Iterator[Callable[[], Sampler]]:
+    """Yields a function that loads the model when it is first called. It is let go on leaving."""
+    with ExitStack() as held:
+        yield cache(lambda: held.enter_context(spec.backend.open(spec.model)))
 
 
 @dataclass
 class Evaluator:
     tracker: Tracker = UNTRACKED
     done: dict[int, EvalFolder] = field(default_factory=dict)  # by `distribution` and by `draws`
+    searched: dict[int, Json] = field(default_factory=dict)  # see `fair.search`
 
     def finish(self, spec: EvalSpec, run: RunFolder | None = None) -> None:
         """Draws what is missing. `run` is where to note the model's revision and kernels."""
@@ -93,27 +100,25 @@ class Evaluator:
         return _copy(source, spec.folder)
 
     def give_best_shot(self, spec: EvalSpec, keys: Eval) -> None:
-        """The fair test's search and its evaluations, with the model loaded once at most."""
-        if not keys.fair:
-            return
-        if spec.is_latent:
-            warn("eval.fair is left out for a latent model, which reads no prompt.")
-            return
-        with ExitStack() as held:
-            sampler = cache(lambda: held.enter_context(spec.backend.open(spec.model)))
-            fair.search(spec, keys, sampler)
-            for best in fair.chosen(spec):
+        """The search, the evaluations at its choices, and the long curve of the best of them."""
+        with lazy_sampler(spec) as sampler:
+            if keys.fair and not spec.is_latent:  # which reads no prompt
+                fair.search(spec, keys, sampler, self.searched)
+            chosen = fair.chosen(spec)
+            for best in chosen:
                 if not best.is_finished():
                     evaluate(best, sampler(), self.tracker)
+            carry_on(chosen[0] if chosen else spec, sampler)
 
-    def base(self, recipe: Recipe) -> None:
-        """What the run is compared with, and the controls."""
+    def base(self, recipe: Recipe, is_compared: bool) -> None:
+        """The run's base, and the controls. Only one that a verdict rests on gets the search."""
         run = recipe.folder
         if recipe.eval.against:
             _copy(on_first_rank(result_of)(recipe.eval.against), run.eval("base"))
             return
         self.finish_or_copy(base := EvalSpec.of(recipe, "base"), run)
-        self.give_best_shot(base, recipe.eval)
+        if is_compared:
+            self.give_best_shot(base, recipe.eval)
         names = []
         for spec in controls(base, recipe.controls):
             self.finish_or_copy(spec)

@@ -1,8 +1,8 @@
-"""The fair test: successive halving over prompts and temperatures, on the validation split."""
+"""The fair search: each model's best prompt and temperature, chosen on validation problems."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
-from functools import cache, partial
+from dataclasses import asdict, replace
+from functools import partial
 
 from rl.config.evaluation import Eval
 from rl.config.prompt import Prompt
@@ -11,35 +11,18 @@ from rl.core import Problem, Sampler, Split, stable_hash
 from rl.evaluation.controls import with_stop_of
 from rl.evaluation.prompt_library import SHOTS, shipped_prompts
 from rl.evaluation.spec import EvalSpec
-from rl.evaluation.trials import Trial, by_probabilities, by_samples, leads_of
+from rl.evaluation.trials import Trial, by_pass_at_1, by_pass_at_k, finalists, halve
 from rl.prompts import choose_format, distinct_training_problems, shot_problems
 from rl.ranks import on_first_rank
+from rl.results.search import CHOICES
 from rl.runs.files import Json, write_json
 from rl.runs.layout import FORMAT, OWN_PROMPT, EvalFolder
 from rl.runs.records import stored_record
 
 SAMPLES_FOR_PASS_AT_1 = 16  # its error lies mostly between problems
 LENT_SHARE = 0.2
-FEWEST_PROBLEMS = 16
-FEWEST_SAMPLES = 128  # of a sampled trial, over all its problems
-
-
-@dataclass(frozen=True)
-class Round:
-    share: float  # of the validation problems
-    survivors: int
-
-
-# These choose prompts, at the recipe's temperature. A last round then tries every temperature.
-ROUNDS = (Round(1 / 8, 4), Round(1 / 3, 2))
-
-
-def _at_k(trial: Trial) -> tuple[float, float]:
-    return trial.pass_at_k, trial.pass_at_1
-
-
-def _at_1(trial: Trial) -> tuple[float, float]:
-    return trial.pass_at_1, trial.pass_at_k
+SMALLEST_BUDGET = 512  # samples. With fewer, a prompt that works could go unnoticed
+MAX_K_SAVING = 4  # about how many times fewer samples `eval.max_k` draws
 
 
 def lent_problems(spec: EvalSpec, keys: Eval) -> list[Problem]:
@@ -66,7 +49,7 @@ def tuning_for(spec: EvalSpec, keys: Eval) -> tuple[EvalSpec, list[Problem]]:
     shown = {problem.text for problem in (*shots, *shot_problems(spec))}
     problems = [problem for problem in pool if problem.text not in shown][: keys.fair_problems]
     tuning = spec.named("search", split=split, problems=problems, max_problems=len(problems))
-    return tuning, shots
+    return replace(tuning, folder=EvalFolder(spec.folder.root / "search")), shots
 
 
 def _without(spec: EvalSpec, ids: Collection[str]) -> EvalSpec:
@@ -87,119 +70,115 @@ def _candidates(
     return {OWN_PROMPT: spec.prompt, **added, **shipped}
 
 
-def sized(tuning: EvalSpec, share: float, budget: int | None) -> EvalSpec:
-    """`budget` is the samples that a trial may draw, or None if it draws none."""
-    count, samples = max(round(share * len(tuning.problems)), FEWEST_PROBLEMS), tuning.samples
-    if budget is not None:
-        budget = max(budget, FEWEST_SAMPLES)
-        # Problems differ more than samples do, but few samples would favour low temperatures.
-        samples = min(max(budget // (2 * FEWEST_PROBLEMS), 2), samples)
-        count = budget // samples
-    problems = tuning.problems[:count]
-    return replace(tuning, problems=problems, max_problems=len(problems), samples=samples)
-
-
-def _halve(
-    names: Sequence[str],
-    temperatures: Sequence[float],
-    try_all: Callable[[Sequence[str], Sequence[float], float], list[Trial]],
-) -> list[list[Trial]]:
-    """Each round's trials. The recipe's prompt and the best at k = 1 always go on."""
-    rounds = []
-    for each in ROUNDS:
-        rounds.append(trials := try_all(names, temperatures[:1], each.share))
-        leaders = sorted(trials, key=_at_k, reverse=True)[: each.survivors]
-        kept = {OWN_PROMPT, max(trials, key=_at_1).prompt, *(trial.prompt for trial in leaders)}
-        names = [name for name in names if name in kept]
-    return [*rounds, try_all(names, temperatures, 1.0)]
-
-
-def _choice(spec: EvalSpec, trial: Trial, prompt: Prompt, has_chat_template: bool) -> Json:
-    chosen = replace(spec, prompt=prompt).at_temperature(trial.temperature)
-    form = choose_format(chosen, has_chat_template)
-    # Named as if it had one sample, so that asking for more tops it up.
-    named = chosen.named(f"{spec.purpose}-fair", samples=1).in_own_folder(spec.folder.root)
-    return {
-        "prompt": trial.prompt,
-        "template": form.template,
-        "stop": list(form.stop),
-        "temperature": trial.temperature,
-        "keys": prompt.model_dump(mode="json"),
-        "folder": None if chosen == spec else named.folder.root.name,
-    }
+def _budget(spec: EvalSpec) -> int:
+    """The samples that a search may draw: as many as the evaluation does."""
+    samples = max(spec.samples, spec.max_k // MAX_K_SAVING)
+    return max(min(len(spec.problems), spec.max_problems) * samples, SMALLEST_BUDGET)
 
 
 def _search(
-    spec: EvalSpec,
     tuning: EvalSpec,
     candidates: Mapping[str, Prompt],
     temperatures: Sequence[float],
+    budget: int,
     sampler: Sampler,
 ) -> Json:
+    """What `fair.json` holds, but for what belongs to one test set."""
+
     def fits(prompt: Prompt) -> bool:
         return all(map(replace(tuning, prompt=prompt).harness(sampler).fits, tuning.problems))
 
+    def choice(trial: Trial) -> Json:
+        prompt = candidates[trial.prompt]
+        form = choose_format(replace(tuning, prompt=prompt), sampler.has_chat_template)
+        return {
+            "prompt": trial.prompt,
+            "template": form.template,
+            "stop": list(form.stop),
+            "temperature": trial.temperature,
+            "keys": prompt.model_dump(mode="json"),
+        }
+
     tuning = replace(tuning, problems=tuning.harness(sampler).that_fit(tuning.problems))
-    names = [name for name, prompt in candidates.items() if fits(prompt)]
-    if too_long := [name for name in candidates if name not in names]:
-        warn(f"The search leaves out prompts that overrun the context: {', '.join(too_long)}.")
-    leads = cache(lambda name: leads_of(replace(tuning, prompt=candidates[name]), sampler))
-
-    # A sampled round draws half as much as the evaluation itself.
-    budget = min(len(spec.problems), spec.max_problems) * spec.samples // 2
-
-    def try_all(names: Sequence[str], temperatures: Sequence[float], share: float) -> list[Trial]:
-        each = None if spec.is_enumerable else budget // (len(names) * len(temperatures))
-        part = sized(tuning, share, each)
-        count = f"{len(names)} prompts on {len(part.problems)} {tuning.split} problems"
-        say(f"Searching for the {spec.purpose} model's best prompt: {count}")
-        specs = {name: replace(part, prompt=candidates[name]) for name in names}
-        if not spec.is_enumerable:
-            return by_samples(specs, temperatures, sampler, spec.folder.root / "search")
-        trials = []
-        for name, trial in specs.items():
-            trials += by_probabilities(name, trial, temperatures, sampler, leads(name))
-        return trials
-
-    rounds = _halve(names, temperatures, try_all)
-    latest = {(trial.prompt, trial.temperature): trial for trials in rounds for trial in trials}
-    shown = sorted(latest.values(), key=lambda t: (t in rounds[-1], t.problems, _at_k(t)))
-    best = {"best": max(rounds[-1], key=_at_k), "best_at_1": max(rounds[-1], key=_at_1)}
+    prompts = {name: prompt for name, prompt in candidates.items() if fits(prompt)}
+    if too_long := [name for name in candidates if name not in prompts]:
+        say(f"The search leaves out prompts that overrun the context: {', '.join(too_long)}.")
+    rounds = halve(tuning, prompts, temperatures, budget, sampler)
+    latest: dict[tuple[str, float], Trial] = {}
+    for trials in reversed(rounds):
+        for trial in sorted(trials, key=by_pass_at_k, reverse=True):
+            latest.setdefault((trial.prompt, trial.temperature), trial)
+    last = rounds[-1]
     return {
         "split": tuning.split,
-        "method": "exact" if spec.is_enumerable else "sampled",
-        "problems": rounds[-1][0].problems,
-        "k": rounds[-1][0].k,
-        "prompts": len(names),
+        "method": "sampled",
+        "problems": last[0].problems,
+        "k": last[0].k,
+        "prompts": len(prompts),
         "temperatures": sorted(temperatures),
-        **{
-            goal: _choice(spec, trial, candidates[trial.prompt], sampler.has_chat_template)
-            for goal, trial in best.items()
-        },
-        "trials": [asdict(trial) for trial in reversed(shown)],
+        "best": choice(max(last, key=by_pass_at_k)),
+        "best_at_1": choice(max(last, key=by_pass_at_1)),
+        "finalists": {name: prompts[name].model_dump(mode="json") for name in finalists(rounds)},
+        "trials": [asdict(trial) for trial in latest.values()],
     }
 
 
-def search(spec: EvalSpec, keys: Eval, open_sampler: Callable[[], Sampler]) -> None:
-    """Writes `fair.json` beside the samples of `spec`, unless it holds this very search."""
+def _at_choice(spec: EvalSpec, choice: Json) -> EvalSpec:
+    return replace(spec, prompt=Prompt(**choice["keys"])).at_temperature(choice["temperature"])
+
+
+def _folder_of(spec: EvalSpec, choice: Json) -> str | None:
+    """Where the test problems are sampled at this choice. None for the recipe's own settings."""
+    chosen = _at_choice(spec, choice)
+    if chosen.prompt.model_dump() == spec.prompt.model_dump() and chosen.decoding == spec.decoding:
+        return None
+    # Named as if it had one sample, so that asking for more tops it up.
+    named = chosen.named(f"{spec.purpose}-fair", samples=1).in_own_folder(spec.folder.root)
+    return named.folder.root.name
+
+
+def search(
+    spec: EvalSpec, keys: Eval, open_sampler: Callable[[], Sampler], searched: dict[int, Json]
+) -> None:
+    """Writes `fair.json` beside the samples of `spec`, unless it holds this very search.
+
+    `searched` has the searches so far, which test sets with one validation set share.
+    """
     tuning, shots = tuning_for(spec, keys)
     if not tuning.problems:
-        return warn("eval.fair is left out: there are no problems to search on. Add problems.")
+        warn("eval.fair is left out: there are no problems to search on. Add problems.")
+        return
     temperatures = list(dict.fromkeys([spec.decoding.temperature, *keys.fair_temperatures]))
     # Weights and settings are those of the folder, which is set aside when they change.
     candidates = partial(_candidates, spec, tuning, shots, keys)
     prompts = {name: prompt.model_dump() for name, prompt in candidates(False).items()}
     problems = [(problem.text, problem.gold) for problem in tuning.problems]
     key = f"{stable_hash(prompts, temperatures, problems, spec.samples):016x}"
-    if on_first_rank(stored_record)(spec.folder.fair).get("key") == key:
-        return None
-    sampler = open_sampler()
+    shared = stable_hash(prompts, temperatures, replace(tuning, samples=1).distribution)
+    stored = on_first_rank(stored_record)(spec.folder.fair)
+    if stored.get("key") == key:
+        searched.setdefault(shared, stored)
+        return
+    if shared not in searched:
+        sampler = open_sampler()
+        offered = candidates(sampler.has_chat_template)
+        searched[shared] = _search(tuning, offered, temperatures, _budget(spec), sampler)
     lent = [problem.id for problem in lent_problems(spec, keys)]
-    offered = candidates(sampler.has_chat_template)
-    found = _search(_without(spec, lent), tuning, offered, temperatures, sampler)
-    found |= {"lent": lent} if lent else {}
+    found = searched[shared] | {"format": FORMAT, "key": key, "lent": lent}
+    for goal in CHOICES:
+        found[goal] = found[goal] | {"folder": _folder_of(_without(spec, lent), found[goal])}
     say(f"Chosen: {found['best']['prompt']}, at temperature {found['best']['temperature']:g}")
-    return on_first_rank(write_json)(spec.folder.fair, {"format": FORMAT, "key": key} | found)
+    on_first_rank(write_json)(spec.folder.fair, found)
+
+
+def finalist_prompts(spec: EvalSpec) -> list[Prompt]:
+    """The best prompts that the search found for this model, or without one the recipe's."""
+    record = on_first_rank(stored_record)(spec.folder.fair)
+    if not record:
+        return [spec.prompt]
+    by_name = {record[goal]["prompt"]: record[goal]["keys"] for goal in CHOICES}
+    by_name |= record.get("finalists", {})
+    return [spec.prompt if name == OWN_PROMPT else Prompt(**keys) for name, keys in by_name.items()]
 
 
 def chosen(spec: EvalSpec) -> list[EvalSpec]:
@@ -210,8 +189,7 @@ def chosen(spec: EvalSpec) -> list[EvalSpec]:
     for goal in samples if record else ():
         choice = record[goal]
         other = replace(
-            _without(spec, record.get("lent", ())).at_temperature(choice["temperature"]),
-            prompt=Prompt(**choice["keys"]),
+            _at_choice(_without(spec, record.get("lent", ())), choice),
             purpose=f"{spec.purpose}-fair",
             folder=EvalFolder(spec.folder.root / str(choice["folder"])),
             samples=samples[goal],

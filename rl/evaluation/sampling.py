@@ -1,9 +1,10 @@
 """Draws n graded samples of each problem, and appends them to disk as they finish."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass
 from functools import partial
-from itertools import groupby, islice
+from itertools import chain, groupby, islice
 from operator import itemgetter
 
 from rewards.thinking import opened_marker, opened_tag
@@ -160,6 +161,59 @@ def _as_finished(harness: Harness, draws: Iterator[Draw], width: int) -> Iterato
         raise failure
 
 
+@dataclass(frozen=True, eq=False)
+class Workload:
+    """What draws and grades samples for the folder of one evaluation."""
+
+    spec: EvalSpec
+    harness: Harness
+
+    def in_batches(self, draws: Sequence[Draw]) -> list[Sequence[Draw]]:
+        size = batch_size(self.spec, self.harness.sampler)
+        return [draws[start : start + size] for start in range(0, len(draws), size)]
+
+    def draw(self, draws: Sequence[Draw]) -> list[SampleRow]:
+        release_free_pages()
+        graded = self.harness.attempt([(problem, seed) for problem, _, seed in draws])
+        return list(map(_sample_row, graded, (sample for _, sample, _ in draws)))
+
+
+Batches = Mapping[Workload, Iterable[Sequence[Draw]]]
+
+
+def _on_all_ranks(draws: Batches) -> Iterator[tuple[Workload, list[SampleRow]]]:
+    """Takes as many batches at a time as there are ranks, and shares their samples out evenly."""
+
+    def draw(share: Sequence[tuple[Workload, Draw]]) -> list[SampleRow]:
+        rows = []
+        for workload, own in groupby(share, key=itemgetter(0)):
+            rows += workload.draw([each for _, each in own])
+        return rows
+
+    batches = ((work, batch) for work, own in draws.items() for batch in own)
+    while taken := list(islice(batches, WORLD)):
+        together = [(workload, each) for workload, batch in taken for each in batch]
+        rows = iter(map_in_shares(draw, together))
+        for workload, batch in taken:
+            yield workload, list(islice(rows, len(batch)))
+
+
+def _on_a_server(draws: Batches, concurrency: int) -> Iterator[tuple[Workload, list[SampleRow]]]:
+    """Rank 0 alone asks, so that `concurrency` bounds the load on the server."""
+    for workload, own in draws.items():
+        source = _as_finished(workload.harness, chain.from_iterable(own), concurrency)
+        for rows in iter(on_first_rank(partial(next, source, [])), []):
+            yield workload, rows
+
+
+def draw_all(draws: Batches, sampler: Sampler) -> Iterator[list[SampleRow]]:
+    """Yields the samples, on every rank, as they reach the disk."""
+    width = sampler.concurrency
+    for workload, rows in _on_a_server(draws, width) if width else _on_all_ranks(draws):
+        on_first_rank(append_samples)(workload.spec.folder.samples, rows)
+        yield rows
+
+
 class _Sampling:
     """An evaluation whose folder is claimed, with the samples that it still lacks."""
 
@@ -169,62 +223,27 @@ class _Sampling:
         self.problems = self.harness.that_fit(spec.problems, spec.max_problems)
         self.have, self.correct = _start(spec, self.harness, self.problems)
 
-    def missing(self, start: int, stop: int) -> Iterator[Draw]:
-        spec = self.spec
-        for at in range(start, min(stop, len(self.have))):
-            if not self.have[at]:
-                problem, sample = self.problems[at // spec.samples], at % spec.samples
-                yield problem, sample, stable_hash(spec.seed, spec.purpose, problem.id, sample)
-
-    def batches(self) -> Iterator[list[Draw]]:
-        size = batch_size(self.spec, self.harness.sampler)
+    def missing(self) -> Iterator[list[Draw]]:
+        """In batches whose edges are the same after any resume, so that rounding is too."""
+        spec, size = self.spec, batch_size(self.spec, self.harness.sampler)
         for start in range(0, len(self.have), size):
-            if batch := list(self.missing(start, start + size)):
+            batch = []
+            for at in range(start, min(start + size, len(self.have))):
+                if not self.have[at]:
+                    problem, sample = self.problems[at // spec.samples], at % spec.samples
+                    seed = stable_hash(spec.seed, spec.purpose, problem.id, sample)
+                    batch.append((problem, sample, seed))
+            if batch:
                 yield batch
-
-    def draw(self, draws: Sequence[Draw]) -> list[SampleRow]:
-        release_free_pages()
-        graded = self.harness.attempt([(problem, seed) for problem, _, seed in draws])
-        return list(map(_sample_row, graded, (sample for _, sample, _ in draws)))
-
-
-def _on_all_ranks(samplings: Sequence[_Sampling]) -> Iterator[tuple[_Sampling, list[SampleRow]]]:
-    """Takes as many batches at a time as there are ranks, and shares their samples out evenly."""
-
-    def draw(share: Sequence[tuple[_Sampling, Draw]]) -> list[SampleRow]:
-        rows = []
-        for sampling, own in groupby(share, key=itemgetter(0)):
-            rows += sampling.draw([each for _, each in own])
-        return rows
-
-    batches = ((sampling, batch) for sampling in samplings for batch in sampling.batches())
-    while taken := list(islice(batches, WORLD)):
-        draws = [(sampling, each) for sampling, batch in taken for each in batch]
-        rows = iter(map_in_shares(draw, draws))
-        for sampling, batch in taken:
-            yield sampling, list(islice(rows, len(batch)))
-
-
-def _on_a_server(
-    samplings: Sequence[_Sampling], concurrency: int
-) -> Iterator[tuple[_Sampling, list[SampleRow]]]:
-    """Rank 0 alone asks, so that `concurrency` bounds the load on the server."""
-    for sampling in samplings:
-        draws = sampling.missing(0, len(sampling.have))
-        source = _as_finished(sampling.harness, draws, concurrency)
-        for rows in iter(on_first_rank(partial(next, source, [])), []):
-            yield sampling, rows
 
 
 def _draw_missing(samplings: Sequence[_Sampling], sampler: Sampler, title: str) -> None:
     done = sum(sum(sampling.have) for sampling in samplings)
     total = sum(len(sampling.have) for sampling in samplings)
     correct = sum(sampling.correct for sampling in samplings)
-    width = sampler.concurrency
-    drawn = _on_a_server(samplings, width) if width else _on_all_ranks(samplings)
+    draws = {Workload(each.spec, each.harness): each.missing() for each in samplings}
     with progress(title, "samples", done, total) as show:
-        for sampling, rows in drawn:
-            on_first_rank(append_samples)(sampling.spec.folder.samples, rows)
+        for rows in draw_all(draws, sampler):
             done, correct = done + len(rows), correct + sum(row.correct for row in rows)
             show(done, f"{correct / done:.1%} right")
 

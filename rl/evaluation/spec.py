@@ -106,6 +106,7 @@ class EvalSpec:
     problems: Sequence[Problem]  # the first `max_problems` that fit the context are sampled
     max_problems: int
     samples: int
+    max_k: int  # how far its curve goes, which may be beyond `samples`
     prompt: Prompt
     traces: Traces
     sampling: Sampling
@@ -137,6 +138,7 @@ class EvalSpec:
             problems=reported_problems(recipe) if problems is None else problems,
             max_problems=keys.problems,
             samples=keys.samples,
+            max_k=max(keys.max_k or 0, keys.samples),
             prompt=recipe.prompt,
             traces=recipe.traces,
             sampling=recipe.sampling,
@@ -154,6 +156,26 @@ class EvalSpec:
         """Another evaluation, in a folder beside this one's."""
         folder = EvalFolder(self.folder.root.with_name(purpose))
         return replace(self, purpose=purpose, folder=folder, **changes)
+
+    def as_stored(self) -> Self:
+        """With the model and settings that its folder records, which another run may have drawn."""
+        record = on_first_rank(stored_record)(self.folder.record)
+        sampling, prompt = record["sampling"], record["prompt"]
+        texts = {key: prompt[key] for key in ("style", "template", "system")}
+        own = {key: sampling[key] for key in ("max_tokens", "temperature", "top_p", "top_k")}
+        keys = {
+            "max_tokens": sampling["max_tokens"],
+            "chat_template_kwargs": prompt.get("chat_template_kwargs", {}),
+        }
+        return replace(
+            self,
+            model=record["model"],
+            prompt=Prompt(**texts, stop=sampling["stop"]),
+            sampling=self.sampling.model_copy(update=keys),
+            decoding=Decoding(**own),
+            strategy=Strategy(**record["strategy"]),
+            random_weights=None,
+        )
 
     def at_temperature(self, temperature: float) -> Self:
         return replace(self, decoding=replace(self.decoding, temperature=temperature))
@@ -195,10 +217,6 @@ class EvalSpec:
     def is_short(self) -> bool:
         """Its right responses are few enough that their chances can be added up."""
         return self.sampling.max_tokens <= SHORT and self.strategy.is_plain
-
-    @property
-    def is_enumerable(self) -> bool:
-        return self.is_short and self.can_score and self.backend.name == "local"
 
     def harness(self, sampler: Sampler) -> Harness:
         """It draws single samples, until it is given the strategy."""

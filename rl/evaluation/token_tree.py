@@ -43,15 +43,15 @@ class Walk:
         return np.minimum(np.stack([self.right, high], 1), 1)
 
 
-def spellings(harness: Harness, problem: Problem, leads: Iterable[str] = ()) -> set[str]:
-    """Responses that give the gold answer at once, or after one of `leads`, short of their stop."""
+def spellings(harness: Harness, problem: Problem) -> set[str]:
+    """Responses that give the gold answer at once, short of their stop."""
     gold, prompt = problem.gold, harness.prompt(problem).text
     forms = {gold, f"{int(gold):,}"} if gold.isdecimal() and len(gold) < 20 else {gold}
     space = "" if prompt[-1:].isspace() else " "
     # A stop such as ". " takes two tokens, and the second can only be read after the first.
     stops = (stop[0] for stop in harness.decoding.stop if stop[1:] and not is_closing_tag(stop))
     endings = {"", *stops}
-    return {lead + form + end for lead in {space, *leads} for form in forms for end in endings}
+    return {space + form + end for form in forms for end in endings}
 
 
 def start_walk(

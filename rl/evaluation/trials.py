@@ -1,25 +1,33 @@
-"""One round of the prompt search: how well a prompt does on some problems, at some temperatures."""
+"""Successive halving over prompts, and then over temperatures, within a budget of samples."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 
-from rl.analysis.exact import pass_at_k_of
+from rl.analysis.novelty import TRAINED_TRIES
 from rl.analysis.passk import Counts, pass_at_k
-from rl.core import Problem, Sampler
+from rl.config.prompt import Prompt
+from rl.console import say
+from rl.core import Sampler
 from rl.evaluation.sampling import evaluate_together
 from rl.evaluation.spec import EvalSpec
-from rl.ranks import distributed_map, on_first_rank
+from rl.ranks import on_first_rank
+from rl.runs.layout import OWN_PROMPT
 from rl.runs.samples import read_samples
 
-PROBLEMS_FOR_LEADS = 3
+ROUNDS = 3
+FEWEST_PROBLEMS = 16  # problems differ more than samples do, so samples are given up first
+FIRST_ROUND_PROBLEMS = 32  # which is enough to drop the prompts that do not work
+SURVIVORS = 4
+FINALISTS = 3
 
 
 @dataclass(frozen=True)
 class Trial:
+    """How well one prompt did at one temperature."""
+
     prompt: str  # its name
     temperature: float
     problems: int
@@ -28,63 +36,80 @@ class Trial:
     pass_at_k: float
 
 
-@on_first_rank
-def leads_of(spec: EvalSpec, sampler: Sampler) -> set[str]:
-    """What the model mostly writes before its answer, such as "The sum is ", right or wrong."""
-    greedy = spec.at_temperature(0.0).harness(sampler)
-    leads: Counter[str] = Counter()
-    for each in greedy.attempt([(problem, 0) for problem in spec.problems[:PROBLEMS_FOR_LEADS]]):
-        lead, found, _ = each.rollout.text.rpartition(each.verdict.answer or "\0")
-        if found:
-            leads[lead.replace(each.problem.text, "{problem}")] += 1
-    return {lead for lead, _ in leads.most_common(1)}
+def by_pass_at_k(trial: Trial) -> tuple[float, float]:
+    return trial.pass_at_k, trial.pass_at_1
 
 
-def by_probabilities(
-    name: str, spec: EvalSpec, temperatures: Sequence[float], sampler: Sampler, leads: set[str]
-) -> list[Trial]:
-    """Lower bounds, from the chance of the gold answer. One pass serves all temperatures."""
-    from rl.evaluation.token_tree import Walk, batches_of, run_walks, spellings, start_walk
+def by_pass_at_1(trial: Trial) -> tuple[float, float]:
+    return trial.pass_at_1, trial.pass_at_k
 
-    harness = spec.harness(sampler)
-    decodings = [replace(spec.decoding, temperature=each) for each in temperatures]
 
-    def start(problem: Problem) -> Walk:
-        own = (lead.replace("{problem}", problem.text) for lead in leads)
-        return start_walk(harness, problem, spellings(harness, problem, own), (), len(decodings))
-
-    def walk(batch: list[Walk]) -> list[list[float]]:
-        run_walks(batch, harness, decodings, nodes=0)
-        return [each.right.tolist() for each in batch]
-
-    batches = list(batches_of(list(map(start, spec.problems)), nodes=0))
-    chances = np.concatenate(list(distributed_map(walk, batches)))
-    return [
-        Trial(name, temperature, len(each), spec.samples, *pass_at_k_of(each, [1, spec.samples]))
-        for temperature, each in zip(temperatures, chances.T, strict=True)
-    ]
+def _sized(tuning: EvalSpec, budget: int) -> EvalSpec:
+    """With as many problems and samples as `budget` samples in all allow."""
+    samples = budget // min(FEWEST_PROBLEMS, len(tuning.problems))
+    samples = max(min(samples, TRAINED_TRIES, tuning.max_k), 1)
+    problems = tuning.problems[: max(budget // samples, 1)]
+    return replace(tuning, problems=problems, max_problems=len(problems), samples=samples)
 
 
 @on_first_rank
 def _rates(spec: EvalSpec) -> tuple[float, float]:
-    right = Counter(row.problem_id for row in read_samples(spec.folder.samples) if row.correct)
+    right: Counter[str] = Counter()
+    for row in read_samples(spec.folder.samples):
+        right[row.problem_id] += row.correct
     correct = np.array([right[problem.id] for problem in spec.problems])
     curve = pass_at_k(Counts(np.full_like(correct, spec.samples), correct), spec.samples).mean(0)
     return float(curve[0]), float(curve[-1])
 
 
-def by_samples(
-    specs: Mapping[str, EvalSpec], temperatures: Sequence[float], sampler: Sampler, home: Path
-) -> list[Trial]:
-    """`specs` are by prompt. Their samples are kept in `home`, so that a search resumes."""
-    planned = {}
-    for name, spec in specs.items():
-        for temperature in temperatures:
-            planned[name, temperature] = spec.at_temperature(temperature).in_own_folder(home)
-    # Two prompts may come to the same settings, and so to the same folder.
-    distinct = {spec.folder: spec for spec in planned.values()}
-    evaluate_together(list(distinct.values()), sampler, "Searching")
-    return [
-        Trial(name, temperature, len(spec.problems), spec.samples, *_rates(spec))
-        for (name, temperature), spec in planned.items()
-    ]
+def halve(
+    tuning: EvalSpec,
+    prompts: Mapping[str, Prompt],
+    temperatures: Sequence[float],
+    budget: int,
+    sampler: Sampler,
+) -> list[list[Trial]]:
+    """Returns each round's trials. Their samples are kept in the folder of `tuning`, to resume.
+
+    The recipe's prompt and temperature come first in every round, and so win any tie.
+    """
+
+    def run(settings: Sequence[tuple[str, float]], on: EvalSpec) -> list[Trial]:
+        sized = _sized(on, budget // ROUNDS // len(settings))
+        size = f"{len(sized.problems)} {sized.split} problems x {sized.samples}"
+        say(f"Searching for the best prompt: {len(settings)} settings on {size}")
+        specs = []
+        for name, temperature in settings:
+            spec = replace(sized, prompt=prompts[name]).at_temperature(temperature)
+            specs.append(spec.in_own_folder(tuning.folder.root))
+        # Two prompts may come to the same settings, and so to the same folder.
+        evaluate_together(
+            list({spec.folder: spec for spec in specs}.values()), sampler, "Searching"
+        )
+        return [
+            Trial(name, temperature, len(spec.problems), spec.samples, *_rates(spec))
+            for (name, temperature), spec in zip(settings, specs, strict=True)
+        ]
+
+    def leaders(trials: Sequence[Trial], count: int) -> list[str]:
+        kept = [
+            *sorted(trials, key=by_pass_at_k, reverse=True)[:count],
+            max(trials, key=by_pass_at_1),
+        ]
+        return [trial.prompt for trial in trials if trial in kept]
+
+    own = [(OWN_PROMPT, temperatures[0])]
+    few = replace(tuning, problems=tuning.problems[:FIRST_ROUND_PROBLEMS])
+    first = run([(name, temperatures[0]) for name in prompts], few)
+    settings = own + [(name, temperatures[0]) for name in leaders(first, SURVIVORS)]
+    second = run(list(dict.fromkeys(settings)), tuning)
+    settings = own + [(name, each) for name in leaders(second, 1) for each in temperatures]
+    return [first, second, run(list(dict.fromkeys(settings)), tuning)]
+
+
+def finalists(rounds: Sequence[Sequence[Trial]]) -> list[str]:
+    """The prompts that came close to the best, over which a base's further tries rotate."""
+    ranked = sorted(rounds[1], key=by_pass_at_k, reverse=True)[:FINALISTS]
+    close = [trial for trial in ranked if 2 * trial.pass_at_k >= ranked[0].pass_at_k]
+    winners = max(rounds[-1], key=by_pass_at_k), max(rounds[-1], key=by_pass_at_1)
+    return list(dict.fromkeys(trial.prompt for trial in (*winners, *close)))

@@ -15,7 +15,7 @@ from rl.results.labels import short_names
 from rl.runs.layout import grid_record, training_record
 from rl.runs.records import stored_record
 
-DEFAULTS = dict.fromkeys(("eval.fair", "eval.exact", "eval.divergence", "controls.sharpened"), True)
+DEFAULTS = dict.fromkeys(("eval.exact", "eval.divergence", "controls.sharpened"), True)
 
 
 def load_comparison(

@@ -179,6 +179,9 @@ def _comparison(recipe: Recipe) -> Study:
 
 
 def plan(recipe: Recipe) -> Study:
+    if recipe.model == NEW and "fair" not in recipe.eval.model_fields_set:
+        # A model that we train from scratch knows no other prompts than those that we teach it.
+        recipe = changed(recipe, {"eval.fair": False}, "The recipe")
     member = partial(_member, recipe)
     if recipe.trained:
         return _comparison(recipe)

@@ -17,6 +17,7 @@ from rl.core import UserError, stable_hash
 from rl.evaluation.budgets import fitted, measure_budgets
 from rl.evaluation.evaluator import Evaluator
 from rl.evaluation.leaks import near_copy_warnings, warn_of_leaks, warn_of_other_prompt
+from rl.evaluation.max_k import carry_on
 from rl.evaluation.sampling import evaluate
 from rl.evaluation.spec import EvalSpec, problems_of, reported_problems, whole_test_set
 from rl.pipeline.benchmarks import on_benchmark, studies_in, training_problems
@@ -25,6 +26,7 @@ from rl.pipeline.folders import locked, open_folders
 from rl.pipeline.length import Pilot, has_limit, pilots_of, with_length
 from rl.pipeline.plan import Study, changed, plan
 from rl.pipeline.resume import Progress, input_digests
+from rl.pipeline.settle import settle_verdicts
 from rl.ranks import on_first_rank
 from rl.runs.digests import content_digest, weights_digest
 from rl.runs.files import atomic, discard
@@ -123,11 +125,13 @@ class Pipeline:
             for message in set(copies) - self.warned:
                 warn(message)
             self.warned.update(copies)
+        # A stage that only evaluates is there for a later one to be compared with.
+        is_compared = bool(study.compared) or (recipe.makes == "evaluation" and not study.points)
         if kind.base_first:
-            self.evaluator.base(recipe)
+            self.evaluator.base(recipe, is_compared)
         self.make(recipe)
         if recipe.makes_model and not kind.base_first:
-            self.evaluator.base(recipe)
+            self.evaluator.base(recipe, is_compared)
         kind.assess(recipe)
         if study.compared:
             self.evaluator.trained(recipe)
@@ -138,7 +142,7 @@ class Pipeline:
             self.run_one(study)
         elif _shares_a_base(study) or (study.has_report and not study.compared):
             _start_new_model(study.recipe)
-            self.evaluator.base(study.recipe)
+            self.evaluator.base(study.recipe, bool(study.compared))
         else:  # a member with another base may have joined, and the earlier ones have their copies
             on_first_rank(discard)(run.eval("base").root)
         for member in study.members.values():
@@ -151,7 +155,8 @@ def _shares_a_base(study: Study) -> bool:
     def settings(recipe: Recipe) -> int:
         base = EvalSpec.of(recipe, "base").distribution
         search = recipe.eval.model_dump(include={key.removeprefix("eval.") for key in FAIR_KEYS})
-        return stable_hash(base, recipe.controls.model_dump(), recipe.eval.against, search)
+        keys = recipe.eval
+        return stable_hash(base, recipe.controls.model_dump(), keys.against, keys.max_k, search)
 
     return {settings(part) for part in study.compared} == {settings(study.recipe)}
 
@@ -198,6 +203,7 @@ def run_study(study: Study, tracker: Tracker = UNTRACKED) -> RunFolder:
             if each is not settled:
                 say(f"\n{each.recipe.out}", "bold")
             pipeline.run(each)
+        settle_verdicts(settled.recipe, studies_in(settled))
     return study.recipe.folder
 
 
@@ -240,4 +246,5 @@ def _evaluate(recipe: Recipe, tracker: Tracker) -> EvalFolder:
             warn_of_other_prompt(spec, sampler.has_chat_template)
             spec = fitted(spec, recipe, out.root / "tuning", partial(evaluate, sampler=sampler))
             evaluate(spec, sampler, tracker)
+            carry_on(spec, lambda: sampler)
     return spec.folder

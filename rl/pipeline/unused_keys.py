@@ -7,6 +7,7 @@ from rl.config.kinds import is_read, is_within
 from rl.config.recipe import NEW, Recipe
 from rl.config.strategy import KEYS_READ
 from rl.console import warn
+from rl.evaluation.spec import SHORT
 from rl.pipeline.plan import Study
 
 # Keys or sections, what they need, and whether a run has it.
@@ -29,6 +30,7 @@ NEEDS: tuple[tuple[str, str, Callable[[Recipe], object]], ...] = (
         "eval.fair",
         lambda r: r.eval.fair,
     ),
+    ("eval.exact", f"sampling.max_tokens up to {SHORT}", lambda r: r.sampling.max_tokens <= SHORT),
     ("eval.exact_nodes", "eval.exact", lambda r: r.eval.exact),
     (
         "eval.exact eval.divergence",

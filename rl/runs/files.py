@@ -59,8 +59,9 @@ def atomic(path: Path) -> Iterator[Path]:
 
 
 def copy_folder(source: Path, target: Path, but_for: Sequence[str] = ()) -> None:
-    files = (path for path in source.rglob("*") if path.is_file() and path.name not in but_for)
-    names = [str(path.relative_to(source)) for path in files]
+    """Replaces `target` unless it has all of it. `but_for` names files or folders to leave out."""
+    files = (path.relative_to(source) for path in source.rglob("*") if path.is_file())
+    names = [str(file) for file in files if set(file.parts).isdisjoint(but_for)]
     if filecmp.cmpfiles(source, target, names)[0] != names:
         with atomic(target) as draft:
             shutil.copytree(source, draft, ignore=lambda *_: but_for)

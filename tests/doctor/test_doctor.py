@@ -166,7 +166,7 @@ def test_activations_are_checkpointed_only_where_memory_needs_it(tmp_path):
     assert checkpoints(80, "train.activation_checkpointing=true")
 
 
-def test_a_comparison_is_timed_and_each_benchmark_gets_its_detectable_gain(adder, tiny_recipe):
+def test_each_benchmark_gets_its_detectable_share(adder, tiny_recipe):
     suite = "benchmarks={Few: {name: arithmetic, size: 60}, Many: {name: arithmetic, size: 400}}"
     words = [
         str(adder()),
@@ -176,9 +176,8 @@ def test_a_comparison_is_timed_and_each_benchmark_gets_its_detectable_gain(adder
         "sampling.max_tokens=40",
     ]
     status, said = doctor("compare", *words, "--recipe", tiny_recipe)
-    assert status == 0 and "the fair test" in said and "training" not in said
-    assert "extra samples of the base" in said
-    few, many = map(float, re.findall(r"would show a gain of (\S+)", said))
+    assert status == 0
+    few, many = map(int, re.findall(r"if (\d+)% of problems are new", said))
     assert few > many
 
 
