@@ -19,7 +19,7 @@ Flags = NDArray[np.bool_]
 
 TRAINED_TRIES = 8
 BASE_TRIES = 4096
-ABOVE_GUESSING = 4  # a success is trusted if it comes at this many times the rate of guessing
+ABOVE_GUESSING = 4  # successes are trusted if their odds are this many times those of a guess
 
 
 class Share(NamedTuple):
@@ -41,16 +41,20 @@ def share_bounds(confirmed: float, possible: float, problems: int, comparisons: 
 
 
 def is_solved(counts: Counts, guess_rates: Floats) -> Flags:
-    """Whether each problem has successes that guessing its answer would not explain."""
-    return (counts.correct > 0) & (counts.correct >= ABOVE_GUESSING * guess_rates * counts.samples)
+    """Whether each problem has successes that guessing its answer would not explain.
+
+    Odds are compared, as no rate of success is four times that of a guess between two answers.
+    """
+    right, wrong = counts.correct, counts.samples - counts.correct
+    return (right > 0) & (right * (1 - guess_rates) >= ABOVE_GUESSING * guess_rates * wrong)
 
 
 @dataclass(frozen=True, eq=False)
 class Novelty:
     """What is known of each problem, towards calling it new. Every array has a row for each."""
 
-    weight: Floats  # the trained model's unbiased pass@8
-    most_weight: Floats  # the same, or an upper bound where there are fewer than 8 samples
+    weight: Floats  # the trained model's unbiased pass@k, for k = `weight_k`
+    weight_k: int  # 8, unless the trained model has fewer samples
     trained_solved: Flags
     base: Counts  # the tries that count towards the base's 4,096
     base_guess_rates: Floats
@@ -75,8 +79,7 @@ class Novelty:
         for counts, guess_rates in other_base:
             succeeded |= counts.correct > 0
             solved |= is_solved(counts, guess_rates)
-        most_weight = weight * TRAINED_TRIES / k
-        return cls(weight, most_weight, is_solved(*trained), *base, succeeded, solved)
+        return cls(weight, k, is_solved(*trained), *base, succeeded, solved)
 
     def __len__(self) -> int:
         return len(self.weight)
@@ -109,10 +112,15 @@ class Novelty:
         """The open problems on which the base can be tried further."""
         return (self.weight > 0) & self.base_failed & (self.base.samples < cap)
 
-    def share(self, comparisons: int = 1) -> Share:
-        confirmed = self.weight[self.is_new].sum()
-        possible = self.most_weight[self.may_be_new].sum()
-        return share_bounds(confirmed, possible, len(self), comparisons)
+    def share(self, comparisons: int = 1, problems: int | None = None) -> Share:
+        """With `problems`, it is projected to a test set of that many problems like these."""
+        problems = problems or len(self)
+        confirmed = self.weight[self.is_new].sum() * problems / len(self)
+        possible = self.weight[self.may_be_new].sum() * problems / len(self)
+        low, high = share_bounds(confirmed, possible, problems, comparisons)
+        # pass@8 is at most 8/k times pass@k. The bound is scaled, and not the weights, because
+        # the Clopper-Pearson bounds fail for weights above 1.
+        return Share(low, min(high * TRAINED_TRIES / self.weight_k, 1.0))
 
     def extremes(self, cap: int) -> tuple[Self, Self]:
         """As it would be if the base solved all that it has yet to try, and if it failed all."""
@@ -126,7 +134,9 @@ class Novelty:
         return solved, self.after(Counts(failures, np.zeros_like(failures)))
 
 
-def share_over_seeds(seeds: Sequence[Novelty], comparisons: int = 1) -> Share:
+def share_over_seeds(
+    seeds: Sequence[Novelty], comparisons: int = 1, problems: int | None = None
+) -> Share:
     """The interval that takes in every seed's own, so that a claim holds for each of them."""
-    shares = [seed.share(comparisons) for seed in seeds]
+    shares = [seed.share(comparisons, problems) for seed in seeds]
     return Share(min(share.low for share in shares), max(share.high for share in shares))

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple, Self
 import numpy as np
 
 from rl.analysis.band import Band
-from rl.analysis.novelty import BASE_TRIES, Novelty, Share, share_bounds, share_over_seeds
+from rl.analysis.novelty import BASE_TRIES, Novelty, Share, share_over_seeds
 
 Outcome = Literal["expanded", "narrowed", "reweighted", "unchanged", "not expanded", "inconclusive"]
 
@@ -86,15 +86,16 @@ class Judgement:
         """
         if self.verdict != "inconclusive" or not self.is_fixed():
             return None
-        confirmed = min(seed.weight[seed.is_new].sum() / len(seed) for seed in self.seeds)
-        possible = max(seed.most_weight[seed.may_be_new].sum() / len(seed) for seed in self.seeds)
+        # The tries stopped early here, and on a larger test set they would go on. Most open
+        # problems are then solved by the base, so all are taken to be.
+        seeds = [seed.extremes(BASE_TRIES)[0] for seed in self.seeds]
         problems = len(self.seeds[0])
         while problems < MOST_PROBLEMS:
             # The next number with two significant digits: more would be false precision.
             step = 10 ** max(int(math.log10(problems)) - 1, 0)
             problems = (problems // step + 1) * step
-            sums = confirmed * problems, possible * problems
-            if decide(share_bounds(*sums, problems, self.comparisons), self.trend) != self.verdict:
+            new = share_over_seeds(seeds, self.comparisons, problems)
+            if decide(new, self.trend) != "inconclusive":
                 return problems
         return None
 
