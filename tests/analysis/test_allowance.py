@@ -2,13 +2,12 @@ import numpy as np
 
 from rl.analysis.band import summarise
 from rl.analysis.passk import Counts, pass_at_k
-from rl.analysis.verdict import DEFAULT_MARGIN, decide
 
 ARMS, PROBLEMS, K, STUDIES = 10, 150, 2, 80
 
 
-def test_false_verdicts_stay_rare_over_a_whole_study():
-    """No arm differs from the base, so any `expanded` or `narrowed` is false."""
+def test_false_leads_stay_rare_over_a_whole_study():
+    """No arm differs from the base, so any lead at K is false."""
     random = np.random.default_rng(0)
     rate = 1 - 0.5 ** (1 / K)  # every problem is a toss-up at K, where noise is largest
     false = {1: 0, ARMS: 0}
@@ -19,7 +18,6 @@ def test_false_verdicts_stay_rare_over_a_whole_study():
         )
         for comparisons in false:
             bands = (summarise(arm - base, comparisons).band(PROBLEMS) for arm in arms)
-            verdicts = {decide(band, DEFAULT_MARGIN) for band in bands}
-            false[comparisons] += bool(verdicts & {"expanded", "narrowed"})
+            false[comparisons] += any(band.low[-1] > 0 or band.high[-1] < 0 for band in bands)
     assert false[ARMS] / STUDIES <= 0.05
     assert false[1] / STUDIES >= 0.10

@@ -3,47 +3,44 @@
 import numpy as np
 import pytest
 
-from rl.analysis.band import summarise
-from rl.analysis.power import detectable_gain, simulated_differences
-from scripts.calibration import SIZES, WORLDS, false_calls, gain, reweighting, seed_trials
+from rl.analysis.seeds import band_over_seeds
+from scripts import calibration
+from scripts.calibration import EASY, HARD, odds_times, share_called, sharpened, taught, trials
 
 
-@pytest.mark.parametrize("problems", SIZES)
-@pytest.mark.parametrize("world", WORLDS)
-def test_a_model_against_itself_is_rarely_called_different(world, problems):
-    trials = 200 if problems < 100 else 50
-    simulation_error = np.sqrt(0.05 * 0.95 / trials)
-    assert false_calls(world, problems, trials) <= 0.05 + simulation_error
+@pytest.mark.parametrize("truth", [odds_times(10), odds_times(100), sharpened])
+def test_reweighting_is_not_called_expanded(truth):
+    assert share_called(trials(20, truth), "expanded") <= 0.05
 
 
-def test_a_real_gain_is_found_and_lies_in_the_band():
-    found, missed = gain(0.10, 120, 100)
-    assert found >= 0.8
-    assert missed <= 0.07
+@pytest.mark.parametrize("shape", [EASY, HARD])
+def test_new_problems_are_found(shape):
+    assert share_called(trials(20, taught(0.1), shape=shape), "expanded") >= 0.95
 
 
-def test_pure_reweighting_is_recognised():
-    found, ahead = reweighting(0, 120, 40)
-    assert found >= 0.8
-    assert ahead == 1
+def test_no_change_gets_an_answer():
+    assert share_called(trials(20, odds_times(1)), "not expanded", "unchanged") >= 0.9
 
 
-@pytest.mark.parametrize(("seeds", "spread"), [(2, 0.1), (3, 0), (10, 0.1)])
-def test_the_band_over_seeds_holds_where_seeds_differ_and_their_mean_is_nothing(seeds, spread):
-    trials = 60
-    *_, missed = seed_trials(seeds, 0, spread, trials)
-    assert missed <= 0.05 + np.sqrt(0.05 * 0.95 / trials)
+def test_a_base_that_guesses_does_not_hide_new_problems():
+    assert share_called(trials(10, taught(0.1), shape=EASY, guess=0.001), "inconclusive") >= 0.9
 
 
-def test_a_gain_that_seeds_share_is_found_and_lies_in_their_band():
-    found, _, missed = seed_trials(5, 0.2, 0.03, 30)
-    assert found >= 0.8
-    assert missed <= 0.1
+def test_seeds_that_all_learn_new_problems_are_expanded():
+    assert share_called(trials(5, calibration.seeds_taught(0.15, 0, 3)), "expanded") == 1
 
 
-def test_the_gain_that_the_doctor_calls_detectable_is_mostly_detected():
-    gain, random = detectable_gain(100, 8), np.random.default_rng(1)
-    bands = (summarise(simulated_differences(random, 100, 8, gain)).band(100) for _ in range(100))
-    assert 65 <= sum(band.low[-1] > 0 for band in bands) <= 95
-    assert detectable_gain(500, 8) < gain < detectable_gain(100, 8, comparisons=5)
-    assert detectable_gain(5, 8) is None
+@pytest.mark.parametrize("case", calibration.BAND_CASES)
+def test_the_band_rarely_misses(case):
+    simulation_error = np.sqrt(0.05 * 0.95 / 300)
+    assert calibration.band_misses(calibration.BAND_CASES[case], 30, 300) <= 0.05 + simulation_error
+
+
+@pytest.mark.parametrize("seeds", [2, 10])
+def test_the_band_over_seeds_holds_where_seeds_differ_and_their_mean_is_nothing(seeds):
+    random, misses = np.random.default_rng(0), 0
+    for _ in range(100):
+        differences = random.normal(0, 0.1, (seeds, 1, 1)) + random.normal(0, 0.1, (seeds, 30, 1))
+        band = band_over_seeds(differences)
+        misses += not band.low[0] <= 0 <= band.high[0]
+    assert misses <= 7

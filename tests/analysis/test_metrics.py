@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from rl.analysis.band import Band
+from rl.analysis.gap import closure, stretches
 from rl.analysis.passk import ACCURACY_BINS, Counts, accuracy_histogram, cover, pass_hat_k
 from rl.analysis.reach import log10_tries, probably_solved
-from rl.analysis.verdict import closure, stretches
 from rl.analysis.voting import Votes, answer_entropy, majority_at_k
 
 

@@ -5,9 +5,9 @@ import numpy as np
 import passk_inference
 import pytest
 
-from rl.analysis.band import Band, student, summarise
+from rl.analysis.band import student, summarise
+from rl.analysis.gap import Coverage, coverage, noise_floor, paired_band
 from rl.analysis.passk import Counts, pass_at_k
-from rl.analysis.verdict import Coverage, compare, decide, guessing_pass_at_k, noise_floor
 from rl.core import UserError
 
 
@@ -35,7 +35,7 @@ def test_with_many_problems_the_band_is_that_of_passk_inference(trained_samples)
     sharper = rates**2 / (rates**2 + 0.3 * (1 - rates) ** 2)
     trained = counts(random.binomial(trained_samples, sharper), trained_samples)
     oracle = passk_inference.compare(base.correct, base.samples, trained.correct, trained.samples)
-    band = compare(base, trained, 64).band
+    band = paired_band(base, trained, 64)
     assert band.mean == pytest.approx(oracle["mean"], abs=1e-10)
     assert band.low == pytest.approx(oracle["lower"], abs=0.002)
     assert band.high == pytest.approx(oracle["upper"], abs=0.002)
@@ -55,56 +55,20 @@ def test_student_quantiles(freedom, quantile):
 
 @pytest.mark.parametrize("problems", [30, 120, 500])
 def test_no_variance_is_bounded_by_about_three_over_problems(problems):
-    band = compare(counts([0] * problems), counts([0] * problems), 32).band
+    band = paired_band(counts([0] * problems), counts([0] * problems), 32)
     assert band.high == pytest.approx(3 / problems, rel=0.06)
     assert band.low == pytest.approx(-3 / problems, rel=0.06)
 
 
-@pytest.mark.parametrize(
-    ("low", "high", "verdict"),
-    [
-        ([-0.2, 0.001], [-0.1, 0.02], "expanded"),
-        ([0.1, -0.02], [0.2, -0.001], "narrowed"),
-        ([0.001, -0.01], [0.02, 0.03], "reweighted"),
-        ([-0.03, 0.0], [0.03, 0.03], "unchanged"),
-        ([0.1, 0.0], [0.2, 0.031], "inconclusive"),
-        ([-0.01, -0.04, -0.01], [0.01, 0.01, 0.01], "inconclusive"),
-    ],
-)
-def test_the_first_row_that_fits_is_the_verdict(low, high, verdict):
-    assert decide(Band(np.zeros(len(low)), np.array(low), np.array(high)), 0.03) == verdict
-
-
-@pytest.mark.parametrize(
-    ("base", "trained", "verdict"),
-    [
-        ([0] * 120, [9] * 6 + [0] * 114, "expanded"),
-        ([0] * 120, [9] * 5 + [0] * 115, "inconclusive"),  # five heads in a row are not rare enough
-        ([0] * 10, [9] * 4 + [0] * 6, "inconclusive"),
-        ([8] * 120, [32] * 100 + [0] * 20, "narrowed"),
-        ([8] * 120, [30] * 120, "reweighted"),
-        ([8] * 120, [8] * 120, "unchanged"),
-        ([0], [32], "inconclusive"),
-        ([0, 0], [32, 32], "inconclusive"),
-    ],
-)
-def test_verdicts_from_counts(base, trained, verdict):
-    assert compare(counts(base), counts(trained), 32).verdict == verdict
-
-
-def test_the_problems_asked_for_do_settle_it():
-    def with_problems(problems):
-        return compare(counts([8] * problems), counts([30] * problems), 32)
-
-    needed = with_problems(40).problems_needed
-    assert with_problems(needed - 1).verdict == "inconclusive"
-    assert with_problems(needed).verdict == "reweighted"
-    assert with_problems(needed).problems_needed is None
+@pytest.mark.parametrize(("gains", "is_ahead"), [(6, True), (5, False)])
+def test_five_heads_in_a_row_are_not_rare_enough(gains, is_ahead):
+    band = paired_band(counts([0] * 120), counts([9] * gains + [0] * (120 - gains)), 32)
+    assert (band.low[-1] > 0) == is_ahead
 
 
 def test_coverage():
-    found = compare(counts([1, 2, 3, 0, 0, 0, 0]), counts([5, 0, 0, 1, 1, 1, 0]), 32)
-    assert found.coverage == Coverage(both=1, base_only=2, trained_only=3, neither=1)
+    found = coverage(counts([1, 2, 3, 0, 0, 0, 0]), counts([5, 0, 0, 1, 1, 1, 0]))
+    assert found == Coverage(both=1, base_only=2, trained_only=3, neither=1)
 
 
 def test_the_noise_floor_is_the_mean_over_all_splits():
@@ -112,8 +76,3 @@ def test_the_noise_floor_is_the_mean_over_all_splits():
     alone = sum(set(range(c)) <= half for c in (1, 2, 5) for half in halves) / len(halves)
     assert noise_floor(counts([0, 1, 2, 5], 6)).problems == pytest.approx(alone)
     assert noise_floor(counts([1], 1)) is None
-
-
-def test_guessing():
-    assert guessing_pass_at_k(["a", "a", "b"], 2) == pytest.approx(0.5)
-    assert guessing_pass_at_k(["a", "b", "c"], 100) == 0
