@@ -12,7 +12,7 @@ from rl.config.strategy import Bin, Strategy
 from rl.console import say, warn
 from rl.core import UserError
 from rl.evaluation.evaluator import Evaluator
-from rl.evaluation.leaks import warn_of_leaks
+from rl.evaluation.leaks import mark_and_warn
 from rl.evaluation.spec import EvalSpec
 from rl.ranks import on_first_rank
 from rl.runs.files import write_json
@@ -93,8 +93,8 @@ def measure_budgets(points: Sequence[BudgetRun], run: RunFolder, evaluator: Eval
         ceiling = replace(spec, purpose="ceiling", strategy=Strategy()).in_own_folder(home)
         if ceiling.folder not in ceilings:
             ceilings.add(ceiling.folder)
-            warn_of_leaks(ceiling)
             evaluator.finish_or_copy(ceiling)
+            mark_and_warn(ceiling)
         spec = replace(spec, samples=recipe.eval.repeats).in_own_folder(home)
         evaluator.finish(fitted(spec, recipe, home, evaluator.finish))
         names = {"samples": spec.folder.root.name, "ceiling": ceiling.folder.root.name}

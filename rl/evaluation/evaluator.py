@@ -1,6 +1,6 @@
 """A run's evaluations, each on its backend and none of them twice."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import cache
@@ -9,10 +9,10 @@ from rl.backends.checkpoints import completed, is_incomplete, vocabulary
 from rl.config.evaluation import Eval
 from rl.config.kinds import Kind
 from rl.config.recipe import Recipe
-from rl.core import Sampler
+from rl.core import Problem, Sampler
 from rl.evaluation import divergence, exact, fair, probe, reach
 from rl.evaluation.controls import controls
-from rl.evaluation.leaks import warn_of_leaks
+from rl.evaluation.leaks import mark_copy, mark_trained_on
 from rl.evaluation.max_k import carry_on
 from rl.evaluation.sampling import evaluate
 from rl.evaluation.spec import EvalSpec, result_of
@@ -29,7 +29,11 @@ EVAL = Kind(makes="evaluation", base_first=True)
 @on_first_rank
 def _copy(source: EvalFolder, target: EvalFolder) -> None:
     """So that each member is a whole run, which can be moved alone."""
-    of_one_pair = [source.further_tries.root, *map(source.of_pair, PAIR_EVIDENCE)]
+    of_one_pair = [
+        source.further_tries.root,
+        source.trained_on,
+        *map(source.of_pair, PAIR_EVIDENCE),
+    ]
     copy_folder(source.root, target.root, but_for=[path.name for path in of_one_pair])
 
 
@@ -114,9 +118,11 @@ class Evaluator:
         """The run's base, and the controls. Only one that a verdict rests on gets the search."""
         run = recipe.folder
         if recipe.eval.against:
-            _copy(on_first_rank(result_of)(recipe.eval.against), run.eval("base"))
+            _copy(source := on_first_rank(result_of)(recipe.eval.against), run.eval("base"))
+            mark_copy(EvalSpec.of(recipe, "base"), source)
             return
         self.finish_or_copy(base := EvalSpec.of(recipe, "base"), run)
+        mark_trained_on(base)
         if is_compared:
             self.give_best_shot(base, recipe.eval)
         names = []
@@ -125,7 +131,7 @@ class Evaluator:
             names += [spec.purpose] if spec.control else []
         note(run, {"controls": names})
 
-    def trained(self, recipe: Recipe) -> None:
+    def trained(self, recipe: Recipe, training: Sequence[Problem] = ()) -> None:
         run = recipe.folder
         trained = EvalSpec.of(recipe, "trained", trained_model(recipe))
         snapshots = [
@@ -135,8 +141,8 @@ class Evaluator:
         for spec in (trained, *snapshots):
             if spec.has_other_weights():
                 set_aside(spec.folder)
-        note(run, {"leaks": warn_of_leaks(trained)})
         self.finish_or_copy(trained)
+        mark_trained_on(trained, training)
         self.give_best_shot(trained, recipe.eval)
         if recipe.eval.probe:
             probe.measure_probe(trained)
@@ -144,3 +150,4 @@ class Evaluator:
             _score_under_each_other(EvalSpec.of(recipe, "base"), trained, recipe)
         for spec in snapshots:
             self.finish(spec)
+            mark_trained_on(spec)

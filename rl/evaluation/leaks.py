@@ -1,23 +1,37 @@
-"""A trained model carries what it was trained on, so that a later evaluation can warn of leaks."""
+"""A model carries hashes of what it was trained on, so that a verdict can leave that out."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from rl.config.recipe import Recipe
 from rl.console import warn
-from rl.core import Problem, stable_hash
+from rl.core import Problem, UserError, stable_hash
 from rl.evaluation.spec import EvalSpec
 from rl.prompts import PromptFormat, choose_format
-from rl.runs.files import Json, write_json
-from rl.runs.layout import FORMAT, training_record
+from rl.ranks import on_first_rank
+from rl.runs.files import Json, discard, read_rows, write_json, write_rows
+from rl.runs.layout import FORMAT, EvalFolder, training_record
 from rl.runs.records import stored_record
-from rl.tasks.near_copies import near_copies
-
-SHOWN = 200  # characters of a problem
+from rl.tasks.base import BaseTask, plain_identity
+from rl.tasks.near_copies import Sketch, near_copies, sketches_of
 
 
 def _fingerprint(identity: str) -> str:
     return f"{stable_hash(identity):016x}"
+
+
+def _fingerprints(task: BaseTask, problems: Iterable[Problem]) -> set[str]:
+    """The plain identity is among them, as another kind of task may hold the same problem."""
+    identities = set()
+    for problem in problems:
+        identities |= task.identities(problem) | {plain_identity(problem.user_text)}
+    return set(map(_fingerprint, identities))
+
+
+def _is_among(fingerprints: set[str], task: BaseTask, problem: Problem) -> bool:
+    identities = {task.identity(problem.user_text), plain_identity(problem.user_text)}
+    return not fingerprints.isdisjoint(map(_fingerprint, identities))
 
 
 def _as_json(prompt: PromptFormat) -> Json:
@@ -34,44 +48,97 @@ def record_training(
 ) -> None:
     """With what the starting model had seen, which this one has not forgotten."""
     distinct = {problem.text: problem for problem in seen}.values()
-    own = {_fingerprint(each) for problem in distinct for each in recipe.task.identities(problem)}
-    problems = sorted(own.union(_record_of(recipe.start).get("problems", ())))
+    earlier, task = _record_of(recipe.start), recipe.task
+    problems = _fingerprints(task, distinct).union(earlier.get("problems", ()))
+    sketches = {sketch.encode() for sketch in sketches_of(distinct)}
+    sketches.update(earlier.get("sketches", ()))
     prompt = _as_json(choose_format(recipe, has_chat_template))
     about = {"format": FORMAT, "prompt": prompt, "max_tokens": recipe.sampling.max_tokens}
     if recipe.strategy.uses_tools:
         about["strategy"] = recipe.strategy.model_dump(mode="json", exclude_unset=True)
         about["tag"] = recipe.traces.tag
-    write_json(training_record(model), about | {"problems": problems})
-
-
-def warn_of_leaks(spec: EvalSpec) -> list[str]:
-    """Returns the warning too, for the report."""
-    problems = spec.problems[: spec.max_problems]
-    seen = set(_record_of(spec.model).get("problems", ()))
-    identities = (spec.task.identity(problem.user_text) for problem in problems)
-    if not (leaked := sum(_fingerprint(identity) in seen for identity in identities)):
-        return []
-    warn(
-        message := f"{spec.model} was trained on {leaked} of these {len(problems)} problems, "
-        "so its score is not a held-out one."
+    write_json(
+        training_record(model), about | {"problems": sorted(problems), "sketches": sorted(sketches)}
     )
-    return [message]
 
 
-def near_copy_warnings(spec: EvalSpec, training: Iterable[Problem]) -> list[str]:
-    """Generated problems all follow a template, and their splits are disjoint by construction."""
-    if spec.grader.is_generated:
-        return []
-    problems, training = spec.problems[: spec.max_problems], list(training)
-    if not (found := near_copies(problems, training)):
-        return []
-    questions = {problem.text: problem.user_text for problem in (*problems, *training)}
-    test, trained = (questions[text] for text in next(iter(found.items())))
-    return [
-        f"{len(found)} of {len(problems)} test problems are copies or near copies of "
-        f"training problems, so a gain on them may be memorised. For example, {test[:SHOWN]!r} is "
-        f"like {trained[:SHOWN]!r}. Remove one of each pair, or name other problems in task.test."
-    ]
+def _trained_on(spec: EvalSpec, tested: Sequence[Problem], training: Sequence[Problem]) -> set[str]:
+    """Return the ids of those in `tested` that the model's record or `training` gives away."""
+    record, task, grader = _record_of(spec.model), spec.task, spec.grader
+    recorded = set(record.get("problems", ()))
+    seen = recorded | _fingerprints(task, training)
+    ids = {problem.id for problem in tested if _is_among(seen, task, problem)}
+    # A generator's problems all follow a template, so only exact matches count among them.
+    written = [problem for problem in tested if not grader.has_generated(problem)]
+    if not (seen and written):
+        return ids
+    lines = record.get("sketches", ())
+    if recorded and not lines:  # an older record, whose problems may be in the task
+        at_hand = grader.everything if grader is task else [*task.everything, *grader.everything]
+        training = [*training, *(p for p in at_hand if _is_among(recorded, task, p))]
+    sketches = [*map(Sketch.decode, lines), *sketches_of(training)]
+    return ids | {problem.id for problem in near_copies(written, sketches)}
+
+
+def _sampled(spec: EvalSpec) -> list[Problem]:
+    ids = {row["problem_id"] for row in read_rows(spec.folder.problems)}
+    return [problem for problem in spec.problems if problem.id in ids]
+
+
+def _write(folder: EvalFolder, ids: set[str]) -> None:
+    if ids:
+        write_rows(folder.trained_on, ({"problem_id": id_} for id_ in sorted(ids)))
+    else:
+        discard(folder.trained_on)
+
+
+@on_first_rank
+def mark_trained_on(spec: EvalSpec, training: Sequence[Problem] = ()) -> int:
+    """List in a finished evaluation's folder the problems that its model has seen, and count them.
+
+    `training` holds any problems that it is known to have been trained on, apart from its record.
+    """
+    ids = _trained_on(spec, _sampled(spec), training)
+    _write(spec.folder, ids)
+    return len(ids)
+
+
+@on_first_rank
+def mark_copy(spec: EvalSpec, source: EvalFolder) -> None:
+    """Do the same for a copy of another run's evaluation, whose model may be gone."""
+    ids = {row["problem_id"] for row in read_rows(source.trained_on)}
+    if model := stored_record(source.record).get("model"):
+        ids |= _trained_on(replace(spec, model=model), _sampled(spec), ())
+    _write(spec.folder, ids)
+
+
+def mark_and_warn(spec: EvalSpec) -> None:
+    """For an evaluation that stands alone, whose score takes in all of its problems."""
+    if count := mark_trained_on(spec):
+        warn(
+            f"{spec.model} was trained on {count} of these problems, or on near copies of them, "
+            "so its score is not a held-out one."
+        )
+
+
+@on_first_rank
+def refuse_if_all_trained_on(runs: Iterable[Recipe]) -> None:
+    """Refuse to train a model if no problem would be left for its verdict."""
+    for run in runs:
+        if not run.trains or run.product.exists() or run.folder.checkpoint_steps():
+            continue
+        spec, training = EvalSpec.of(run, "base"), list[Problem]()
+        is_sft = "sft.data" in run.stage_kind.inputs
+        uses_task = not is_sft or any(not (each.path or each.task) for each in run.sft.data)
+        if uses_task and spec.grader is not run.task:  # one source's splits are apart already
+            training += run.task.problems("train")
+        tested = spec.problems[: spec.max_problems]
+        if len(_trained_on(spec, tested, training)) == len(tested):
+            raise UserError(
+                f"All {len(tested)} {spec.split} problems are copies or near copies of problems "
+                f"that the model of {run.out} has been or would be trained on, so none is left "
+                f"for a verdict. Name other problems in task.{spec.split}."
+            )
 
 
 def warn_of_other_prompt(spec: EvalSpec, has_chat_template: bool) -> None:

@@ -24,6 +24,13 @@ def training_problems(recipe: Recipe, is_tested: bool = True) -> Sequence[Proble
     return () if is_tested else recipe.task.everything
 
 
+def known_training(study: Study) -> Sequence[Problem]:
+    """Return what a finished model is said to have been trained on. A run's own has a record."""
+    if study.trained_on:
+        return study.trained_on()
+    return training_problems(study.recipe) if study.recipe.trained else ()
+
+
 def _models_of(study: Study) -> tuple[str, ...]:
     made = (run.trained or [str(run.product)] * run.trains for run in study.runs)
     return tuple(model for models in made for model in models)

@@ -1,6 +1,6 @@
 """Opens the run folders of a recipe: new ones, or old ones that the recipe can continue."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -37,6 +37,17 @@ def _moved(value: Any, old: Path, new: Path) -> Any:
     if isinstance(value, str) and value.startswith(f"{old}/"):
         return str(new / Path(value).relative_to(old))
     return value
+
+
+def keep_stored_splits(studies: Iterable[Study]) -> None:
+    """A folder whose file was split row by row keeps those splits, so that it can resume."""
+    for study in studies:
+        stored = on_first_rank(stored_record)(study.recipe.folder.record)
+        if stored and not stored.get("groups_near_copies"):
+            sources = [source.task for source in study.recipe.sft.data]
+            for task in filter(None, [study.recipe.task, *sources]):
+                task.split_row_by_row()
+        keep_stored_splits(study.members.values())
 
 
 def _check_earlier(study: Study, run: RunFolder, is_built_on: bool) -> Changes:
@@ -87,7 +98,8 @@ def _checked(study: Study, is_built_on: bool = False) -> Iterator[tuple[Study, C
 def _record(recipe: Recipe) -> dict[str, Any]:
     first = {"format": FORMAT, "versions": versions(), "hardware": processor()}
     benchmarks = {label: folder_name(label) for label in recipe.benchmarks}
-    now = {"recipe": recipe.model_dump(mode="json"), "benchmarks": benchmarks}
+    now: dict[str, Any] = {"recipe": recipe.model_dump(mode="json"), "benchmarks": benchmarks}
+    now["groups_near_copies"] = recipe.task.groups_near_copies
     return first | stored_record(recipe.folder.record) | now
 
 

@@ -12,17 +12,17 @@ from rl.backends.vllm import one_vllm
 from rl.config.kinds import is_read, is_within
 from rl.config.limits import check_evaluation_size
 from rl.config.recipe import NEW, Recipe
-from rl.console import say, warn
+from rl.console import say
 from rl.core import UserError, stable_hash
 from rl.evaluation.budgets import fitted, measure_budgets
 from rl.evaluation.evaluator import Evaluator
-from rl.evaluation.leaks import near_copy_warnings, warn_of_leaks, warn_of_other_prompt
+from rl.evaluation.leaks import mark_and_warn, refuse_if_all_trained_on, warn_of_other_prompt
 from rl.evaluation.max_k import carry_on
 from rl.evaluation.sampling import evaluate
 from rl.evaluation.spec import EvalSpec, problems_of, reported_problems, whole_test_set
-from rl.pipeline.benchmarks import on_benchmark, studies_in, training_problems
+from rl.pipeline.benchmarks import known_training, on_benchmark, studies_in
 from rl.pipeline.checks import check_strategy, check_study
-from rl.pipeline.folders import locked, open_folders
+from rl.pipeline.folders import keep_stored_splits, locked, open_folders
 from rl.pipeline.length import Pilot, has_limit, pilots_of, with_length
 from rl.pipeline.plan import Study, changed, plan
 from rl.pipeline.resume import Progress, input_digests
@@ -87,17 +87,10 @@ def _copy_work(source: RunFolder, target: RunFolder) -> None:
             (shutil.copytree if path.is_dir() else shutil.copyfile)(path, draft)
 
 
-@on_first_rank
-def _near_copies(study: Study) -> list[str]:
-    training = study.trained_on() if study.trained_on else training_problems(study.recipe)
-    return near_copy_warnings(EvalSpec.of(study.recipe, "base"), training)
-
-
 @dataclass
 class Pipeline:
     evaluator: Evaluator
     made: dict[int, Recipe] = field(default_factory=dict)  # by `_product_key`
-    warned: set[str] = field(default_factory=set)  # members share their problems, so say it once
 
     def make(self, recipe: Recipe) -> None:
         """The run's product: a model or a data set. An equal run of another arm lends its own."""
@@ -120,11 +113,6 @@ class Pipeline:
 
     def run_one(self, study: Study) -> None:
         recipe, kind = study.recipe, study.recipe.stage_kind
-        if recipe.trains or recipe.trained:
-            note(recipe.folder, {"near_copies": (copies := _near_copies(study))})
-            for message in set(copies) - self.warned:
-                warn(message)
-            self.warned.update(copies)
         # A stage that only evaluates is there for a later one to be compared with.
         is_compared = bool(study.compared) or (recipe.makes == "evaluation" and not study.points)
         if kind.base_first:
@@ -134,7 +122,7 @@ class Pipeline:
             self.evaluator.base(recipe, is_compared)
         kind.assess(recipe)
         if study.compared:
-            self.evaluator.trained(recipe)
+            self.evaluator.trained(recipe, known_training(study))
 
     def run(self, study: Study) -> None:
         run = study.recipe.folder
@@ -173,6 +161,7 @@ def _opened(study: Study, pilots: Iterable[Pilot]) -> Iterator[Study]:
         if not has_limit(study.recipe):
             study = plan(with_length(study.recipe, list(pilots)))
         studies = studies_in(study)
+        keep_stored_splits(studies)
         open_folders(studies, None if studies[0] is study else study.recipe)
         yield study
 
@@ -180,6 +169,7 @@ def _opened(study: Study, pilots: Iterable[Pilot]) -> Iterator[Study]:
 def train_study(study: Study, tracker: Tracker = UNTRACKED) -> RunFolder:
     if study.recipe.trained:
         raise UserError("trained names finished models, so nothing is left to train. Unset it.")
+    keep_stored_splits([study])
     local = (changed(run, {"eval.backend": "local"}, run.out) for run in study.runs)
     pipeline = Pipeline(Evaluator(tracker))
     with _opened(study, pilots_of(list(local))) as settled:
@@ -189,6 +179,7 @@ def train_study(study: Study, tracker: Tracker = UNTRACKED) -> RunFolder:
 
 
 def run_study(study: Study, tracker: Tracker = UNTRACKED) -> RunFolder:
+    keep_stored_splits([study])
     runs = _runs_in(study)
     made = {str(run.product) for run in study.runs}
     latent_models = {str(run.product) for run in study.runs if run.kind == "latent"}
@@ -197,6 +188,7 @@ def run_study(study: Study, tracker: Tracker = UNTRACKED) -> RunFolder:
             check_power_sampling(run, latent_models)
             check_evaluation(run, after_training=run.trains or run.model in made)
             check_evaluation_size(run, len(reported_problems(run)))
+    refuse_if_all_trained_on(study.compared)
     pipeline = Pipeline(Evaluator(tracker))
     with _opened(study, pilots_of(runs)) as settled:
         for each in studies_in(settled):
@@ -242,9 +234,9 @@ def _evaluate(recipe: Recipe, tracker: Tracker) -> EvalFolder:
         recipe = with_length(recipe, [(EvalSpec.of(recipe, "length", problems=problems), ())])
         spec = replace(EvalSpec.of(recipe, "eval", problems=problems), folder=EvalFolder(out.root))
         with spec.backend.open(spec.model) as sampler:
-            warn_of_leaks(spec)
             warn_of_other_prompt(spec, sampler.has_chat_template)
             spec = fitted(spec, recipe, out.root / "tuning", partial(evaluate, sampler=sampler))
             evaluate(spec, sampler, tracker)
             carry_on(spec, lambda: sampler)
+        mark_and_warn(spec)
     return spec.folder

@@ -16,6 +16,7 @@ from rl.console import plural, warn
 from rl.core import Problem, Split, stable_hash
 from rl.schema import Config, key_error, suggest
 from rl.tasks.marks import LONGEST_ANSWER, stated
+from rl.tasks.near_copies import group_leaders
 
 BENCHMARKS = ("gsm8k", "svamp", "math", "math-500", "aime", "amc", "minerva", "olympiadbench")
 NAMED = {
@@ -54,6 +55,10 @@ def split_of(identity: str) -> Split:
     """A function of the problem alone, so that no seed or size can move a problem across."""
     tenth = stable_hash("split", identity) % 10
     return "test" if tenth < 2 else "validation" if tenth == 2 else "train"
+
+
+def plain_identity(text: str) -> str:
+    return "".join(text.casefold().split())
 
 
 def round_robin(levels: Sequence[Iterator[Problem]], size: int) -> list[Problem]:
@@ -120,6 +125,10 @@ class BaseTask(Config):
     def is_generated(self) -> bool:
         return isinstance(self, Generated)
 
+    def has_generated(self, problem: Problem) -> bool:
+        """Say whether this problem of the task came from a generator, and so from a template."""
+        return self.is_generated
+
     @property
     def has_training_split(self) -> bool:
         """Apart from `everything`, which a comparison of finished models tests on."""
@@ -135,7 +144,7 @@ class BaseTask(Config):
 
     def identity(self, text: str) -> str:
         """Problems of one identity share a split. If their answers agree, they are one."""
-        return "".join(text.casefold().split())
+        return plain_identity(text)
 
     def identities(self, problem: Problem) -> set[str]:
         """Return what training on `problem` gives away. Its earlier turns may be mere examples."""
@@ -150,7 +159,22 @@ class BaseTask(Config):
 
     @cached_property
     def _drawn_splits(self) -> list[Split]:
-        return [split_of(self.identity(problem.user_text)) for problem in self.everything]
+        """A group of near copies goes where its first problem goes."""
+        identities = [self.identity(problem.user_text) for problem in self.everything]
+        if not self.groups_near_copies:
+            return list(map(split_of, identities))
+        return [split_of(identities[first]) for first in group_leaders(self.everything, identities)]
+
+    @cached_property
+    def groups_near_copies(self) -> bool:
+        return True
+
+    def split_row_by_row(self) -> None:
+        """Take the splits of a stored run that did not keep near copies together."""
+        if self.groups_near_copies:
+            vars(self)["groups_near_copies"] = False
+            vars(self).pop("_drawn_splits", None)
+            self._problems.clear()
 
     def make_split(self, split: Split) -> Sequence[Problem]:
         drawn = self._drawn_splits

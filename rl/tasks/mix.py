@@ -49,6 +49,15 @@ class Mix(BaseTask):
     def is_generated(self) -> bool:
         return all(part.is_generated for part in self.mix)
 
+    def has_generated(self, problem: Problem) -> bool:
+        grader, original = self._origins[problem.id, problem.text]
+        return grader.has_generated(original)
+
+    def split_row_by_row(self) -> None:
+        super().split_row_by_row()
+        for part in self._parts:
+            part.split_row_by_row()
+
     @property
     def has_training_split(self) -> bool:
         return super().has_training_split or all(part.has_training_split for part in self.mix)

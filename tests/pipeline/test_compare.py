@@ -162,19 +162,6 @@ def test_benchmarks_are_added_to_a_finished_study_that_has_moved(
     assert not evaluated
 
 
-def test_near_copies_of_training_problems_are_reported_and_printed_once(adder, tmp_path, capfd):
-    story = (
-        "{} has {} red pens and then buys 4 more at the corner shop. How many pens are there now?"
-    )
-    keys = QUICK | {
-        "task": [{"problem": story.format("Ann", 3), "answer": 7}],
-        "benchmarks": {"T": [{"problem": story.format("Bo", 5), "answer": 9}, *SUMS[:3]]},
-    }
-    report = rl.compare(adder(), [adder("qwen2"), adder()], keys, out=tmp_path / "r").to_json()
-    assert any("1 of 4 test problems are copies or near" in each for each in report["warnings"])
-    assert capfd.readouterr().err.count("1 of 4 test problems are copies") == 1
-
-
 def test_a_typed_key_holds_in_a_shipped_suite_but_not_over_benchmarks_that_are_typed():
     def samples(*words):
         studies = studies_in(plan(load_recipe("math-suite", words)))

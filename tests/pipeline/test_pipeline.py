@@ -101,7 +101,8 @@ def test_eval_takes_the_whole_file_and_warns_of_trained_problems(tiny_recipe, tm
     overrides = [source, f"model={run.model}", f"out={tmp_path / 'e'}", "eval.problems=99"]
     folder = eval_recipe(load_recipe(tiny_recipe, overrides))
     assert len(list(read_rows(folder.samples))) == 20 * 16
-    assert "was trained on 4 of these 20 problems" in capsys.readouterr().err
+    assert "was trained on 4 of these problems" in capsys.readouterr().err
+    assert len(list(read_rows(folder.trained_on))) == 4
     with pytest.raises(UserError, match=r"sampling\.temperature"):
         eval_recipe(load_recipe(tiny_recipe, [*overrides, "eval.temperature=0.1"]))
 
