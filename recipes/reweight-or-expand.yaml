@@ -5,7 +5,7 @@ task: {name: arithmetic}
 prompt: {style: few-shot}
 sampling: {max_tokens: 8, stop: ["\n"]}
 train: {prompts: 8, samples: 16, lr: 2.0e-5, save_every: 100}
-eval: {samples: 256, fair: true}
+eval: {samples: 256}
 controls: {resample: true}
 arms:
   mixed:

@@ -3,18 +3,19 @@ import random
 
 import pytest
 
+import rl
 from rl.backends.choose import Backend
 from rl.config.load import load_recipe
 from rl.core import Problem
-from rl.evaluation import token_tree
 from rl.evaluation.prompt_library import shipped_prompts
+from rl.pipeline.plan import plan
 from rl.report import build_report
 from rl.runs.files import read_rows
 from rl.runs.layout import OWN_PROMPT
 from tests.running import run_recipe, train_recipe
 
 # After a new line, the model was only ever taught more of them.
-POOR = ['prompt.template="{problem}\\n"', "eval.reach=false"]
+POOR = ['prompt.template="{problem}\\n"', "eval.reach=false", "eval.base_tries=0"]
 
 
 def search_in(folder):
@@ -28,19 +29,11 @@ def contents(root):
 def test_turning_it_on_only_adds_to_a_finished_run(tiny_recipe, monkeypatch):
     run = run_recipe(load_recipe(tiny_recipe, POOR))
     before, plain = contents(run.evaluations), build_report([run.root]).to_json()
-    walked, start = set(), token_tree.start_walk
-
-    def spy(harness, problem, *rest):
-        walked.add(problem.id)
-        return start(harness, problem, *rest)
-
-    monkeypatch.setattr(token_tree, "start_walk", spy)
     run_recipe(recipe := load_recipe(tiny_recipe, [*POOR, "eval.fair=true"]))
-    assert walked == {problem.id for problem in recipe.task.problems("validation")}
     assert before.items() <= contents(run.evaluations).items()
     report = build_report([run.root]).to_json()
     assert plain["fair"] is None
-    assert all(report[key] == plain[key] for key in ("verdict", "pass_at_k", "band"))
+    assert all(report[key] == plain[key] for key in ("pass_at_k", "band"))
     assert report["fair"]["chosen"]["base"]["prompt"] != OWN_PROMPT
     assert report["fair"]["pass_at_k"]["base"]["16"] > report["pass_at_k"]["base"]["16"]
     base, trained = (search_in(run.eval(role)) for role in ("base", "trained"))
@@ -49,12 +42,12 @@ def test_turning_it_on_only_adds_to_a_finished_run(tiny_recipe, monkeypatch):
     run_recipe(recipe)  # with no model to load
 
 
-def test_long_responses_are_searched_by_samples_with_the_users_prompts(tiny_recipe):
-    keys = ["sampling.max_tokens=17", "eval.fair=true", "eval.fair_temperatures=0.5"]
+def test_the_users_prompts_are_searched_too_and_never_on_test_problems(tiny_recipe):
+    keys = ["eval.fair=true", "eval.fair_temperatures=0.5"]
     keys += ['eval.fair_prompts=["{problem} ="]', "eval.samples=8"]
     run = run_recipe(load_recipe(tiny_recipe, [*POOR, *keys]))
     found = search_in(folder := run.eval("base"))
-    assert (found["method"], found["temperatures"]) == ("sampled", [0.5, 1.0])
+    assert found["temperatures"] == [0.5, 1.0]
     assert "added 1" in {trial["prompt"] for trial in found["trials"]}
     records = [json.loads(path.read_text()) for path in folder.root.glob("search/*/eval.json")]
     yours = [each for each in records if each["asked"]["template"] == "{problem} ="]
@@ -81,6 +74,37 @@ def test_a_task_too_small_for_validation_is_searched_on_training_problems(tiny_r
     recipe = load_recipe(tiny_recipe, [task, "eval.fair=true", "train.prompts=1"])
     assert not recipe.task.problems("validation")
     assert search_in(run_recipe(recipe).eval("base"))["split"] == "train"
+
+
+@pytest.mark.parametrize(("samples", "most"), [(4, 512), (128, 6 * 128)])
+def test_a_search_draws_no_more_than_the_evaluation_or_a_floor(samples, most, tiny_recipe):
+    keys = [*POOR, "eval.fair=true", f"eval.samples={samples}", "train.steps=1"]
+    folder = run_recipe(load_recipe(tiny_recipe, keys)).eval("base")
+    drawn = sum(len(list(read_rows(path))) for path in folder.root.glob("search/*/samples.jsonl"))
+    assert most / 2 < drawn <= most
+
+
+def test_benchmarks_with_one_validation_set_share_a_search(tiny_recipe, adder, tmp_path):
+    for name, first in {"validation": (1, 2), "a": (3,), "b": (4,)}.items():
+        rows = [{"problem": f"{a} + {b}", "answer": a + b} for a in first for b in range(1, 7)]
+        (tmp_path / f"{name}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    suite = {
+        name: {"path": f"{tmp_path}/{name}.jsonl", "validation": f"{tmp_path}/validation.jsonl"}
+        for name in "ab"
+    }
+    keys = {"benchmarks": suite, "eval.fair": True, "eval.base_tries": 0, "eval.reach": False}
+    keys |= {"eval.exact": False, "eval.divergence": False, "controls.sharpened": False}
+    result = rl.compare(adder(), adder("qwen2"), keys, recipe=tiny_recipe, out=tmp_path / "out")
+    searched = {path.parts[-4:-1] for path in (tmp_path / "out").rglob("search")}
+    assert searched == {("a", "eval", "base"), ("a", "eval", "trained")}
+    assert all(each.to_json()["fair"] for each in result.benchmarks.values())
+
+
+def test_it_is_on_for_a_pretrained_base_and_off_for_a_new_one():
+    task = ["task.name=arithmetic", "kind=sft"]
+    assert plan(load_recipe(None, ["model=some/model", *task])).recipe.eval.fair
+    assert not plan(load_recipe(None, ["model=new", *task])).recipe.eval.fair
+    assert plan(load_recipe(None, ["model=new", "eval.fair=true", *task])).recipe.eval.fair
 
 
 def test_training_alone_does_not_search(tiny_recipe):

@@ -1,4 +1,4 @@
-"""Pairs of models whose difference is known, through the whole pipeline to the fair verdict."""
+"""Pairs of models whose difference is known, through the whole pipeline to the verdict."""
 
 import copy
 import json
@@ -8,6 +8,10 @@ import pytest
 import torch
 
 import rl
+from rl.backends.choose import Backend
+from rl.evaluation import top_up
+from rl.runs.files import read_rows
+from rl.runs.layout import EvalFolder
 from rl.tasks.file import File
 from tests.tiny import byte_tokenizer, tiny_model
 
@@ -56,40 +60,105 @@ def able(blank, task):
     return taught(blank, task, BARE, repeated, 150)
 
 
-def compared(base, trained, task, folder, template, temperature=0.6):
-    for name, model in {"before": base, "after": trained}.items():
-        model.save_pretrained(folder / name)
-        byte_tokenizer().save_pretrained(folder / name)
-    recipe = {
-        "model": str(folder / "before"),
+def saved(model, folder):
+    model.save_pretrained(folder)
+    byte_tokenizer().save_pretrained(folder)
+    return folder
+
+
+def compared(base, trained, task, folder, template, temperature=0.6, **more):
+    """With the default search and the default tries of the base."""
+    keys = {
         "task": {"path": task.path},
         "prompt": {"template": template, "stop": ["\n"]},
         "sampling": {"max_tokens": 8},
-        "eval": {"problems": 40, "samples": 16, "temperature": temperature},
-        "stages": {
-            "first": {"kind": "eval"},
-            "second": {"kind": "eval", "model": str(folder / "after"), "eval.against": "first"},
-        },
+        "eval": {"problems": 64, "samples": 16, "temperature": temperature, "reach": False},
     }
-    rl.run(recipe, {"eval.fair": True, "eval.fair_problems": 32}, out=folder / "run")
-    return rl.load(folder / "run" / "second")
+    more |= {"eval.exact": False, "eval.divergence": False, "controls.sharpened": False}
+    return rl.compare(base, trained, more, recipe=keys, out=folder / "run")
 
 
-def test_a_model_that_only_learned_the_format_is_not_fairly_expanded(able, task, tmp_path):
-    result = compared(able, taught(able, task, ODD, repeated, 150), task, tmp_path, ODD)
-    assert result.verdict == "expanded"
-    assert result.fair_verdict in ("unchanged", "inconclusive")
+def gain_under_the_recipes_prompt(result):
+    return result.pass_at_k["trained"][16] - result.pass_at_k["base"][16]
 
 
-def test_the_base_with_its_logits_doubled_is_not_fairly_expanded(able, task, tmp_path):
+def test_a_model_that_only_learned_a_new_wording_is_not_expanded(able, task, tmp_path):
+    reworded = taught(able, task, ODD, repeated, 150)
+    models = saved(able, tmp_path / "before"), saved(reworded, tmp_path / "after")
+    result = compared(*models, task, tmp_path, ODD)
+    assert gain_under_the_recipes_prompt(result) > 0.5
+    assert result.verdict in ("unchanged", "not expanded", "reweighted")
+
+
+def test_the_base_with_its_logits_doubled_is_not_expanded(able, task, tmp_path):
     doubled = copy.deepcopy(able)
     doubled.lm_head.weight.data *= 2
-    result = compared(able, doubled, task, tmp_path, BARE, temperature=2.0)
-    assert result.verdict == "expanded"
-    assert result.fair_verdict in ("unchanged", "inconclusive")
+    models = saved(able, tmp_path / "before"), saved(doubled, tmp_path / "after")
+    result = compared(*models, task, tmp_path, BARE, temperature=2.0)
+    assert gain_under_the_recipes_prompt(result) > 0.2
+    assert result.verdict in ("unchanged", "not expanded", "reweighted")
 
 
-def test_a_model_that_was_taught_a_new_operation_is_fairly_expanded(blank, task, tmp_path):
+@pytest.fixture(scope="module")
+def new_operation(blank, task, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("operation")
     base = taught(blank, task, BARE, plus_zero, 100)
-    result = compared(base, taught(base, task, BARE, repeated, 150), task, tmp_path, BARE)
-    assert result.fair_verdict == "expanded"
+    trained = taught(base, task, BARE, repeated, 150)
+    return saved(base, folder / "before"), saved(trained, folder / "after")
+
+
+def test_a_new_operation_is_expanded_once_the_base_has_had_its_tries(
+    new_operation, task, tmp_path, monkeypatch
+):
+    def run(**more):
+        return compared(*new_operation, task, tmp_path, BARE, **more)
+
+    capped = run(**{"eval.base_tries": 64})
+    assert capped.verdict == "inconclusive"
+    assert capped.to_json()["new"]["low"] == 0
+
+    draw, rounds = top_up.TopUp.draw, iter(range(4))
+
+    def interrupted(self, more):
+        if next(rounds, None) is None:
+            raise KeyboardInterrupt
+        return draw(self, more)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(top_up.TopUp, "draw", interrupted)
+        run()
+    tries = EvalFolder(tmp_path / "run" / "eval" / "base").further_tries
+    before = tries.samples.read_bytes()
+
+    result = run()
+    new = result.to_json()["new"]
+    assert result.verdict == "expanded"
+    assert tries.samples.read_bytes().startswith(before)
+    rows = [(row["problem_id"], row["sample"]) for row in read_rows(tries.samples)]
+    assert len(set(rows)) == len(rows)
+    # Three new problems of 64 fix the verdict, and so the others stay open.
+    assert len(new["problems"]) == 3 and len(new["open"]) > 30
+    assert all(sum(id_ == each for id_, _ in rows) == 4096 - 16 for each in new["problems"])
+    settings = json.loads(tries.record.read_text())["settings"]
+    assert {each["temperature"] for each in settings} == {0.6, 1.0}
+
+    monkeypatch.setattr(Backend, "open", None)
+    assert run().verdict == "expanded"  # with no model to load
+    with pytest.raises(rl.UserError, match="wrong pass@k"):
+        rl.load(tries.root)
+
+
+def test_a_stage_that_is_compared_against_gets_the_tries(new_operation, task, tmp_path):
+    before, after = map(str, new_operation)
+    recipe = {
+        "model": before,
+        "task": {"path": task.path},
+        "prompt": {"template": BARE, "stop": ["\n"]},
+        "sampling": {"max_tokens": 8},
+        "eval": {"problems": 8, "samples": 16, "fair": False},
+        "stages": {
+            "first": {"kind": "eval"},
+            "second": {"kind": "eval", "model": after, "eval.against": "first"},
+        },
+    }
+    assert rl.run(recipe, out=tmp_path).members["second"].verdict == "expanded"

@@ -12,13 +12,14 @@ from collections import Counter
 import rl
 from rl.evaluation import sampling
 
-drawn, draw = Counter(), sampling._Sampling.draw
+drawn, draw = Counter(), sampling.Workload.draw
 
 def counting(self, draws):
-    drawn[self.spec.purpose] += len(draws)
+    name = self.spec.folder.root.name
+    drawn["search" if name.startswith("search") else name] += len(draws)
     return draw(self, draws)
 
-sampling._Sampling.draw = counting
+sampling.Workload.draw = counting
 rl.compare(*sys.argv[1:3], sys.argv[4:], recipe=sys.argv[3])
 with open(f"drawn-{os.environ['RANK']}.json", "w") as file:
     json.dump(drawn, file)
@@ -28,7 +29,7 @@ rl.ranks.leave()
 
 def test_no_rank_draws_more_than_two_thirds(tiny_recipe, adder, tmp_path):
     (tmp_path / "program.py").write_text(PROGRAM)
-    keys = ["sampling.max_tokens=17", "eval.samples=4", "eval.exact=false", "out=compared"]
+    keys = ["eval.fair=true", "eval.samples=4", "eval.max_k=16", "eval.exact=false", "out=compared"]
     keys += ["eval.divergence=false", "eval.reach=false", "eval.fair_temperatures=1"]
     launcher = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"]
     command = [*launcher, "program.py", adder(), adder("qwen2"), tiny_recipe, *keys]
@@ -40,5 +41,6 @@ def test_no_rank_draws_more_than_two_thirds(tiny_recipe, adder, tmp_path):
     )
     total = first + second
     assert {"base", "trained", "search", "control-greedy", "control-power"} <= total.keys()
+    assert "to-max-k" in total
     for purpose, count in total.items():
         assert max(first[purpose], second[purpose]) <= 2 / 3 * count, purpose
