@@ -1,7 +1,6 @@
-"""Checkpoints as other trainers leave them: bare LoRA adapters, or with no tokenizer."""
+"""Checks checkpoints as other trainers leave them, and makes them whole."""
 
 import os
-import re
 import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,49 +8,35 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from rl.backends.adapters import BASE_KEY, Parts, is_available, parts_of
+from rl.backends.adapters import adapter_base as adapter_base
+from rl.backends.tensors import model_file
 from rl.backends.text import vocabulary_hash
-from rl.console import say, warn
+from rl.console import say
 from rl.core import UserError
 from rl.faults import model_error
+from rl.runs.adapter_folders import ADAPTER_CONFIG, VERL_ADAPTER, adapters_beside
 from rl.runs.digests import weights_digest
 from rl.runs.files import atomic, discard, read_json, write_json
 from rl.runs.layout import grid_record
 from rl.runs.model_files import check_model_files
 
-ADAPTER_CONFIG, BASE_KEY = "adapter_config.json", "base_model_name_or_path"
 TOKENIZER_FILES = ("tokenizer_config.json", "tokenizer.json")
-_HUB_NAME = re.compile(r"(?:\w[\w.-]*/)?\w[\w.-]*")
-
-
-def _file(model: str, name: str) -> Path | None:
-    """Of a folder, or of a model on the hub."""
-    if os.path.isdir(model):  # noqa: PTH112 (never raises)
-        return path if (path := Path(model, name)).is_file() else None
-    from transformers.utils import cached_file
-
-    try:
-        return Path(cached_file(model, name))
-    except (OSError, ValueError):
-        return None
-
-
-def adapter_base(model: str) -> str | None:
-    """The model that a bare adapter names as its base. None for any other model."""
-    if _file(model, "config.json") or not (config := _file(model, ADAPTER_CONFIG)):
-        return None
-    return str(read_json(config).get(BASE_KEY) or "")
 
 
 def _has_tokenizer(model: str) -> bool:
-    return any(_file(model, name) for name in TOKENIZER_FILES)
+    return any(model_file(model, name) for name in TOKENIZER_FILES)
 
 
 def load_tokenizer(model: str) -> Any:
     """An adapter that has none takes its base's."""
     from transformers import AutoTokenizer
 
-    base = adapter_base(model)
-    source = base if base and not _has_tokenizer(model) else model
+    source = model
+    if adapter_base(model) and not _has_tokenizer(model):
+        parts = parts_of(model)
+        layers = [*map(str, reversed(parts.adapters)), parts.weights]
+        source = next(filter(_has_tokenizer, layers), parts.weights)
     try:
         return AutoTokenizer.from_pretrained(source)
     except (OSError, ValueError) as error:
@@ -70,7 +55,7 @@ def with_weights(model: str) -> str:
     if weights_digest(str(folder)):
         return str(folder)
     actor = folder / "actor" if (folder / "actor").is_dir() else folder
-    for inner in (actor / "huggingface", actor / "lora_adapter"):
+    for inner in (actor / "huggingface", actor / VERL_ADAPTER):
         if inner.is_dir() and weights_digest(str(inner)):
             return str(inner)
     if any(actor.glob("model_world_size_*.pt")):
@@ -83,70 +68,77 @@ def with_weights(model: str) -> str:
     raise UserError(f"{folder} holds no weights. Name a model's own folder, such as {inner}.")
 
 
-def _is_elsewhere(base: str | None) -> bool:
-    """As when an adapter names a path on the cluster where it was trained."""
-    return base is not None and not (_HUB_NAME.fullmatch(base) or (base and Path(base).is_dir()))
+def lacks_its_base(model: str) -> bool:
+    """Says whether this is an adapter whose base is neither on this machine nor on the hub."""
+    base = adapter_base(model)
+    return base is not None and not is_available(base)
 
 
 def is_incomplete(model: str) -> bool:
     if not os.path.isdir(model) or grid_record(Path(model)).exists():  # noqa: PTH112
         return False
-    base = adapter_base(model)
-    return _is_elsewhere(base) or not (base or _has_tokenizer(model))
+    return lacks_its_base(model) or not (adapter_base(model) or _has_tokenizer(model))
 
 
-def check_loadable(model: str, base: str) -> None:
-    """Before the hours that the base's samples take."""
-    from transformers import AutoConfig
+def check_model(model: str, base: str = "", *, put_on_base: bool = False) -> None:
+    """Refuses a model that would not load as it was saved, without loading its weights.
+
+    `base` is the model that it is compared with. With `put_on_base`, an adapter in a folder takes
+    that in place of a base that is not available.
+    """
+    from rl.backends.weights import check_weights, loading
 
     check_model_files(model)
-    if grid_record(Path(model)).exists():
-        return
-    named = adapter_base(model)
-    source = base if _is_elsewhere(named) else named or model
-    try:
-        AutoConfig.from_pretrained(source, trust_remote_code=False)
-    except (OSError, ValueError) as error:
-        needs = "the config.json of a causal language model"
-        raise model_error("read the config of", source, error, needs) from None
+    if os.path.isfile(grid_record(Path(model))):  # noqa: PTH113 (never raises)
+        return  # a latent model is loaded strictly
+    with loading(model):
+        if put_on_base and is_incomplete(model) and lacks_its_base(model):
+            beneath = parts_of(base)
+            parts = Parts(beneath.weights, (*beneath.adapters, Path(model)))
+        else:
+            parts = parts_of(model, base)
+    check_weights(parts)
 
 
 def completed(model: str, base: str, folder: Path) -> Path:
     """Fills `folder` with links to an incomplete model, and with what it needs of `base`."""
     discard(folder)
-    named = adapter_base(model)
+    source = Path(model).absolute()
     with atomic(folder) as draft:
         draft.mkdir()
         if not _has_tokenizer(model):
             say(f"{model} has no tokenizer, so it takes that of {base}.")
             load_tokenizer(base).save_pretrained(draft)
-        if _is_elsewhere(named):
-            warn(f"The adapter {model} names the base {named!r}, which is not here. Taking {base}.")
-            config = read_json(Path(model, ADAPTER_CONFIG))
+        if lacks_its_base(model):
+            config = read_json(source / ADAPTER_CONFIG)
             write_json(draft / ADAPTER_CONFIG, config | {BASE_KEY: base})
-        for file in filter(Path.is_file, Path(model).resolve().iterdir()):
-            if not (draft / file.name).exists():
-                (draft / file.name).symlink_to(file)
+        subfolders = [each for each in adapters_beside(source) if each != source]
+        for path in (*filter(Path.is_file, source.iterdir()), *subfolders):
+            if not (draft / path.name).exists():
+                (draft / path.name).symlink_to(path)
     return folder
 
 
-def save_merged(adapter: str, folder: Path) -> None:
-    """For vLLM, which is given whole models."""
-    from peft import AutoPeftModelForCausalLM
+def save_merged(model: str, folder: Path) -> None:
+    """Saves a whole model, with any adapters merged in and no wrapper's prefix."""
+    from rl.backends.weights import load_weights, quiet_transformers
 
-    say(f"Merging {adapter} into its base")
-    AutoPeftModelForCausalLM.from_pretrained(adapter).merge_and_unload().save_pretrained(folder)
-    load_tokenizer(adapter).save_pretrained(folder)
+    say(f"Writing a plain copy of {model}")
+    with quiet_transformers():
+        load_weights(parts_of(model), "auto").save_pretrained(folder)
+    load_tokenizer(model).save_pretrained(folder)
 
 
 @contextmanager
 def plain_checkpoint(model: str) -> Iterator[str]:
     """Checks a model, and yields a folder or a hub name that any library can load as it is.
 
-    That is the model itself, or a merged copy that is deleted at the end of the block.
+    That is the model itself, or a merged or renamed copy that is deleted at the end of the block.
     """
-    check_model_files(model)
-    if not adapter_base(model):
+    from rl.backends.weights import is_plain
+
+    check_model(model)
+    if is_plain(model):
         yield model
         return
     with TemporaryDirectory() as folder:

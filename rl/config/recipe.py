@@ -108,6 +108,8 @@ class Recipe(Config):
     """A hub name, a model's or a finished run's folder, or `new` for random weights."""
     trained: OneOrMore[Text] = ()
     """Finished models to compare with `model`, in place of training one. `rlvr compare` sets it."""
+    adapters_on_base: bool = False
+    """Put an adapter in `trained` on `model`, if the base that it names cannot be found."""
     kind: str = "grpo"
     """`grpo`, `sft`, `collect`, `reward-model`, `latent`, `interpolate` or `eval`. See
     [stages.md](stages.md)."""

@@ -6,13 +6,17 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
+from unittest.mock import patch
 
 from datasets import Dataset
 from transformers import PrinterCallback
 from trl import GRPOConfig, GRPOTrainer
 
 from rl import ranks
+from rl.backends.adapters import parts_of
+from rl.backends.dropout import turn_off_dropout
 from rl.backends.loading import Loaded
+from rl.backends.weights import is_plain, load_weights
 from rl.config.recipe import Recipe
 from rl.core import Decoding, Problem, UserError
 from rl.grpo.frozen import Teacher, base_harness
@@ -24,7 +28,7 @@ from rl.grpo.trainer import Rollouts, StockTrainer, TreeTrainer, groups_per_rank
 from rl.grpo.trl_options import trl_options
 from rl.grpo.vllm import VllmRollouts
 from rl.harness import training_harness
-from rl.training.arguments import common_arguments, lora_config, use_one_gpu
+from rl.training.arguments import common_arguments, lora_config, name_base, use_one_gpu
 from rl.training.batches import item_at
 from rl.training.loop import Training
 from rl.training.memory import DEFAULT_BATCH_TOKENS
@@ -57,7 +61,6 @@ def grpo_config(recipe: Recipe, model: Any, rows: int, micro_batch: int, **more:
         "beta": train.kl,
         # Or the reference model would spread over all the GPUs in sight.
         "model_init_kwargs": {"device_map": None} if train.kl else None,
-        "disable_dropout": True,
     }
     try:
         return use_one_gpu(GRPOConfig(**options | more | loss))
@@ -88,6 +91,17 @@ def _true_warnings_only() -> Iterator[None]:
         logger.removeFilter(is_true)
 
 
+@contextmanager
+def _reference_as_policy(recipe: Recipe, model: Any) -> Iterator[None]:
+    """TRL loads the KL term's reference by name, which would miss an adapter or a prefix."""
+    if not recipe.train.kl or recipe.train.lora or is_plain(recipe.start):
+        yield
+        return
+    reference = load_weights(parts_of(recipe.start), model.dtype)  # before DeepSpeed starts
+    with patch(f"{GRPOTrainer.__module__}.create_model_from_path", lambda *_, **__: reference):
+        yield
+
+
 def reward(score: list[float], **_: Any) -> list[float]:
     """TRL's reward function. `Rollouts.roll_out` has graded already, and passes its scores on."""
     return score
@@ -109,11 +123,12 @@ def start_rollouts(recipe: Recipe, loaded: Loaded, problems: Sequence[Problem]) 
 
 def build_trainer(loaded: Loaded, rollouts: Rollouts) -> Any:
     sampler = rollouts.sampler
-    if not isinstance(sampler, VllmRollouts):
-        return _build_trainer(loaded, rollouts)
-    with sampler.starting():
-        options = sampler.trl_options(rollouts.harness.decoding.stop)
-        trainer = _build_trainer(loaded, rollouts, **options)
+    with _reference_as_policy(rollouts.recipe, loaded.model):
+        if not isinstance(sampler, VllmRollouts):
+            return _build_trainer(loaded, rollouts)
+        with sampler.starting():
+            options = sampler.trl_options(rollouts.harness.decoding.stop)
+            trainer = _build_trainer(loaded, rollouts, **options)
     sampler.attach(trainer.vllm_generation)
     return trainer
 
@@ -158,6 +173,9 @@ def _build_trainer(loaded: Loaded, rollouts: Rollouts, **more: Any) -> Any:
                 scorer.register_forward_pre_hook(_count_positions_past_padding, with_kwargs=True)
     if train.lora and train.kl and train.resets:
         add_reference_adapter(trainer.model)
+    if trainer.ref_model is not None:
+        turn_off_dropout(trainer.ref_model)
+    name_base(trainer.model, recipe.start)
     trainer.remove_callback(PrinterCallback)
     return trainer
 

@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 
+from rl.backends.adapters import is_available
+from rl.backends.checkpoints import check_model
 from rl.config.kinds import kind_named
-from rl.config.recipe import Recipe
+from rl.config.recipe import NEW, Recipe
 from rl.config.strategy import Strategy
 from rl.core import UserError
 from rl.evaluation.spec import result_of
 from rl.pipeline.plan import Study
+from rl.pipeline.resume import Progress
 from rl.plugins import check_arguments
 from rl.ranks import on_first_rank
 from rl.results.labels import check_labels
@@ -42,12 +45,38 @@ def _check_links(runs: Sequence[Recipe]) -> None:
         check_strategy(run.strategy, made)
 
 
+def _models_loaded(run: Recipe) -> list[str]:
+    """Lists the models that a run loads, other than those in `trained`."""
+    is_served = run.eval.backend == "openai" and not run.makes_model
+    models = [] if is_served or run.model == NEW else [run.model]
+    for key in run.stage_kind.models:
+        models += run.paths(key)
+    return models
+
+
 @on_first_rank
 def _check_models(runs: Sequence[Recipe]) -> None:
-    """Or damaged weights would pass for new ones, and their samples be set aside."""
-    trained = [run for run in runs if run.makes_model]
-    for model in dict.fromkeys(str(each) for run in trained for each in (run.start, run.product)):
-        check_model_files(model)
+    """Or a broken model would be found only after the others were sampled."""
+    # Damaged weights would pass for new ones, and their samples be set aside.
+    for run in runs:
+        for model in (run.start, str(run.product)) if run.makes_model else ():
+            check_model_files(model)
+    made = {str(path) for run in runs for path in (run.product, run.folder.root, run.folder.start)}
+    checked = set(made)
+    for run in runs:
+        models = _models_loaded(run)
+        if run.strategy.scorer and run.strategy.scorer not in made:
+            models.append(str(reward_model_folder(run.strategy.scorer)))
+        compared = run.trained if run.eval.backend != "openai" else ()
+        for model in (*models, *compared):
+            # Work that is finished can be reported on after its models have gone.
+            if model in checked or (Progress.of(run.folder) and not is_available(model)):
+                continue
+            checked.add(model)
+            if model in compared:
+                check_model(model, run.model, put_on_base=run.adapters_on_base)
+            else:
+                check_model(model)
 
 
 def _labelled_models(study: Study) -> int:
@@ -74,4 +103,4 @@ def check_study(study: Study, all_studies: Sequence[Study]) -> None:
     for name in dict.fromkeys(run.kind for run in runs):
         kind_named(name).check([run for run in runs if run.kind == name])
     _check_links([*runs, *study.budget_runs])
-    _check_models(runs)
+    _check_models([*runs, *study.budget_runs])

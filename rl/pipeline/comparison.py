@@ -1,15 +1,18 @@
 """The recipe of `rlvr compare`: all the evidence is on, and the models get one prompt."""
 
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from rl.backends.checkpoints import check_loadable, is_incomplete, load_tokenizer, with_weights
+from rl.backends.checkpoints import check_model, is_incomplete, load_tokenizer, with_weights
+from rl.backends.choose import check_evaluation
 from rl.config.benchmarks import folder_name
 from rl.config.load import load_recipe
 from rl.config.recipe import Recipe
 from rl.core import UserError
-from rl.pipeline.plan import changed
+from rl.pipeline.benchmarks import studies_in
+from rl.pipeline.plan import changed, plan
 from rl.ranks import on_first_rank
 from rl.results.labels import short_names
 from rl.runs.layout import grid_record, training_record
@@ -37,9 +40,31 @@ def load_comparison(
         source, {"out": out, **overrides, "model": models[0], "trained": models[1:]}
     )
     given = set(recipe.keys_set())
-    return changed(
-        recipe, {k: on for k, on in DEFAULTS.items() if k not in given}, "The comparison"
-    )
+    defaults = {key: on for key, on in DEFAULTS.items() if key not in given}
+    recipe = changed(recipe, defaults, "The comparison")
+    if "eval.backend" in given:
+        return recipe
+    return changed(recipe, {"eval.backend": _default_backend(recipe)}, "The comparison")
+
+
+def _default_backend(recipe: Recipe) -> str:
+    """A folder keeps its backend. A new one takes vLLM, if that is here and can do the work."""
+    if earlier := stored_record(recipe.folder.record):
+        return earlier["recipe"]["eval"].get("backend", "local")
+    fastest = changed(recipe, {"eval.backend": "auto"}, "The comparison")
+    models = (recipe.model, *recipe.trained)
+    has_latent = any(os.path.isfile(grid_record(Path(each))) for each in models)  # noqa: PTH113
+    if fastest.eval.backend == "local" or has_latent:
+        return "local"
+    for study in studies_in(plan(fastest)):
+        for run in (*study.runs, *study.budget_runs):
+            if run.strategy.is_custom:  # it may ask for scores, which only our engine gives
+                return "local"
+            try:
+                check_evaluation(run, after_training=False)
+            except UserError:
+                return "local"
+    return fastest.eval.backend
 
 
 def _can_chat(model: str, base: str) -> bool:
@@ -51,8 +76,9 @@ def _can_chat(model: str, base: str) -> bool:
 @on_first_rank
 def _changes(recipe: Recipe) -> dict[str, Any]:
     base, *trained = map(with_weights, (recipe.model, *recipe.trained))
-    for model in (base, *trained):
-        check_loadable(model, base)
+    # Those on the hub are checked with the study, as the doctor comes here too, and fetches none.
+    for model in filter(os.path.isdir, (base, *trained)):
+        check_model(model, base, put_on_base=recipe.adapters_on_base and model != base)
     can_chat = {_can_chat(model, base) for model in (base, *trained)}
     # A model of ours should get its chance under the prompt that it was trained with.
     learned = (stored_record(training_record(Path(model))).get("prompt") for model in trained)

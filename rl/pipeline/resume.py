@@ -22,6 +22,7 @@ FREE_KEYS = (
     *("out", "arms", "stages", "budgets", "if_new", "serve", "report", "wandb", "controls", "eval"),
     *("train.save_every", "train.sharding", "train.batch_tokens", "sampling.batch_tokens"),
     *("train.activation_checkpointing", "train.logged_rollouts", "benchmarks"),
+    "adapters_on_base",
     *("openai", "vllm.url", "vllm.memory", "vllm.tensor_parallel", "vllm.timeout"),
 )
 TRAINING_KEYS = ("train", "reward", "sft", "traces", "reward_model", "interpolate")

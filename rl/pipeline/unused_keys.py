@@ -35,6 +35,7 @@ NEEDS: tuple[tuple[str, str, Callable[[Recipe], object]], ...] = (
         "single samples, and a base of its own with no eval.against",
         lambda r: r.strategy.is_plain and not r.eval.against,
     ),
+    ("adapters_on_base", "models to compare, as in `rlvr compare`", lambda r: r.trained),
     ("eval.every", "a run that trains", lambda r: r.makes_model),
     (
         "reward_model.rollouts reward_model.soft",

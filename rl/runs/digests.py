@@ -6,10 +6,12 @@ from functools import lru_cache
 from pathlib import Path
 
 from rl.core import stable_hash
+from rl.runs.adapter_folders import adapters_beside
 from rl.runs.layout import RunFolder
 
 ENDS_BYTES = 2**22
 WEIGHTS = ("*.safetensors", "pytorch_model*.bin")
+ADAPTER_FILES = ("adapter_config.json", "adapter_model.safetensors", "adapter_model.bin")
 
 
 @lru_cache(maxsize=1024)
@@ -38,10 +40,25 @@ def hub_snapshot(model: str) -> Path | None:
     return Path(config).parent if isinstance(config, str) else None
 
 
+def _whole_weights(folder: Path) -> list[Path]:
+    for pattern in WEIGHTS:
+        if files := sorted(file for file in folder.glob(pattern) if file.name not in ADAPTER_FILES):
+            return files
+    return []
+
+
+def _adapter_files(folder: Path) -> list[Path]:
+    """Lists the files of any adapter that lies beside a whole model's weights."""
+    adapters = adapters_beside(folder) if _whole_weights(folder) else []
+    return [file for each in adapters for name in ADAPTER_FILES if (file := each / name).is_file()]
+
+
 def weights_digest(model: str) -> str | None:
     """None where the weights are not on this machine: on a server, or not yet downloaded."""
-    folder = Path(model) if Path(model).is_dir() else hub_snapshot(model)
-    files = next((found for each in WEIGHTS if folder and (found := sorted(folder.glob(each)))), [])
+    if not (folder := Path(model) if Path(model).is_dir() else hub_snapshot(model)):
+        return None
+    files = _whole_weights(folder) + _adapter_files(folder)
+    files = files or sorted(folder.glob("adapter_model.*"), reverse=True)[:1]
     return content_digest(files) if files else None
 
 
@@ -65,7 +82,7 @@ def file_digests(files: Mapping[str, Sequence[Path]]) -> dict[str, str]:
 
 def model_digests(model: str, reward_model: str | None) -> dict[str, str]:
     """`file_digests` of local models, by the key that names each."""
-    files = {"model": sorted(Path(model).glob("*.safetensors"))}
+    files = {"model": sorted(Path(model).glob("*.safetensors")) + _adapter_files(Path(model))}
     if reward_model:
         run = RunFolder.at(reward_model)
         files["strategy.reward_model"] = sorted(

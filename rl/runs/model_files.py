@@ -11,13 +11,14 @@ from pathlib import Path
 from safetensors import SafetensorError, safe_open
 
 from rl.core import UserError
+from rl.runs.adapter_folders import adapters_beside
 from rl.runs.digests import hub_snapshot
 from rl.runs.layout import adapter_of
 
 FILES = (
     *("config.json", "generation_config.json", "adapter_config.json", "*.index.json"),
     *("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"),
-    *("vocab.json", "model*.safetensors", "adapter_model.safetensors"),
+    *("vocab.json", "model*.safetensors", "adapter_model.safetensors", "adapter_model.bin"),
 )
 
 
@@ -40,7 +41,8 @@ def check_model_files(model: str) -> None:
     is_local = os.path.isdir(model)  # noqa: PTH112 (never raises)
     if not (folder := Path(model) if is_local else hub_snapshot(model)):
         return
-    files = [f for place in (folder, adapter_of(folder)) for n in FILES for f in place.glob(n)]
+    places = {folder, adapter_of(folder), *adapters_beside(folder)}
+    files = [file for place in places for name in FILES for file in place.glob(name)]
     if not any(file.suffix == ".safetensors" for file in files):
         files += folder.glob("pytorch_model*.bin")
     if damaged := next((file for file in sorted(files) if not _is_whole(file)), None):

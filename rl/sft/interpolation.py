@@ -30,7 +30,7 @@ def _mix(recipe: Recipe) -> None:
     if {k: w.shape for k, w in ours.items()} != {k: w.shape for k, w in theirs.items()}:
         raise UserError(
             f"{other} and {recipe.start} have different weights by name or shape. "
-            "Set model to the one that it was trained from, and merge any adapter first."
+            "Set model to the one that it was trained from."
         )
     for name, weight in theirs.items():
         weight.data.lerp_(ours[name].data, 1 - recipe.interpolate.weight)

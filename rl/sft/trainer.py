@@ -24,7 +24,7 @@ from rl.prompts import choose_format
 from rl.ranks import RANK, WORLD
 from rl.sft.data import gather_examples
 from rl.sft.tokens import TokenizedExample, tokenize_examples
-from rl.training.arguments import common_arguments, lora_config, use_one_gpu
+from rl.training.arguments import common_arguments, lora_config, name_base, use_one_gpu
 from rl.training.batches import as_many_on_each_rank, backward_in_passes, item_at
 from rl.training.loop import Training, supervised
 from rl.training.memory import DEFAULT_BATCH_TOKENS
@@ -60,6 +60,7 @@ class SupervisedTrainer(SFTTrainer):
             processing_class=loaded.tokenizer,
             peft_config=lora_config(recipe.train),
         )
+        name_base(self.model, recipe.start)
         self.remove_callback(PrinterCallback)
         self.recipe, self.examples, self.on_tree = recipe, examples, loaded.on_tree
         self.batch_tokens = recipe.train.batch_tokens or DEFAULT_BATCH_TOKENS[model.device.type]

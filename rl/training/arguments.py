@@ -1,5 +1,8 @@
 """What every trainer is told alike: the optimiser, the precision, the sharding and LoRA."""
 
+import os
+import warnings
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -68,6 +71,18 @@ def lora_config(train: Train) -> LoraConfig | None:
         target_modules="all-linear",
         task_type="CAUSAL_LM",
     )
+
+
+def name_base(model: Any, start: str) -> None:
+    """Has a new adapter name the model that it is trained on, from any working directory.
+
+    PEFT names only the whole weights, even if another adapter was merged into them.
+    """
+    is_folder = os.path.isdir(start)  # noqa: PTH112 (never raises)
+    for config in getattr(model, "peft_config", {}).values():
+        config.base_model_name_or_path = str(Path(start).absolute()) if is_folder else start
+        # At each checkpoint, PEFT would say so of a base that is itself an adapter.
+        warnings.filterwarnings("ignore", "Could not find a config file")
 
 
 def use_one_gpu(config: Any) -> Any:

@@ -8,6 +8,7 @@ from peft import PeftModel
 from peft.tuners.lora import LoraLayer, ParamWrapper
 from torch import Tensor
 
+from rl.backends.weights import is_plain
 from rl.runs.layout import adapter_of
 
 
@@ -34,11 +35,14 @@ def _plain_weights(model: Any) -> dict[str, Tensor]:
 
 @torch.no_grad()
 def save_policy(model: Any, tokenizer: Any, folder: Path) -> None:
-    """`model` is unwrapped and gathered. A LoRA adapter is also saved alone, in a subfolder."""
+    """`model` is unwrapped and gathered. A LoRA adapter is also saved alone, in a subfolder.
+
+    That is left out if PEFT would load its base as other weights than it was trained on.
+    """
     base = model.get_base_model() if isinstance(model, PeftModel) else model
     base.save_pretrained(folder, state_dict=_plain_weights(base))
     tokenizer.save_pretrained(folder)
-    if base is not model:
+    if base is not model and is_plain(model.peft_config["default"].base_model_name_or_path):
         model.save_pretrained(
             adapter_of(folder), selected_adapters=["default"], save_embedding_layers=False
         )

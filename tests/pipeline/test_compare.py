@@ -11,6 +11,7 @@ from rl.config.load import load_recipe
 from rl.pipeline.benchmarks import studies_in
 from rl.pipeline.comparison import load_comparison
 from rl.pipeline.plan import plan
+from rl.runs.layout import grid_record
 from tests.tiny import CHAT_TEMPLATE
 
 SUMS = [{"problem": f"{a} + {b}", "answer": a + b} for a in range(1, 6) for b in range(1, 7)]
@@ -79,7 +80,11 @@ def test_adapters_and_bare_checkpoints_give_the_samples_of_the_whole_model(adder
     model.merge_and_unload().save_pretrained(tmp_path / "global_step_5/actor/huggingface")
     models = [tmp_path / "global_step_5", adapter, moved]
     keys = QUICK | {"task.path": sums, "eval.temperature": 0, "eval.samples": 1}
-    found = rl.compare(adder(), models, keys | {"report.labels": list("ABCD")}, out=tmp_path / "r")
+    with pytest.raises(UserError, match=r"(?s)'/gone/base'.*adapters_on_base=true"):
+        rl.compare(adder(), models, keys, out=tmp_path / "r")
+    assert not (tmp_path / "r").exists()
+    keys |= {"report.labels": list("ABCD"), "adapters_on_base": True}
+    found = rl.compare(adder(), models, keys, out=tmp_path / "r")
     assert list(found.members) == list("BCD")
     whole, *others = ([row["text"] for row in each.samples()] for each in found.members.values())
     assert others == [whole, whole]
@@ -211,3 +216,19 @@ def test_a_local_file_replaces_a_benchmarks_source_and_leaves_its_settings():
 def test_a_recipes_labels_go_with_its_models(models, labels):
     recipe = {"model": "a", "trained": "b", "task": "arithmetic", "report": {"labels": ["A", "B"]}}
     assert load_comparison(models, recipe, {}).report.labels == labels
+
+
+def test_a_new_comparison_takes_vllm_where_that_can_do_the_work(with_vllm, adder, sums, tmp_path):
+    def backend(trained, keys):
+        keys = {"task.path": str(sums), "out": str(tmp_path / "r"), **keys}
+        return load_comparison([str(adder()), str(trained)], None, keys).eval.backend
+
+    assert backend(adder(), {}) == "vllm"
+    for keys in ({"eval.backend": "local"}, {"strategy.name": "power"}, {"eval.temperature": 3}):
+        assert backend(adder(), keys) == "local"
+    (latent := tmp_path / "latent").mkdir()
+    grid_record(latent).write_text("{}")
+    assert backend(latent, {}) == "local"
+    keys = QUICK | {"task.path": sums, "eval.backend": "local"}
+    rl.compare(adder(), adder(), keys, out=tmp_path / "r")
+    assert backend(adder(), {}) == "local"
