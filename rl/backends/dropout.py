@@ -10,13 +10,18 @@ from transformers import PreTrainedConfig
 _RATE = re.compile(r"dropout|pdrop|layerdrop|^(input_)?jitter_noise$")
 
 
+def zero_rates(holder: Any) -> None:
+    """Sets the dropout rates of one layer to 0, or those of a config and the configs in it."""
+    for name, value in vars(holder).items():
+        if isinstance(value, PreTrainedConfig):
+            zero_rates(value)
+        elif isinstance(value, float) and _RATE.search(name):
+            setattr(holder, name, 0.0)
+
+
 def turn_off_dropout(model: Any) -> None:
     """Attention seldom has a dropout layer: it reads a rate from itself or from its config."""
     for module in model.modules():
         if isinstance(module, torch.nn.Dropout):
             module.p = 0.0
-        config = getattr(module, "config", None)
-        for holder in (module, config) if isinstance(config, PreTrainedConfig) else (module,):
-            for name, value in vars(holder).items():
-                if isinstance(value, float) and _RATE.search(name):
-                    setattr(holder, name, 0.0)
+        zero_rates(module)

@@ -14,18 +14,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from multiprocessing import Pipe
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
-from rl.backends.checkpoints import adapter_base, load_tokenizer, save_merged, vocabulary
+from rl.backends.checkpoints import load_tokenizer, plain_checkpoint, vocabulary
 from rl.backends.text import Codec, TokenSampler
 from rl.config.backends import Vllm
 from rl.console import say
 from rl.core import BackendLost, Completion, SampleRequest, stable_hash, tokens_of
 from rl.faults import RESUME, model_error
 from rl.ranks import LOCAL_RANK, WORLD
-from rl.runs.model_files import check_model_files
 
 MEMORY_ALONE = 0.8  # leaves room for what training's CUDA context and NCCL still hold
 MAX_TEMPERATURE = 2
@@ -122,7 +119,6 @@ class VllmSampler(TokenSampler):
     def __init__(self, model: str):
         from transformers import GenerationConfig
 
-        check_model_files(model)
         tokenizer, config = load_tokenizer(model), None
         with suppress(OSError):
             config = GenerationConfig.from_pretrained(model)
@@ -149,11 +145,14 @@ def model_shape(model: str) -> int:
     """Equal for models that differ in their weights alone, and so can take turns in one vLLM."""
     from transformers import AutoConfig
 
+    from rl.backends.dropout import zero_rates
+
     try:
-        config = AutoConfig.from_pretrained(model).to_dict()
+        config = AutoConfig.from_pretrained(model)
     except (OSError, ValueError) as error:
         raise model_error("read the config of", model, error) from None
-    kept = {key: value for key, value in config.items() if key not in SET_BY_TRAINING}
+    zero_rates(config)  # as training does
+    kept = {key: value for key, value in config.to_dict().items() if key not in SET_BY_TRAINING}
     return stable_hash(json.dumps(kept, sort_keys=True, default=str), vocabulary(model))
 
 
@@ -211,12 +210,12 @@ def _worker_for(model: str, settings: Vllm) -> Worker:
 
 @contextmanager
 def open_vllm(model: str, settings: Vllm) -> Iterator[VllmSampler]:
-    if adapter_base(model):
-        with TemporaryDirectory() as merged:
-            save_merged(model, Path(merged))
-            with open_vllm(merged, settings) as sampler:
-                yield sampler
-        return
+    with plain_checkpoint(model) as plain, _open_plain(plain, settings) as sampler:
+        yield sampler
+
+
+@contextmanager
+def _open_plain(model: str, settings: Vllm) -> Iterator[VllmSampler]:
     sampler, is_asleep = VllmSampler(model), False
     _free_gpu()
     try:

@@ -7,7 +7,6 @@ import signal
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 from types import FrameType
 from typing import Any
 from unittest.mock import patch
@@ -15,6 +14,7 @@ from unittest.mock import patch
 from transformers import AutoConfig
 from trl.generation import vllm_generation
 
+from rl.backends.checkpoints import plain_checkpoint
 from rl.backends.loading import Loaded
 from rl.backends.openai import MAX_STOPS
 from rl.backends.text import TokenSampler
@@ -143,7 +143,13 @@ class VllmRollouts(TokenSampler):
     @contextmanager
     def starting(self) -> Iterator[None]:
         """Around the making of a trainer, which starts vLLM or connects to it."""
-        shared = partial(_shared_llm, getattr(vllm_generation, "LLM", None))
+        start = getattr(vllm_generation, "LLM", None)
+
+        def shared(model: str, **options: Any) -> Any:
+            """TRL's `model` is only the weights beneath any adapter, which may have prefixes."""
+            with plain_checkpoint(self.recipe.start) as plain:
+                return _shared_llm(start, plain, **options)
+
         with (
             _waiting(self.recipe, "start"),
             patch.object(vllm_generation, "LLM", shared, create=True),

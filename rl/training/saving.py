@@ -8,6 +8,7 @@ from peft import PeftModel
 from peft.tuners.lora import LoraLayer, ParamWrapper
 from torch import Tensor
 
+from rl.backends.adapters import is_available
 from rl.backends.weights import is_plain
 from rl.runs.layout import adapter_of
 
@@ -42,7 +43,10 @@ def save_policy(model: Any, tokenizer: Any, folder: Path) -> None:
     base = model.get_base_model() if isinstance(model, PeftModel) else model
     base.save_pretrained(folder, state_dict=_plain_weights(base))
     tokenizer.save_pretrained(folder)
-    if base is not model and is_plain(model.peft_config["default"].base_model_name_or_path):
+    if base is model:
+        return
+    start = model.peft_config["default"].base_model_name_or_path
+    if not is_available(start) or is_plain(start):  # a base may be deleted during training
         model.save_pretrained(
             adapter_of(folder), selected_adapters=["default"], save_embedding_layers=False
         )

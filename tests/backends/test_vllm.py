@@ -1,6 +1,7 @@
 """Our real worker process, around a stand-in for vLLM."""
 
 import os
+import shutil
 import subprocess
 import sys
 from functools import partial
@@ -10,7 +11,7 @@ import httpx
 import psutil
 import pytest
 from peft import LoraConfig, get_peft_model
-from transformers import AutoModelForCausalLM
+from transformers import AutoConfig, AutoModelForCausalLM
 
 from rl.backends import choose, vllm
 from rl.config import backends
@@ -47,8 +48,10 @@ def test_a_run_samples_with_vllm_and_scores_reach_locally(with_vllm, tiny_recipe
 
 def test_an_adapter_is_merged_for_vllm(with_vllm, adder, tiny_recipe, tmp_path, capfd):
     base = AutoModelForCausalLM.from_pretrained(adder())
-    get_peft_model(base, LoraConfig(r=2)).save_pretrained(tmp_path / "adapter")
-    words = ["eval.backend=vllm", f"trained={tmp_path / 'adapter'}", "eval.reach=false"]
+    folder = shutil.copytree(adder(), tmp_path / "step")
+    lora = LoraConfig(r=2, lora_alpha=0.01, init_lora_weights=False)
+    get_peft_model(base, lora).save_pretrained(folder / "lora_adapter")
+    words = ["eval.backend=vllm", f"trained={folder}", "eval.reach=false"]
     run = running.run_recipe(load_recipe(tiny_recipe, words))
     assert any(row["correct"] for row in read_rows(run.eval("trained").samples))
     assert capfd.readouterr().err.count("Starting vLLM") == 1
@@ -121,6 +124,12 @@ def test_a_missing_vllm_is_refused_before_any_work(
 def test_only_models_of_one_shape_share_a_vllm(adder):
     llama, qwen, deeper = adder(), adder("qwen2"), adder(num_hidden_layers=1)
     assert len({vllm.model_shape(str(each)) for each in (llama, llama, qwen, deeper)}) == 3
+
+
+def test_a_model_shares_a_vllm_with_itself_without_dropout(adder, tmp_path):
+    folder = shutil.copytree(adder(), tmp_path / "model")
+    AutoConfig.from_pretrained(folder, attention_dropout=0.1).save_pretrained(folder)
+    assert vllm.model_shape(str(folder)) == vllm.model_shape(str(adder()))
 
 
 @pytest.mark.parametrize(

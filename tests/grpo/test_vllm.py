@@ -4,9 +4,11 @@ A stand-in has its own copy of the model, so a gap near 0 shows that the weights
 """
 
 import os
+import shutil
 from unittest import mock
 
 import pytest
+from safetensors.torch import load_file, save_file
 from transformers import AutoConfig
 from trl.generation import vllm_generation
 from trl.generation.vllm_client import VLLMClient
@@ -130,3 +132,13 @@ def test_a_lost_server_is_named(client, tiny_recipe):
 def test_what_cannot_work_is_refused(client, tiny_recipe, words, complaint):
     with pytest.raises(UserError, match=complaint):
         train(tiny_recipe, *words)
+
+
+def test_a_colocated_vllm_starts_from_a_compiled_models_checkpoint(
+    client, adder, tiny_recipe, tmp_path
+):
+    folder = shutil.copytree(adder(), tmp_path / "compiled")
+    tensors = load_file(adder() / "model.safetensors")
+    save_file({f"_orig_mod.{k}": v for k, v in tensors.items()}, folder / "model.safetensors")
+    (step,) = train(tiny_recipe, *COLOCATE, f"model={folder}", "train.steps=1")
+    assert step["reward"] > 0

@@ -8,6 +8,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import rl
 from rl.config.load import load_recipe
+from rl.core import UserError
 from rl.pipeline.benchmarks import studies_in
 from rl.pipeline.comparison import load_comparison
 from rl.pipeline.plan import plan
@@ -218,7 +219,10 @@ def test_a_recipes_labels_go_with_its_models(models, labels):
     assert load_comparison(models, recipe, {}).report.labels == labels
 
 
-def test_a_new_comparison_takes_vllm_where_that_can_do_the_work(with_vllm, adder, sums, tmp_path):
+def test_a_new_comparison_takes_vllm_where_that_can_do_the_work(adder, sums, tmp_path, monkeypatch):
+    for module in ("rl.config.backends", "rl.backends.choose"):
+        monkeypatch.setattr(f"{module}.find_spec", lambda name: True)
+
     def backend(trained, keys):
         keys = {"task.path": str(sums), "out": str(tmp_path / "r"), **keys}
         return load_comparison([str(adder()), str(trained)], None, keys).eval.backend

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from types import SimpleNamespace as Bag
 
 from rl.backends.loading import load_model
+from rl.backends.weights import is_plain
 from rl.core import Decoding, SampleRequest, Span
 
 
@@ -51,6 +52,7 @@ class LLM:
     ):
         if gpu_memory_utilization > 0.95:
             raise ValueError("Free memory is less than desired GPU memory utilization")
+        assert is_plain(model)
         self.sampler = load_model(model, tree=True).sampler(None)
         self.can_sleep = enable_sleep_mode
         self.random, self.asleep = random.Random(seed), False
@@ -71,7 +73,7 @@ class LLM:
             weight.data.zero_()
 
     def collective_rpc(self, method, timeout=None, args=(), kwargs=None):
-        assert method == "reload_weights"
+        assert method == "reload_weights" and is_plain(kwargs["weights_path"])
         self.load_weights(load_model(kwargs["weights_path"], tree=False).model.named_parameters())
 
     def wake_up(self, tags=None):
