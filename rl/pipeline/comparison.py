@@ -56,14 +56,14 @@ def _default_backend(recipe: Recipe) -> str:
     has_latent = any(os.path.isfile(grid_record(Path(each))) for each in models)  # noqa: PTH113
     if fastest.eval.backend == "local" or has_latent:
         return "local"
-    for study in studies_in(plan(fastest)):
-        for run in (*study.runs, *study.budget_runs):
-            if run.strategy.is_custom:  # it may ask for scores, which only our engine gives
-                return "local"
-            try:
+    try:
+        for study in studies_in(plan(fastest)):
+            for run in (*study.runs, *study.budget_runs):
+                if run.strategy.is_custom:  # it may ask for scores, which only our engine gives
+                    return "local"
                 check_evaluation(run, after_training=False)
-            except UserError:
-                return "local"
+    except UserError:  # a fault that is not vLLM's is raised again when the study is planned
+        return "local"
     return fastest.eval.backend
 
 
