@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 import torch
 
+import rl
 from rl.backends.local import LocalSampler
 from rl.config.load import load_recipe
 from rl.core import Decoding, Problem, Rollout, Span, UserError
@@ -148,3 +149,19 @@ def test_the_format_reward_follows_the_thinking_mode(thinking, text, reward, ask
     rollout = Rollout((harness.prompt(problem), Span("model", text)), "stop")
     graded = Graded(problem, rollout, harness.grade(problem, rollout), 0)
     assert reward_terms(recipe)["format"].value(graded) == reward
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"prompt": messages(SUM, ("assistant", "It is")), "answer": 7},
+        {"question": "2 + 5", "choices": [6, 7], "answer": "B"},
+    ],
+)
+def test_a_report_does_not_regrade_without_the_options_or_opening(row, adder, tmp_path):
+    path, out = tmp_path / "rows.jsonl", tmp_path / "eval"
+    path.write_text(json.dumps(row))
+    keys = {"task.path": str(path), "sampling.max_tokens": 4, "eval.samples": 2}
+    rl.evaluate(None, keys | {"model": str(adder())}, out=out)
+    with pytest.raises(UserError, match="options or opening words"):
+        rl.load(out, regrade=True)

@@ -6,7 +6,7 @@ from functools import partial
 from itertools import groupby, islice
 from operator import itemgetter
 
-from rewards.thinking import opened_marker, opened_tag
+from rewards.thinking import CLOSING, OPENING, opened_marker, opened_tag
 from rewards.verdict import VERSION
 from rl.console import plural, progress, say, warn
 from rl.core import Problem, Rollout, Sampler, UserError, stable_hash
@@ -14,6 +14,8 @@ from rl.engine.memory import release_free_pages
 from rl.evaluation.shares import map_in_shares
 from rl.evaluation.spec import EvalSpec
 from rl.harness import Graded, Harness, with_strategy
+from rl.markup import opening_in_markup
+from rl.prompts import is_templated
 from rl.ranks import WORLD, on_first_rank
 from rl.runs.files import drop_torn_line, read_rows, write_json, write_rows
 from rl.runs.layout import FORMAT
@@ -27,6 +29,13 @@ SAMPLES_IN_GPU_BATCH = 4096  # a GPU is nearly idle while a batch's longest samp
 TOKENS_IN_BATCH = 2**18
 TOKENS_IN_GPU_BATCH = 2**24  # so that a batch of long responses is saved in minutes, not hours
 SEARCH_SURPLUS = 4  # a search thins out as it goes, so it starts with this many batches of samples
+
+
+def _needs_more_than_gold(problem: Problem) -> bool:
+    """Return whether grading reads the problem's options, or the assistant's opening words."""
+    opening = opening_in_markup(problem.text) if is_templated(problem) else problem.opening
+    return bool(problem.options or OPENING.sub("", CLOSING.sub("", opening)).strip())
+
 
 Draw = tuple[Problem, int, int]  # the problem, the sample's number and its seed
 
@@ -101,6 +110,8 @@ def _claim_folder(spec: EvalSpec, harness: Harness, problems: Sequence[Problem])
         "reward_model_parameters": harness.reward_model and harness.reward_model.parameters,
         "versions": versions(),
     }
+    if any(map(_needs_more_than_gold, problems)):
+        about["needs_more_than_gold"] = True
     write_json(folder.record, {"format": FORMAT} | spec.settings(has_chat_template) | about)
 
 

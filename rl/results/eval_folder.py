@@ -85,6 +85,11 @@ def collect(path: Path, into: Collector) -> None:
 
 
 def refuse_other_graders(folder: EvalFolder, record: Json) -> None:
+    if record.get("needs_more_than_gold"):
+        raise UserError(
+            f"{folder.root} was graded with its problems' options or opening words, which a "
+            "report does not read. Leave out --regrade and the grading options."
+        )
     task, run = record.get("task"), RunFolder(folder.root.resolve().parent.parent)
     if task is None and run.record.exists():
         task = read_record(run.record).get("recipe", {}).get("task")
