@@ -62,6 +62,8 @@ def _pieces(response: str, inserted: Any) -> tuple[Piece, ...]:
 
 
 def _problem(chat: Chat) -> Problem:
+    """The text is normalised as a task's is, so that a held-out problem is recognised."""
+    chat = tuple({**turn, "content": normalised(turn["content"])} for turn in chat)
     if len(chat) == 1:
         return Problem("", chat[0]["content"], "")
     return Problem("", transcript(chat), "", chat=chat)

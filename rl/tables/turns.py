@@ -12,7 +12,8 @@ def _message(turn: Any) -> Mapping[str, Any] | None:
     if not isinstance(turn, Mapping):
         return None
     if "role" in turn:
-        return turn
+        role = str(turn["role"]).strip().lower()
+        return {**turn, "role": ROLES.get(role, role)}
     if isinstance(speaker := turn.get("from"), str):
         return {"role": ROLES.get(fold(speaker), fold(speaker)), "content": turn.get("value")}
     return None

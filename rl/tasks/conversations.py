@@ -53,7 +53,7 @@ def read_conversation(messages: Sequence[Mapping[str, Any]], column: str, gold: 
     """Return the messages up to the user's last, and then any opening words of the assistant."""
     chat = []
     for number, message in enumerate(messages, 1):
-        role = ROLES.get(str(message["role"]).lower())
+        role = ROLES.get(message["role"])
         if role is None or message.get("tool_calls"):
             raise Unusable(f"message {number} is not plain text from the system, user or assistant")
         is_last_reply = role == "assistant" and number == len(messages)

@@ -42,6 +42,7 @@ PREAMBLES = ("body", "context", "instruction")  # what the question is about, as
 SYSTEM_COLUMNS = ("system", "system_prompt")  # beside a list of messages, as in ShareGPT
 # An answer with these is still not a worked solution.
 ANSWER_MARKUP = re.compile(r"[\s$,#{}]|\\boxed")
+FULL_WIDTH_NUMBER = re.compile(r"[-+.,/%\d\uff05\uff0b-\uff0f]+")
 HASHED_IDS = "hash"
 WORDS_OF_WORKED_TEXT = 12
 EATEN = f"a backslash in the answer {WRITE_TWICE}"
@@ -187,14 +188,19 @@ def read_gold(row: Row, column: str) -> str:
     marked = with_losses_marked(cell) if isinstance(cell, str) else ""
     if LOST in marked and LOST in _final_answer(marked, column):
         raise Unusable(EATEN)
-    return _final_answer(text, column)
+    return _final_answer(_in_plain_digits(text), column)
+
+
+def _in_plain_digits(gold: str) -> str:
+    """Rewrite a number typed in full-width digits, which no response would otherwise match."""
+    return unicodedata.normalize("NFKC", gold) if FULL_WIDTH_NUMBER.fullmatch(gold) else gold
 
 
 def read_bare_gold(row: Row, column: str) -> str:
     """For a column that holds the answer alone, which is kept as it is."""
     if isinstance(cell := row.get(column), str) and with_losses_marked(cell) != cell:
         raise Unusable(EATEN)
-    return row.gold(column)
+    return _in_plain_digits(row.gold(column))
 
 
 def read_id(row: Row, columns: Columns) -> str:

@@ -180,3 +180,15 @@ def test_a_sharegpt_chat_is_sft_data(write):
     (example,) = read_examples(path)
     assert holds_responses(path) and example.response[0].text == "2"
     assert example.prompt == ({"role": "user", "content": "Double 1."},)
+
+
+def test_a_number_in_full_width_digits_is_that_number(write):
+    task = File(path=write(pairs(("Half of 7?", "\uff13.\uff15"), ("Square?", "x\u00b2"))))
+    assert task.load()[0].gold == "3.5"
+    assert "x2" not in [problem.gold for problem in task.load()]
+
+
+def test_an_sft_chat_is_read_whatever_its_spelling_of_roles_and_accents(write):
+    chat = [{"role": "User ", "content": "Cafe\u0301?"}, {"role": "ASSISTANT", "content": "1"}]
+    (example,) = read_examples(write([{"messages": chat}]))
+    assert example.problem.text == "Caf\u00e9?"
