@@ -1,21 +1,28 @@
 """Opens the run folders of a recipe: new ones, or old ones that the recipe can continue."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
 from rl.config.benchmarks import folder_name
-from rl.config.recipe import Recipe
+from rl.config.recipe import NEW, Recipe
 from rl.core import UserError
 from rl.pipeline import resume
 from rl.pipeline.plan import Study
 from rl.pipeline.resume import Progress, code_digests, problem_digests
 from rl.ranks import RANK, gather, on_first_rank
+from rl.results import counts_file
 from rl.runs.files import discard, write_json
 from rl.runs.layout import COUNTS, FORMAT, EvalFolder, RunFolder, read_record
+from rl.runs.ownership import (
+    foreign_to_evaluation,
+    foreign_to_run,
+    not_ours,
+    refuse_to_replace,
+)
 from rl.runs.records import (
     FIRST_TRUNCATION_RULE,
     Changes,
@@ -24,7 +31,9 @@ from rl.runs.records import (
     stored_record,
     versions,
 )
+from rl.runs.report_files import foreign_to_report, own_report_files
 
+LOCK = ".lock"
 SHAPE_A_NEW_MODEL = ("seed", "kind", "new.", "latent.", "task.", "prompt.")
 
 
@@ -64,24 +73,68 @@ def _check_earlier(study: Study, run: RunFolder, is_built_on: bool) -> Changes:
     return changes
 
 
+def _foreign_to_any_command(folder: Path) -> list[Path]:
+    """Returns the user's files under the names of a report, of wandb or of an evaluation."""
+    run, evaluation, lock = RunFolder(folder), EvalFolder(folder), folder / LOCK
+    found = foreign_to_report(run, map(run.report, ("json", "md", "html")))
+    found += not_ours([run.tracking])
+    if not run.record.exists():
+        found += foreign_to_evaluation(evaluation, was_begun=lock.exists())
+    if lock.exists() and lock.stat().st_size:  # ours is empty
+        found.append(lock)
+    return found
+
+
+def _foreign_to_tables(recipe: Recipe) -> list[Path]:
+    """Returns the user's files under the names of the tables that this recipe's report has."""
+    run = recipe.folder
+    tables = [*map(run.table, ("csv", "md", "tex")), run.methods]
+    return foreign_to_report(run, tables) if recipe.benchmarks or recipe.report.labels else []
+
+
+def _refuse_foreign_files(study: Study) -> None:
+    recipe, run = study.recipe, study.recipe.folder
+    written = []
+    if recipe.makes_model and not study.members:
+        written += [run.metrics, run.rollouts, run.failed_batch, run.ratings]
+        written += [run.labels] if recipe.makes == "reward model" else []
+    found = foreign_to_run(run, written)
+    refuse_to_replace(found + _foreign_to_any_command(run.root) + _foreign_to_tables(recipe))
+
+
 def _checked(study: Study, is_built_on: bool = False) -> Iterator[tuple[Study, Changes]]:
     begun = [each for each in study.members.values() if Progress.of(each.recipe.folder)]
     for name, member in study.members.items():
         yield from _checked(member, any(name in later.needs for later in begun))
     run = study.recipe.folder
+    _refuse_foreign_files(study)
     if is_built_on and not study.recipe.product.exists():
         raise UserError(
             f"{study.recipe.product} is gone, and later stages were built on it. "
             "Restore it, or delete their folders too."
         )
-    if run.record.exists():
-        yield study, _check_earlier(study, run, is_built_on)
-    elif any(path.exists() for path in (run.model, run.metrics, run.checkpoints, run.data)):
-        raise UserError(
-            f"{run.root} holds files that a run would replace. Set out to a new folder."
-        )
-    else:
-        yield study, {}
+    yield study, _check_earlier(study, run, is_built_on) if run.record.exists() else {}
+
+
+def check_folders(studies: Sequence[Study], suite: Recipe | None) -> list[tuple[Study, Changes]]:
+    """Refuses folders that cannot take these studies. Returns each member with its changed keys.
+
+    `suite` is the recipe of a folder that holds benchmarks and nothing else.
+    """
+    if suite:
+        found = not_ours([suite.folder.record]) + _foreign_to_tables(suite)
+        for label in suite.benchmarks:
+            found += _foreign_to_any_command(suite.folder.benchmark(folder_name(label)).root)
+        refuse_to_replace(found)
+        earlier, lone = stored_record(suite.folder.record), EvalFolder(suite.folder.root).record
+        if lone.exists() or (earlier and not earlier.get("is_suite")):
+            raise UserError(f"{suite.out} was started without benchmarks. Set out to a new folder.")
+    return [each for study in studies for each in _checked(study)]
+
+
+def check_output(folder: Path) -> None:
+    """Refuses an `out` in which any command would replace a file of the user's."""
+    refuse_to_replace(_foreign_to_any_command(folder))
 
 
 def _record(recipe: Recipe) -> dict[str, Any]:
@@ -97,9 +150,11 @@ def _open(study: Study, changes: Changes) -> None:
         _reopen_training(run, changes["train.steps"][0])
     if any(key.startswith("collect.") for key in changes):
         discard(run.eval("hinted").root)  # other problems may now be the unsolved ones
-    if any(key.startswith("reward_model.") for key in changes) or "model" in changes:
+    is_relabelled = "model" in changes or any(key.startswith("reward_model.") for key in changes)
+    if is_relabelled and not not_ours([run.labels]):
         discard(run.labels)
-    if any(key.startswith(SHAPE_A_NEW_MODEL) for key in changes) and not Progress.of(run):
+    is_reshaped = any(key.startswith(SHAPE_A_NEW_MODEL) for key in changes)
+    if is_reshaped and recipe.model == NEW and not Progress.of(run):
         discard(run.start)
     record = _record(recipe)
     record["problem_digests"] = problem_digests(recipe)
@@ -119,15 +174,8 @@ def _open(study: Study, changes: Changes) -> None:
 
 @on_first_rank
 def open_folders(studies: Sequence[Study], suite: Recipe | None = None) -> None:
-    """All are checked before any is changed, so that a refusal leaves them as they were.
-
-    `suite` is the recipe of a folder that holds benchmarks and nothing else.
-    """
-    if suite:
-        earlier, lone = stored_record(suite.folder.record), EvalFolder(suite.folder.root).record
-        if lone.exists() or (earlier and not earlier.get("is_suite")):
-            raise UserError(f"{suite.out} was started without benchmarks. Set out to a new folder.")
-    for member, changes in [each for study in studies for each in _checked(study)]:
+    """All are checked before any is changed, so that a refusal leaves them as they were."""
+    for member, changes in check_folders(studies, suite):
         _open(member, changes)
     if suite:
         write_json(suite.folder.record, _record(suite) | {"is_suite": True, "compares": False})
@@ -137,33 +185,54 @@ def _reopen_training(run: RunFolder, steps: int) -> None:
     """The model that was final is now a snapshot on the way, and so is its evaluation."""
     if run.eval("trained").root.exists():
         run.eval("trained").root.rename(run.eval(f"step-{steps}").root)
-    for stale in (*map(run.report, ("html", "json", "md")), run.root / COUNTS):
+    for stale in own_report_files(run):
         discard(stale)
+    if counts_file.is_ours(run.root / COUNTS):
+        discard(run.root / COUNTS)
     if run.model.exists():
         run.snapshot(steps).parent.mkdir(exist_ok=True)
         run.model.rename(run.snapshot(steps))
 
 
+def _remove_lock(lock: Path, new_folders: Sequence[Path]) -> None:
+    with suppress(OSError):  # a folder that now holds work stays
+        lock.unlink()
+        for folder in new_folders:
+            folder.rmdir()
+
+
 @on_first_rank
-def _take(path: Path, held: ExitStack) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
+def _take(lock: Path, held: ExitStack, on_refusal: ExitStack) -> None:
+    check_output(lock.parent)
+    is_new, new_folders = not lock.exists(), [path for path in lock.parents if not path.exists()]
+    lock.parent.mkdir(parents=True, exist_ok=True)
     try:
-        held.enter_context(FileLock(path, timeout=0))
+        held.enter_context(FileLock(lock, timeout=0))
     except Timeout:
         raise UserError(
-            f"Another process is working in {path.parent}. Wait for it, stop it, "
+            f"Another process is working in {lock.parent}. Wait for it, stop it, "
             "or set out to another folder."
         ) from None
+    if is_new:
+        on_refusal.callback(_remove_lock, lock, new_folders)
 
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """The system frees the lock when its holder dies, so a killed run leaves nothing to clear."""
-    path = folder / ".lock"
+    """Holds `out` for one command, unless that would replace a file of the user's.
+
+    The system frees the lock when its holder dies, so a killed run leaves nothing to clear.
+    A refusal takes away the lock and the empty folders that were made for it.
+    """
+    lock, on_refusal = folder / LOCK, ExitStack()
     with ExitStack() as held:
-        _take(path, held)
-        if blind := [rank for rank, sees in gather((RANK, path.exists())) if not sees]:
-            raise UserError(
-                f"Ranks {blind} cannot see {folder}. Set out to a folder that all nodes share."
-            )
-        yield
+        _take(lock, held, on_refusal)
+        try:
+            if blind := [rank for rank, sees in gather((RANK, lock.exists())) if not sees]:
+                raise UserError(
+                    f"Ranks {blind} cannot see {folder}. Set out to a folder that all nodes share."
+                )
+            yield
+        except UserError:
+            on_refusal.close()
+            raise

@@ -1,8 +1,9 @@
 """Puts a report's files in a folder, and each member's in a folder below it."""
 
+import json
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from urllib.parse import quote
 
@@ -17,16 +18,30 @@ from rl.report.report import Paper, Report
 from rl.report.wording import encodable
 from rl.results import counts_file
 from rl.results.run_folder import is_run
-from rl.runs.files import atomic, write_json, write_text
+from rl.runs.files import write_text
 from rl.runs.layout import COUNTS, EvalFolder, RunFolder
+from rl.runs.ownership import refuse_to_replace
+from rl.runs.report_files import foreign_to_report, write_report_files
 
 UNSAFE = re.compile(r"\.(jsonl?|csv|parquet)$|[^\w.=+,@ -]+")
+Files = dict[Path, bytes]
 
 
 def write_report(report: Report, out: Path) -> Path:
-    """Writes the page, JSON, Markdown and figures into `out`, and returns the page's path."""
+    """Writes the page, JSON, Markdown and figures into `out`, and returns the page's path.
+
+    If any of them would replace a file of the user's, it refuses and writes none.
+    """
     try:
-        _write(report, RunFolder(out))
+        rendered = list(_render(report, RunFolder(out)))
+        foreign = []
+        for _, folder, files in rendered:
+            foreign += foreign_to_report(folder, files)
+        refuse_to_replace(foreign, "write the report into another folder with `rlvr report --out`")
+        for each, folder, files in rendered:
+            write_report_files(folder, files)
+            if each.counts_csv:
+                _write_counts(each.counts_csv, folder.root / COUNTS)
     except OSError as error:
         if is_out_of_room(error):
             raise
@@ -37,51 +52,52 @@ def write_report(report: Report, out: Path) -> Path:
     return RunFolder(out).report("html")
 
 
-def _write(report: Report, folder: RunFolder) -> None:
-    write_json(folder.report("json"), report.to_json())
-    if report.counts_csv:
-        _write_counts(report.counts_csv, folder.root / COUNTS)
+def _render(report: Report, folder: RunFolder) -> Iterator[tuple[Report, RunFolder, Files]]:
+    """Yields each benchmark and member with its folder and its files, and then the report."""
     from rl.report.figures import draw  # matplotlib is slow to import
+    from rl.report.panels import draw_panels
 
+    files = {folder.report("json"): (json.dumps(report.to_json(), indent=2) + "\n").encode()}
     panels = figure_panels(report)
     svgs, images = {}, {}
-    # File by file: figures/ may be a paper's own folder, with the user's files in it.
     for name, stem in file_names(panels).items():
         drawing = draw(panels[name])
-        svgs[name], images[name] = drawing["svg"], _write_figure(drawing, stem, folder)
+        svgs[name], images[name] = drawing["svg"], _add_figure(files, drawing, stem, folder)
     if report.paper:
-        images[ACROSS] = _write_paper(report.paper, folder)
+        files |= _paper_files(report.paper, folder)
+        images[ACROSS] = _add_figure(files, draw_panels(report.paper.panels), ACROSS, folder)
         svgs |= _for_screens(report.paper) if report.benchmarks else {}
     for benchmark in report.benchmarks.values():
-        _write(benchmark, folder.benchmark(benchmark.folder))
-    taken = [folder.figures.name, *(folder.report(kind).name for kind in ("html", "json", "md"))]
-    taken += [path.name for path in folder.root.iterdir() if not path.is_dir()]
+        yield from _render(benchmark, folder.benchmark(benchmark.folder))
+    taken = [folder.figures.name, COUNTS, *(folder.report(kind).name for kind in ("html", "md"))]
+    taken += [path.name for path in files if path.parent == folder.root]
+    taken += [path.name for path in folder.root.glob("*") if not path.is_dir()]
     folders = {name: member.folder or name for name, member in report.members.items()}
     safe = file_names(folders.values(), taken)
     places = {name: safe[own] for name, own in folders.items()}
     for name, place in places.items():
-        _write(report.members[name], RunFolder(folder.root / place))
+        yield from _render(report.members[name], RunFolder(folder.root / place))
     links = {name: quote(place) for name, place in places.items()}
-    write_text(folder.report("md"), render_markdown(report, images, links))
-    write_text(folder.report("html"), render_page(report, svgs, links))
+    files[folder.report("md")] = render_markdown(report, images, links).encode()
+    files[folder.report("html")] = render_page(report, svgs, links).encode()
+    yield report, folder, files
 
 
-def _write_figure(drawing: Mapping[str, bytes], stem: str, folder: RunFolder) -> str:
-    """Returns the address of its SVG."""
+def _add_figure(files: Files, drawing: Mapping[str, bytes], stem: str, folder: RunFolder) -> str:
+    """Adds the figure to `files` in each format, and returns the address of its SVG."""
     for suffix, content in drawing.items():
-        with atomic(folder.figure(stem, suffix)) as draft:
-            draft.write_bytes(content)
+        files[folder.figure(stem, suffix)] = content
     return quote(folder.figure(stem, "svg").relative_to(folder.root).as_posix())
 
 
-def _write_paper(paper: Paper, folder: RunFolder) -> str:
-    from rl.report.panels import draw_panels
-
-    write_text(folder.table("csv"), render_csv(paper))
-    write_text(folder.table("md"), render_table(paper.table) + "\n")
-    write_text(folder.table("tex"), render_latex(paper))
-    write_text(folder.methods, encodable(paper.methods) + "\n")
-    return _write_figure(draw_panels(paper.panels), ACROSS, folder)
+def _paper_files(paper: Paper, folder: RunFolder) -> Files:
+    texts = {
+        folder.table("csv"): render_csv(paper),
+        folder.table("md"): render_table(paper.table) + "\n",
+        folder.table("tex"): render_latex(paper),
+        folder.methods: encodable(paper.methods) + "\n",
+    }
+    return {path: text.encode() for path, text in texts.items()}
 
 
 def _for_screens(paper: Paper) -> dict[str, bytes]:

@@ -40,7 +40,7 @@ def publish(path: Path) -> None:
 def discard(path: Path) -> None:
     """Remove a file or folder so that no half of it is ever seen under its name."""
     if path.exists():
-        trash = path.with_name(".trash")
+        trash = path.with_name(".rlvr-trash")
         remove(trash)
         remove(path.replace(trash))
 

@@ -227,6 +227,11 @@ class RunFolder:
         return self.root / f"report.{suffix}"
 
     @property
+    def report_digests(self) -> Path:
+        """Says which files a report wrote here, so that the next replaces only those."""
+        return self.root / ".rlvr-report.json"
+
+    @property
     def figures(self) -> Path:
         return self.root / "figures"
 

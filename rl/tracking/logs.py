@@ -6,6 +6,7 @@ from typing import Any
 
 from rl.runs.files import Json, read_json, read_rows
 from rl.runs.layout import EvalFolder, RunFolder
+from rl.runs.report_files import own_report_files
 
 TABLE_ROWS = 32
 SUMMARY_KEYS = ("verdict", "headline", "sentence", "k", "problems")
@@ -85,6 +86,6 @@ def log_report(run: Any, top: RunFolder) -> None:
     artifact = wandb.Artifact(f"report-{run.id}", type="report")
     for prefix, report, folder in _reports(read_json(top.report("json")), top, ""):
         _log_findings(run, prefix, report, folder)
-        for path in (*map(folder.report, ("html", "json", "md")), *folder.figures.glob("*.*")):
+        for path in own_report_files(folder):  # figures/ may hold the user's files too
             artifact.add_file(str(path), path.relative_to(top.root).as_posix())
     run.log_artifact(artifact)
