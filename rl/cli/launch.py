@@ -73,7 +73,14 @@ def launch(
     )
     if not cluster.port.isdigit():
         raise UserError(f"Cannot read --address {address}. Write HOST or HOST:PORT.")
-    script = batch_script(cluster, words, margin, cpu)
+    script = ""
+    if slurm:
+        from rl.doctor.hardware import offloaded_bytes
+        from rl.launch.inputs import check_job
+
+        check_job(settings, words[0])
+        offloaded = offloaded_bytes(plan(settings).runs, nodes * cluster.ranks) if trains else 0
+        script = batch_script(cluster, words, margin, cpu, settings.folder.root.name, offloaded)
     if not dry_run:
         raise typer.Exit(submit(script, cpu) if slurm else start(cluster, words, cpu))
     if slurm and not (cpu or has_cuda_build()):

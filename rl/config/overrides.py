@@ -5,6 +5,7 @@ from copy import deepcopy
 from typing import Any
 
 from rl.config.benchmarks import OWN_SECTIONS, as_suite
+from rl.config.secrets import refuse_secrets
 from rl.tasks.base import BENCHMARKS, SOURCE_KEYS, BaseTask, spelled_out
 
 TASK_KEYS = ("task", "validation", "test")
@@ -99,6 +100,8 @@ def _suite(given: Any, general: Mapping[str, Any]) -> Any:
 def with_command_line(keys: Mapping[str, Any], typed: Mapping[str, Any]) -> dict[str, Any]:
     """A typed key holds in every arm and stage. `arms.NAME.KEY` is one arm's, `arms.NAME=null`
     drops it, and likewise for stages, budgets and benchmarks."""
+    refuse_secrets(keys)
+    refuse_secrets(typed)
     of_members = ("arms.", "stages.", "budgets.")
     general = {key: value for key, value in typed.items() if not key.startswith(of_members)}
     if given := general.get("benchmarks", keys.get("benchmarks")):

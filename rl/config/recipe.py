@@ -75,7 +75,7 @@ class Reward(Config):
 
 class Wandb(Config):
     mode: Literal["auto", "online", "offline", "disabled"] = "auto"
-    """`auto` follows `WANDB_MODE`, or else [is online given a key](runs.md#modes)."""
+    """`auto` follows `WANDB_MODE`, and [uploads only if you ask](runs.md#modes)."""
     project: Text | None = None
     """The wandb project. Unset, it is `WANDB_PROJECT` or `rlvr-lab`."""
     entity: Text | None = None

@@ -102,7 +102,8 @@ class Train(Config):
     """Draw most from the [levels of difficulty](algorithms.md#choosing-problems) that the policy
     now solves about half of the time."""
     trl: dict[str, JsonValue] = Field(default={})
-    """Further options of TRL's `GRPOConfig`, as `{name: value}`."""
+    """Further options of TRL's `GRPOConfig`, as `{name: value}`. One that would have no effect is
+    refused."""
     logged_rollouts: NonNegativeInt = 16
     """Samples of each step that are kept in `rollouts.jsonl`."""
     validate_every: NonNegativeInt = _preset("validate_every", 0)

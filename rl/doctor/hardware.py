@@ -14,6 +14,7 @@ from rl.backends.local import uses_bf16
 from rl.config.recipe import Recipe
 from rl.doctor.check import Check, gigabytes
 from rl.doctor.disk import disk_of
+from rl.doctor.shape import shape_of
 from rl.runs.layout import RunFolder
 from rl.training.memory import Device, Parts, Shape, Workload, memory_of
 
@@ -105,6 +106,19 @@ def memory(machine: Machine, recipe: Recipe, shape: Shape, launched: int | None)
         plan = Workload(recipe, shape, LARGE_GPU, launched)
         each = f"{gigabytes(memory_of(plan).peak)} on each GPU of {LARGE_GPU.memory / 1e9:.0f} GB"
         yield Check("note", "memory", f"It would take about {each} {_breakdown(plan)}")
+
+
+def offloaded_bytes(runs: Sequence[Recipe], ranks: int) -> float:
+    """Estimates the most training state that one of `ranks` ranks keeps in the host's memory."""
+    origins: dict[str, Recipe] = {}  # of the models that stages will make
+    most = 0.0
+    for run in runs:
+        first = origins[str(run.product)] = origins.get(run.model, run)
+        is_latent = "latent" in first.stage_kind.new_model_keys
+        if run.makes_model and run.train.sharding == "zero3-offload" and not is_latent:
+            shape = shape_of(run.model_copy(update={"model": first.model, "new": first.new}))
+            most = max(most, memory_of(Workload(run, shape, LARGE_GPU, ranks)).offloaded)
+    return most
 
 
 def disk(recipe: Recipe, plans: Sequence[Workload]) -> Check:

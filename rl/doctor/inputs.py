@@ -8,6 +8,7 @@ from rl.doctor.check import Check
 from rl.evaluation.spec import reported_problems
 from rl.grpo.stage import check_extensions
 from rl.pipeline.benchmarks import studies_in
+from rl.pipeline.folders import check_output
 from rl.pipeline.plan import plan
 from rl.plugins import check_arguments
 from rl.tasks.custom import CustomTask
@@ -17,6 +18,7 @@ from rl.tasks.file import File
 def inputs(recipe: Recipe) -> Iterator[Check]:
     """Data on the hub is left to the pilot, as a login node may have no network."""
     try:
+        check_output(recipe.folder.root)
         for run in (run for study in studies_in(plan(recipe)) for run in study.runs):
             if run.kind == "grpo":
                 check_extensions(run)

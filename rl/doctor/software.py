@@ -80,9 +80,10 @@ def keys(recipe: Recipe | None) -> Iterator[Check]:
         yield Check("note", "keys", "No Hugging Face token. Gated models need `hf auth login`.")
     settings = recipe.wandb if recipe else Wandb()
     asked, mode = asked_mode(settings), choose_mode(settings)
-    if mode == "offline" and asked != "offline":
-        finding = "No wandb key, so it logs offline. To log online, run `wandb login`."
-        yield Check("warn" if asked == "online" else "note", "keys", finding)
+    if (asked, mode) == ("online", "offline"):
+        yield Check("warn", "keys", "No wandb key, so it logs offline.", "Run `wandb login`.")
+    elif asked == "auto":
+        yield Check("note", "keys", "wandb logs offline. To upload, set wandb.mode=online.")
     else:
         yield Check("ok", "keys", f"wandb is {mode}{', with a key' * (mode == 'online')}.")
     if recipe and recipe.eval.backend == "openai" and (name := recipe.openai.key_env):

@@ -10,6 +10,7 @@ from filelock import FileLock, Timeout
 from rl.config.benchmarks import folder_name
 from rl.config.recipe import NEW, Recipe
 from rl.core import UserError
+from rl.grpo.trl_options import obstacle_to
 from rl.pipeline import resume
 from rl.pipeline.plan import Study
 from rl.pipeline.resume import Progress, code_digests, problem_digests
@@ -60,7 +61,13 @@ def _check_earlier(study: Study, run: RunFolder, is_built_on: bool) -> Changes:
         before = _moved(before, *homes)
     before["sampling"].setdefault("truncated", FIRST_TRUNCATION_RULE)
     # Through the model, so that keys added since then take their defaults.
-    changes = differences(Recipe(**before).model_dump(mode="json"), recipe.model_dump(mode="json"))
+    stored = Recipe(**before)
+    old, new = stored.model_dump(mode="json"), recipe.model_dump(mode="json")
+    for name, value in stored.train.trl.items():
+        # Earlier releases took options that had no effect. Removing one changes nothing.
+        if name not in recipe.train.trl and obstacle_to(name, value, stored.train):
+            del old["train"]["trl"][name]
+    changes = differences(old, new)
     resume.refuse_changed_keys(changes, recipe, is_built_on)
     for members in ("arms", "stages"):
         now = bool(getattr(recipe, members))
@@ -92,7 +99,8 @@ def _foreign_to_tables(recipe: Recipe) -> list[Path]:
     return foreign_to_report(run, tables) if recipe.benchmarks or recipe.report.labels else []
 
 
-def _refuse_foreign_files(study: Study) -> None:
+def refuse_foreign_files(study: Study) -> None:
+    """Refuses a folder in which this study would replace a file of the user's."""
     recipe, run = study.recipe, study.recipe.folder
     written = []
     if recipe.makes_model and not study.members:
@@ -107,7 +115,7 @@ def _checked(study: Study, is_built_on: bool = False) -> Iterator[tuple[Study, C
     for name, member in study.members.items():
         yield from _checked(member, any(name in later.needs for later in begun))
     run = study.recipe.folder
-    _refuse_foreign_files(study)
+    refuse_foreign_files(study)
     if is_built_on and not study.recipe.product.exists():
         raise UserError(
             f"{study.recipe.product} is gone, and later stages were built on it. "

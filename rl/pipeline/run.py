@@ -21,7 +21,7 @@ from rl.evaluation.sampling import evaluate
 from rl.evaluation.spec import EvalSpec, problems_of, reported_problems, whole_test_set
 from rl.pipeline.benchmarks import on_benchmark, studies_in, training_problems
 from rl.pipeline.checks import check_strategy, check_study
-from rl.pipeline.folders import locked, open_folders
+from rl.pipeline.folders import locked, open_folders, refuse_foreign_files
 from rl.pipeline.length import Pilot, has_limit, pilots_of, with_length
 from rl.pipeline.plan import Study, changed, plan
 from rl.pipeline.resume import Progress, input_digests
@@ -161,12 +161,14 @@ def _runs_in(study: Study) -> list[Recipe]:
 
 
 @contextmanager
-def _opened(study: Study, pilots: Iterable[Pilot]) -> Iterator[Study]:
+def _opened(study: Study, pilots: Iterable[Pilot], tracker: Tracker) -> Iterator[Study]:
     """Checks the study and takes its folder. Yields it with the length of a response settled."""
     check_study(study, studies_in(study))
     with locked(study.recipe.folder.root), one_vllm():
         if not has_limit(study.recipe):
+            refuse_foreign_files(study)  # before the first batch is spent
             study = plan(with_length(study.recipe, list(pilots)))
+            tracker.set_length(study.recipe.sampling.max_tokens)
         studies = studies_in(study)
         open_folders(studies, None if studies[0] is study else study.recipe)
         yield study
@@ -177,7 +179,7 @@ def train_study(study: Study, tracker: Tracker = UNTRACKED) -> RunFolder:
         raise UserError("trained names finished models, so nothing is left to train. Unset it.")
     local = (changed(run, {"eval.backend": "local"}, run.out) for run in study.runs)
     pipeline = Pipeline(Evaluator(tracker))
-    with _opened(study, pilots_of(list(local))) as settled:
+    with _opened(study, pilots_of(list(local)), tracker) as settled:
         for run in settled.runs:
             pipeline.make(run)
     return study.recipe.folder
@@ -193,7 +195,7 @@ def run_study(study: Study, tracker: Tracker = UNTRACKED) -> RunFolder:
             check_evaluation(run, after_training=run.trains or run.model in made)
             check_evaluation_size(run, len(reported_problems(run)))
     pipeline = Pipeline(Evaluator(tracker))
-    with _opened(study, pilots_of(runs)) as settled:
+    with _opened(study, pilots_of(runs), tracker) as settled:
         for each in studies_in(settled):
             if each is not settled:
                 say(f"\n{each.recipe.out}", "bold")
@@ -202,13 +204,13 @@ def run_study(study: Study, tracker: Tracker = UNTRACKED) -> RunFolder:
 
 
 def eval_benchmarks(recipe: Recipe, tracker: Tracker = UNTRACKED) -> RunFolder:
-    each = [on_benchmark(recipe, label) for label in recipe.benchmarks]
-    for benchmark in each:  # so that a bad file is refused before any sampling
+    each = {label: on_benchmark(recipe, label) for label in recipe.benchmarks}
+    for benchmark in each.values():  # so that a bad file is refused before any sampling
         whole_test_set(benchmark)
     with locked(recipe.folder.root), one_vllm():
         open_folders([], recipe)
-        for benchmark in each:
-            _evaluate(benchmark, tracker)
+        for label, benchmark in each.items():
+            _evaluate(benchmark, tracker, label)
     return recipe.folder
 
 
@@ -217,7 +219,7 @@ def eval_recipe(recipe: Recipe, tracker: Tracker = UNTRACKED) -> EvalFolder:
         return _evaluate(recipe, tracker)
 
 
-def _evaluate(recipe: Recipe, tracker: Tracker) -> EvalFolder:
+def _evaluate(recipe: Recipe, tracker: Tracker, benchmark: str | None = None) -> EvalFolder:
     check_evaluation(recipe, after_training=False)
     out = recipe.folder
     if out.record.exists():
@@ -234,6 +236,7 @@ def _evaluate(recipe: Recipe, tracker: Tracker) -> EvalFolder:
     check_evaluation_size(recipe, len(problems))
     with locked(out.root):
         recipe = with_length(recipe, [(EvalSpec.of(recipe, "length", problems=problems), ())])
+        tracker.set_length(recipe.sampling.max_tokens, benchmark)
         spec = replace(EvalSpec.of(recipe, "eval", problems=problems), folder=EvalFolder(out.root))
         with spec.backend.open(spec.model) as sampler:
             warn_of_leaks(spec)

@@ -5,6 +5,7 @@ import secrets
 import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from copy import deepcopy
 
 from rl.config.recipe import Recipe
 from rl.console import say, warn
@@ -18,10 +19,14 @@ from rl.tracking.mode import asked_mode, choose_mode, user_settings
 
 FINISH_SECONDS = 120.0
 FINISH_SECONDS_WHEN_STOPPING = 20.0  # launchers kill what is left after 30 s
+WHY_OFFLINE = {"auto": ", unless you set wandb.mode=online", "online": ", as it has no key"}
 
 
 class Tracker:
     """This one tracks nothing."""
+
+    def set_length(self, max_tokens: int, benchmark: str | None = None) -> None:
+        """The length of a response is settled, for the recipe or for one of its benchmarks."""
 
     def start(self) -> None:
         """A stage has work, and is past its checks."""
@@ -42,6 +47,7 @@ UNTRACKED = Tracker()
 class WandbTracker(Tracker):
     def __init__(self, recipe: Recipe, runs: Sequence[Recipe]):
         self.recipe = recipe
+        self.config = recipe.model_dump(mode="json")
         self.top = RunFolder(RunFolder.at(recipe.out).root.resolve())
         self.trains = {RunFolder.at(part.out): part.train for part in runs}
         self.run: BackgroundRun | None = None
@@ -72,6 +78,14 @@ class WandbTracker(Tracker):
     def _prefix(self, run: RunFolder) -> str:
         return "".join(f"{name}/" for name in run.root.resolve().relative_to(self.top.root).parts)
 
+    def set_length(self, max_tokens: int, benchmark: str | None = None) -> None:
+        if benchmark is None:
+            self.config["sampling"]["max_tokens"] = max_tokens
+        else:
+            self.config["benchmarks"][benchmark]["sampling.max_tokens"] = max_tokens
+        if self.run:
+            self.run.submit(logs.update_config, deepcopy(self.config))
+
     def start(self) -> None:
         if not (self.run or self.has_failed):
             with self._guarded():
@@ -93,14 +107,13 @@ class WandbTracker(Tracker):
             "run_name": keys.name or user.run_name or self.top.root.name,
             "finish_timeout": FINISH_SECONDS,
         }
-        config = self.recipe.model_dump(mode="json")
-        self.run = BackgroundRun(self.top.wandb, settings, config, self._fail)
+        self.run = BackgroundRun(self.top.wandb, settings, deepcopy(self.config), self._fail)
         for folder in self.trains:
             self.run.submit(logs.define_axis, self._prefix(folder))
             for row in () if stored else read_rows(folder.metrics):  # trained while it was disabled
                 self.run.submit(logs.log_step, self._prefix(folder), row)
         if mode == "offline":
-            why = "" if asked_mode(keys) == "offline" else ", as it has no key"
+            why = WHY_OFFLINE.get(asked_mode(keys), "")
             pattern = f"{shlex.quote(str(self.top.wandb))}/offline-run-*"
             say(f"wandb logs offline{why}. To upload: wandb login && wandb sync {pattern}")
 

@@ -18,6 +18,10 @@ def _table(rows: Sequence[Json]) -> Any:
     return wandb.Table(list(rows[0]), [list(row.values()) for row in rows])
 
 
+def update_config(run: Any, config: Json) -> None:
+    run.config.update(config, allow_val_change=True)
+
+
 def define_axis(run: Any, prefix: str) -> None:
     """wandb's own step counts calls, and starts again at an offline resume."""
     run.define_metric(f"{prefix}train/step", hidden=True)

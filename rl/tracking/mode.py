@@ -7,6 +7,12 @@ from typing import Any
 
 from rl.config.recipe import Wandb
 
+# These describe a run, and so ask for one. The API key and the server's address are only a login.
+RUN_VARIABLES = (
+    *("WANDB_PROJECT", "WANDB_ENTITY", "WANDB_NAME", "WANDB_RUN_GROUP", "WANDB_JOB_TYPE"),
+    *("WANDB_TAGS", "WANDB_NOTES"),
+)
+
 
 def user_settings() -> Any:
     """Read afresh. `wandb.setup` would freeze them for the user's own later runs."""
@@ -29,16 +35,20 @@ def _has_key() -> bool:
 
 
 def asked_mode(settings: Wandb) -> str:
+    """Returns the mode that the user asked for, or `auto` if they asked for none."""
     mode = settings.mode if settings.mode != "auto" else os.environ.get("WANDB_MODE", "").lower()
-    with suppress(Exception):
-        if not mode and "mode" in (user := user_settings()).model_fields_set:
-            mode = user.mode
-    return {"": "auto", "dryrun": "offline", "run": "online", "shared": "online"}.get(mode, mode)
+    with suppress(Exception):  # `wandb offline` and `wandb disabled` store their mode in a file
+        if not mode and (stored := user_settings().mode) != "online":
+            mode = stored
+    names = [settings.project, settings.entity, settings.name, *map(os.environ.get, RUN_VARIABLES)]
+    if not mode:
+        return "online" if any(names) else "auto"
+    return {"dryrun": "offline", "run": "online", "shared": "online"}.get(mode, mode)
 
 
 def choose_mode(settings: Wandb) -> str:
-    """Nothing leaves the machine without a key, or under a WANDB_MODE that we do not know."""
+    """Nothing leaves the machine unless the user has asked for it and has a key."""
     asked = asked_mode(settings)
     if asked == "disabled":
         return asked
-    return "online" if asked in ("auto", "online") and _has_key() else "offline"
+    return "online" if asked == "online" and _has_key() else "offline"

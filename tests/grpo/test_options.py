@@ -2,10 +2,12 @@
 
 import json
 import shutil
+from dataclasses import fields
 
 import pytest
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
+from trl import GRPOConfig
 
 import rl
 from rl.backends.loading import load_model
@@ -15,6 +17,7 @@ from rl.config.recipe import Recipe
 from rl.core import Problem
 from rl.grpo.problems import Curriculum
 from rl.grpo.setup import build_trainer, start_rollouts
+from rl.grpo.trl_options import ALWAYS_HONOURED, HONOURED_IF
 from rl.runs.files import read_rows
 from tests.tiny import CHAT_TEMPLATE
 
@@ -39,6 +42,12 @@ def weights(folder):
         ("train.trl.top_entropy_quantile=0.2", "top_entropy_quantile .* tree cannot honour"),
         ("train.trl.loss_type=bnpo", "bnpo, which the token tree cannot honour"),
         ("train.trl.delta=much", "delta cannot be 'much'"),
+        ("train.trl={save_total_limit: 10}", "save_total_limit would have no effect"),
+        ("train.trl.hub_model_id=me/mine", "hub_model_id would have no effect"),
+        ("train.trl.sapo_temperature_pos=2", "no effect without train.trl.loss_type=sapo"),
+        ("train.trl.vllm_model_impl=auto", "no effect without train.rollouts=vllm-colocate"),
+        ("train={optimizer: muon, trl: {adam_epsilon: 0.1}}", "without train.optimizer=adamw"),
+        ("train.trl.router_aux_loss_coef=0.1", "tree cannot honour"),
         ("train.trl.detla=2", "Did you mean delta"),
         ("train.algorithm=distill", "train.teacher and"),
     ],
@@ -56,6 +65,11 @@ def test_every_key_of_another_trainer_gets_its_own_line(section, tiny_recipe):
         rl.train(tiny_recipe, words)
     ours = [line.split("Ours is ")[1] for line in str(refusal.value).splitlines()]
     assert ours == ["train.samples.", "train.kl.", "train.lr."]
+
+
+def test_every_option_that_we_honour_is_one_of_trls():
+    honoured = {*ALWAYS_HONOURED, *(name for names, *_ in HONOURED_IF for name in names.split())}
+    assert honoured <= {each.name for each in fields(GRPOConfig)}
 
 
 def test_every_key_that_we_point_to_exists():

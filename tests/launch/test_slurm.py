@@ -39,7 +39,7 @@ SchedulerParameters=sched_interval=2
 PreemptType=preempt/partition_prio
 PreemptMode=REQUEUE
 ReturnToService=2
-NodeName={host} NodeAddr=127.0.0.1 CPUs=4
+NodeName={host} NodeAddr=127.0.0.1 CPUs=4 RealMemory=16000
 PartitionName=low Nodes=ALL Default=YES PriorityTier=1
 PartitionName=high Nodes=ALL PriorityTier=2
 """
@@ -96,7 +96,7 @@ def test_a_job_is_pre_empted_runs_out_of_time_and_resumes_each_time(
     keys = ["train.steps=200", "train.save_every=1000", "reward.custom=slow.py:reward"]
     job = ["--slurm", "--cpu", "--ranks", 1, "--margin", 10, "train", tiny_recipe, *keys]
     assert rlvr("launch", *job, env=os.environ | {"SBATCH_TIMELIMIT": "1"}).returncode == 0
-    metrics, log = tmp_path / "run" / "metrics.jsonl", tmp_path / "slurm-1.out"
+    metrics, log = tmp_path / "run" / "metrics.jsonl", tmp_path / "rlvr-run-1.out"
 
     def has_restarted(times):
         return f"Restarts={times}" in output("scontrol", "show", "job", "1")

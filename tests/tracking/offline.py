@@ -40,7 +40,8 @@ class Segment:
 
     @property
     def config(self):
-        return _values(self.of("run")[0].config.update)
+        changes = [self.of("run")[0].config, *self.of("config")]
+        return _values(item for each in changes for item in each.update)
 
     @property
     def summary(self):

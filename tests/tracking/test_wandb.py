@@ -1,7 +1,9 @@
 import logging
 import os
 import random
+import re
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -11,17 +13,19 @@ from unittest.mock import MagicMock
 import numpy as np
 import pytest
 import wandb
+import yaml
 from typer.testing import CliRunner
 
 from rl.cli.main import app
 from rl.config.load import load_recipe
+from rl.config.prompt import Sampling
 from rl.config.recipe import Wandb
 from rl.core import UserError
 from rl.pipeline.folders import locked
 from rl.runs.files import read_json, read_rows
 from rl.runs.layout import RunFolder
 from rl.tracking import tracking
-from rl.tracking.mode import choose_mode
+from rl.tracking.mode import RUN_VARIABLES, choose_mode
 from tests.tracking.offline import segments
 
 KEY = "hush" * 10
@@ -50,6 +54,8 @@ with rl.tracking.tracking(recipe) as tracker:
 def no_key(monkeypatch, tmp_path):
     for name in ("WANDB_MODE", "WANDB_API_KEY", "WANDB_IDENTITY_TOKEN_FILE", "WANDB_BASE_URL"):
         monkeypatch.delenv(name, raising=False)
+    for name in RUN_VARIABLES:
+        monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
     monkeypatch.setenv("WANDB_CONFIG_DIR", str(tmp_path))
 
@@ -60,6 +66,15 @@ def stand_in(monkeypatch):
     monkeypatch.setattr(wandb, "init", init := MagicMock())
     init.return_value.url = "the run's page"
     return init
+
+
+@pytest.fixture
+def unlimited(tiny_recipe):
+    """The tiny recipe, without its `sampling.max_tokens`."""
+    keys = yaml.safe_load(Path(tiny_recipe).read_text())
+    del keys["sampling"]["max_tokens"]
+    Path(tiny_recipe).write_text(yaml.safe_dump(keys))
+    return tiny_recipe
 
 
 def command(*words):
@@ -121,6 +136,24 @@ def test_an_evaluation_is_logged(tiny_recipe, tmp_path):
     (segment,) = segments(tmp_path / "run")
     assert "base/pass@16" in segment.summary
     assert len(segment.table("samples/base")) == 6
+
+
+@pytest.mark.parametrize("name", ["train", "eval"])
+def test_the_config_holds_the_settled_length(name, unlimited, tmp_path):
+    command(name, unlimited, "train.steps=1", "eval.samples=2")
+    (segment,) = segments(tmp_path / "run")
+    record = read_json(tmp_path / "run" / ("run.json" if name == "train" else "eval.json"))
+    settled = record.get("recipe", record)["sampling"]["max_tokens"]
+    assert segment.config["sampling"]["max_tokens"] == settled != Sampling().max_tokens
+
+
+def test_the_config_holds_the_length_of_each_benchmark(unlimited, tmp_path):
+    sums = "name: arithmetic, digits: 1"
+    command("eval", unlimited, f"benchmarks={{a: {{{sums}}}, b: {{{sums}}}}}", "eval.samples=2")
+    (segment,) = segments(tmp_path / "run")
+    for label in "ab":
+        settled = read_json(tmp_path / f"run/benchmarks/{label}/eval.json")["sampling"]
+        assert segment.config["benchmarks"][label]["sampling.max_tokens"] == settled["max_tokens"]
 
 
 def test_a_refused_command_starts_nothing(tiny_recipe, tmp_path):
@@ -238,11 +271,38 @@ def test_with_a_key_it_asks_to_resume_online(stand_in, tiny_recipe, monkeypatch,
     assert "the run's page" in capsys.readouterr().err
 
 
+def test_a_login_alone_sends_nothing_and_no_file_holds_a_secret(tiny_recipe, tmp_path, monkeypatch):
+    out, token = tmp_path / "run", "quiet" * 8
+    (out / "figures").mkdir(parents=True)
+    (out / "figures/unpublished.png").write_text("The user's own.")
+    (tmp_path / "netrc").write_text(f"machine 127.0.0.1 login user password {KEY}")
+    monkeypatch.setenv("WANDB_API_KEY", KEY)
+    monkeypatch.setenv("HF_TOKEN", token)
+    monkeypatch.setattr(sys, "argv", ["my_script.py", f"--token={token}"])
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        monkeypatch.setenv("WANDB_BASE_URL", f"http://127.0.0.1:{server.getsockname()[1]}")
+        result = command("run", tiny_recipe, "train.steps=2", "eval.samples=2")
+        server.setblocking(False)
+        with pytest.raises(BlockingIOError):  # no connection is waiting
+            server.accept()
+    assert "unless you set wandb.mode=online" in result.stderr
+    (segment,) = segments(out)
+    (artifact,) = (each for each in segment.of("artifact") if each.type == "report")
+    sent = {entry.path for entry in artifact.manifest.contents}
+    assert "figures/pass-at-k.svg" in sent and "figures/unpublished.png" not in sent
+    files = [path for path in out.rglob("*") if path.is_file()]
+    assert not [path for path in files if re.search(b"hushhush|quietquiet", path.read_bytes())]
+
+
 def test_the_choice_of_mode(monkeypatch, tmp_path):
     assert choose_mode(Wandb()) == choose_mode(Wandb(mode="online")) == "offline"
     (tmp_path / "netrc").write_text(f"machine elsewhere login user password {KEY}")
-    assert choose_mode(Wandb()) == "offline"
+    assert choose_mode(Wandb(mode="online")) == "offline"
     (tmp_path / "netrc").write_text(f"machine api.wandb.ai login user password {KEY}")
+    assert choose_mode(Wandb()) == "offline"
+    for key in ("mode", "project", "entity", "name"):
+        assert choose_mode(Wandb(**{key: "online"})) == "online"
+    monkeypatch.setenv("WANDB_PROJECT", "sums")
     assert choose_mode(Wandb()) == "online"
     (tmp_path / "settings").write_text("[default]\nmode = offline\n")
     assert choose_mode(Wandb()) == "offline"
