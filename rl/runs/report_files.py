@@ -14,6 +14,7 @@ from rl.core import UserError
 from rl.runs.files import Json, atomic, read_json, write_json
 from rl.runs.layout import RunFolder
 
+PAGE_POLICY = '"Content-Security-Policy" content="default-src &#39;none&#39;; img-src data:;'
 Digests = dict[str, list[str]]  # for each path within the folder, the contents that are ours
 
 
@@ -51,7 +52,8 @@ def _recognised(folder: RunFolder) -> list[Path]:
     headlines = tuple(_letters(each["headline"]) for each in (report, report.get("fair")) if each)
     markdown, page = _text(folder.report("md")), _text(folder.report("html"))
     found = [folder.report("json")]
-    if _letters(page.partition("<title>")[2][:1000]).startswith(headlines):
+    title = page.partition("<title>")[2][:1000]
+    if PAGE_POLICY in page[:300] or _letters(title).startswith(headlines):
         found.append(folder.report("html"))
     if _letters(markdown.partition("\n")[0]).startswith(headlines):
         found.append(folder.report("md"))

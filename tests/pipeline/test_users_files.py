@@ -146,6 +146,14 @@ def test_a_report_without_its_digests_is_still_ours(counts, tmp_path):
     assert set(own_report_files(folder)) == written - {folder.report("md")}
 
 
+def test_an_evaluations_report_without_its_digests_is_still_ours(tiny_recipe, tmp_path):
+    rl.evaluate(tiny_recipe, QUICK)
+    folder = RunFolder(tmp_path / "run")
+    written = set(own_report_files(folder))
+    folder.report_digests.unlink()
+    assert set(own_report_files(folder)) == written > {folder.report("html")}
+
+
 def test_all_that_the_releases_wrote_is_ours():
     stored = [path for path in RELEASES.rglob("*") if path.name in FIELDS]
     assert stored and not not_ours(stored)
