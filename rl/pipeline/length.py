@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 
+from rl.backends.checkpoints import load_tokenizer
 from rl.config.prompt import Prompt
 from rl.config.recipe import NEW, Recipe
 from rl.console import say
@@ -15,6 +17,7 @@ from rl.ranks import on_first_rank
 from rl.runs.files import Json
 from rl.runs.layout import EvalFolder, RunFolder
 from rl.runs.records import stored_record
+from rl.sft.data import examples_of
 
 # An evaluation whose length is to be measured, and the training problems that must fit too.
 Pilot = tuple[EvalSpec, Sequence[Problem]]
@@ -46,6 +49,21 @@ def pilots_of(runs: Sequence[Recipe]) -> Iterator[Pilot]:
             yield EvalSpec.of(run, "length", trained_model(run)), training
 
 
+@on_first_rank
+def taught_length(runs: Sequence[Recipe]) -> int:
+    """The tokens of the longest response in the files of SFT data, as a model will write such."""
+    longest = 0
+    for run in runs:
+        if has_limit(run) or runs[0].model == NEW or "sft.data" not in run.stage_kind.inputs:
+            continue
+        for source in run.sft.data:
+            if source.path and Path(source.path).expanduser().exists():  # or a stage will make it
+                texts = ("".join(p.text for p in e.response) for e in examples_of(source, run))
+                tokens = load_tokenizer(runs[0].model).encode(max(texts, key=len, default=""))
+                longest = max(longest, len(tokens))
+    return longest
+
+
 def _measure(pilots: Sequence[Pilot], searches_prompts: bool) -> list[Length]:
     """Each model is loaded once, and measured once under each prompt on each set of problems."""
     by_model: dict[str, dict[int, Pilot]] = {}
@@ -69,14 +87,15 @@ def _measure(pilots: Sequence[Pilot], searches_prompts: bool) -> list[Length]:
     return lengths
 
 
-def _one_limit(lengths: Sequence[Length], default: int) -> int:
+def _one_limit(lengths: Sequence[Length], default: int, taught: int = 0) -> int:
     """All models get the same limit: what the longest writer needs, and what all can take."""
     if not lengths:
         return default
-    return min(max(each.needed for each in lengths), min(each.allowed for each in lengths))
+    needed = max(2 ** taught.bit_length(), *(each.needed for each in lengths))
+    return min(needed, *(each.allowed for each in lengths))
 
 
-def with_length(recipe: Recipe, pilots: Sequence[Pilot]) -> Recipe:
+def with_length(recipe: Recipe, pilots: Sequence[Pilot], taught: int = 0) -> Recipe:
     """The recipe with a limit. A folder that holds work keeps the one that it began with."""
     if has_limit(recipe):
         return recipe
@@ -89,7 +108,7 @@ def with_length(recipe: Recipe, pilots: Sequence[Pilot]) -> Recipe:
     else:
         if recipe.model == NEW:
             default = min(default, allowed_length(recipe.new.context))
-        limit = _one_limit(_measure(pilots, recipe.eval.fair), default)
+        limit = _one_limit(_measure(pilots, recipe.eval.fair), default, taught)
         if pilots:
             say(f"A response may take {limit:,} tokens. Set sampling.max_tokens for another limit.")
     return changed(recipe, {"sampling.max_tokens": limit}, "The recipe")

@@ -22,7 +22,7 @@ from rl.evaluation.spec import EvalSpec, problems_of, reported_problems, whole_t
 from rl.pipeline.benchmarks import on_benchmark, studies_in, training_problems
 from rl.pipeline.checks import check_strategy, check_study
 from rl.pipeline.folders import locked, open_folders, refuse_foreign_files
-from rl.pipeline.length import Pilot, has_limit, pilots_of, with_length
+from rl.pipeline.length import Pilot, has_limit, pilots_of, taught_length, with_length
 from rl.pipeline.plan import Study, changed, plan
 from rl.pipeline.resume import Progress, input_digests
 from rl.ranks import on_first_rank
@@ -167,7 +167,7 @@ def _opened(study: Study, pilots: Iterable[Pilot], tracker: Tracker) -> Iterator
     with locked(study.recipe.folder.root), one_vllm():
         if not has_limit(study.recipe):
             refuse_foreign_files(study)  # before the first batch is spent
-            study = plan(with_length(study.recipe, list(pilots)))
+            study = plan(with_length(study.recipe, list(pilots), taught_length(study.runs)))
             tracker.set_length(study.recipe.sampling.max_tokens)
         studies = studies_in(study)
         open_folders(studies, None if studies[0] is study else study.recipe)

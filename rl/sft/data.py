@@ -59,7 +59,7 @@ def check_file(path: str, key: str = "sft.data") -> None:
         )
 
 
-def _examples(source: SftSource, recipe: Recipe) -> Iterator[SftExample]:
+def examples_of(source: SftSource, recipe: Recipe) -> Iterator[SftExample]:
     if not source.path:
         return _with_traces((source.task or recipe.task).problems("train"), source, recipe)
     check_file(source.path)
@@ -102,7 +102,7 @@ def gather_examples(recipe: Recipe) -> list[SftExample]:
     examples = [
         example
         for source in recipe.sft.data
-        for example in islice(filter(is_fair, _examples(source, recipe)), source.examples)
+        for example in islice(filter(is_fair, examples_of(source, recipe)), source.examples)
     ]
     if leaks:
         warn(f"Left out {plural(leaks, 'example')} of the task's validation or test problems.")

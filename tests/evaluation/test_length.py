@@ -101,3 +101,14 @@ def test_compared_models_get_the_limit_of_the_longest_writer(monkeypatch, adder,
         UserError, match="cut at 1,024 tokens, and a model that you add needs 2,048"
     ):
         rl.compare(base, [brief, wordy], keys, out=tmp_path / "later")
+
+
+def test_there_is_room_for_the_responses_that_sft_teaches(monkeypatch, adder, tmp_path):
+    monkeypatch.setattr(Backend, "open", lambda *_: nullcontext(Scripted(writer(20))))
+    monkeypatch.setattr("rl.pipeline.run.Pipeline.make", lambda *_: None)
+    data = tmp_path / "long.jsonl"
+    data.write_text(json.dumps({"prompt": "Why?", "response": working(1500, 0)}) + "\n")
+    keys = {"model": str(adder()), "kind": "sft", "sft.data": str(data), "task": "arithmetic"}
+    rl.train(None, keys, out=tmp_path / "run")
+    recipe = json.loads((tmp_path / "run" / "run.json").read_text())["recipe"]
+    assert recipe["sampling"]["max_tokens"] == 2048
