@@ -64,7 +64,8 @@ _CONTRAST = _pattern(
 _GIVES_UP = _pattern(
     r"\b(?:cannot|can['\u2019]t|could ?n[o'\u2019]t|unable to|impossible to|not possible to)"
     r"(?: be)?(?: \w+ly)? (?:determin|solv|answer|tell|say|find|finish|decide|work)"
-    r"|\b(?:not (?:sure|certain|enough information)|unsure|no idea|stuck|give up)\b"
+    r"|\b(?:not (?:sure|certain)|unsure|no idea|stuck|give up)\b"
+    r"|(?:\bnot|n['\u2019]t)(?: \w+){0,3} enough information"
     r"|\bdo ?n[o'\u2019]t know|\b(?:need|provide) (?:more|additional|further) (?:info|detail)"
     r"|\b(?:that|this|which|it)(?: is| was|['\u2019]s) (?:wrong|incorrect|not (?:right|correct))"
     r"|\bdoes ?n[o'\u2019]t (?:work|match|check)"
@@ -73,6 +74,9 @@ _PLAN = _pattern(
     r"\W*(?:(?:so|now|next|then|first|ok(?:ay)?|hmm)\b\W*)*+(?:let['\u2019]s|let us|let me(?! know)"
     r"|(?:we|I) (?:still |now |also )?(?:need|have|want) to|suppose|assume|consider|try)\b"
 )
+# A sentence that only says where the value before it is found: "It occurs at x = 2."
+_LOCATES = re.compile(r"(?:It|This|That)(?: [a-z]+){1,3} (?:at|on|in) [a-z *$=]{0,20}-?[\d.*$]+")
+_TABLE_RULE = re.compile(r"\n(?=.*--)[-|: ]++\r?\n")  # the line under a Markdown table's header
 _NUMBER = re.compile(r"\d{1,15}(?:,\d{3})*(?:\.\d{1,15})?")
 _OPERATOR = r"(?:[-+*/\u00d7÷·\u2212]|\\times|\\cdot|\\div)"
 
@@ -85,6 +89,7 @@ class _Sentence:
     text: str
     is_item: bool  # of a list
     starts_paragraph: bool
+    is_in_table: bool
 
     @cached_property
     def claim(self) -> Claim | None:
@@ -150,8 +155,9 @@ def _sentences(text: str) -> Iterator[_Sentence]:
     """Of a long text, the first and those near the end."""
     tail = max(len(text) - MAX_ANSWER, 0)
     is_one_line = "\n" not in text
-    previous = 0
+    previous, is_in_table = 0, False
     for line in _LINE.finditer(text):
+        is_in_table = "|" in line[2] and (is_in_table or bool(_TABLE_RULE.match(text, line.end())))
         # "47. That is all" starts with its answer, and "- 5" alone is a number.
         is_item = bool(line[1]) and not is_one_line and (line.start() > 0 or line[1][0] in "1-*•")
         start = line.start(2) if is_item or not line[1] else line.start(1)
@@ -164,7 +170,7 @@ def _sentences(text: str) -> Iterator[_Sentence]:
             sentence = text[start:end].strip()
             is_read = start >= tail or end <= _OPENING
             if sentence and is_read and not _ENVIRONMENT.fullmatch(sentence):
-                yield _Sentence(text, start, end, sentence, is_item, starts_paragraph)
+                yield _Sentence(text, start, end, sentence, is_item, starts_paragraph, is_in_table)
             start, starts_paragraph = end, False
 
 
@@ -179,7 +185,11 @@ def _worth_reading(sentences: Sequence[_Sentence]) -> Sequence[_Sentence]:
         last = sentences[-1:]
         if last and _is_closing(last[0]):
             return last
-    numbered = [index for index in range(end) if _NUMBER.search(sentences[index].text)]
+    numbered = [
+        index
+        for index, sentence in enumerate(sentences[:end])
+        if _NUMBER.search(sentence.text) and not sentence.is_in_table
+    ]
     if len(numbered) <= _LOOK_BACK + 1:
         return sentences
     return [sentences[numbered[0]], *sentences[numbered[-_LOOK_BACK] :]]
@@ -203,11 +213,20 @@ def _without_asides(sentences: Sequence[_Sentence]) -> list[_Statement]:
             is_in_aside = False
         is_heading = text.rstrip("* ").endswith(":") or (opens and not (claim and claim.role))
         heading = text if is_heading or (heading and not claim and not sentence.is_wordy) else ""
+        if kept and _is_supporting_row(sentence, kept[-1]):
+            continue
         if claim and claim.role and not is_in_aside:
             statement = _Statement(text, sentence.start, claim, sentence.is_item)
             if not kept or not _is_remark(statement, kept):
                 kept.append(statement)
     return kept
+
+
+def _is_supporting_row(sentence: _Sentence, previous: _Statement) -> bool:
+    """A table after an answer shows the data behind it, unless a row concludes, as a total does."""
+    if not sentence.is_in_table or _CONCLUDES.search(sentence.text):
+        return False
+    return previous.concludes or (previous.claim.is_bold and "|" not in previous.text)
 
 
 def _ends_aside(sentence: _Sentence, heading: str) -> bool:
@@ -231,6 +250,9 @@ def _is_remark(statement: _Statement, earlier: Sequence[_Statement]) -> bool:
         return not re.search(r"(?i)\b(?:so|therefore|thus|hence|means)\b", text)
     if statement.concludes:
         return False
+    previous = earlier[-1].claim
+    if previous.is_bold and previous.role == Role.RESULT and _LOCATES.fullmatch(text):
+        return claim.role < Role.RESULT
     if _CONFIRMS.search(text):  # a check puts the answer back in; "x = 5 ✓" is the answer
         return _is_used(earlier[-1], [statement], anywhere=True) and not re.match(r"\w+ =", text)
     if statement.is_calculation:

@@ -8,7 +8,7 @@ from typing import Literal
 
 from rewards.markup import MAX_ANSWER, clean
 from rewards.units import MONEY, Unit, parse_unit
-from rewards.words import SCALES, parse_words
+from rewards.words import DIGIT_WORDS, SCALES, parse_words
 
 # A "division" is a fraction that was left unevaluated, such as 84/7 or 7.5/3.
 NumberForm = Literal["plain", "division", "clock"]
@@ -62,6 +62,8 @@ def parse_quantity(text: str) -> Quantity | None:
     scale, _, after = rest.strip().partition(" ")
     if scale.lower() in SCALES:
         value, rest = value * SCALES[scale.lower()], f" {after}"
+    elif value == 1 and scale.lower() in DIGIT_WORDS and not after:
+        rest = f" {scale}s"  # "1 zero" is a count, as "2 zeros" is.
     rest = _ORDINAL.sub("", rest)
     unit = parse_unit(f"{money or ''} {rest}") if money or rest else Unit()
     if unit is None or (unit.nouns and rest[0].isalpha()):

@@ -1,7 +1,7 @@
 """Which of the values in one sentence it asserts: the 4 in "Four vans can move in 90 minutes"."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 
 from rewards.prose import Found, completed, formulas
@@ -21,7 +21,7 @@ class Claim:
     found: Found
     role: Role
     is_bold: bool = False
-    is_clear: bool = True  # no other value of the sentence has as good a claim
+    is_clear: bool = True  # it is asserted, and no other value of the sentence has as good a claim
 
 
 def _ending(pattern: str) -> re.Pattern[str]:
@@ -73,6 +73,9 @@ _BOLD = re.compile(
 )
 _EQUALS = re.compile(r"[=≡≈]|\\(?:equiv|approx)")
 _WORKED = re.compile(r"[\d)] ?(?:[-+*/x\u00d7÷\u2212]|\\times|\\cdot|\\div)[^=]*+=")
+_NEGATION = re.compile(r"(?:\bnot|n['\u2019]t|\bcannot|\b(?:is|are) no)\b", re.IGNORECASE)
+_CLAUSE_BREAK = re.compile(r"[,;:]|\b(?:and|but|until)\b", re.IGNORECASE)
+_RELATIVE = re.compile(r"\b(?:who|that)\b")
 _ADJECTIVE = re.compile(r"\d+(?:-[a-z]{2,})+|[a-z]+-(?:digit|sided|step|day|year)s?")
 
 
@@ -99,7 +102,28 @@ def claim_in(text: str, start: int, end: int) -> Claim | None:
         is_bold = any(low < run.end and run.start < high for low, high in bold)
         claims.append(Claim(run, role, is_bold))
         previous = run.end
-    return _best(text, claims) if claims else None
+    if not claims:
+        return None
+    best = _best(text, claims)
+    if best.role < Role.RESULT and _is_under_negation(text[start : best.found.start]):
+        return replace(best, is_clear=False)
+    return best
+
+
+def _is_under_negation(before: str) -> bool:
+    """Whether the value that follows `before` lies inside what a main clause denies.
+
+    "It does not state the ages of two boys" asserts no number. A value that goes directly with the
+    verb, as in "She did not sell 12", is still a count.
+    """
+    clause = _CLAUSE_BREAK.split(before)[-1]
+    negation = _NEGATION.search(clause)
+    if not negation:
+        return False
+    subject, scope = clause[: negation.start()], clause[negation.end() :]
+    is_subordinate = _RELATIVE.search(subject) or _REASON.search(subject)
+    has_ended = _CONCLUDES.search(scope) or re.search(r"\b(?:because|since)\b", scope)
+    return not is_subordinate and not has_ended and len(re.findall(r"\w+", scope)) > 2
 
 
 def _placed(run: Found, offset: int) -> Found:

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from rewards.words import NUMBER_WORDS, PART_WORDS, wordset
+from rewards.words import DIGIT_WORDS, NUMBER_WORDS, PART_WORDS, wordset
 
 # One unit between commas, under its first name. A plural "s" is implied.
 _SPELLINGS = """
@@ -27,11 +27,12 @@ _FILLERS = wordset("a an the of in on at for each per total all")
 _SHORT = wordset("pcs pts mpg rpm bpm wpm ppm cds tvs dvd")
 MONEY = "$€£¥₹"
 
-# Words that make the number before them mean something else.
+# Words that make the number before them mean something else. "4 tens" is 40, but a digit is no
+# place value, so "4 zeros" and "4 sevens" are counts.
 MODIFIERS = (
     NUMBER_WORDS
     | PART_WORDS
-    | {f"{word}s" for word in NUMBER_WORDS}
+    | {f"{word}s" for word in NUMBER_WORDS - DIGIT_WORDS}
     | wordset("squared cubed factorial doubled tripled halved pi lakh crore bn mil")
 )
 _NOT_NOUNS = MODIFIERS | wordset(

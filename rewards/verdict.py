@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 # Stored with samples. Raise it with any change that can give a response another grade.
-VERSION = 2
+VERSION = 3
 
 Reason = Literal[
     "match",

@@ -25,6 +25,7 @@ _PARTS |= {f"{word}s": value for word, value in _PARTS.items()} | {"halves": 2}
 
 SCALES = _LARGE | {"dozen": 12}
 NUMBER_WORDS = frozenset(_SMALL | _TENS | SCALES)
+DIGIT_WORDS = frozenset(word for word, value in _SMALL.items() if value < 10)
 PART_WORDS = frozenset(_PARTS)
 
 
