@@ -18,7 +18,6 @@ from typer.testing import CliRunner
 
 from rl.cli.main import app
 from rl.config.load import load_recipe
-from rl.config.prompt import Sampling
 from rl.config.recipe import Wandb
 from rl.core import UserError
 from rl.pipeline.folders import locked
@@ -69,8 +68,9 @@ def stand_in(monkeypatch):
 
 
 @pytest.fixture
-def unlimited(tiny_recipe):
-    """The tiny recipe, without its `sampling.max_tokens`."""
+def unlimited(tiny_recipe, monkeypatch):
+    """The tiny recipe, without its `sampling.max_tokens`, which the first batch settles at 7."""
+    monkeypatch.setattr("rl.pipeline.length._one_limit", lambda *_: 7)
     keys = yaml.safe_load(Path(tiny_recipe).read_text())
     del keys["sampling"]["max_tokens"]
     Path(tiny_recipe).write_text(yaml.safe_dump(keys))
@@ -144,7 +144,7 @@ def test_the_config_holds_the_settled_length(name, unlimited, tmp_path):
     (segment,) = segments(tmp_path / "run")
     record = read_json(tmp_path / "run" / ("run.json" if name == "train" else "eval.json"))
     settled = record.get("recipe", record)["sampling"]["max_tokens"]
-    assert segment.config["sampling"]["max_tokens"] == settled != Sampling().max_tokens
+    assert segment.config["sampling"]["max_tokens"] == settled == 7
 
 
 def test_the_config_holds_the_length_of_each_benchmark(unlimited, tmp_path):
