@@ -75,7 +75,7 @@ class Reward(Config):
 
 class Wandb(Config):
     mode: Literal["auto", "online", "offline", "disabled"] = "auto"
-    """`auto` follows `WANDB_MODE`, or else [is online given a key](runs.md#modes)."""
+    """`auto` follows `WANDB_MODE`, and [uploads only if you ask](runs.md#modes)."""
     project: Text | None = None
     """The wandb project. Unset, it is `WANDB_PROJECT` or `rlvr-lab`."""
     entity: Text | None = None
@@ -108,6 +108,8 @@ class Recipe(Config):
     """A hub name, a model's or a finished run's folder, or `new` for random weights."""
     trained: OneOrMore[Text] = ()
     """Finished models to compare with `model`, in place of training one. `rlvr compare` sets it."""
+    adapters_on_base: bool = False
+    """Put an adapter in `trained` on `model`, if the base that it names cannot be found."""
     kind: str = "grpo"
     """`grpo`, `sft`, `collect`, `reward-model`, `latent`, `interpolate` or `eval`. See
     [stages.md](stages.md)."""

@@ -22,8 +22,8 @@ from rl.evaluation.sampling import evaluate
 from rl.evaluation.spec import EvalSpec, problems_of, reported_problems, whole_test_set
 from rl.pipeline.benchmarks import known_training, on_benchmark, studies_in
 from rl.pipeline.checks import check_strategy, check_study
-from rl.pipeline.folders import keep_stored_splits, locked, open_folders
-from rl.pipeline.length import Pilot, has_limit, pilots_of, with_length
+from rl.pipeline.folders import keep_stored_splits, locked, open_folders, refuse_foreign_files
+from rl.pipeline.length import Pilot, has_limit, pilots_of, taught_length, with_length
 from rl.pipeline.plan import Study, changed, plan
 from rl.pipeline.resume import Progress, input_digests
 from rl.pipeline.settle import settle_verdicts
@@ -154,12 +154,14 @@ def _runs_in(study: Study) -> list[Recipe]:
 
 
 @contextmanager
-def _opened(study: Study, pilots: Iterable[Pilot]) -> Iterator[Study]:
+def _opened(study: Study, pilots: Iterable[Pilot], tracker: Tracker) -> Iterator[Study]:
     """Checks the study and takes its folder. Yields it with the length of a response settled."""
     check_study(study, studies_in(study))
     with locked(study.recipe.folder.root), one_vllm():
         if not has_limit(study.recipe):
-            study = plan(with_length(study.recipe, list(pilots)))
+            refuse_foreign_files(study)  # before the first batch is spent
+            study = plan(with_length(study.recipe, list(pilots), taught_length(study.runs)))
+            tracker.set_length(study.recipe.sampling.max_tokens)
         studies = studies_in(study)
         keep_stored_splits(studies)
         open_folders(studies, None if studies[0] is study else study.recipe)
@@ -172,7 +174,7 @@ def train_study(study: Study, tracker: Tracker = UNTRACKED) -> RunFolder:
     keep_stored_splits([study])
     local = (changed(run, {"eval.backend": "local"}, run.out) for run in study.runs)
     pipeline = Pipeline(Evaluator(tracker))
-    with _opened(study, pilots_of(list(local))) as settled:
+    with _opened(study, pilots_of(list(local)), tracker) as settled:
         for run in settled.runs:
             pipeline.make(run)
     return study.recipe.folder
@@ -190,7 +192,7 @@ def run_study(study: Study, tracker: Tracker = UNTRACKED) -> RunFolder:
             check_evaluation_size(run, len(reported_problems(run)))
     refuse_if_all_trained_on(study.compared)
     pipeline = Pipeline(Evaluator(tracker))
-    with _opened(study, pilots_of(runs)) as settled:
+    with _opened(study, pilots_of(runs), tracker) as settled:
         for each in studies_in(settled):
             if each is not settled:
                 say(f"\n{each.recipe.out}", "bold")
@@ -200,13 +202,13 @@ def run_study(study: Study, tracker: Tracker = UNTRACKED) -> RunFolder:
 
 
 def eval_benchmarks(recipe: Recipe, tracker: Tracker = UNTRACKED) -> RunFolder:
-    each = [on_benchmark(recipe, label) for label in recipe.benchmarks]
-    for benchmark in each:  # so that a bad file is refused before any sampling
+    each = {label: on_benchmark(recipe, label) for label in recipe.benchmarks}
+    for benchmark in each.values():  # so that a bad file is refused before any sampling
         whole_test_set(benchmark)
     with locked(recipe.folder.root), one_vllm():
         open_folders([], recipe)
-        for benchmark in each:
-            _evaluate(benchmark, tracker)
+        for label, benchmark in each.items():
+            _evaluate(benchmark, tracker, label)
     return recipe.folder
 
 
@@ -215,7 +217,7 @@ def eval_recipe(recipe: Recipe, tracker: Tracker = UNTRACKED) -> EvalFolder:
         return _evaluate(recipe, tracker)
 
 
-def _evaluate(recipe: Recipe, tracker: Tracker) -> EvalFolder:
+def _evaluate(recipe: Recipe, tracker: Tracker, benchmark: str | None = None) -> EvalFolder:
     check_evaluation(recipe, after_training=False)
     out = recipe.folder
     if out.record.exists():
@@ -232,6 +234,7 @@ def _evaluate(recipe: Recipe, tracker: Tracker) -> EvalFolder:
     check_evaluation_size(recipe, len(problems))
     with locked(out.root):
         recipe = with_length(recipe, [(EvalSpec.of(recipe, "length", problems=problems), ())])
+        tracker.set_length(recipe.sampling.max_tokens, benchmark)
         spec = replace(EvalSpec.of(recipe, "eval", problems=problems), folder=EvalFolder(out.root))
         with spec.backend.open(spec.model) as sampler:
             warn_of_other_prompt(spec, sampler.has_chat_template)
