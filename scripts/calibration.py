@@ -302,14 +302,17 @@ def max_k_rows(models: Sequence[Counts]) -> Iterator[Row]:
     random, ks = np.random.default_rng(0), np.array([1, 16, MAX_K])
     for name, counts in zip(("base", "trained"), models, strict=True):
         a, b = fit_beta(counts)
-        rates = random.beta(
-            a + counts.correct, b + counts.samples - counts.correct, (30, len(counts))
-        )
-        rates = rates.ravel()
-        stopped, drawn = sample_to_max_k(random, rates)
-        errors = pass_at_k(stopped, MAX_K)[:, ks - 1] - chance_within(rates[:, None], ks)
-        biases = [f"{each.mean():+.4f} ± {each.std() / len(each) ** 0.5:.4f}" for each in errors.T]
-        yield f"{name}, Beta({a:.2f}, {b:.2f})", drawn / (MAX_K * len(rates)), *biases
+        errors, shares = [], []
+        for _ in range(200):
+            rates = random.beta(a + counts.correct, b + counts.samples - counts.correct)
+            stopped, drawn = sample_to_max_k(random, rates)
+            truth = chance_within(rates[:, None], ks)
+            errors.append(np.mean(pass_at_k(stopped, MAX_K)[:, ks - 1] - truth, axis=0))
+            shares.append(drawn / (MAX_K * len(rates)))
+        biases = []
+        for at_k in np.transpose(errors):
+            biases.append(f"{at_k.mean():+.4f} ± {at_k.std() / len(at_k) ** 0.5:.4f}")
+        yield f"{name}, Beta({a:.2f}, {b:.2f})", np.mean(shares), *biases
 
 
 def print_table(title: str, header: Row, rows: Iterable[Row]) -> None:
