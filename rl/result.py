@@ -37,18 +37,12 @@ class Result:
 
     @property
     def verdict(self) -> str | None:
-        """None for one model alone, and for arms or stages, whose `members` each have their own."""
+        """None with nothing to judge, and for arms or stages, whose `members` each have one."""
         return None if self._products else self._report.verdict
 
     @property
-    def fair_verdict(self) -> str | None:
-        """The verdict with each model at its best prompt and temperature. None with no search."""
-        fair = None if self._products else self._report.fair
-        return fair.verdict if fair else None
-
-    @property
     def pass_at_k(self) -> dict[str, dict[int, float]]:
-        """By `base` or `trained`, and then by k. One model alone is under `base`."""
+        """Under the recipe's prompt, by `base` or `trained`, and then by k. One model is `base`."""
         curves = self.to_json()["pass_at_k"]
         return {role: {int(k): p for k, p in curve.items()} for role, curve in curves.items()}
 
@@ -95,10 +89,9 @@ class Result:
     def __repr__(self) -> str:
         if self._products:
             return f"<Result: made {', '.join(map(str, self._products))}>"
-        shown = self._report.shown
-        return f"<Result: {shown.headline}. {shown.sentence}>"
+        return f"<Result: {self._report.headline}. {self._report.sentence}>"
 
     def _repr_html_(self) -> str | None:
         from rl.report.page import render_summary
 
-        return None if self._products else render_summary(self._report.shown)
+        return None if self._products else render_summary(self._report)

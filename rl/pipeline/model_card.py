@@ -22,11 +22,9 @@ def _card(recipe: Recipe) -> str:
     about |= {"base_model": recipe.model} if is_on_hub else {}
     keys = recipe.model_dump(mode="json", exclude_unset=True, exclude=NOT_OF_THE_MODEL)
     report, verdict = stored_record(recipe.folder.report("json")), "It has not been evaluated."
-    if (found := report.get("fair") or report).get("verdict"):
-        basis = "with each model at its best prompt" if report.get("fair") else "under one prompt"
-        verdict = (
-            f"The verdict is {found['headline']}, {basis}. {found['sentence']} {found['scope']}"
-        )
+    if report.get("verdict") or report.get("no_verdict"):
+        opening = f"The verdict is {report['verdict']}." if report["verdict"] else "There is none."
+        verdict = f"{opening} {report['sentence']} {report['scope']}"
     indented = "".join(
         f"    {line}\n" for line in yaml.safe_dump(keys, sort_keys=False).splitlines()
     )

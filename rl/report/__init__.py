@@ -1,11 +1,10 @@
 """Evaluations in; a terminal summary, a web page, JSON, Markdown and figures out.
 
-`rl.results` reads the files, `build` makes a `Report` of them with a section from each topic in
-`evidence`, and `terminal` and `write` show it.
+`rl.results` reads the files, and `rows` makes one table of them. A `Report` is a selection of its
+rows, with a section from each topic in `evidence`. `terminal` and `write` show it.
 """
 
-from rl.report.build import build_report
-from rl.report.report import Report
+from rl.report.report import Report, build_report
 from rl.report.terminal import print_report
 from rl.report.write import report_folder, write_report
 from rl.results.options import ReadOptions

@@ -18,7 +18,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from rl.report.report import Chart, Series
+from rl.report.section import Chart, Series
 from rl.report.wording import one_line, shorten
 
 # Okabe and Ito's colours stay apart for colour-blind readers, and markers do in greyscale.

@@ -5,10 +5,13 @@ from collections.abc import Iterator, Mapping
 from urllib.parse import quote
 
 from rl.report.charts import ACROSS, MAIN, verdict_panels
-from rl.report.report import Report, Table
-from rl.report.wording import capital, one_line
+from rl.report.new_problems import new_problems
+from rl.report.report import Report
+from rl.report.section import Table
+from rl.report.wording import capital, one_line, shorten
 from rl.runs.layout import RunFolder
 
+LONGEST_TEXT = 160
 # Inline markup, GitHub's mathematics, mentions and bare links, and what starts a list.
 MARKUP = re.compile(
     r"[\\`*\[\]<>|&~$#]|(?<![^\W_])[_@]|_(?![^\W_])|:(?=//)|(?<=www)\.|@(?=[\w-]+\.[a-z])"
@@ -28,15 +31,14 @@ def render_markdown(report: Report, images: Mapping[str, str], links: Mapping[st
 
 
 def _blocks(report: Report, images: Mapping[str, str], links: Mapping[str, str]) -> Iterator[str]:
-    shown = report.shown
-    yield f"# {escape(capital(shown.headline))}"
-    yield escape(shown.sentence)
+    yield f"# {escape(capital(f'{report.headline} {report.basis}'))}"
+    yield from (escape(text) for text in (report.sentence, report.next_step) if text)
     for panel in verdict_panels(report)[:1]:
         yield f"![{escape(panel.title)}]({images[MAIN]})"
-    yield escape(" ".join([shown.scope, *report.about]))
+    yield escape(report.scope)
     if report.evaluations:
         yield "\n".join(
-            f"- {capital(role) if report.compares else 'Model'}: {escape(report.model(role))}"
+            f"- {capital(role) if report.entries else 'Model'}: {escape(report.model(role))}"
             for role in report.evaluations
         )
     if report.benchmarks and (paper := report.paper):
@@ -50,14 +52,23 @@ def _blocks(report: Report, images: Mapping[str, str], links: Mapping[str, str])
     if links:
         yield "## Reports"
         yield "\n".join(
-            f"- [{escape(name)}]({link}/report.md): {escape(report.headline_of(name))}"
+            f"- [{escape(name)}]({link}/report.md): {escape(report.members[name].headline)}"
             for name, link in links.items()
         )
-    if shown.warnings:
+    if report.warnings:
         yield "## Warnings"
-        yield "\n".join(f"- {escape(warning)}" for warning in shown.warnings)
-    for section in sorted(report.sections, key=lambda section: not section.headline):
-        yield f"## {escape(report.title_of(section))}"
+        yield "\n".join(f"- {escape(warning)}" for warning in report.warnings)
+    if new := new_problems(report):
+        yield from (f"## {new.title}", escape(new.about))
+        header, rows = ["problem", *(each.name for each in new.shown[0][1])], []
+        for problem, models in new.shown:
+            rows.append([shorten(problem.text or problem.id, LONGEST_TEXT)])
+            for each in models:
+                sample = f": {shorten(each.example.text, LONGEST_TEXT)}" if each.example else ""
+                rows[-1].append(f"{each.correct:,} of {each.tries:,} correct{sample}")
+        yield render_table(Table("", header, rows))
+    for section in report.sections:
+        yield f"## {escape(section.title)}"
         yield from map(escape, section.paragraphs)
         for table in section.tables:
             if table.title and table.title != section.title:
@@ -67,6 +78,8 @@ def _blocks(report: Report, images: Mapping[str, str], links: Mapping[str, str])
                 yield escape(table.note)
         for chart in section.charts:
             yield f"![{escape(chart.title)}]({images[chart.name]})"
+    if report.notes:
+        yield from ("## Notes", "\n".join(f"- {escape(note)}" for note in report.notes))
     if report.paper:
         yield from ("## Methods", escape(report.paper.methods))
 
@@ -74,7 +87,7 @@ def _blocks(report: Report, images: Mapping[str, str], links: Mapping[str, str])
 def benchmark_links(report: Report) -> dict[str, str]:
     here = RunFolder.at("")
     return {
-        label: quote(here.benchmark(each.folder).root.as_posix())
+        label: quote(here.benchmark(each.top.run.folder).root.as_posix())
         for label, each in report.benchmarks.items()
     }
 

@@ -1,12 +1,12 @@
 """A methods paragraph, from the settings that the evaluations recorded as they were drawn."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 
 from rl.console import plural
 from rl.report import wording
-from rl.report.evidence.fair import POOR_CHOICE
-from rl.report.evidence.study import entries
-from rl.report.report import Report
+from rl.report.rows import Selection
+from rl.report.verdict import NEW_MEANS
+from rl.report.wording import listed
 from rl.results.types import Evaluation
 from rl.runs.records import verifiers
 
@@ -20,39 +20,35 @@ GRADING = {
 }
 
 
-def _listed(items: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
-
-
 def _named(label: str) -> str:
     return f"the {label}" if label == UNNAMED else label
 
 
-def _first_run(report: Report) -> Report:
-    return entries(report)[0].runs[0] if report.members else report
+def _base(report: Selection) -> Evaluation:
+    return report.pairs[0].paired.own["base"]
 
 
-def _models(report: Report) -> Iterator[tuple[str, Report, Evaluation]]:
+def _models(report: Selection) -> Iterator[tuple[str, Evaluation]]:
     """The base, and each model that is compared with it."""
-    first = _first_run(report)
-    yield first.model("base"), first, first.evaluations["base"]
-    for entry in entries(report):
-        run = entry.runs[0]
-        yield entry.name or run.model("trained"), run, run.evaluations["trained"]
+    yield report.pairs[0].run.labels.get("base") or _base(report).model, _base(report)
+    for entry in report.entries:
+        trained = entry.pooled.seeds[0].own["trained"]
+        is_named = report.columns or "trained" in report.labels
+        yield entry.name if is_named else trained.model, trained
 
 
-def _by_benchmark(reports: Mapping[str, Report], setting: Callable[[Evaluation], str]) -> str:
+def _by_benchmark(reports: Mapping[str, Selection], setting: Callable[[Evaluation], str]) -> str:
     """The base's setting, said once if all benchmarks share it."""
     where: dict[str, list[str]] = {}
     for label, report in reports.items():
-        where.setdefault(setting(_first_run(report).evaluations["base"]), []).append(label)
+        where.setdefault(setting(_base(report)), []).append(label)
     if len(where) == 1:
         return next(iter(where))
-    return "; ".join(f"{text} on {_listed(labels)}" for text, labels in where.items() if text)
+    return "; ".join(f"{text} on {listed(labels)}" for text, labels in where.items() if text)
 
 
-def _sizes(label: str, report: Report) -> str:
-    run = _first_run(report)
+def _sizes(label: str, report: Selection) -> str:
+    run = report.pairs[0]
     base = run.evaluations["base"]
     samples = min(base.tallies[problem.id].samples for problem in run.problems)
     limit = base.settings("sampling").get("max_tokens")
@@ -68,7 +64,7 @@ def _decoding(evaluation: Evaluation) -> str:
     engine = ENGINES.get(str(evaluation.record.get("backend")), "another backend")
     strategy = evaluation.settings("strategy").get("name")
     how = f" under the strategy {strategy}" if strategy else ""
-    return f"{engine}{how}, with {_listed(cuts) or 'no top-p or top-k cut'}"
+    return f"{engine}{how}, with {listed(cuts) or 'no top-p or top-k cut'}"
 
 
 def _prompt(evaluation: Evaluation) -> str:
@@ -78,15 +74,15 @@ def _prompt(evaluation: Evaluation) -> str:
     return f"temperature {sampling['temperature']:g} and the {form} {text}"
 
 
-def _search(label: str, report: Report) -> str:
+def _search(label: str, report: Selection) -> str:
     models: dict[str, list[str]] = {}
-    for at, (name, run, _) in enumerate(_models(report)):
-        choice = run.data["chosen"]["trained" if at else "base"]
+    for name, evaluation in _models(report):
+        choice = evaluation.search["best"]
         prompt = wording.template(choice, whole=True)
         settings = f"temperature {choice['temperature']:g} and the prompt {prompt}"
         models.setdefault(settings, []).append(name)
-    chosen = "; ".join(f"for {_listed(names)}, {settings}" for settings, names in models.items())
-    search = _first_run(report).data["search"]["base"]
+    chosen = "; ".join(f"for {listed(names)}, {settings}" for settings, names in models.items())
+    search = _base(report).search
     tried = f"{search['prompts']} prompts and {len(search['temperatures'])} temperatures"
     problems = plural(search["problems"], "problem")
     return f"On {_named(label)}, of {tried} tried on up to {problems}, these were: {chosen}."
@@ -94,29 +90,25 @@ def _search(label: str, report: Report) -> str:
 
 def _grading(evaluation: Evaluation) -> str:
     keys = evaluation.settings("grading")
-    return _listed([text for key, say in GRADING.items() if (text := say(keys.get(key)))])
+    return listed([text for key, say in GRADING.items() if (text := say(keys.get(key)))])
 
 
-def _settings(reports: Mapping[str, Report]) -> Iterator[str]:
+def _settings(reports: Mapping[str, Selection]) -> Iterator[str]:
     yield f"Samples were drawn by {_by_benchmark(reports, _decoding)}."
     if searched := {label: report for label, report in reports.items() if report.prompts}:
         yield (
             "Each model was given the prompt and temperature with its best pass@k, chosen by "
-            "successive halving on problems that are not reported."
+            "successive halving on problems that are not reported. pass@1 is each model's best "
+            "over the settings that were evaluated."
         )
         for label, report in searched.items():
             yield _search(label, report)
-            if any(POOR_CHOICE in warning for warning in report.warnings):
-                yield (
-                    "A model did worse there than with the original prompt and temperature, "
-                    "which biases the comparison against it."
-                )
     if plain := {label: report for label, report in reports.items() if not report.prompts}:
-        where = f"On {_listed(list(plain))}, we" if searched else "We"
+        where = f"On {listed(list(plain))}, we" if searched else "We"
         yield f"{where} used {_by_benchmark(plain, _prompt)}."
 
 
-def _how_graded(reports: Mapping[str, Report], base: Evaluation) -> Iterator[str]:
+def _how_graded(reports: Mapping[str, Selection], base: Evaluation) -> Iterator[str]:
     rules = _by_benchmark(reports, _grading)
     version, release = max(verifiers(base.record)), base.settings("versions").get("rlvr-lab", "")
     grader = f"version {version} of the verifier of rlvr-lab {release}".strip()
@@ -125,12 +117,12 @@ def _how_graded(reports: Mapping[str, Report], base: Evaluation) -> Iterator[str
         yield "A response that was cut off before it marked an answer counted as wrong."
 
 
-def methods(reports: Mapping[str, Report]) -> str:
+def methods(reports: Mapping[str, Selection]) -> str:
     """`reports` are by benchmark. Other tools' samples do not say how they were drawn."""
     first = next(iter(reports.values()))
-    (base, _, evaluation), *others = _models(first)
-    tested = _listed([_sizes(label, report) for label, report in reports.items()])
-    names = _listed([name for name, *_ in others])
+    (base, evaluation), *others = _models(first)
+    tested = listed([_sizes(label, report) for label, report in reports.items()])
+    names = listed([name for name, _ in others])
     sentences = [
         f"We compared {names} with {base} on {tested}."
         if others
@@ -139,11 +131,21 @@ def methods(reports: Mapping[str, Report]) -> str:
         *(_how_graded(reports, evaluation) if verifiers(evaluation.record) else ()),
         "pass@k is the unbiased estimate of Chen et al. (2021).",
     ]
+    if any(pair.evaluations["base"].max_k for each in reports.values() for pair in each.pairs):
+        sentences.append(
+            "Beyond those samples, a problem was sampled only until its eighth success, and the "
+            "try that ended its sampling was left out, which keeps the estimate unbiased."
+        )
     if others:
-        seeds = f" and {first.seeds} training seeds" if first.seeds > 1 else ""
+        fewest = min(len(entry.rows) for entry in first.entries)
+        seeds = f" and {fewest} training seeds" if fewest > 1 else ""
         sentences.append(
             f"Differences have confidence bands over paired problems{seeds}, which hold for all k "
             "at once."
         )
         sentences.append(wording.allowance(first.comparisons) or "The bands are at 95%.")
+        sentences.append(
+            f"Problems count as new if {NEW_MEANS}; their share has one-sided Clopper-Pearson "
+            "bounds at the same level."
+        )
     return " ".join(sentences)

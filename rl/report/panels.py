@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator
 
 from rl.report import figures
 from rl.report.figures import CHARACTER, LEGEND_ROW, legend_columns, legend_rows, legend_text
-from rl.report.report import Chart
+from rl.report.section import Chart
 from rl.report.wording import one_line
 
 # In inches, for a panel with its ticks and its title.

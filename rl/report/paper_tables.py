@@ -5,7 +5,7 @@ import io
 import re
 import unicodedata
 
-from rl.report.report import Paper
+from rl.report.paper import Paper
 from rl.report.wording import one_line
 
 LATEX = {

@@ -1,14 +1,79 @@
-"""The report on standard output. The verdict comes last, where the eye lands."""
+"""The summary on standard output. The verdict comes last, where the eye lands."""
+
+from typing import NamedTuple
 
 from rich import box
 from rich.console import Console
 from rich.table import Table as Grid
 
-from rl.console import printable
-from rl.report.report import Report, Table
+from rl.analysis.novelty import TRAINED_TRIES
+from rl.console import plural, printable
+from rl.report import curves, study
+from rl.report.report import Report
+from rl.report.section import Table
 from rl.report.wording import one_line
 
 PIPE_WIDTH = 160
+MOST_WORDS = 185  # with the lines that say where the rest is, under 200
+
+
+class Line(NamedTuple):
+    text: str
+    style: str | None = None
+
+
+Part = Line | Table
+
+
+def _words(*parts: Part) -> int:
+    texts = []
+    for part in parts:
+        if isinstance(part, Line):
+            texts.append(part.text)
+        else:  # the rule under the header counts as one
+            texts += ["-", *part.header, *(cell for row in part.rows for cell in row)]
+    return sum(len(text.split()) for text in texts)
+
+
+def _summary(report: Report) -> list[Part]:
+    """The verdict and a study's table are always there. The rest is added while there is room."""
+    title = f"{report.headline} {report.basis}".strip()
+    ending = [Line(text) for text in (report.sentence, report.next_step) if text]
+    if report.basis:
+        ending.insert(0, Line(f"{'Verdict' if report.verdict else 'Compared'}: {title}", "bold"))
+    figures: list[Part] = [study.table(report, is_brief=True)] if report.members else []
+    if report.benchmarks and report.paper:
+        table = report.paper.table
+        kept = [at for at, name in enumerate(table.header) if not name.startswith("change")]
+        header, *rows = ([row[at] for at in kept] for row in (table.header, *table.rows))
+        figures.append(Table("", header, rows))
+    room = MOST_WORDS - _words(*figures, *ending)
+
+    def fitting(*parts: Part) -> list[Part]:
+        nonlocal room
+        if _words(*parts) > room:
+            return []
+        room -= _words(*parts)
+        return list(parts)
+
+    warnings: list[Part] = []
+    for text in report.warnings:
+        warnings += fitting(Line(f"Warning: {text}", "yellow"))
+    if unsaid := len(report.warnings) - len(warnings):
+        warnings.append(Line(f"The report has {plural(unsaid, 'other warning')}.", "yellow"))
+    models: list[Part] = []
+    for side, evaluation in report.evaluations.items():
+        name, model = report.model(side), evaluation.model
+        known_as = one_line(model if model.endswith(name) else f"{name} ({model})")
+        models += fitting(Line(f"{side.capitalize() if report.entries else 'Model'}: {known_as}"))
+    for section in report.sections:
+        if section.in_terminal:
+            figures += fitting(Line(section.title, "bold"), *section.tables[:1])
+            figures += fitting(*map(Line, section.paragraphs[:1]))
+    if (pair := report.top.shown) and not report.members:
+        k = pair.overall.k
+        figures[:0] = fitting(curves.passes_table(pair, sorted({1, min(TRAINED_TRIES, k), k})))
+    return [*models, *figures, *warnings, *fitting(Line(report.scope, "dim")), *ending]
 
 
 def print_report(report: Report) -> None:
@@ -20,49 +85,13 @@ def print_report(report: Report) -> None:
     def fit(text: str) -> str:
         return printable(text).encode(console.encoding, "replace").decode(console.encoding)
 
-    def line(text: str = "", style: str | None = None) -> None:
-        console.print(fit(text), style=style, soft_wrap=not console.is_terminal)
-
-    def grid(table: Table) -> Grid:
-        drawn = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-        for heading, numeric in zip(table.header, table.numeric_columns(), strict=True):
-            drawn.add_column(fit(heading), justify="right" if numeric else "left", overflow="fold")
-        for row in table.rows:
-            drawn.add_row(*(fit(one_line(cell)) for cell in row))
-        return drawn
-
-    for role, evaluation in report.evaluations.items():
-        name, model = report.model(role), evaluation.model
-        known_as = one_line(model if model.endswith(name) else f"{name} ({model})")
-        line(f"{role.capitalize() if report.compares else 'Model'}: {known_as}")
-    for section in report.sections:
-        if not section.headline:
+    for part in _summary(report):
+        if isinstance(part, Line):
+            console.print(fit(part.text), style=part.style, soft_wrap=not console.is_terminal)
             continue
-        line()
-        line(report.title_of(section), "bold")
-        for paragraph in section.paragraphs:
-            line(paragraph)
-        for table in section.tables:
-            if len(section.tables) > 1 and table.title not in ("", section.title):
-                line()
-                line(table.title, "italic")
-            console.print(grid(table))
-            if table.note:
-                line(table.note, "dim")
-    line()
-    shown = report.shown
-    for warning in shown.warnings:
-        line(f"Warning: {warning}", "yellow")
-    if shown.warnings:
-        line()
-    if report.benchmarks and (paper := report.paper):
-        line(paper.headline, "bold")
-        console.print(grid(paper.table))
-        line(paper.table.note, "dim")
-        if not report.is_suite:
-            line(f"{paper.sentence}\n")
-    for text in (*report.about, shown.scope):
-        line(text, "dim")
-    if report.compares:
-        line(f"{'Verdict:' if shown.verdict else 'Compared:'} {shown.headline}", "bold")
-    line(shown.sentence)
+        grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+        for heading, numeric in zip(part.header, part.numeric_columns(), strict=True):
+            grid.add_column(fit(heading), justify="right" if numeric else "left", overflow="fold")
+        for row in part.rows:
+            grid.add_row(*(fit(one_line(cell)) for cell in row))
+        console.print("", grid, "")

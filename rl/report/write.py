@@ -10,11 +10,12 @@ from urllib.parse import quote
 from rl.console import say
 from rl.core import UserError
 from rl.faults import is_out_of_room
-from rl.report.charts import ACROSS, figure_panels
+from rl.report.charts import ACROSS, MAIN, verdict_panels
 from rl.report.markdown import render_markdown, render_table
 from rl.report.page import render_page
+from rl.report.paper import Paper
 from rl.report.paper_tables import render_csv, render_latex
-from rl.report.report import Paper, Report
+from rl.report.report import Report
 from rl.report.wording import encodable
 from rl.results import counts_file
 from rl.results.run_folder import is_run
@@ -40,8 +41,8 @@ def write_report(report: Report, out: Path) -> Path:
         refuse_to_replace(foreign, "write the report into another folder with `rlvr report --out`")
         for each, folder, files in rendered:
             write_report_files(folder, files)
-            if each.counts_csv:
-                _write_counts(each.counts_csv, folder.root / COUNTS)
+            if table := each.counts_csv:
+                _write_counts(table, folder.root / COUNTS)
     except OSError as error:
         if is_out_of_room(error):
             raise
@@ -58,7 +59,9 @@ def _render(report: Report, folder: RunFolder) -> Iterator[tuple[Report, RunFold
     from rl.report.panels import draw_panels
 
     files = {folder.report("json"): (json.dumps(report.to_json(), indent=2) + "\n").encode()}
-    panels = figure_panels(report)
+    main = verdict_panels(report)
+    singles = [*main, *(chart for section in report.sections for chart in section.charts)]
+    panels = ({MAIN: main} if main else {}) | {chart.name: [chart] for chart in singles}
     svgs, images = {}, {}
     for name, stem in file_names(panels).items():
         drawing = draw(panels[name])
@@ -68,11 +71,11 @@ def _render(report: Report, folder: RunFolder) -> Iterator[tuple[Report, RunFold
         images[ACROSS] = _add_figure(files, draw_panels(report.paper.panels), ACROSS, folder)
         svgs |= _for_screens(report.paper) if report.benchmarks else {}
     for benchmark in report.benchmarks.values():
-        yield from _render(benchmark, folder.benchmark(benchmark.folder))
+        yield from _render(benchmark, folder.benchmark(benchmark.top.run.folder))
     taken = [folder.figures.name, COUNTS, *(folder.report(kind).name for kind in ("html", "md"))]
     taken += [path.name for path in files if path.parent == folder.root]
     taken += [path.name for path in folder.root.glob("*") if not path.is_dir()]
-    folders = {name: member.folder or name for name, member in report.members.items()}
+    folders = {name: member.top.run.folder or name for name, member in report.members.items()}
     safe = file_names(folders.values(), taken)
     places = {name: safe[own] for name, own in folders.items()}
     for name, place in places.items():

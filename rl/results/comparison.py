@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
 
 import numpy as np
 
@@ -14,12 +13,10 @@ from rl.analysis.seeds import band_over_seeds
 from rl.analysis.verdict import DEFAULT_MARGIN, Judgement, Outcome, Trend
 from rl.core import Problem
 from rl.results.pairing import choose_k, refuse_mixed_rules, shared_problems, short_problems
-from rl.results.types import Evaluation, Side
+from rl.results.types import Evaluation, NoVerdict, Side
 from rl.runs.records import verifiers
 
 SIDES: tuple[Side, Side] = ("base", "trained")
-# Why two evaluations get curves and no verdict: they would say nothing about training.
-NoVerdict = Literal["same weights", "random base", "different grading", "all trained on"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,7 +118,7 @@ def compare(
         at_best = {"base": base.finished_best, "trained": trained.finished_best}
     evaluations = list(at_best.values())
     problems = shared_problems(*evaluations)
-    no_verdict = _why_no_verdict(base, trained)
+    no_verdict = why_no_verdict(base, trained)
 
     left_out = {problem.id for problem in problems} & (base.trained_on | trained.trained_on)
     trained_on = sorted(left_out)
@@ -140,7 +137,9 @@ def compare(
     )
 
 
-def _why_no_verdict(base: Evaluation, trained: Evaluation) -> NoVerdict | None:
+def why_no_verdict(base: Evaluation, trained: Evaluation) -> NoVerdict | None:
+    if trained.no_verdict:
+        return trained.no_verdict
     before, after = (each.settings("weights").get("model") for each in (base, trained))
     if before and before == after:
         return "same weights"

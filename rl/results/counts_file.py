@@ -15,16 +15,23 @@ from typing import get_args
 from urllib.parse import unquote
 
 from rl.core import TAGS, Problem, UserError
-from rl.results import cells
+from rl.results import cells, counts_extras
+from rl.results.comparison import why_no_verdict
 from rl.results.formats.counts import tally_in
 from rl.results.options import ReadOptions
 from rl.results.search import CHOICES, is_search
+from rl.results.table import runs_of
 from rl.results.types import Evaluation, MembersAre, RunResults, Tally, singular
 from rl.tables import Row
 from rl.tables.rows import fold
 
-MARK, VERSION = "rlvr_counts", "1"  # a column that tells our tables from users' own
-SEARCHED = "2"  # the version of a table with prompt searches, which the first release cannot read
+MARK, VERSION = "rlvr_counts", "3"  # a column that tells our tables from users' own
+READABLE = ("1", "2", VERSION)
+# Versions 1 and 2 kept only a control's label.
+KINDS_OF_OLD_CONTROLS = {
+    "the sharpened base (greedy)": "greedy",
+    "the sharpened base (power sampling)": "power",
+}
 EXPECTED = ("problem_id", "n", MARK)
 SETTINGS = (MARK, "comparisons", "margin", "k", "base_model", "unfinished")
 KINDS: dict[str, MembersAre] = {singular(each): each for each in get_args(MembersAre)}
@@ -49,13 +56,13 @@ def escape(text: str, unsafe: str = UNSAFE) -> str:
     return re.sub(unsafe, encoded, text)
 
 
-def render(results: RunResults, margin: float, k: int | None) -> str:
+def render(results: RunResults, comparisons: int, margin: float, k: int | None) -> str:
     assert results.base
     models = {"base": results.base}
     controls = [(f"control={escape(c.label, UNSAFE_IN_NAME)}", c) for c in results.controls]
     for name, evaluation in (*controls, *trained_models(results)):
         models[distinct(name, list(models))] = evaluation
-    searches = {name: each.search for name, each in models.items() if each.finished_best}
+    searches = {name: each.search for name, each in models.items() if each.best}
     for name in searches:
         models |= {f"{key}/{name}": each for key, each in chosen(models[name]).items()}
     ids = sorted({id_ for each in models.values() for id_ in each.tallies})
@@ -65,17 +72,21 @@ def render(results: RunResults, margin: float, k: int | None) -> str:
         values = [escape(str(problems[i].tags.get(tag, ""))) if i in problems else "" for i in ids]
         if any(values):
             columns[tag] = values
+    facts: dict[str, object] = {}
     for name, evaluation in models.items():
         tallies = [evaluation.tallies.get(id_) for id_ in ids]
         samples = [str(tally.samples) if tally else "" for tally in tallies]
         if samples != columns.setdefault("n", samples):
             columns[f"{name}_n"] = samples
         columns[f"{name}_correct"] = [str(tally.correct) if tally else "" for tally in tallies]
+        columns |= counts_extras.columns_of(name, evaluation, ids)
+        facts |= counts_extras.facts_of(name, evaluation)
+        if any(evaluation is run.trained for _, run, _ in runs_of(results)):
+            facts[f"{name}_no_verdict"] = why_no_verdict(results.base, evaluation)
     left_out = ", ".join(unfinished(results))
-    version = SEARCHED if searches else VERSION
-    settings = (version, results.comparisons, margin, k, results.base.model, left_out)
+    settings = (VERSION, comparisons, margin, k, results.base.model, left_out)
     records = ((f"{name}_search", json.dumps(search)) for name, search in searches.items())
-    for name, value in (*zip(SETTINGS, settings, strict=True), *records):
+    for name, value in (*zip(SETTINGS, settings, strict=True), *facts.items(), *records):
         if value not in (None, ""):
             columns[name] = [escape(str(value)), *[""] * (len(ids) - 1)]
     file = io.StringIO()
@@ -132,10 +143,10 @@ def read(path: Path, options: ReadOptions) -> RunResults:
     # From any row, so that the table can be sorted.
     settings = {key: next((row for row in rows if row.get(key)), None) for key in SETTINGS}
     text = {key: unquote(row.get(key)) for key, row in settings.items() if row}
-    if text.get(MARK) not in (VERSION, SEARCHED):
+    if text.get(MARK) not in READABLE:
         raise UserError(
-            f"{path}: `{MARK}` is {text.get(MARK, 'empty')}, and this rlvr-lab reads {VERSION} "
-            f"and {SEARCHED}. Restore the row that holds the settings, or upgrade rlvr-lab."
+            f"{path}: `{MARK}` is {text.get(MARK, 'empty')}, and this rlvr-lab reads up to "
+            f"{VERSION}. Restore the row that holds the settings, or upgrade rlvr-lab."
         )
     models = read_models(path, rows, options)
     base = next((each for parts, each in models if parts == ["base"]), None)
@@ -194,8 +205,12 @@ def read_models(path: Path, rows: Sequence[Row], options: ReadOptions) -> list[M
         label = "/".join(map(value_of, parts[:-1])) or value_of(parts[0])
         known = {id_: problems[id_] for id_ in tallies}
         label = "trained" if parts[0].startswith("trained") else label
-        evaluation = Evaluation(path, tallies, known, label=label)
-        models[column.removesuffix("_correct")] = parts, evaluation
+        record = {}
+        if parts[0].startswith("control=") and label in KINDS_OF_OLD_CONTROLS:
+            record = {"control": {"kind": KINDS_OF_OLD_CONTROLS[label]}}
+        name = column.removesuffix("_correct")
+        evaluation = Evaluation(path, tallies, known, record, label)
+        models[name] = parts, counts_extras.read(name, evaluation, by_id, problems)
     evaluations = {name: evaluation for name, (_, evaluation) in models.items()}
     return [
         (parts, with_search(name, evaluations, rows))

@@ -32,7 +32,8 @@ def read_evaluation(folder: EvalFolder, options: ReadOptions) -> Evaluation:
     if "stops_at_success" in found.record:
         raise UserError(
             f"The sampling in {folder.root} stopped on each problem once it was solved, so these "
-            f"samples alone would give a wrong pass@k. Name {folder.root.parent}, which takes them in."
+            "samples alone would give a wrong pass@k. "
+            f"Name {folder.root.parent}, which takes them in."
         )
     found = replace(
         found, trained_on=frozenset(r["problem_id"] for r in read_rows(folder.trained_on))

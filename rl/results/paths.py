@@ -81,8 +81,8 @@ def read_evaluations(paths: Sequence[Path], options: ReadOptions) -> RunResults:
     if not is_named_base(paths[0]) and (other := next(filter(is_named_base, paths), None)):
         warnings += (f"{paths[0]} is taken as the base. If {other} is the base, give it first.",)
     if len(others) < 2:
-        return RunResults(base, others[0] if others else None, warnings=warnings)
-    members = {each.label: RunResults(base, each) for each in others}
+        return RunResults(base, others[0] if others else None, warnings=warnings, is_imported=True)
+    members = {each.label: RunResults(base, each, is_imported=True) for each in others}
     return RunResults(
         base, warnings=warnings, members=members, members_are="models", comparisons=len(members)
     )

@@ -18,6 +18,11 @@ class Key:
     model: str = ""
 
 
+def runs_of(results: RunResults) -> Iterator[tuple[Key, RunResults, int]]:
+    """Every run and study, with the number of verdicts that share its chance of an error."""
+    return _runs(results, Key(), results.comparisons)
+
+
 def _runs(results: RunResults, key: Key, comparisons: int) -> Iterator[tuple[Key, RunResults, int]]:
     yield key, results, comparisons
     for name, member in results.members.items():
@@ -30,7 +35,7 @@ def comparisons_of(
     results: RunResults, margin: float, k: int | None = None
 ) -> dict[Key, Comparison]:
     table = {}
-    for key, run, comparisons in _runs(results, Key(), results.comparisons):
+    for key, run, comparisons in runs_of(results):
         if run.base and run.trained:
             table[key] = compare(run.base, run.trained, margin, k, comparisons)
     return table

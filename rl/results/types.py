@@ -19,6 +19,8 @@ from rl.runs.samples import unfinished_problems
 ProbeRates = Mapping[tuple[str, str], Mapping[str, float]]
 Side = Literal["base", "trained"]
 MembersAre = Literal["seeds", "arms", "stages", "models"]  # models are unrelated evaluations
+# Why two evaluations get curves and no verdict: they would say nothing about training.
+NoVerdict = Literal["same weights", "random base", "different grading", "all trained on"]
 TrainingMetrics = Mapping[
     str, Mapping[int, float]
 ]  # by the key in metrics.jsonl, then by training step
@@ -110,6 +112,7 @@ class Evaluation:
     max_k: int | None = None  # set where every tally has a `stopped_count`
     further_tries: "Evaluation | None" = None  # of a base, on the problems that were open
     trained_on: frozenset[str] = frozenset()  # problems that its model has seen, or near copies
+    no_verdict: NoVerdict | None = None  # as counts.csv has it, in place of the two records
 
     @property
     def model(self) -> str:
@@ -190,6 +193,7 @@ class RunResults:
     members: Mapping[str, "RunResults"] = field(default_factory=dict)  # then `trained` is None
     members_are: MembersAre = "seeds"
     unfinished: tuple[str, ...] = ()  # members that were planned, and are left out
+    is_imported: bool = False  # it is no run of ours, so no command can be repeated
     owns_base: bool = False  # the base was read from this run's folder, so counts.csv goes there
     budgets: Sequence[BudgetPoint] = ()
     ratings: Mapping[str, Sequence[Json]] = field(default_factory=dict)  # by reward model

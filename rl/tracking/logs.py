@@ -9,7 +9,7 @@ from rl.runs.layout import EvalFolder, RunFolder
 from rl.runs.report_files import own_report_files
 
 TABLE_ROWS = 32
-SUMMARY_KEYS = ("verdict", "headline", "sentence", "k", "problems")
+SUMMARY_KEYS = ("verdict", "headline", "sentence")
 
 
 def _table(rows: Sequence[Json]) -> Any:
@@ -59,11 +59,16 @@ def budget_rows(report: Json) -> list[Json]:
 def _log_findings(run: Any, prefix: str, report: Json, folder: RunFolder) -> None:
     import wandb
 
+    shown = report["fair"] or report  # the curves behind the headline
     summary = {key: report[key] for key in SUMMARY_KEYS}
+    summary |= {key: shown[key] for key in ("k", "problems")}
+    if new := report["new"]:
+        summary |= {"new/low": new["low"], "new/high": new["high"]}
     tables, points = {"budgets": budget_rows(report)}, []
-    for role, curve in report["pass_at_k"].items():
+    for role, curve in shown["pass_at_k"].items():
         points += [{"k": int(k), "pass@k": value, "model": role} for k, value in curve.items()]
-        summary |= {f"{role}/pass@{k}": curve[str(k)] for k in (1, report["k"])}
+        summary |= {f"{role}/pass@{k}": curve[str(k)] for k in (1, shown["k"])}
+        summary[f"{role}/pass@1"] = report["best_pass_at_1"][role]
         evaluation = folder.eval(role) if folder.record.exists() else EvalFolder(folder.root)
         tables[f"samples/{role}"] = _first_samples(evaluation)
     for name, metrics in report.get("reward_models", {}).items():

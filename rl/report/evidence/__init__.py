@@ -1,56 +1,38 @@
-"""The evidence for a verdict: each topic makes a `Section` of a `PairedEvaluation`.
+"""The evidence beside a verdict. To add a topic, write its file and list it in `TOPICS`."""
 
-A topic with no data gives None. To add a topic, write such a function and list it in `TOPICS`.
-"""
-
-from collections.abc import Callable
-from functools import partial
-
-from rl.core import TAGS
 from rl.report.evidence import (
     behaviours,
+    budgets,
     calls,
     controls,
     distribution,
     divergence,
     exact,
-    fair,
-    groups,
-    importance,
-    passk,
+    levels,
     probe,
     prose,
     reach,
-    training,
+    reward_models,
+    search,
+    tokens,
     tries,
 )
-from rl.report.paired import PairedEvaluation
-from rl.report.report import Section
+from rl.report.topic import Topic
 
-TOPICS: tuple[Callable[[PairedEvaluation], Section | None], ...] = (
-    fair.tried,
-    controls.controls,
-    passk.curves,
-    *(partial(groups.by_tag, tag) for tag in TAGS),
-    groups.levels,
-    calls.calls,
-    tries.tries,
-    behaviours.reasoning,
-    probe.probe,
-    passk.coverage,
-    prose.from_prose,
-    exact.exact,
-    importance.importance,
-    reach.reach,
-    divergence.divergence,
-    distribution.accuracy,
-    distribution.reliability,
-    distribution.diversity,
-    passk.tokens,
-    training.checkpoints,
-    training.training,
+TOPICS = (
+    Topic(of_run=budgets.budget_section, of_study=budgets.over_seeds),
+    Topic(of_run=reward_models.reward_model_section),
+    Topic(search.search),
+    Topic(controls.controls),
+    Topic(exact.exact),
+    Topic(reach.reach),
+    Topic(divergence.divergence),
+    Topic(levels.levels, of_study=levels.side_by_side),
+    Topic(calls.calls, of_study=calls.side_by_side),
+    Topic(tries.tries, of_study=tries.side_by_side, logged=tries.TRY_LABELS),
+    Topic(behaviours.reasoning),
+    Topic(probe.probe),
+    Topic(prose.from_prose),
+    Topic(distribution.distribution),
+    Topic(tokens.tokens),
 )
-
-
-def gather(pair: PairedEvaluation) -> list[Section]:
-    return [section for topic in TOPICS if (section := topic(pair))]

@@ -7,12 +7,13 @@ from statistics import fmean
 import numpy as np
 
 from rl.analysis.band import Estimate, difference
+from rl.analysis.gap import paired_band
 from rl.analysis.passk import Counts, pass_at_k
 from rl.console import plural
 from rl.report import wording
-from rl.report.evidence.groups import MOST_GROUPS, group_by
-from rl.report.paired import PairedEvaluation
-from rl.report.report import Chart, Section, Series, Table, by_k, intervals
+from rl.report.groups import MOST_GROUPS, group_by
+from rl.report.pair import Pair
+from rl.report.section import Chart, Section, Series, Table, by_k, intervals
 from rl.results.behaviours import SAMPLES_READ, Behaviours
 from rl.results.types import Side
 from rl.runs.files import Json
@@ -32,7 +33,7 @@ SOUND_NOTE = "Each cell has pass@k for sound reasoning, and in brackets for any 
 HOW_OFTEN_RIGHT = ("always", "mostly", "sometimes", "never")
 
 
-def reasoning(pair: PairedEvaluation) -> Section | None:
+def reasoning(pair: Pair) -> Section | None:
     behaviours = {role: known for role in pair.counts if (known := pair.known(role, "behaviours"))}
     shares = {role: shares_of(pair, role, each) for role, each in behaviours.items()}
     if not any(fmean(each["worked"]) >= FEWEST_REASONING for each in shares.values()):
@@ -58,13 +59,10 @@ def reasoning(pair: PairedEvaluation) -> Section | None:
         [table for table in tables if table],
         [chart],
         {"controller": data},
-        headline=True,
     )
 
 
-def shares_of(
-    pair: PairedEvaluation, role: Side, behaviours: Sequence[Behaviours]
-) -> dict[str, list[float]]:
+def shares_of(pair: Pair, role: Side, behaviours: Sequence[Behaviours]) -> dict[str, list[float]]:
     """For each rate, each problem's share of samples."""
     shares = {
         key: [getattr(each, key) / each.read for each in behaviours]
@@ -87,7 +85,7 @@ def summary(behaviours: Sequence[Behaviours], shares: Mapping[str, Sequence[floa
     }
 
 
-def how_read(pair: PairedEvaluation, models: Mapping[Side, Json]) -> str:
+def how_read(pair: Pair, models: Mapping[Side, Json]) -> str:
     exact = {role: each["exact"] for role, each in models.items() if each["exact"] is not None}
     if all(share == 1 for share in exact.values()):
         return "Every step was checked exactly."
@@ -101,9 +99,7 @@ def how_read(pair: PairedEvaluation, models: Mapping[Side, Json]) -> str:
     )
 
 
-def rates_table(
-    pair: PairedEvaluation, models: Mapping[Side, Json], changes: Mapping[str, Estimate]
-) -> Table:
+def rates_table(pair: Pair, models: Mapping[Side, Json], changes: Mapping[str, Estimate]) -> Table:
     header = ["samples that", *map(pair.name, models)]
     rows = []
     for key, label in RATES.items():
@@ -122,7 +118,7 @@ def rates_table(
     return Table("Behaviours", header, rows, " ".join(notes))
 
 
-def corrections_table(pair: PairedEvaluation, models: Mapping[Side, Json]) -> Table | None:
+def corrections_table(pair: Pair, models: Mapping[Side, Json]) -> Table | None:
     if not any(each["corrections"] for each in models.values()):
         return None
 
@@ -145,7 +141,7 @@ def is_checkable(behaviours: Sequence[Behaviours]) -> bool:
 
 
 def sound_passes(
-    pair: PairedEvaluation, behaviours: Mapping[Side, Sequence[Behaviours]]
+    pair: Pair, behaviours: Mapping[Side, Sequence[Behaviours]]
 ) -> tuple[Table | None, Json | None]:
     rows = [row for row, problem in enumerate(pair.problems) if can_examine(problem.text)]
     counts = {
@@ -160,15 +156,17 @@ def sound_passes(
         role: pass_at_k(pair.counts[role].take(np.array(rows)), pair.k).mean(axis=0)
         for role in counts
     }
-    comparison = pair.analyse(counts, pair.k).comparison if len(counts) == 2 else None
+    band = None
+    if len(counts) == 2:
+        band = paired_band(counts["base"], counts["trained"], pair.k, pair.comparisons)
     header = ["k", *map(pair.name, counts)]
-    if comparison:
+    if band:
         header += ["change", f"{wording.level(pair.comparisons)} band"]
     cells = []
     for k in sorted({1, pair.k}):
         row = [str(k), *(f"{sound[role][k - 1]:.3f} ({right[role][k - 1]:.3f})" for role in counts)]
-        if comparison:
-            row += [f"{comparison.band.mean[k - 1]:+.3f}", wording.interval(comparison, k)]
+        if band:
+            row += [f"{band.mean[k - 1]:+.3f}", wording.span(band, k)]
         cells.append(row)
     notes = [SOUND_NOTE]
     if len(rows) < len(pair.problems):
@@ -178,12 +176,12 @@ def sound_passes(
     data = {
         "problems": len(rows),
         "pass_at_k": {role: by_k(curve.tolist()) for role, curve in sound.items()},
-        "band": comparison and by_k(intervals(comparison.band)),
+        "band": band and by_k(intervals(band)),
     }
     return Table("Sound reasoning", header, cells, " ".join(notes)), data
 
 
-def by_base_accuracy(pair: PairedEvaluation) -> dict[str, list[int]]:
+def by_base_accuracy(pair: Pair) -> dict[str, list[int]]:
     share = pair.counts["base"].correct / pair.counts["base"].samples
     places = np.select([share == 1, share > 0.5, share > 0], [0, 1, 2], 3)
     groups = (np.flatnonzero(places == place).tolist() for place in range(len(HOW_OFTEN_RIGHT)))
@@ -191,7 +189,7 @@ def by_base_accuracy(pair: PairedEvaluation) -> dict[str, list[int]]:
 
 
 def thinking_length(
-    pair: PairedEvaluation, behaviours: Mapping[Side, Sequence[Behaviours]]
+    pair: Pair, behaviours: Mapping[Side, Sequence[Behaviours]]
 ) -> tuple[Chart, Json]:
     groups, by, label = group_by(pair.problems, "difficulty"), "difficulty", "difficulty"
     if not 2 <= len(groups) <= MOST_GROUPS:

@@ -2,17 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
+from statistics import fmean
 
 import numpy as np
 
 from rl.analysis.allocation import scaling
 from rl.analysis.band import difference, rate
 from rl.analysis.passk import Counts, pass_at_k
-from rl.report.report import Chart, Section, Series, Table
+from rl.report.rows import Entry
+from rl.report.section import Chart, Section, Series, Table
 from rl.report.wording import shown_ks
 from rl.results.budgets import BudgetPoint, BudgetSamples
+from rl.results.types import RunResults
 from rl.runs.files import Json
 
+SEEDS_NOTE = (
+    "Accuracy, the lead and the tokens are means over the seeds. A seed is ahead or behind if its "
+    "own 95% interval of the lead excludes zero. Each seed's page has those intervals."
+)
 AXES = {
     "tokens": "mean tokens used on a problem",
     "flops": "mean FLOPs used on a problem",
@@ -189,10 +196,10 @@ def _best_budget(lines: Sequence[Json]) -> str:
     return f"Of the budgets, {describe(*best)}, which is the most, and {describe(*points[0])}."
 
 
-def budget_section(budgets: Sequence[BudgetPoint]) -> Section | None:
-    if not budgets:
+def budget_section(run: RunResults) -> Section | None:
+    if not run.budgets:
         return None
-    summary = summarise(budgets)
+    summary = summarise(run.budgets)
     tables = [make(summary["lines"]) for make in (_points_table, _s1_table, _plans_table)]
     about = (
         "pass@k is what k samples would score if the gold answer chose among them. No choice "
@@ -200,10 +207,41 @@ def budget_section(budgets: Sequence[BudgetPoint]) -> Section | None:
     )
     return Section(
         "Test-time compute",
-        [about],
+        [_best_budget(summary["lines"]), about],
         [table for table in tables if table.rows],
         [chart for cost in AXES if (chart := _chart(summary, cost))],
         {"budgets": summary},
-        headline=True,
-        clause=_best_budget(summary["lines"]),
+        is_folded=False,
+        in_terminal=True,
     )
+
+
+def _row(name: str, setting: str, points: Sequence[Json]) -> list[str]:
+    accuracies = [point["accuracy"]["mean"] for point in points]
+    leads, tokens = ([point[key] for point in points] for key in ("lead", "tokens"))
+    against = ["", ""]
+    if all(leads):
+        ahead, behind = sum(e["low"] > 0 for e in leads), sum(e["high"] < 0 for e in leads)
+        against = [f"{fmean(each['mean'] for each in leads):+.3f}", f"{ahead}, {behind}"]
+    by_seed = ", ".join(f"{each:.3f}" for each in accuracies)
+    cost = f"{fmean(tokens):,.1f}" if all(tokens) else ""
+    return [name, setting, f"{fmean(accuracies):.3f}", by_seed, *against, cost]
+
+
+def over_seeds(lines: Sequence[Entry]) -> Section | None:
+    """Only the budgets that every seed has finished."""
+    seeds = [row for entry in lines for row in entry.rows]
+    if len({row.key.seed for row in seeds} - {""}) < len(seeds):
+        return None
+    points: dict[tuple[str, str], list[Json]] = {}
+    for run in (seed.run for seed in seeds if seed.run.budgets):
+        for line in summarise(run.budgets)["lines"]:
+            for point in line["points"]:
+                points.setdefault((line["name"], point["setting"]), []).append(point)
+    rows = [_row(*key, each) for key, each in points.items() if len(each) == len(seeds)]
+    if not rows:
+        return None
+    lead = f"lead over {next(iter(points))[0]}"
+    header = ["strategy", "setting", "accuracy", "by seed", lead, "seeds ahead, behind", "tokens"]
+    table = Table("", header, rows, SEEDS_NOTE)
+    return Section("Test-time compute", [], [table], is_folded=False, in_terminal=True)

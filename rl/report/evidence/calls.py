@@ -1,14 +1,15 @@
 """The tree of a recursive model's calls, and what each depth of it costs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 
-from rl.report.evidence.groups import Models
-from rl.report.paired import PairedEvaluation
-from rl.report.report import Section, Table
-from rl.results.types import Tree, size_of
+from rl.report.pair import Pair
+from rl.report.rows import Entry
+from rl.report.section import Section, Table
+from rl.results.types import Evaluation, Tree, size_of
 from rl.runs.files import Json
 
 SIBLINGS_SHOWN = 2
+Models = Mapping[str, Sequence[Evaluation]]  # each has one for each seed
 
 
 def _rows(tree: Tree, name: str) -> Iterator[list[str]]:
@@ -47,7 +48,14 @@ def call_trees(models: Models) -> Section | None:
     return Section("The tree of calls", [], [table, *trees], [], {"calls": data}) if data else None
 
 
-def calls(pair: PairedEvaluation) -> Section | None:
-    if pair.results.members:
+def calls(pair: Pair) -> Section | None:
+    if pair.run.members:
         return None
     return call_trees({pair.name(role): [each] for role, each in pair.evaluations.items()})
+
+
+def side_by_side(lines: Sequence[Entry]) -> Section | None:
+    """Each of a study's trained models, under the recipe's prompt."""
+    return call_trees(
+        {entry.name: [pair.evaluations["trained"] for pair in entry.own_pairs] for entry in lines}
+    )

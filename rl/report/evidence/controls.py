@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from rl.analysis.verdict import Closure, closure
+from rl.analysis.gap import Closure, closure, coverage
 from rl.console import plural
 from rl.report import wording
-from rl.report.paired import PairedEvaluation
-from rl.report.report import PassAtK, Section, Table, chart_by_k
+from rl.report.pair import Curves, Pair
+from rl.report.section import Section, Table, chart_by_k
 from rl.results.types import Evaluation
 from rl.runs.files import Json
 
@@ -16,7 +16,7 @@ NOTE = (
     "clearly moves the base the same way, and the band on what is left reaches zero "
     "and stays below the margin."
 )
-SHARPENED = "the sharpened base"  # how such a control's label begins, in counts.csv too
+SHARPENED = ("greedy", "power")  # the kinds of control that only sharpen the base
 
 Sharpening = Literal["no gain", "only sharpened", "more than sharpened", "not settled"]
 
@@ -24,13 +24,10 @@ Sharpening = Literal["no gain", "only sharpened", "more than sharpened", "not se
 @dataclass(frozen=True)
 class ControlResult:
     label: str
-    against_base: PassAtK  # here the control has the trained model's place
-    trained_against: PassAtK | None  # and here the base's
+    is_sharpened: bool
+    against_base: Curves  # here the control has the trained model's place
+    trained_against: Curves | None  # and here the base's
     closures: dict[int, Closure]  # at 1 and at the largest k
-
-    @property
-    def is_sharpened(self) -> bool:
-        return self.label.startswith(SHARPENED)
 
     def to_json(self) -> Json:
         return {
@@ -41,32 +38,33 @@ class ControlResult:
         }
 
 
-def examine(control: Evaluation, pair: PairedEvaluation) -> ControlResult | None:
+def examine(control: Evaluation, pair: Pair) -> ControlResult | None:
     # A longer prompt may not fit every problem, so all three are compared on the control's.
     ids = [id_ for id_ in pair.ids if id_ in control.tallies]
     if not ids:
         return None
-    own, base = control.counts(ids), pair.evaluations["base"].counts(ids)
-    k = 1 if control.label.startswith(SHARPENED) else min(pair.k, int(own.samples.min()))
-    moved = pair.analyse({"base": base, "trained": own}, k)
-    if "trained" not in pair.evaluations:
-        return ControlResult(control.label, moved, None, {})
-    trained = pair.evaluations["trained"].counts(ids)
-    left = pair.analyse({"base": own, "trained": trained}, k)
+    is_sharpened = control.settings("control").get("kind") in SHARPENED
+    k = 1 if is_sharpened else min(pair.overall.k, control.curve_counts(ids).max_k)
+    moved = pair.curves_of({"base": pair.evaluations["base"], "trained": control}, ids, k)
+    if not pair.judged:
+        return ControlResult(control.label, is_sharpened, moved, None, {})
+    left = pair.curves_of({"base": control, "trained": pair.evaluations["trained"]}, ids, k)
     gap = pair.overall
     if (len(ids), k) != (gap.problems, gap.k):
-        gap = pair.analyse({"base": base, "trained": trained}, k)
-    assert gap.comparison and moved.comparison and left.comparison
-    bands = gap.comparison.band, moved.comparison.band, left.comparison.band
+        gap = pair.curves_of(pair.evaluations, ids, k)
+    assert gap.band and moved.band and left.band
+    bands = gap.band, moved.band, left.band
     closures = {at: closure(*bands, at, pair.margin) for at in sorted({1, k})}
-    return ControlResult(control.label, moved, left, closures)
+    return ControlResult(control.label, is_sharpened, moved, left, closures)
 
 
-def controls(pair: PairedEvaluation) -> Section | None:
-    results = [found for each in pair.results.controls if (found := examine(each, pair))]
+def controls(pair: Pair) -> Section | None:
+    if pair.is_at_best:  # they vary the recipe's settings
+        return None
+    results = [found for each in pair.run.controls if (found := examine(each, pair))]
     if not results:
         return None
-    series = [pair.overall.series(role, role, role) for role in pair.counts]
+    series = [pair.overall.series(pair.name(role), role, role) for role in pair.counts]
     paragraphs = []
     for number, control in enumerate(results, 1):
         series.append(control.against_base.series(f"control {number}", "trained"))
@@ -81,22 +79,20 @@ def controls(pair: PairedEvaluation) -> Section | None:
             "sentence": sentence,
             "controls": [at_one(control) for control in sharpened],
         }
-        (paragraphs if outcome == "no gain" else said).append(sentence)
+        said.append(sentence)
     return Section(
         "Controls",
-        paragraphs,
+        [*said, *paragraphs],
         [table(results, pair)],
         [chart_by_k("controls", "pass@k with the controls", series)],
         data,
-        headline=True,
-        clause=" ".join(said),
     )
 
 
 def at_one(control: ControlResult) -> Json:
     left = control.trained_against
-    assert left and left.comparison
-    band = left.comparison.band
+    assert left and left.band
+    band = left.band
     return {
         "label": control.label,
         "pass_at_1": float(left.curves["base"][0]),
@@ -121,9 +117,7 @@ def sharpening(sharpened: list[ControlResult]) -> Sharpening:
     return "more than sharpened" if is_ahead else "not settled"
 
 
-def describe_sharpening(
-    outcome: Sharpening, sharpened: list[ControlResult], pair: PairedEvaluation
-) -> str:
+def describe_sharpening(outcome: Sharpening, sharpened: list[ControlResult], pair: Pair) -> str:
     if outcome == "no gain":
         return "pass@1 did not clearly rise, so there is no gain for sharpening to explain."
     # The control that decides: one that matches, or else the one that is hardest to beat.
@@ -142,10 +136,9 @@ def describe_sharpening(
     )
 
 
-def describe(control: ControlResult, pair: PairedEvaluation) -> str:
+def describe(control: ControlResult, pair: Pair) -> str:
     result = control.against_base
-    assert result.comparison
-    cells = result.comparison.coverage
+    cells = coverage(result.counts["base"], result.counts["trained"])
     fewer = result.problems < len(pair.problems)
     only = f", on only {plural(result.problems, 'problem')}" if fewer else ""
     if control.is_sharpened:  # with so few samples, what it misses says nothing
@@ -156,7 +149,7 @@ def describe(control: ControlResult, pair: PairedEvaluation) -> str:
     )
 
 
-def table(results: list[ControlResult], pair: PairedEvaluation) -> Table:
+def table(results: list[ControlResult], pair: Pair) -> Table:
     rows = []
     for number, control in enumerate(results, 1):
         moved, left = control.against_base, control.trained_against
@@ -164,15 +157,15 @@ def table(results: list[ControlResult], pair: PairedEvaluation) -> Table:
             row = [str(number), str(k), f"{moved.curves['trained'][k - 1]:.3f}", change(moved, k)]
             rows.append([*row, change(left, k), control.closures[k]] if left else row)
     header = ["control", "k", "pass@k", "minus base"]
-    if not pair.overall.comparison:
+    if not pair.judged:
         return Table("", header, rows)
     note = NOTE.format(level=wording.level(pair.comparisons))
     return Table("", [*header, "trained minus it", "gap"], rows, note)
 
 
-def change(result: PassAtK, k: int) -> str:
-    assert result.comparison
-    return wording.interval(result.comparison, k)
+def change(result: Curves, k: int) -> str:
+    assert result.band
+    return wording.span(result.band, k)
 
 
 def clauses(control: ControlResult) -> list[str]:

@@ -4,8 +4,8 @@ from statistics import fmean
 
 from rl.analysis.passk import ACCURACY_BINS, accuracy_histogram, cover, pass_hat_k
 from rl.analysis.voting import Votes, answer_entropy, majority_at_k
-from rl.report.paired import PairedEvaluation
-from rl.report.report import Chart, Section, Series, Table, chart_by_k
+from rl.report.pair import Pair
+from rl.report.section import Chart, Section, Series, Table, chart_by_k, data_of
 from rl.report.wording import shown_ks
 from rl.results.types import Side
 
@@ -19,7 +19,18 @@ DIVERSITY = {
 }
 
 
-def accuracy(pair: PairedEvaluation) -> Section:
+def distribution(pair: Pair) -> Section:
+    parts = [part for part in (accuracy(pair), reliability(pair), diversity(pair)) if part]
+    return Section(
+        "Accuracy by problem, reliability and diversity",
+        [text for part in parts for text in part.paragraphs],
+        [table for part in parts for table in part.tables],
+        [chart for part in parts for chart in part.charts],
+        data_of(parts),
+    )
+
+
+def accuracy(pair: Pair) -> Section:
     bins = {role: accuracy_histogram(counts).tolist() for role, counts in pair.counts.items()}
     covers = {
         role: {f"{tau:g}": cover(counts, tau) for tau in TAUS}
@@ -44,7 +55,7 @@ def accuracy(pair: PairedEvaluation) -> Section:
     return Section(
         "Accuracy by problem",
         ["Reweighting tends to move problems out of the middle, to always right or never right."]
-        if pair.overall.comparison
+        if pair.judged
         else [],
         [table],
         [histogram],
@@ -52,13 +63,13 @@ def accuracy(pair: PairedEvaluation) -> Section:
     )
 
 
-def votes(pair: PairedEvaluation, role: Side) -> list[Votes]:
+def votes(pair: Pair, role: Side) -> list[Votes]:
     """Empty unless the answers to every problem are known."""
     known = zip(pair.tallies(role), pair.known(role, "wrong_votes"), strict=False)
     return [Votes(tally.correct, wrong, tally.unparsed) for tally, wrong in known]
 
 
-def reliability(pair: PairedEvaluation) -> Section:
+def reliability(pair: Pair) -> Section:
     ks = shown_ks(pair.k)
     majority = {
         role: majority_at_k(known, ks).tolist()
@@ -93,10 +104,12 @@ def reliability(pair: PairedEvaluation) -> Section:
         key: {role: dict(zip(map(str, ks), c, strict=True)) for role, c in curves.items()}
         for key, curves in (("maj_at_k", majority), ("pass_hat_k", every))
     }
-    return Section("Reliability", [], [Table("", ["k", *columns], rows, note)], charts, data)
+    return Section(
+        "Reliability", [], [Table("Reliability", ["k", *columns], rows, note)], charts, data
+    )
 
 
-def diversity_of(pair: PairedEvaluation, role: Side) -> dict[str, float]:
+def diversity_of(pair: Pair, role: Side) -> dict[str, float]:
     found = {}
     if known := votes(pair, role):
         found["distinct_answers"] = fmean(bool(each.right) + len(each.wrong) for each in known)
@@ -107,7 +120,7 @@ def diversity_of(pair: PairedEvaluation, role: Side) -> dict[str, float]:
     return found and found | {"samples": float(pair.counts[role].samples.mean())}
 
 
-def diversity(pair: PairedEvaluation) -> Section | None:
+def diversity(pair: Pair) -> Section | None:
     found = {role: measures for role in pair.counts if (measures := diversity_of(pair, role))}
     if not found:
         return None
@@ -117,5 +130,5 @@ def diversity(pair: PairedEvaluation) -> Section | None:
         if any(key in each for each in found.values())
     ]
     note = "All right answers count as one. More samples show more distinct answers and texts."
-    table = Table("", ["mean for a problem", *map(pair.name, found)], rows, note)
+    table = Table("Answer diversity", ["mean for a problem", *map(pair.name, found)], rows, note)
     return Section("Answer diversity", tables=[table], data={"diversity": found})

@@ -13,9 +13,8 @@ from pydantic import Field, FiniteFloat, NonNegativeInt, PositiveInt, TypeAdapte
 from rl.analysis.band import ALPHA, pointwise_critical, student
 from rl.console import plural
 from rl.report import wording
-from rl.report.paired import PairedEvaluation
-from rl.report.report import Section, Table
-from rl.results.types import Evaluation
+from rl.report.pair import Pair
+from rl.report.section import Section, Table
 from rl.runs.files import Json
 
 RANKS = {"1": (1, 1), "2 or 3": (2, 3), "4 to 10": (4, 10), "over 10": (11, math.inf)}
@@ -59,10 +58,10 @@ def _reader() -> TypeAdapter[Scored]:
     return TypeAdapter(Scored)
 
 
-def scored_problems(trained: Evaluation | None) -> dict[str, Scored]:
+def scored_problems(pair: Pair) -> dict[str, Scored]:
     """A damaged row is left out, and the section says how many problems it has."""
     rows = []
-    for row in trained.evidence.get("divergence", ()) if trained else ():
+    for row in pair.stored("divergence"):
         with suppress(ValidationError):
             rows.append(_reader().validate_python(row))
     return {row.problem_id: row for row in rows}
@@ -84,7 +83,7 @@ def mean_of(values: Sequence[float], comparisons: int, is_floor: bool) -> Nats:
     return Nats(mean, low, mean + width, count)
 
 
-def estimates(rows: Sequence[Scored], pair: PairedEvaluation) -> dict[str, Nats]:
+def estimates(rows: Sequence[Scored], pair: Pair) -> dict[str, Nats]:
     def floor(id_: str) -> float:
         tallies = (pair.evaluations[role].tallies[id_] for role in ("base", "trained"))
         return least_kl(*(tally.correct / tally.samples for tally in tallies))
@@ -104,8 +103,10 @@ def estimates(rows: Sequence[Scored], pair: PairedEvaluation) -> dict[str, Nats]
     }
 
 
-def divergence(pair: PairedEvaluation) -> Section | None:
-    scored = scored_problems(trained := pair.evaluations.get("trained"))
+def divergence(pair: Pair) -> Section | None:
+    if pair.is_at_best:  # it is measured under the recipe's prompt
+        return None
+    scored, trained = scored_problems(pair), pair.evaluations.get("trained")
     rows = [scored[id_] for id_ in pair.ids if id_ in scored]
     if not trained or not rows:
         return None
@@ -124,7 +125,11 @@ def divergence(pair: PairedEvaluation) -> Section | None:
         **tokens,
     }
     tables += [rank_table(rows)] if tokens["ranked"] else []
-    return Section("Where the models part", paragraphs, tables, data={"divergence": data})
+    marks = {(row.problem_id, text): each for row in rows for text, each in row.shown.items()}
+    if pair.judged and pair.judged.at_best["trained"].path == trained.path:
+        paragraphs.append("The page marks the tokens where they part in each problem's samples.")
+    title = "Where the models part"
+    return Section(title, paragraphs, tables, data={"divergence": data}, marks=marks)
 
 
 def describe_kl(found: dict[str, Nats]) -> str:
@@ -145,7 +150,7 @@ def describe_kl(found: dict[str, Nats]) -> str:
     )
 
 
-def kl_table(found: dict[str, Nats], pair: PairedEvaluation) -> Table:
+def kl_table(found: dict[str, Nats], pair: Pair) -> Table:
     return Table(
         "KL, in nats a response",
         ["measure", "problems", "mean", f"{wording.level(pair.comparisons)} interval"],
@@ -176,7 +181,7 @@ def describe_tokens(found: Json) -> str:
         f"The models part at {found['parting']:,} of {plural(found['tokens'], 'token')}: "
         f"training made those at least twice as likely. Of the {found['ranked']:,} that were "
         f"ranked, {found['in_top_3']:.0%} were among the base's top three, and {found['rare']:.0%} "
-        f"had a probability under {RARE}. The page marks such tokens in each problem's samples."
+        f"had a probability under {RARE}."
     )
 
 

@@ -8,8 +8,8 @@ import numpy as np
 from rl.analysis.exact import LARGEST_K, crossings, log_spaced_ks, pass_at_k_of
 from rl.analysis.passk import Floats
 from rl.core import UserError
-from rl.report.paired import PairedEvaluation
-from rl.report.report import Chart, Section, Series, Table, chart_by_k
+from rl.report.pair import Pair
+from rl.report.section import Chart, Section, Series, Table, chart_by_k
 from rl.results.types import Side
 from rl.runs.files import Json
 
@@ -23,14 +23,9 @@ NOTE = (
 )
 
 
-def exact(pair: PairedEvaluation) -> Section | None:
-    trained = pair.evaluations.get("trained")
-    return exact_section(pair, trained.evidence.get("exact", ()) if trained else (), "exact")
-
-
-def exact_section(pair: PairedEvaluation, stored: Sequence[Json], name: str) -> Section | None:
-    """`name` is that of the stored file, and of the charts."""
-    by_id = {str(row.get("problem_id")): row for row in stored}
+def exact(pair: Pair) -> Section | None:
+    name = "exact-fair" if pair.is_at_best else "exact"  # of the stored file, and of the charts
+    by_id = {str(row.get("problem_id")): row for row in pair.stored(name)}
     if not by_id.keys() >= set(pair.ids):
         return None
     try:
@@ -40,7 +35,8 @@ def exact_section(pair: PairedEvaluation, stored: Sequence[Json], name: str) -> 
         }
     except (KeyError, TypeError, ValueError):
         raise UserError(f"{name}.jsonl has a damaged row. Delete it, and run again.") from None
-    ks = [*range(1, pair.k + 1), *(k for k in POWERS if k > pair.k)]
+    sampled = pair.overall.k
+    ks = [*range(1, sampled + 1), *(k for k in POWERS if k > sampled)]
     found = {cut: findings(each, ks) for cut, each in bounds.items()}
     same = all(np.array_equal(bounds["cut"][role], bounds["uncut"][role]) for role in pair.counts)
     shown = ["cut"] if same else list(CUTS)
@@ -48,10 +44,9 @@ def exact_section(pair: PairedEvaluation, stored: Sequence[Json], name: str) -> 
     return Section(
         "Exact pass@k",
         [" ".join(sentences)],
-        [table({cut: found[cut] for cut in shown}, pair.k)],
+        [table({cut: found[cut] for cut in shown}, pair)],
         [chart(f"{name}-{cut}", CUTS[cut], bounds[cut], pair, cut == "cut") for cut in shown],
         {"exact": found["cut"] | {"uncut": found["uncut"]}},
-        headline=True,
     )
 
 
@@ -86,24 +81,30 @@ def about_crossings(found: Json, how: str) -> str:
     return f"{opening}, {', and then '.join(changes)}."
 
 
-def table(found: Mapping[str, Json], sampled: int) -> Table:
+def table(found: Mapping[str, Json], pair: Pair) -> Table:
     columns = [(role, cut) for cut in found for role in ("base", "trained")]
     rows = [
         [f"{k:,}", *("[{:.3f}, {:.3f}]".format(*found[cut][role][str(k)]) for role, cut in columns)]
-        for k in sorted({1, sampled, *POWERS})
+        for k in sorted({1, pair.overall.k, *POWERS})
     ]
-    header = [role if cut == "cut" else f"{role}, no cut" for role, cut in columns]
+    header = [pair.name(role) + ("" if cut == "cut" else ", no cut") for role, cut in columns]
     return Table("", ["k", *header], rows, NOTE)
 
 
-def chart(name: str, how: str, bounds: Bounds, pair: PairedEvaluation, sampled: bool) -> Chart:
+def chart(name: str, how: str, bounds: Bounds, pair: Pair, sampled: bool) -> Chart:
     ks, series = log_spaced_ks(80), []
     for role, each in bounds.items():
         low, high = (pass_at_k_of(end, ks) for end in each.T)
-        series.append(Series(f"{role}, lower bound", ks, low, role, low, high))
+        series.append(Series(f"{pair.name(role)}, lower bound", ks, low, role, low, high))
         if sampled:
             curve = pair.overall.curves[role].tolist()
             series.append(
-                Series(f"{role}, sampled", range(1, pair.k + 1), curve, role, dashed=True)
+                Series(
+                    f"{pair.name(role)}, sampled",
+                    range(1, len(curve) + 1),
+                    curve,
+                    role,
+                    dashed=True,
+                )
             )
     return chart_by_k(name, f"Exact pass@k, {how}", series)

@@ -5,8 +5,8 @@ from dataclasses import asdict
 
 from rl.analysis.band import Estimate, difference, rate
 from rl.report import wording
-from rl.report.paired import PairedEvaluation
-from rl.report.report import Section, Table
+from rl.report.pair import Pair
+from rl.report.section import Section, Table
 from rl.results.eval_folder import ProbeRates
 from rl.results.types import Side
 from rl.runs.files import Json
@@ -32,7 +32,7 @@ NOTE = (
 )
 
 
-def measure(probed: ProbeRates, pair: PairedEvaluation) -> Estimates:
+def measure(probed: ProbeRates, pair: Pair) -> Estimates:
     found, ids = {}, pair.ids
     for key, shares in probed.items():
         known = [shares[id_] for id_ in ids if id_ in shares]
@@ -47,7 +47,9 @@ def measure(probed: ProbeRates, pair: PairedEvaluation) -> Estimates:
     return found
 
 
-def probe(pair: PairedEvaluation) -> Section | None:
+def probe(pair: Pair) -> Section | None:
+    if pair.is_at_best:  # only the samples under the recipe's prompt are probed
+        return None
     estimates = {
         role: found
         for role, evaluation in pair.evaluations.items()
@@ -74,7 +76,6 @@ def probe(pair: PairedEvaluation) -> Section | None:
         [" ".join([METHOD, *conclusions])],
         [Table("", header, rows, NOTE)],
         data={"probe": {role: to_json(each) for role, each in estimates.items()}},
-        headline=True,
     )
 
 
@@ -85,11 +86,11 @@ def cells(estimates: Estimates, edit: str, outcome: str) -> list[str]:
     return [f"{found.mean:{spec}}", f"{found.low:{spec}} to {found.high:{spec}}"]
 
 
-def conclusion(pair: PairedEvaluation, role: Side, estimates: Estimates) -> str:
+def conclusion(pair: Pair, role: Side, estimates: Estimates) -> str:
     extra = {edit: found for edit in EDITS if (found := estimates.get((edit, "extra_changed")))}
     if not extra:
         return ""
-    name = "trained model" if role == "trained" else pair.name(role)
+    name = "trained model" if role == "trained" else "base" if pair.judged else "model"
     if clear := [EDITS[edit] for edit, found in extra.items() if found.low > 0]:
         return f"The {name}'s answer changes more often when its reasoning is {' or '.join(clear)}."
     return f"No edit clearly changes the {name}'s answer."

@@ -2,10 +2,12 @@
 
 import numpy as np
 
-from rl.analysis.passk import Counts
+from rl.analysis.passk import Counts, pass_at_k
 from rl.console import plural
-from rl.report.paired import PairedEvaluation
-from rl.report.report import Section, Table
+from rl.report.pair import Pair
+from rl.report.section import Section, Table
+from rl.results.comparison import SIDES
+from rl.results.what_if import regraded
 from rl.runs.records import FIRST_VERIFIER, verifiers
 
 NOTE = (
@@ -14,39 +16,34 @@ NOTE = (
 )
 
 
-def from_prose(pair: PairedEvaluation) -> Section | None:
+def from_prose(pair: Pair) -> Section | None:
     """None unless every sample was graded by a verifier that says where it found the answer."""
     graded_by = [verifiers(each.record) for each in pair.evaluations.values()]
     if not all(graded_by) or any(FIRST_VERIFIER in each for each in graded_by):
         return None
     read = {role: np.array([t.from_prose for t in pair.tallies(role)]) for role in pair.counts}
     totals = {role: int(each.sum()) for role, each in read.items()}
-    without = pair.overall
-    if any(totals.values()):
-        marked = {r: Counts(c.samples, c.correct - read[r]) for r, c in pair.counts.items()}
-        without = pair.analyse(marked, pair.k)
-    found, other = pair.overall.comparison, without.comparison
-    holds = found.verdict == other.verdict if found and other else None
-    data = {"right": totals, "verdict_without": other and other.verdict, "verdict_holds": holds}
+    verdict = other = pair.judged.verdict if pair.judged else None
+    if pair.judged and verdict and any(totals.values()):
+        other = regraded(pair.judged, SIDES, lambda tally: -tally.from_prose).verdict
+    holds = verdict == other if verdict else None
+    data = {"right": totals, "verdict_without": other, "verdict_holds": holds}
     if not any(totals.values()):
         return Section("", data={"from_prose": data})
-    rows = [
-        [
-            pair.name(role),
-            f"{counts.correct.sum():,}",
-            f"{totals[role]:,}",
-            *(f"{without.curves[role][k - 1]:.3f}" for k in (1, pair.k)),
-        ]
-        for role, counts in pair.counts.items()
-    ]
+    rows = []
+    for role, counts in pair.counts.items():
+        without = pass_at_k(Counts(counts.samples, counts.correct - read[role]), pair.k).mean(
+            axis=0
+        )
+        cells = f"{counts.correct.sum():,}", f"{totals[role]:,}"
+        rows.append([pair.name(role), *cells, f"{without[0]:.3f}", f"{without[-1]:.3f}"])
     header = ["model", "right samples", "from prose", "pass@1 without", f"pass@{pair.k} without"]
     samples = plural(sum(totals.values()), "right sample")
-    sentence = f"Without the {samples} read from unmarked prose, the verdict "
-    sentence += "is the same." if holds else f'would be "{without.headline}".'
+    sentence = f"Without the {samples} read from unmarked prose, the verdict"
     return Section(
         "Answers read from prose",
-        [sentence] if found else [],
+        [f"{sentence} is the same."] if holds else [],
         [Table("", header, rows, NOTE)],
         data={"from_prose": data},
-        clause=sentence if holds is False else "",
+        warnings=[f"{sentence} would change. Read a few of them."] if holds is False else [],
     )

@@ -7,8 +7,8 @@ import numpy as np
 
 from rl.analysis.reach import log10_tries, probably_solved
 from rl.console import plural
-from rl.report.paired import PairedEvaluation
-from rl.report.report import Chart, Section, Series, Table
+from rl.report.pair import Pair
+from rl.report.section import Chart, Section, Series, Table
 from rl.results.types import Side
 from rl.runs.files import Json
 
@@ -22,15 +22,12 @@ def is_number(value: object) -> bool:
     return isinstance(value, int | float) and math.isfinite(value)
 
 
-def reach(pair: PairedEvaluation) -> Section | None:
-    trained = pair.evaluations.get("trained")
-    scored = (
-        {str(row.get("problem_id")): row for row in trained.evidence.get("reach", ())}
-        if trained
-        else {}
-    )
+def reach(pair: Pair) -> Section | None:
+    if pair.is_at_best:  # it is measured under the recipe's prompt
+        return None
+    scored = {str(row.get("problem_id")): row for row in pair.stored("reach")}
     rows = [scored[id_] for id_ in pair.ids if id_ in scored]
-    if not trained or not rows:
+    if not rows:
         return None
     is_new = (pair.counts["base"].correct == 0) & (pair.counts["trained"].correct > 0)
     new = [id_ for id_, flag in zip(pair.ids, is_new, strict=True) if flag]
@@ -62,22 +59,20 @@ def reach(pair: PairedEvaluation) -> Section | None:
             for id_, mass in masses.items()
         ],
     }
-    comparison = pair.overall.comparison
     return Section(
         "Reach",
         paragraphs,
         tables + ([tries_table(masses, pair)] if masses else []),
         [perplexity_chart(perplexity)] if perplexity else [],
         {"reach": data},
-        clause=summary if comparison and comparison.verdict == "expanded" else "",
     )
 
 
 def newly_solved(count: int, within: Mapping[int, int]) -> str:
     shares = " and ".join(f"at least {n:,} in {tries:,} tries" for tries, n in within.items())
     return (
-        f"Of the {plural(count, 'newly solved problem')}, the base would probably solve {shares}, "
-        "with no top-p or top-k cut."
+        f"Of the {plural(count, 'problem')} that only the trained model's samples solve, the base "
+        f"would probably solve {shares}, with no top-p or top-k cut."
     )
 
 
@@ -128,14 +123,14 @@ def perplexity_chart(perplexity: Mapping[Side, list[float]]) -> Chart:
     return Chart("reach", "Perplexity under the base", "percentile", "perplexity", series)
 
 
-def tries_table(masses: Mapping[str, float], pair: PairedEvaluation) -> Table:
+def tries_table(masses: Mapping[str, float], pair: Pair) -> Table:
     tallies = pair.evaluations["trained"].tallies
     rows = [
         [id_, f"{tallies[id_].correct} of {tallies[id_].samples}", at_most(mass)]
         for id_, mass in list(masses.items())[:MOST_ROWS]
     ]
     return Table(
-        "Newly solved problems",
+        "Problems that only the trained model's samples solve",
         ["problem", "trained is right", "the base's expected tries, at most"],
         rows,
         f"The nearest {MOST_ROWS}. report.json has them all." if len(masses) > MOST_ROWS else "",

@@ -1,13 +1,14 @@
 """How well each reward model finds the first wrong step, and tells right solutions from wrong."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from statistics import fmean
 
 from rl.analysis.band import rate
 from rl.analysis.step_scores import area_under_roc, first_below, largest_drop
-from rl.report.report import Section, Table
+from rl.report.section import Section, Table
+from rl.results.types import RunResults
 from rl.runs.files import Json
 
 RATES = {
@@ -51,8 +52,8 @@ def summarise(rows: Sequence[Json]) -> Json:
     }
 
 
-def reward_model_section(ratings: Mapping[str, Sequence[Json]]) -> Section | None:
-    summary = {name or "model": summarise(rows) for name, rows in ratings.items()}
+def reward_model_section(run: RunResults) -> Section | None:
+    summary = {name or "model": summarise(rows) for name, rows in run.ratings.items()}
     form = "{0[mean]:.3f} ({0[low]:.3f} to {0[high]:.3f})"
     rows = [
         [
@@ -70,5 +71,6 @@ def reward_model_section(ratings: Mapping[str, Sequence[Json]]) -> Section | Non
         "right solution above a wrong one to the same problem."
     )
     table = Table("", ["reward model", "flawed", *RATES.values(), "chance", "AUC"], rows, note)
-    section = Section("Reward models", [], [table], [], {"reward_models": summary}, headline=True)
+    data = {"reward_models": summary}
+    section = Section("Reward models", [], [table], [], data, is_folded=False, in_terminal=True)
     return section if rows else None

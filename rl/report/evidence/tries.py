@@ -3,12 +3,13 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict
+from statistics import fmean
 
 from rl.analysis.band import difference
 from rl.report import wording
-from rl.report.evidence.study import Entry, mean_of_known
-from rl.report.paired import PairedEvaluation
-from rl.report.report import Section, Table
+from rl.report.pair import Pair
+from rl.report.rows import Entry
+from rl.report.section import Section, Table
 from rl.traces import try_rates
 
 # For each rate: its title, and its axis. Training logs the same rates at each step.
@@ -25,7 +26,7 @@ NOTE = (
 )
 
 
-def tries(pair: PairedEvaluation) -> Section | None:
+def tries(pair: Pair) -> Section | None:
     counts = {
         role: [each.tries for each in known]
         for role in pair.counts
@@ -54,28 +55,26 @@ def tries(pair: PairedEvaluation) -> Section | None:
         paragraphs,
         [Table("", ["rate", *map(pair.name, rates)], rows, NOTE)],
         data={"tries": {**data, "first_try_change": change and asdict(change)}},
-        headline=True,
     )
 
 
-def tries_side_by_side(compared: Sequence[Entry]) -> Section | None:
-    """A study's rows, so that a control which never checks stands beside one that does."""
+def side_by_side(lines: Sequence[Entry]) -> Section | None:
+    """A study's lines, so that a control which never checks stands beside one that does."""
 
-    def cell(entry: Entry, key: str) -> str:
-        found = [run.data.get("tries") or {} for run in entry.runs]
-        means = (
-            mean_of_known([each.get(role, {}).get(key) for each in found])
-            for role in ("base", "trained")
-        )
-        return " to ".join("none" if mean is None else f"{mean:.2f}" for mean in means)
+    def cell(seeds: Sequence[Section], key: str) -> str:
+        means = []
+        for side in ("base", "trained"):
+            rates = [seed.data["tries"].get(side, {}) for seed in seeds]
+            known = [each[key] for each in rates if key in each]
+            means.append(f"{fmean(known):.2f}" if known else "none")
+        return " to ".join(means)
 
-    rows = [
-        [entry.name, *(cell(entry, key) for key in TRY_LABELS)]
-        for entry in compared
-        if any(run.data.get("tries") for run in entry.runs)
-    ]
+    rows = []
+    for entry in lines:
+        if seeds := list(filter(None, map(tries, entry.pairs))):
+            rows.append([entry.name, *(cell(seeds, key) for key in TRY_LABELS)])
     if not rows:
         return None
     heads = ["", *(title.lower() for title, _ in TRY_LABELS.values())]
     note = f"Each cell is before and after training, as a mean over any seeds. {NOTE}"
-    return Section("Tries", tables=[Table("", heads, rows, note)], headline=True)
+    return Section("Tries", tables=[Table("", heads, rows, note)])

@@ -1,16 +1,16 @@
 // The table of problems. Text enters the page only as text nodes, never as markup.
 "use strict";
 
-const PAGE = 50;
+const PAGE = 15;
 const find = (selector) => document.querySelector(`#problems ${selector}`);
 const data = JSON.parse(document.getElementById("problem-data").textContent);
 const paired = data.roles.length > 1;
 
-const problems = data.rows.map(([id, text, gold, tags, counts]) => {
+const problems = data.rows.map(([id, text, gold, tags, counts, status, correct, tries]) => {
   const sides = counts.map(([correct, n, samples]) => ({ correct, n, samples, rate: correct / n }));
   const [before, after] = [sides[0].rate, sides.at(-1).rate];
-  const kind = before ? (after ? "solved" : "lost") : after ? "new" : "never";
-  return { id, text, gold, tags, sides, kind, change: after - before };
+  const kind = before ? (after ? "solved" : "lost") : after ? "gained" : "never";
+  return { id, text, gold, tags, sides, kind, status, correct, tries, change: after - before };
 });
 const opens = (p) => p.text || p.gold || p.sides.some((side) => side.samples.length);
 
@@ -28,7 +28,7 @@ const columns = [
 if (paired) columns.push({ name: "change", style: "number change", key: (p) => p.change, show: (p) => signed(p.change) });
 
 const filters = paired
-  ? { all: "All", new: "Newly solved", lost: "Lost", solved: "Both", never: "Neither" }
+  ? { all: "All", new: "New", open: "Open", gained: "Trained only", lost: "Base only", solved: "Both", never: "Neither" }
   : { all: "All", solved: "Solved", never: "Never solved" };
 const state = { kind: "all", column: null, descending: false, matches: [], shown: 0 };
 
@@ -76,6 +76,7 @@ function sampleCard([correct, text, answer, marks]) {
 function details(p) {
   const sides = p.sides.map((side, i) => {
     const title = element("h3", "", `${data.names[i]}: ${side.correct} of ${side.n} correct`);
+    if (!i && p.tries > side.n) title.append(`, and ${p.correct} of ${p.tries.toLocaleString("en")} in all`);
     const key = side.samples.some(([, , , marks]) => marks?.length) ? [legend()] : [];
     return element("div", `side ${data.roles[i]}`, title, ...side.samples.map(sampleCard), ...key);
   });
@@ -87,7 +88,7 @@ function details(p) {
 }
 
 function row(p) {
-  const made = element("tr", `problem ${p.kind}`, ...columns.map((c) => element("td", c.style, c.show(p))));
+  const made = element("tr", `problem ${p.kind} ${p.status ?? ""}`, ...columns.map((c) => element("td", c.style, c.show(p))));
   if (!opens(p)) return made;
   made.classList.add("opens");
   made.addEventListener("click", () => {
@@ -102,7 +103,7 @@ function row(p) {
 
 // A browser is slow to lay out thousands of rows, so they come a page at a time.
 function showMore() {
-  const next = state.matches.slice(state.shown, state.shown + Math.max(PAGE, Math.min(state.shown, 500)));
+  const next = state.matches.slice(state.shown, state.shown + Math.max(PAGE, Math.min(4 * state.shown, 500)));
   find("tbody").append(...next.map(row));
   state.shown += next.length;
   find("#count").textContent = `${state.shown.toLocaleString("en")} of ${state.matches.length.toLocaleString("en")} shown`;
@@ -112,7 +113,7 @@ function showMore() {
 function refresh() {
   const words = find("#search").value.trim().toLowerCase();
   const mentions = (p) => [p.id, p.text, p.gold, ...p.tags].some((text) => text.toLowerCase().includes(words));
-  state.matches = problems.filter((p) => ["all", p.kind].includes(state.kind) && (!words || mentions(p)));
+  state.matches = problems.filter((p) => ["all", p.kind, p.status].includes(state.kind) && (!words || mentions(p)));
   state.shown = 0;
   for (const button of find("#filters").children) button.ariaPressed = String(button.value === state.kind);
   find("tbody").replaceChildren();
@@ -139,7 +140,8 @@ for (const column of columns) {
   find("thead tr").append(column.heading);
 }
 for (const [kind, label] of Object.entries(filters)) {
-  const count = problems.filter((p) => ["all", p.kind].includes(kind)).length;
+  const count = problems.filter((p) => ["all", p.kind, p.status].includes(kind)).length;
+  if (!count) continue;
   const button = element("button", "", `${label} ${count.toLocaleString("en")}`);
   button.value = kind;
   button.addEventListener("click", () => {

@@ -1,29 +1,19 @@
-"""Results by a problem's tags: the comparison for each value, and each metric by difficulty."""
+"""Each model's accuracy, cost and outcomes against the difficulty of the problems."""
 
-import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from statistics import fmean, median
 
-import numpy as np
-
-from rl.console import plural
 from rl.core import Problem
-from rl.report import wording
-from rl.report.paired import PairedEvaluation
-from rl.report.report import Chart, PassAtK, Section, Series, Table, chart_by_k, headings
+from rl.report.groups import MOST_GROUPS, group_by
+from rl.report.pair import Pair
+from rl.report.rows import Entry
+from rl.report.section import Chart, Section, Series, Table
 from rl.report.wording import capital
 from rl.results.budgets import estimate_flops
 from rl.results.types import Evaluation, Tally
 from rl.runs.files import Json
 
-MOST_GROUPS = 40
-MOST_CHARTS = 8
-UNTAGGED = "(none)"
-TAG_NOTE = (
-    "A change is a {level} band on trained minus base. Each row has its own, so among many rows "
-    "one may stand out by chance."
-)
 Models = Mapping[str, Sequence[Evaluation]]  # each has one for each seed
 OUTCOMES = ("solved", "illegal", "unfinished", "truncated", "unparsed")
 
@@ -37,63 +27,6 @@ METRICS = {  # each one's label and format
     "flops": ("FLOPs", "{:.2e}"),
 }
 NOT_CHARTED = ("read", "flops")
-
-
-def by_tag(tag: str, pair: PairedEvaluation) -> Section:
-    groups = group_by(pair.problems, tag)
-    if len(groups) > MOST_GROUPS:  # a warning says so
-        groups = {}
-    results = {
-        value: pair.analyse(
-            {role: counts.take(np.array(rows)) for role, counts in pair.counts.items()}, pair.k
-        )
-        for value, rows in groups.items()
-    }
-    data = {f"by_{tag}": {value: result.to_json() for value, result in results.items()}}
-    if len(results) < 2:  # a single group would only repeat the overall result
-        return Section(f"By {tag}", data=data)
-    largest = sorted(results, key=lambda value: -results[value].problems)[:MOST_CHARTS]
-    charts = [
-        tag_chart(f"{tag}-{number}", f"{tag.capitalize()}: {value}", pair, result)
-        for number, (value, result) in enumerate(results.items(), 1)
-        if value in largest
-    ]
-    cut = [f"Curves are drawn for the {MOST_CHARTS} largest."] if len(results) > MOST_CHARTS else []
-    return Section(f"By {tag}", cut, [tag_table(tag, pair, results)], charts, data, headline=True)
-
-
-def group_by(problems: Sequence[Problem], tag: str) -> dict[str, list[int]]:
-    """Rows by the tag's value, with "level 2" before "level 10". Empty if no problem has it."""
-    if not any(tag in problem.tags for problem in problems):
-        return {}
-    groups = defaultdict(list)
-    for row, problem in enumerate(problems):
-        groups[problem.tags.get(tag, UNTAGGED)].append(row)
-    order = sorted(groups, key=lambda value: re.sub(r"\d+", lambda n: n[0].zfill(20), value))
-    return {value: groups[value] for value in order}
-
-
-def tag_table(tag: str, pair: PairedEvaluation, results: Mapping[str, PassAtK]) -> Table:
-    ks = sorted({1, pair.k})
-    rows = [
-        [
-            value,
-            f"{result.problems:,}",
-            *(cell for k in ks for cell in result.cells(k)),
-            *([result.headline] if result.comparison else []),
-        ]
-        for value, result in results.items()
-    ]
-    if not pair.overall.comparison:
-        return Table("", [tag, "problems", *(f"pass@{k}" for k in ks)], rows)
-    header = [tag, "problems", *(heading for k in ks for heading in headings(k)), "verdict"]
-    return Table("", header, rows, TAG_NOTE.format(level=wording.level(pair.comparisons)))
-
-
-def tag_chart(name: str, title: str, pair: PairedEvaluation, result: PassAtK) -> Chart:
-    series = [result.series(pair.name(role), role, role) for role in result.curves]
-    title = f"{title} ({plural(result.problems, 'problem')})"
-    return chart_by_k(name, title, series)
 
 
 def _totals(tally: Tally, record: Json) -> dict[str, float | None]:
@@ -181,15 +114,24 @@ def against_difficulty(models: Models) -> Section | None:
             charts.append(Chart(f"levels-{key}", *titles, series, x_ticks=order))
     shown = [table for table in (*tables, _outcomes(summary)) if table.rows]
     return Section(
-        "Against difficulty", ["Means of one attempt."], shown, charts, {"levels": summary}
+        "Against difficulty",
+        ["These are means of one attempt."],
+        shown,
+        charts,
+        {"levels": summary},
     )
 
 
-def levels(pair: PairedEvaluation) -> Section | None:
+def levels(pair: Pair) -> Section | None:
     """One pair's accuracy and length are shown elsewhere, so this is for tools and the like."""
     tallies = (tally for role in pair.counts for tally in pair.tallies(role))
-    if pair.results.members or not any(
-        t.outcomes or {"called", "steps"} & {*t.sums} for t in tallies
-    ):
+    if pair.run.members or not any(t.outcomes or {"called", "steps"} & {*t.sums} for t in tallies):
         return None
     return against_difficulty({pair.name(role): [each] for role, each in pair.evaluations.items()})
+
+
+def side_by_side(lines: Sequence[Entry]) -> Section | None:
+    """Each of a study's trained models, under the recipe's prompt."""
+    return against_difficulty(
+        {entry.name: [pair.evaluations["trained"] for pair in entry.own_pairs] for entry in lines}
+    )
