@@ -101,7 +101,7 @@ def basis(selection: Selection) -> str:
     if selection.prompts:
         prompts = f"with each model at its best of {plural(selection.prompts, 'prompt')}"
     elif any(pair.is_at_best for pair in selection.pairs):
-        prompts = "some under one prompt"
+        prompts = "with a prompt search for only some"
     seeds = sorted({len(entry.rows) for entry in selection.entries})
     if seeds == [1]:
         return f"{prompts}, on one seed" + ("" if selection.only_entry else " each")

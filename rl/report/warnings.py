@@ -87,7 +87,7 @@ def _on_row(row: Row) -> Iterator[Remark]:
     own, shown = row.own, row.shown
     assert own and shown
     yield from map(Remark, _left_out(own, shown))
-    yield from map(Remark, _uneven_searches(own))
+    yield from map(Remark, _uneven_searches(shown))
     yield from _never_right(shown)
     yield from _right_though_cut_off(shown)
     record, has_verdict = row.run.run, bool(shown.judged and shown.judged.verdict)
@@ -124,8 +124,8 @@ def _left_out(own: Pair, shown: Pair) -> Iterator[str]:
         )
     lent = {id_ for each in paired.own.values() for id_ in each.search.get("lent", ())}
     explained = {*own.ids, *own.paired.short, *own.paired.trained_on}
-    for side, evaluation in own.evaluations.items():
-        name = _name(own, side)
+    for side in own.evaluations:
+        name, evaluation = _name(own, side), paired.own[side]
         if extra := sorted(evaluation.tallies.keys() - explained):
             yield (
                 f"Left out: {plural(len(extra), 'problem')} that only {name} was sampled on, "
@@ -151,9 +151,10 @@ def _left_out(own: Pair, shown: Pair) -> Iterator[str]:
         )
 
 
-def _uneven_searches(own: Pair) -> Iterator[str]:
-    searches = [each.search for each in own.evaluations.values()]
-    lacking = [_name(own, s) for s, each in own.evaluations.items() if not each.finished_best]
+def _uneven_searches(pair: Pair) -> Iterator[str]:
+    models = {side: pair.paired.own[side] for side in pair.evaluations}
+    searches = [each.search for each in models.values()]
+    lacking = [_name(pair, side) for side, each in models.items() if not each.finished_best]
     if any(searches) and lacking:
         yield (
             f"The prompt search of {wording.listed(lacking)} is missing or unfinished, so this is "
