@@ -5,7 +5,7 @@ task: {name: arithmetic, operations: ["+", "-", "*"], digits: [2]}
 prompt: {style: few-shot}
 sampling: {max_tokens: 8}
 train: {max_samples: 3840, steps: 1000, prompts: 8, samples: 16, lr: 2.0e-5, save_every: 1000}
-eval: {split: validation, problems: 120, samples: 256, reach: false, fair: true}
+eval: {split: validation, problems: 120, samples: 256, reach: false}
 arms:
   grpo: {}
   dr-grpo: {train.algorithm: dr-grpo}

@@ -5,7 +5,7 @@ task: {name: math, test: math-500}
 prompt: {style: r1-zero}
 sampling: {max_tokens: 8192}
 train: {rollouts: auto, prompts: 128, sharding: zero2, save_every: 10}
-eval: {backend: auto, problems: 500, samples: 64, fair: true}
+eval: {backend: auto, problems: 500, samples: 64}
 stages:
   samples:
     kind: collect

@@ -5,7 +5,7 @@ task: {name: arithmetic, operations: ["+", "-", "*"], digits: [2]}
 prompt: {style: few-shot}
 sampling: {max_tokens: 8}
 train: {steps: 100, prompts: 8, samples: 16, lr: 2.0e-6, save_every: 1000}
-eval: {problems: 120, samples: 256, reach: false, fair: true}
+eval: {problems: 120, samples: 256, reach: false}
 arms:
   grpo: {}
   random-reward: {train.algorithm: random-reward}

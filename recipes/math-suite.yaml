@@ -6,4 +6,4 @@ task: {name: math}  # not tested: test problems are checked for near copies of i
 benchmarks: math-suite
 prompt: {style: chat}
 sampling: {max_tokens: 3000, stop: ["<|im_end|>"]}
-eval: {backend: auto, samples: 128, fair: true}
+eval: {backend: auto, samples: 128}

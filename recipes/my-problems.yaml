@@ -2,4 +2,4 @@
 model: HuggingFaceTB/SmolLM2-135M
 task: {path: problems.jsonl}
 train: {steps: 60, prompts: 8, samples: 16, lr: 1.0e-5}
-eval: {problems: 120, samples: 128, fair: true}
+eval: {problems: 120, samples: 128}

@@ -4,7 +4,7 @@ task: {name: arithmetic, operations: ["+", "-", "*"], digits: [2]}
 prompt: {style: few-shot}
 sampling: {max_tokens: 8}
 train: {steps: 600, prompts: 4, samples: 8, lr: 1.0e-5, save_every: 200}
-eval: {problems: 120, samples: 256, every: 200, fair: true}
+eval: {problems: 120, samples: 256, every: 200}
 arms:
   grpo: {}
   prorl:

@@ -31,4 +31,3 @@ eval:
   samples: 128  # Yue, who go to 1,024 on AIME. Run again with eval.samples=1024 to top up
   temperature: 0.6  # Yue
   top_p: 0.95  # Yue
-  fair: true  # ours: each model is also compared at its best prompt and temperature

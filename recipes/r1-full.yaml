@@ -6,7 +6,7 @@ prompt: {style: r1-zero}
 traces: {tag: think}
 sampling: {max_tokens: 4096}
 train: {rollouts: auto, prompts: 128, samples: 16, lr: 1.0e-6, sharding: zero3, save_every: 10}
-eval: {backend: auto, problems: 500, samples: 64, fair: true}
+eval: {backend: auto, problems: 500, samples: 64}
 stages:
   cold-start:
     kind: sft

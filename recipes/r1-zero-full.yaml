@@ -6,4 +6,4 @@ prompt: {style: r1-zero}
 sampling: {max_tokens: 4096}
 reward: {format: 0.1}
 train: {rollouts: auto, steps: 400, prompts: 128, samples: 16, lr: 1.0e-6, sharding: zero3, save_every: 10}
-eval: {backend: auto, problems: 500, samples: 64, every: 100, fair: true}
+eval: {backend: auto, problems: 500, samples: 64, every: 100}

@@ -7,4 +7,4 @@ task:
 prompt: {style: few-shot}
 sampling: {max_tokens: 8}
 train: {steps: 60, prompts: 8, samples: 16, lr: 1.0e-5, save_every: 60}
-eval: {problems: 120, samples: 128, fair: true}
+eval: {problems: 120, samples: 128}
