@@ -24,6 +24,9 @@ os.environ.update(
     OMP_NUM_THREADS="1",  # tests run side by side
     CUDA_VISIBLE_DEVICES="",  # the tolerances are fp32's
 )
+if os.environ.get("VLLM_TARGET_DEVICE") == "cpu":
+    # This hides the GPUs too. vLLM takes an empty list for GPUs to come, and would use Triton.
+    os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
 
 
 @pytest.fixture(autouse=True, scope="module")

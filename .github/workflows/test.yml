@@ -12,4 +12,5 @@ jobs:
         with:
           python-version: "3.11"
       - run: scripts/test
+      - run: scripts/with_vllm pytest -q tests/vllm_on_cpu
       - run: scripts/test -m slow

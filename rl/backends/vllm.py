@@ -18,6 +18,7 @@ from typing import Any
 
 from rl.backends.checkpoints import load_tokenizer, plain_checkpoint, vocabulary
 from rl.backends.text import Codec, TokenSampler
+from rl.backends.vllm_worker import PROGRESS
 from rl.config.backends import Vllm
 from rl.console import say
 from rl.core import BackendLost, Completion, SampleRequest, stable_hash, tokens_of
@@ -32,6 +33,12 @@ SET_BY_TRAINING = (
 )
 # With these, vLLM would take itself for one of our ranks, and wait for the others.
 LAUNCHER_KEYS = ("RANK", "LOCAL_RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", "MASTER_", "TORCHELASTIC")
+# For every vLLM that we start, unless the user has set them.
+DEFAULT_VARIABLES = {
+    "VLLM_NO_USAGE_STATS": "1",
+    # None of our requests uses this sampler, and vLLM 0.30 needs nvcc to compile it as it starts.
+    "VLLM_USE_FLASHINFER_SAMPLER": "0",
+}
 
 
 def stop_options(codec: Codec, stops: Sequence[str]) -> dict[str, Any]:
@@ -65,7 +72,7 @@ def worker_environment() -> dict[str, str]:
             kept["CUDA_VISIBLE_DEVICES"] = str(LOCAL_RANK)
         elif visible:
             kept["CUDA_VISIBLE_DEVICES"] = visible.split(",")[LOCAL_RANK]
-    return {"VLLM_NO_USAGE_STATS": "1", "VLLM_LOGGING_LEVEL": "WARNING"} | kept
+    return DEFAULT_VARIABLES | {"VLLM_LOGGING_LEVEL": "WARNING"} | kept
 
 
 class Worker:
@@ -83,16 +90,20 @@ class Worker:
             )
 
     def ask(self, message: Any, doing: str) -> Any:
+        """Returns the reply. The timeout starts again with each sample that finishes."""
         peer = f"vLLM, holding {self.model},"
         try:
             self.pipe.send(message)
-            if not self.pipe.poll(self.timeout):
-                self.pipe.close()  # or its late reply would pass for the next message's
-                raise BackendLost(
-                    f"{peer} did not {doing} in {self.timeout:g} s. "
-                    f"If it is only slow, raise vllm.timeout. {RESUME}"
-                )
-            reply, failure = self.pipe.recv()
+            received: Any = PROGRESS
+            while received == PROGRESS:
+                if not self.pipe.poll(self.timeout):
+                    self.pipe.close()  # or its late reply would pass for the next message's
+                    raise BackendLost(
+                        f"{peer} did not {doing} in {self.timeout:g} s. "
+                        f"If it is only slow, raise vllm.timeout. {RESUME}"
+                    )
+                received = self.pipe.recv()
+            reply, failure = received
         except (EOFError, OSError):
             reply, failure = None, "its process died"
         if failure:
@@ -127,7 +138,7 @@ class VllmSampler(TokenSampler):
     def sample(self, requests: Sequence[SampleRequest]) -> list[Completion]:
         prompts = [tokens_of(request.context) for request in requests]
         settings = [sampling_options(self.codec, request) for request in requests]
-        drawn = self.worker.ask(("sample", prompts, settings), "sample a batch")
+        drawn = self.worker.ask(("sample", prompts, settings), "finish a sample")
         return [
             self.codec.completion(tokens, (), request.decoding)
             for tokens, request in zip(drawn, requests, strict=True)

@@ -10,6 +10,8 @@ from collections.abc import Callable
 from multiprocessing.connection import Connection
 from typing import Any
 
+PROGRESS = "progress"  # sent ahead of a reply, whenever a sample has finished
+
 
 def _end_with(parent: int) -> None:
     """After a `kill -9` of the run, this and vLLM's own processes would keep the GPU."""
@@ -24,6 +26,15 @@ def _serve(pipe: Connection) -> None:
     from vllm import LLM, SamplingParams
 
     llm = LLM(**options)
+    step = llm.llm_engine.step
+
+    def step_and_report() -> list[Any]:
+        outputs = step()
+        if any(output.finished for output in outputs):
+            pipe.send(PROGRESS)
+        return outputs
+
+    llm.llm_engine.step = step_and_report
 
     def sample(prompts: list[list[int]], settings: list[dict[str, Any]]) -> list[tuple[int, ...]]:
         outputs = llm.generate(

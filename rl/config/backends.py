@@ -67,6 +67,8 @@ class Vllm(Config):
     tensor_parallel: PositiveInt = 1
     """GPUs that share one copy of the model."""
     max_length: PositiveInt | None = None
-    """The most tokens in a prompt and its response. Unset, it is the model's context."""
+    """The most tokens in a prompt and its response. Unset, it is the model's context. Beside the
+    trainer, it is as much of that as fits in `vllm.memory`."""
     timeout: Annotated[PositiveFloat, Field(le=86400)] = 1800
-    """Seconds to wait for vLLM to start, to take new weights, or to sample one batch."""
+    """Seconds to wait for vLLM to start, to take new weights, to sample one batch of training,
+    or to finish the next sample of an evaluation."""

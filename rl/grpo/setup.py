@@ -130,6 +130,7 @@ def build_trainer(loaded: Loaded, rollouts: Rollouts) -> Any:
             options = sampler.trl_options(rollouts.harness.decoding.stop)
             trainer = _build_trainer(loaded, rollouts, **options)
     sampler.attach(trainer.vllm_generation)
+    sampler.check_room(rollouts.harness.prompt(problem).length for problem in rollouts.problems)
     return trainer
 
 

@@ -5,7 +5,7 @@ import os
 import re
 import signal
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from types import FrameType
 from typing import Any
@@ -18,7 +18,7 @@ from rl.backends.checkpoints import plain_checkpoint
 from rl.backends.loading import Loaded
 from rl.backends.openai import MAX_STOPS
 from rl.backends.text import TokenSampler
-from rl.backends.vllm import model_shape, stop_options
+from rl.backends.vllm import DEFAULT_VARIABLES, model_shape, stop_options
 from rl.config.recipe import Recipe
 from rl.console import say, stderr
 from rl.core import Completion, SampleRequest, UserError, tokens_of
@@ -27,6 +27,7 @@ from rl.ranks import WORLD
 
 MEMORY_BESIDE_TRAINER = 0.3
 GRACE_SECONDS = 30
+LONGEST_THAT_FITS = -1  # as `max_model_len`, has vLLM cut the context to what its cache holds
 SERVER_PROMPTS = 1024  # the most that `vllm serve` takes in one request
 
 _colocated: dict[object, Any] = {}  # a process can hold one, which each of its trainers takes over
@@ -84,7 +85,12 @@ def _waiting(recipe: Recipe, doing: str) -> Iterator[None]:
 
 
 def _shared_llm(start: Any, model: str, **options: Any) -> Any:
-    """TRL puts it to sleep, and sends its own weights before the first rollouts."""
+    """TRL puts it to sleep, and sends its own weights before the first rollouts.
+
+    vLLM refuses to start unless its cache holds one whole context, which training seldom needs.
+    It is not cut to this trainer's need either, as a later stage or arm may need more.
+    """
+    options["max_model_len"] = options["max_model_len"] or LONGEST_THAT_FITS
     sizes = [options[name] for name in ("tensor_parallel_size", "max_model_len")]
     if (key := (model_shape(model), *sizes)) not in _colocated:
         if _colocated:
@@ -92,6 +98,8 @@ def _shared_llm(start: Any, model: str, **options: Any) -> Any:
                 f"This process already holds a colocated vLLM of another size than {model} needs, "
                 f"and cannot start a second. Run the command again. {RESUME}"
             )
+        for name, value in DEFAULT_VARIABLES.items():
+            os.environ.setdefault(name, value)
         _colocated[key] = start(model=model, **options)
     return _colocated[key]
 
@@ -170,6 +178,21 @@ class VllmRollouts(TokenSampler):
                 send()
 
         generation.sync_weights, generation._iter_named_params = sync_weights, under_vllms_names
+
+    def check_room(self, prompt_lengths: Iterable[int]) -> None:
+        """Refuses a colocated vLLM whose cache is so small that it would cut responses short."""
+        if self.is_remote:
+            return
+        room = self.generation.llm.llm_engine.model_config.max_model_len
+        if room == self.context_length:
+            return  # the problems were chosen to fit this
+        needed = max(prompt_lengths) + self.recipe.sampling.max_tokens
+        if needed > room:
+            raise UserError(
+                f"The longest prompt and its response may take {needed:,} tokens, and the "
+                f"colocated vLLM has room for {room:,}. Raise vllm.memory, or lower "
+                "sampling.max_tokens."
+            )
 
     def sample(self, requests: Sequence[SampleRequest]) -> list[Completion]:
         """`requests` are whole groups, one after another."""

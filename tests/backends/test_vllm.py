@@ -1,60 +1,62 @@
-"""Our real worker process, around a stand-in for vLLM."""
+"""How we meet a vLLM that is missing, slow or broken. `tests/vllm_on_cpu` has one that works."""
 
 import os
 import shutil
 import subprocess
 import sys
-from functools import partial
-from pathlib import Path
+from contextlib import closing
 
 import httpx
 import psutil
 import pytest
-from peft import LoraConfig, get_peft_model
-from transformers import AutoConfig, AutoModelForCausalLM
+from transformers import AutoConfig
 
 from rl.backends import choose, vllm
 from rl.config import backends
 from rl.config.load import load_recipe
-from rl.core import UserError
-from rl.runs.files import read_rows
-from rl.runs.layout import RunFolder
+from rl.core import BackendLost, UserError
 from tests import running
 
-STAND_INS = Path(__file__).parents[1] / "stand_ins"
+# A vLLM that starts. Each step of its engine runs the line that is put in for STEP, and then
+# finishes a sample if its `max_tokens` is above 0.
+STARTING_VLLM = """
+import os, time
+from types import SimpleNamespace as Bag
+
+SamplingParams = Bag
+
+class LLM:
+    def __init__(self, **options):
+        self.llm_engine = Bag(step=self.step, model_config=Bag(max_model_len=2048))
+
+    def step(self):
+        STEP
+        return [Bag(finished=self.asked.max_tokens > 0, outputs=[Bag(token_ids=[7])])]
+
+    def generate(self, prompts, settings, use_tqdm):
+        return [self.llm_engine.step()[0] for self.asked in settings]
+"""
 
 
 @pytest.fixture
-def with_vllm(monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(STAND_INS), prepend=os.pathsep)
+def fake_vllm(monkeypatch, tmp_path):
+    """Makes the given source the module `vllm` of child processes."""
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
     monkeypatch.setattr(choose, "find_spec", lambda name: True)
-    yield
+    yield (tmp_path / "vllm.py").write_text
     children = [child for child in psutil.Process().children() if child.status() != "zombie"]
     assert not any("rl.backends.vllm_worker" in child.cmdline() for child in children)
 
 
-def test_a_run_samples_with_vllm_and_scores_reach_locally(with_vllm, tiny_recipe, capfd):
-    words = ["eval.backend=vllm", "train.steps=1", "seeds=[0, 1]"]
-    run = RunFolder(running.run_recipe(load_recipe(tiny_recipe, words)).root / "seed-1")
-    assert capfd.readouterr().err.count("Starting vLLM") == 1
-    assert any(row["correct"] for row in read_rows(run.eval("trained").samples))
-    rows = list(read_rows(run.eval("base").samples))
-    assert len(rows) == 96
-    assert any(row["correct"] for row in rows)
-    assert len({row["text"] for row in rows[:16]}) > 1
-    assert all("\n" not in row["text"] and len(row["token_ids"]) == row["tokens"] for row in rows)
-    assert len(list(read_rows(run.eval("trained").reach))) == 6
-
-
-def test_an_adapter_is_merged_for_vllm(with_vllm, adder, tiny_recipe, tmp_path, capfd):
-    base = AutoModelForCausalLM.from_pretrained(adder())
-    folder = shutil.copytree(adder(), tmp_path / "step")
-    lora = LoraConfig(r=2, lora_alpha=0.01, init_lora_weights=False)
-    get_peft_model(base, lora).save_pretrained(folder / "lora_adapter")
-    words = ["eval.backend=vllm", f"trained={folder}", "eval.reach=false"]
-    run = running.run_recipe(load_recipe(tiny_recipe, words))
-    assert any(row["correct"] for row in read_rows(run.eval("trained").samples))
-    assert capfd.readouterr().err.count("Starting vLLM") == 1
+def test_the_deadline_runs_from_the_last_finished_sample(fake_vllm):
+    fake_vllm(STARTING_VLLM.replace("STEP", "time.sleep(0.05)"))
+    with closing(vllm.Worker("model", timeout=60)) as worker:
+        worker.ask({}, "start")
+        worker.timeout = 1.5  # less than the 40 steps of a batch take
+        assert len(worker.ask(("sample", [[1]] * 40, [{"max_tokens": 1}] * 40), "sample")) == 40
+        worker.timeout = 0.2
+        with pytest.raises(BackendLost, match=r"did not sample in 0\.2 s"):
+            worker.ask(("sample", [[1]] * 40, [{"max_tokens": 0}] * 40), "sample")
 
 
 @pytest.mark.parametrize(
@@ -65,11 +67,8 @@ def test_an_adapter_is_merged_for_vllm(with_vllm, adder, tiny_recipe, tmp_path, 
         ("import os; os._exit(1)", "could not start: its process died"),
     ],
 )
-def test_a_worker_that_fails_is_named(
-    with_vllm, tiny_recipe, tmp_path, monkeypatch, source, complaint
-):
-    (tmp_path / "vllm.py").write_text(source)
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+def test_a_worker_that_fails_is_named(fake_vllm, tiny_recipe, source, complaint):
+    fake_vllm(source)
     seconds = 2 if "sleep" in source else 60
     with pytest.raises(UserError, match=complaint):
         running.eval_recipe(
@@ -77,16 +76,14 @@ def test_a_worker_that_fails_is_named(
         )
 
 
-def test_a_server_whose_worker_has_died_says_so_and_ends(with_vllm, tiny_recipe):
+def test_a_server_whose_worker_has_died_says_so_and_ends(fake_vllm, tiny_recipe):
+    fake_vllm(STARTING_VLLM.replace("STEP", "os._exit(1)"))
     command = [sys.executable, "-m", "rl", "serve", tiny_recipe, "eval.backend=vllm", "--port", "0"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as up:
         try:
             url = f"{up.stdout.readline().strip()}/completions"
-            ask = partial(httpx.post, url, json={"prompt": "3 + 4 ="}, timeout=60, trust_env=False)
-            assert ask().status_code == 200
-            (worker,) = psutil.Process(up.pid).children()
-            worker.kill()
-            assert ask().status_code == 500
+            asked = {"prompt": "3 + 4 ="}
+            assert httpx.post(url, json=asked, timeout=60, trust_env=False).status_code == 500
             said = up.communicate(timeout=60)[1]
         finally:
             up.kill()
@@ -101,6 +98,12 @@ def test_each_ranks_worker_sees_one_gpu_and_no_launcher(monkeypatch):
     environment = vllm.worker_environment()
     assert environment["CUDA_VISIBLE_DEVICES"] == "6"
     assert "TORCHELASTIC_USE_AGENT_STORE" not in environment
+
+
+def test_the_worker_sends_no_statistics_and_needs_no_compiler():
+    environment = vllm.worker_environment()
+    assert environment["VLLM_NO_USAGE_STATS"] == "1"
+    assert environment["VLLM_USE_FLASHINFER_SAMPLER"] == "0"
 
 
 @pytest.mark.parametrize(
@@ -142,7 +145,7 @@ def test_full_size_recipes_use_vllm_where_it_is_installed(name, found, used, mon
     assert f"{recipe.eval.backend} {recipe.train.rollouts}" == used
 
 
-def test_a_temperature_that_vllm_would_refuse_is_refused_first(with_vllm, tiny_recipe):
+def test_a_temperature_that_vllm_would_refuse_is_refused_first(fake_vllm, tiny_recipe):
     words = ["eval.backend=vllm", "eval.fair=true", "eval.fair_temperatures=[1, 2.5]"]
     with pytest.raises(UserError, match=r"eval\.fair_temperatures has 2\.5"):
         running.run_recipe(load_recipe(tiny_recipe, words))

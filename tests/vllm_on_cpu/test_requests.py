@@ -1,11 +1,10 @@
 """Our requests through vLLM's own request classes and detokenizer, which need no GPU.
 
-`scripts/test_beside_vllm` puts vLLM's code on the path, and runs these.
+`scripts/with_vllm` puts the oldest vLLM that we accept on the path, and `scripts/test_beside_vllm`
+the newest.
 """
 
-import inspect
 from contextlib import closing
-from dataclasses import fields
 from types import SimpleNamespace
 from unittest import mock
 
@@ -18,7 +17,6 @@ from rl.backends.vllm import MAX_TEMPERATURE, sampling_options, stop_options
 from rl.config.backends import Server
 from rl.core import Decoding, SampleRequest
 from rl.grpo.vllm import SERVER_PROMPTS
-from tests.stand_ins import vllm as stand_in
 from tests.tiny import byte_tokenizer
 
 vllm = pytest.importorskip("vllm")
@@ -89,14 +87,3 @@ def test_our_limits_are_the_servers_own(codec):
     ]:
         with pytest.raises(Exception, match=word):
             ask(**more)
-
-
-def names(function):
-    return set(inspect.signature(function).parameters)
-
-
-def test_the_stand_in_takes_nothing_that_vllm_does_not():
-    assert {each.name for each in fields(stand_in.SamplingParams)} <= names(vllm.SamplingParams)
-    assert names(stand_in.LLM) <= names(vllm.LLM) | {each.name for each in fields(vllm.EngineArgs)}
-    for method in ("generate", "sleep", "wake_up", "collective_rpc", "reset_prefix_cache"):
-        assert names(getattr(stand_in.LLM, method)) <= names(getattr(vllm.LLM, method))
