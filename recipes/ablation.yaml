@@ -6,7 +6,7 @@ prompt: {style: scratchpad}
 traces: {style: compact}
 sampling: {max_tokens: 64}
 train: {optimizer: muon, steps: 800, prompts: 16, lr: 1.0e-2, warmup_steps: 30, schedule: cosine, save_every: 400, batch_tokens: 4096}
-eval: {problems: 150, samples: 4, reach: false, probe: true}
+eval: {problems: 150, samples: 4, reach: false, fair: false, base_tries: 0, probe: true}
 stages:
   shown-direct: &shown
     kind: eval

@@ -6,7 +6,7 @@ prompt: {style: scratchpad}
 traces: {tag: think, style: compact, paths: untried, retries: 1.0}
 sampling: {max_tokens: 200}
 train: {prompts: 4, save_every: 1000}
-eval: {problems: 120, samples: 2, temperature: 1.0, top_p: 1.0, reach: false}
+eval: {problems: 120, samples: 2, temperature: 1.0, top_p: 1.0, reach: false, fair: false, base_tries: 0}
 stages:
   # Every try is checked here, so that the check is reliable. All seeds share both SFT stages.
   cold-start:

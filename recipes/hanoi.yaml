@@ -6,7 +6,7 @@ prompt: {style: scratchpad}
 traces: {form: direct}
 sampling: {max_tokens: 300}
 train: {prompts: 5, lr: 3.0e-4, warmup_steps: 4, schedule: linear, save_every: 120}
-eval: {problems: 60, samples: 1, temperature: 0, reach: false}
+eval: {problems: 60, samples: 1, temperature: 0, reach: false, fair: false, base_tries: 0}
 stages:
   text: {train.steps: 120}
   program:

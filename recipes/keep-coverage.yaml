@@ -5,7 +5,7 @@ task: {name: arithmetic, operations: ["+", "-", "*"], digits: [2]}
 prompt: {style: few-shot}
 sampling: {max_tokens: 8}
 train: {steps: 100, prompts: 8, samples: 16, lr: 5.0e-6, save_every: 1000}
-eval: {problems: 500, samples: 16, reach: false, exact: true, exact_nodes: 0}
+eval: {problems: 500, samples: 16, reach: false, fair: false, base_tries: 0, exact: true, exact_nodes: 0}
 stages:
   grpo: {}
   interpolated: {kind: interpolate, model: base, interpolate: {trained: grpo, weight: 0.75}}

@@ -1,5 +1,5 @@
 # SmolLM2-360M against its instruct model on three benchmarks, with a chain of thought, on two cores.
-# To fit there, it takes few problems and leaves out the fair test, reach, the sharpened base and the KL.
+# To fit there, it takes few problems and leaves out the fair test, further tries, reach, the sharpened base and the KL.
 model: HuggingFaceTB/SmolLM2-360M
 trained: HuggingFaceTB/SmolLM2-360M-Instruct
 benchmarks:
@@ -19,5 +19,5 @@ prompt:
     Question: {problem}
     Answer: Let's think step by step.
 sampling: {max_tokens: 192, stop: ["\nQuestion"]}
-eval: {problems: 40, samples: 16, fair: false, reach: false, divergence: false}
+eval: {problems: 40, samples: 16, fair: false, base_tries: 0, reach: false, divergence: false}
 controls: {sharpened: false}

@@ -4,7 +4,7 @@ task: {name: arithmetic, operations: ["+", "-", "*"], digits: [2]}
 prompt: {style: few-shot}
 sampling: {max_tokens: 8}
 train: {steps: 100, prompts: 8, samples: 16, save_every: 1000}
-eval: {split: validation, problems: 200, samples: 4, reach: false, exact: true, exact_nodes: 0}
+eval: {split: validation, problems: 200, samples: 4, reach: false, fair: false, base_tries: 0, exact: true, exact_nodes: 0}
 stages:
   grpo-2e-6: {model: base, train.lr: 2.0e-6}
   grpo-5e-6: {model: base, train.lr: 5.0e-6}

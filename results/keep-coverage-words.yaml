@@ -8,7 +8,7 @@ task:
 prompt: {style: few-shot}
 sampling: {max_tokens: 8}
 train: {steps: 60, prompts: 8, samples: 16, lr: 1.0e-5, save_every: 1000}
-eval: {problems: 500, samples: 4, reach: false, exact: true, exact_nodes: 0}
+eval: {problems: 500, samples: 4, reach: false, fair: false, base_tries: 0, exact: true, exact_nodes: 0}
 stages:
   grpo: {}
   forward-kl: {model: base, train.forward_kl: 0.1}
