@@ -113,9 +113,8 @@ def sentence(selection: Selection) -> str:
         pooled = entry.pooled
         if pooled.no_verdict:
             return f"{WHY_NONE[pooled.no_verdict]} {_at_equal_k(pooled)}"
-        return f"{_share(pooled.judgement.new)} of problems are new: {NEW_MEANS}. " + _at_equal_k(
-            pooled
-        )
+        share = _share(pooled.judgement.new)
+        return f"{share} of problems are new: {NEW_MEANS}. {_at_equal_k(pooled)}"
     if selection.entries:
         return _each_verdict(selection)
     if not (pair := selection.top.shown):
@@ -133,6 +132,10 @@ def _share(new: Share) -> str:
 
 
 def _at_equal_k(pooled: OverSeeds) -> str:
+    if pooled.no_verdict == "same weights":  # neither is a trained model
+        leads = wording.leads(pooled.band, {"base": "the first", "trained": "the second"})
+        rates = "{base:.3f} for the first and {trained:.3f} for the second"
+        return f"{wording.capital(leads)}; pass@1 is {rates.format(**pooled.pass_at_1)}."
     leads = wording.leads(pooled.band)
     if pooled.judgement.trend.base_ahead and pooled.band.high[-1] >= 0:
         leads = f"the base is ahead at k = {pooled.k} in each seed"
@@ -210,7 +213,10 @@ def _to_settle(entry: Entry) -> str:
                 f"base's samples of each open problem up to {BASE_TRIES:,}."
             )
         else:
-            parts.append(f"To settle that, run the same command with eval.base_tries={BASE_TRIES}.")
+            parts.append(
+                "To settle that, repeat the `rlvr run` or `rlvr compare` that drew these samples, "
+                f"with eval.base_tries={BASE_TRIES}."
+            )
     elif any((seed.is_open & ~seed.wants_tries()).any() for seed in judgement.seeds):
         parts.append(
             "Some successes may be guesses, which more tries cannot settle: "

@@ -4,6 +4,7 @@ Where it can, a check judges again with the doubt resolved the other way, and wa
 gives another verdict.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -22,6 +23,7 @@ from rl.runs.records import verifiers
 
 OFTEN = 0.01  # of the samples
 CEILING = 0.95
+GUESSABLE = 0.25  # the pass@k of a guesser
 NO_SEARCH = (
     "There was no prompt search, and another prompt may suit the base better. "
     "Compare the models with eval.fair=true."
@@ -90,6 +92,8 @@ def _on_row(row: Row) -> Iterator[Remark]:
     yield from map(Remark, _uneven_searches(shown))
     yield from _never_right(shown)
     yield from _right_though_cut_off(shown)
+    yield from _guessable(shown)
+    yield from _cut_off_controls(row.run.controls)
     record, has_verdict = row.run.run, bool(shown.judged and shown.judged.verdict)
     # A run that listed the problems that it trained on has left them out of its verdict.
     for text in (*record.get("near_copies", ()), *record.get("leaks", ())):
@@ -190,6 +194,34 @@ def _right_though_cut_off(pair: Pair) -> Iterator[Remark]:
                 f"{share:.1%} of the samples of {_name(pair, side)} were truncated and count as "
                 "right, some perhaps by a last number that was no answer. With --regrade, only "
                 "those that had marked their answer do."
+            )
+            yield Remark(text, False)
+
+
+def _guessable(pair: Pair) -> Iterator[Remark]:
+    """The verdict guards against guesses, and the curves do not."""
+    golds = Counter(problem.gold for problem in pair.problems if problem.gold)
+    others, k = golds.total() - 1, pair.overall.k
+    if others < 1:
+        return
+    solved = sum(n * (1 - (1 - (n - 1) / others) ** k) for n in golds.values())
+    if (chance := solved / golds.total()) >= GUESSABLE:
+        text = (
+            f"The answer space is small ({plural(len(golds), 'distinct answer')}): guessing from "
+            f"the other problems' answers would reach a pass@{k} of {chance:.2f}. At large k, a "
+            "pass may be luck."
+        )
+        yield Remark(text, False)
+
+
+def _cut_off_controls(controls: Sequence[Evaluation]) -> Iterator[Remark]:
+    for control in controls:
+        tallies = control.tallies.values()
+        share = sum(each.truncated for each in tallies) / sum(each.samples for each in tallies)
+        if share >= OFTEN:
+            text = (
+                f"{share:.1%} of the samples of a control ({control.label}) were truncated at the "
+                "token limit, and count as wrong."
             )
             yield Remark(text, False)
 

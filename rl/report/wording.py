@@ -73,7 +73,7 @@ def some_of(items: Sequence[str]) -> str:
     return listed([*items[:MOST_NAMED], f"{others:,} more"] if others > 0 else items)
 
 
-def leads(band: Band) -> str:
+def leads(band: Band, names: Mapping[Side, str] = MODELS) -> str:
     """Say where each model is clearly ahead, as in "the base is ahead from k = 61"."""
     largest = len(band.mean)
 
@@ -85,9 +85,9 @@ def leads(band: Band) -> str:
         return f"from k = {first}" if last == largest else f"from k = {first} to {last}"
 
     claims = []
-    for side in ("trained", "base"):
+    for side in reversed(MODELS):
         if stretches := [stretch(*each) for each in ahead(band)[side]]:
-            claims.append(f"{MODELS[side]} is ahead {listed(stretches)}")
+            claims.append(f"{names[side]} is ahead {listed(stretches)}")
     return ", and ".join(claims) or f"neither model is clearly ahead at any k up to {largest}"
 
 

@@ -148,7 +148,7 @@ def read(path: Path, options: ReadOptions) -> RunResults:
             f"{path}: `{MARK}` is {text.get(MARK, 'empty')}, and this rlvr-lab reads up to "
             f"{VERSION}. Restore the row that holds the settings, or upgrade rlvr-lab."
         )
-    models = read_models(path, rows, options)
+    models = read_models(path, rows, options, is_old=text[MARK] != VERSION)
     base = next((each for parts, each in models if parts == ["base"]), None)
     if base is None:
         raise rows[0].lacks("base_correct", "Restore the table from a copy.")
@@ -174,7 +174,9 @@ def read(path: Path, options: ReadOptions) -> RunResults:
     )
 
 
-def read_models(path: Path, rows: Sequence[Row], options: ReadOptions) -> list[ModelColumn]:
+def read_models(
+    path: Path, rows: Sequence[Row], options: ReadOptions, is_old: bool
+) -> list[ModelColumn]:
     by_id: dict[str, Row] = {}
     problems: dict[str, Problem] = {}
     seen: dict[str, str] = {}
@@ -206,7 +208,7 @@ def read_models(path: Path, rows: Sequence[Row], options: ReadOptions) -> list[M
         known = {id_: problems[id_] for id_ in tallies}
         label = "trained" if parts[0].startswith("trained") else label
         record = {}
-        if parts[0].startswith("control=") and label in KINDS_OF_OLD_CONTROLS:
+        if is_old and parts[0].startswith("control=") and label in KINDS_OF_OLD_CONTROLS:
             record = {"control": {"kind": KINDS_OF_OLD_CONTROLS[label]}}
         name = column.removesuffix("_correct")
         evaluation = Evaluation(path, tallies, known, record, label)

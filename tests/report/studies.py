@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from rl.report import Report
+from rl.report.rows import rows_of
 from rl.runs.files import write_json, write_rows
 from rl.runs.layout import EvalFolder, RunFolder
 from rl.runs.samples import SampleRow
@@ -25,6 +27,22 @@ def evaluation(folder, correct, n=N, ids=None, **record):
     write_rows(folder.samples, samples)
     write_rows(folder.problems, problems)
     write_json(folder.record, {"format": 1, "model": "tiny", "samples": n} | record)
+
+
+def report_on(results, k=None):
+    """Of results that were made in memory."""
+    return Report(rows_of(results, 0.03, k), 0.03, k)
+
+
+def further_tries(base, counts):
+    """`counts` has the tries and the successes, which come last, by the problem's id."""
+    rows = (
+        SampleRow(id_, s, "7", s >= n - c, 1, "stop", None).to_json()
+        for id_, (n, c) in counts.items()
+        for s in range(n)
+    )
+    write_rows(base.further_tries.samples, rows)
+    write_json(base.further_tries.record, {"format": 1, "stops_at_success": 1})
 
 
 def drawn(seed, gain=0.0):

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from rl.core import UserError
-from rl.report import build_report, print_report, write_report
+from rl.report import build_report, write_report
 from rl.results.behaviours import SAMPLES_READ
 from rl.runs.files import write_json, write_rows
 from rl.runs.layout import EvalFolder, RunFolder
@@ -144,11 +144,10 @@ def test_a_bad_probe_row_is_refused(tmp_path, flaw):
         build_report([path])
 
 
-def test_both_sections_are_in_every_output(tmp_path, capsys):
+def test_both_sections_are_in_the_page_and_the_markdown(tmp_path):
     report = build_report([evaluation(tmp_path / "a", careful, probe=list(probe_rows()))])
     page = write_report(report, tmp_path / "out")
-    print_report(report)
-    for text in (page.read_text(), page.with_suffix(".md").read_text(), capsys.readouterr().out):
+    for text in (page.read_text(), page.with_suffix(".md").read_text()):
         assert "Reasoning behaviours" in text and "Sound reasoning" in text
         assert "changes more often when its reasoning is corrupted." in text
     assert (tmp_path / "out" / "figures" / "thinking-length.svg").exists()

@@ -1,26 +1,14 @@
-import shutil
-
 import pytest
-from playwright.sync_api import sync_playwright
 
 from rl.report import build_report, write_report
 from tests.report.hostile import HOSTILE, hostile_pair
 from tests.report.suites import write_suite
 
-CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser"))), None)
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="there is no chromium on PATH")
-
 
 @pytest.fixture(scope="module")
-def address(tmp_path_factory):
+def address(browser, tmp_path_factory):
     root = tmp_path_factory.mktemp("page")
     return write_report(build_report(hostile_pair(root)), root).as_uri()
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM)
 
 
 @pytest.fixture(params=[(1280, 720), (390, 844)], ids=["laptop", "phone"])
@@ -46,25 +34,25 @@ def first_ids(page):
     return [text.split()[0] for text in page.locator(".opener b").all_text_contents()]
 
 
-def test_the_verdict_and_its_plot_are_on_the_first_screen(page):
+def test_the_verdict_and_its_plot_come_first_and_problems_sort_filter_and_open(page):
     plot = page.locator("#verdict img").first.bounding_box()
     assert page.locator("h1").bounding_box()["y"] < plot["y"]
     assert plot["height"] > 200
     assert plot["y"] + plot["height"] <= page.viewport_size["height"]
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
 
-
-def test_problems_sort_filter_and_open(page):
-    assert len(first_ids(page)) == 50
+    assert not page.locator("#problems table").is_visible()
+    page.click("#problems > summary")
+    assert len(first_ids(page)) == 15
     page.click("#more")
     assert first_ids(page)[-3:] == ["p6", "p7", "p8"]
     page.click("#problems th.name")
     assert first_ids(page)[8:11] == ["p8", "p9", "p10"]
     page.click("#problems th.name")
     assert first_ids(page)[0] == "p59"
-    page.get_by_role("button", name="Lost 3").click()
+    page.get_by_role("button", name="Base only 3").click()
     assert first_ids(page) == ["p8", "p7", "p6"]
-    page.get_by_role("button", name="Newly solved 6").click()
+    page.get_by_role("button", name="Open 6").click()
     page.fill("#search", "P4 ")
     assert first_ids(page) == ["p4"]
 
@@ -77,7 +65,7 @@ def test_problems_sort_filter_and_open(page):
     assert page.locator("#problems img, #problems script").count() == 0
 
 
-def test_a_suites_table_and_panels_are_on_the_first_screen(browser, tmp_path):
+def test_a_suites_table_and_panels_are_on_the_first_screen(browser, figures, tmp_path):
     report = build_report([write_suite(tmp_path, ["Qwen2.5-7B", "Qwen2.5-7B + <b>GRPO"])])
     address = write_report(report, tmp_path).as_uri()
     for width, height in [(1280, 720), (390, 844)]:

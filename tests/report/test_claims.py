@@ -1,55 +1,21 @@
-"""What the report claims of seeds, controls and the training, and what it must not."""
+"""What the report claims of controls and the training, and what it must not."""
 
-import json
-
-import numpy as np
 import pytest
 
 from rl.report import build_report
 from rl.runs.files import write_json, write_rows
 from rl.runs.layout import RunFolder
-from tests.report.studies import N, drawn, evaluation, leaf, study
-
-BASE = np.array([0, 8] * 60)
-
-
-def seeds(root, learned):
-    """Each seed learns that many of the 60 problems that the base never solves."""
-    for seed, count in enumerate(learned):
-        run, after = RunFolder(root / f"seed-{seed}"), BASE.copy()
-        after[: 2 * count] = 8
-        evaluation(run.eval("trained"), after)
-    study(root, "seeds", [f"seed-{seed}" for seed in range(len(learned))], controls=[])
-    evaluation(RunFolder(root).eval("base"), BASE)
-    return build_report([root])
-
-
-def test_one_inconclusive_seed_of_ten_leaves_a_verdict(tmp_path):
-    report = seeds(tmp_path, [24] * 9 + [1])
-    found = report.to_json()
-    assert found["verdict"] == found["over_seeds"]["verdict"] == "expanded"
-    assert found["over_seeds"]["band"]["16"][0] > 0
-    assert report.shown.headline == "expanded under one prompt, over 10 seeds"
-    assert '"expanded" for 9, "inconclusive" for 1' in report.sentence
-
-
-def test_seeds_that_agree_keep_their_verdict_and_claim_no_more(tmp_path):
-    report = seeds(tmp_path, [15, 50])
-    found = report.to_json()
-    assert (found["verdict"], found["over_seeds"]["verdict"]) == ("expanded", "inconclusive")
-    assert report.shown.headline == "expanded under one prompt, in each of 2 seeds"
-    assert "does not settle it for another" in report.sentence
+from tests.report.studies import N, drawn, evaluation, leaf
 
 
 def test_a_run_with_no_gradient_is_not_told_to_add_problems(tmp_path):
     run = RunFolder(leaf(tmp_path, gain=0.0))
-    assert "would settle it" in build_report([tmp_path]).sentence
+    assert "To settle that" in build_report([tmp_path]).next_step
     write_rows(run.metrics, [{"step": step, "grad_norm": 0.0} for step in (1, 2, 3)])
     found = build_report([tmp_path]).to_json()
     assert (found["verdict"], found["problems_needed"]) == ("inconclusive", None)
-    assert found["sentence"].startswith("This run never had a gradient")
-    assert "grad_norm is 0" in found["warnings"][0]
-    assert "settle it" not in json.dumps(found)
+    assert found["next_step"].startswith("There was never a gradient")
+    assert "settle" not in found["next_step"]
 
 
 def test_a_control_that_is_clearly_worse_has_an_opposite_effect(tmp_path):
@@ -80,6 +46,7 @@ def test_before_and_after_are_not_written_as_a_band_and_every_group_has_one(tmp_
 def test_the_training_is_stated_with_the_levels_that_it_never_saw(tmp_path, task, unseen):
     recipe = {"train": {"algorithm": "dapo", "lr": 3e-5}, "task": task}
     write_json(RunFolder(leaf(tmp_path)).record, {"format": 1, "recipe": recipe})
-    first, *rest = build_report([tmp_path]).about
+    sections = {section.title: section for section in build_report([tmp_path]).sections}
+    first, *rest, _resets = sections["Training"].paragraphs
     assert first == "Trained with dapo at a learning rate of 3e-05, for 40 steps."
     assert unseen in rest[0] if unseen else not rest

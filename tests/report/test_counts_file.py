@@ -10,7 +10,7 @@ from rl.runs.layout import RunFolder
 from tests.report.studies import arms_with_seeds, evaluation, leaf, seeds_with_stages, study
 
 SAME = ("verdict", "headline", "k", "margin", "level", "pass_at_k", "band", "coverage", "spread")
-SAME += ("controls", "checkpoints", "by_difficulty", "by_source", "members_are", "name")
+SAME += ("controls", "checkpoints", "by_difficulty", "by_source", "members_are", "name", "new")
 
 
 def findings(found):
@@ -61,7 +61,7 @@ def test_no_text_becomes_a_formula_and_all_comes_back(tmp_path):
     for role in ("base", "trained"):
         evaluation(RunFolder(tmp_path).eval(role), range(len(ids)), ids=ids, model="=model()")
     again = assert_redraws(build_report([tmp_path]), tmp_path)
-    assert [problem.id for problem in again.problems] == sorted(ids)
+    assert [problem.id for problem in again.top.shown.problems] == sorted(ids)
     text = (tmp_path / "counts.csv").read_text()
     cells = [cell for row in csv.reader(text.splitlines()) for cell in row]
     assert ";" not in text
@@ -80,8 +80,8 @@ def test_a_table_sorted_and_saved_by_a_spreadsheet_reads_the_same(tmp_path):
     [
         ("step=20_correct", "step=x_correct", "names no model"),
         ("base_correct", "first", "no base_correct"),
-        (",1,1,0.03", ",1,0,0.03", "whole number from 1"),
-        (",1,1,0.03", ",3,1,0.03", "upgrade"),
+        (",3,1,0.03", ",3,0,0.03", "whole number from 1"),
+        (",3,1,0.03", ",4,1,0.03", "upgrade"),
     ],
 )
 def test_a_damaged_table_is_refused(tmp_path, old, new, message):
@@ -98,3 +98,17 @@ def test_a_users_table_is_never_overwritten(tmp_path):
     assert mine.read_text() == "id,n,c\np,4,1\n"
     with pytest.raises(UserError, match="would overwrite"):
         report_folder([tmp_path], None, problems=mine)
+
+
+@pytest.mark.parametrize(("version", "is_sharpened"), [(1, True), (2, True), (3, False)])
+def test_old_versions_are_read_and_only_they_know_a_control_by_its_label(
+    tmp_path, version, is_sharpened
+):
+    header = "problem_id,n,base_correct,control=the sharpened base (greedy)_correct,trained_correct"
+    rows = [f"p{i},8,2,8,8" + (",,," if i else f",{version},1,0.03") for i in range(80)]
+    (tmp_path / "old.csv").write_text(
+        "\n".join([f"{header},rlvr_counts,comparisons,margin", *rows])
+    )
+    found = build_report([tmp_path / "old.csv"]).to_json()
+    assert found["verdict"] == "reweighted"
+    assert ("sharpened" in found) == is_sharpened

@@ -1,6 +1,7 @@
 import json
 import re
-from dataclasses import replace
+import subprocess
+import sys
 
 import matplotlib
 import pytest
@@ -8,13 +9,14 @@ from markdown_it import MarkdownIt
 
 from rl.core import Problem
 from rl.report import build_report, print_report, write_report
+from rl.report.charts import verdict_panels
 from rl.report.figures import draw
 from rl.report.markdown import escape
-from rl.report.page import render_page
-from rl.report.report import Chart, Series
+from rl.report.section import Chart, Series
 from rl.report.write import file_names
-from rl.results.types import Evaluation, Example, Tally
+from rl.results.types import Evaluation, Example, RunResults, Tally
 from tests.report.hostile import HOSTILE, hostile_pair
+from tests.report.studies import report_on
 
 
 @pytest.fixture
@@ -38,7 +40,9 @@ def test_every_file_is_written_beside_the_users_own(report, tmp_path):
 def test_the_terminal_ends_with_the_verdict(report, capsys):
     print_report(report)
     out = capsys.readouterr().out
-    assert out.endswith(f"Verdict: {report.shown.headline}\n{report.sentence}\n")
+    assert out.endswith(
+        f"Verdict: inconclusive {report.basis}\n{report.sentence}\n{report.next_step}\n"
+    )
     assert "\x1b" not in out
 
 
@@ -49,7 +53,7 @@ def test_markdown_keeps_text_as_it_is(text):
 
 
 @pytest.mark.parametrize("kind", ["line", "bar"])
-def test_figures_are_fit_for_a_paper_and_repeatable(kind):
+def test_figures_are_fit_for_a_paper_and_repeatable(kind, figures):
     series = [Series(f"_{HOSTILE}", [0, 1], [0.2, 0.4], low=[0.1, 0.3], high=[0.3, 0.5])]
     panels = [Chart("c", "", "$\\frac{$", HOSTILE, series, kind, x_ticks=[HOSTILE, "b"])]
     drawing = draw(panels)
@@ -60,19 +64,26 @@ def test_figures_are_fit_for_a_paper_and_repeatable(kind):
         assert draw(panels) == drawing
 
 
-def test_another_process_draws_the_same_bytes(report, tmp_path, rlvr):
-    write_report(report, tmp_path / "here")
-    assert rlvr("report", "before", "after", "--out", "there").returncode == 0
-    for figure in (tmp_path / "here" / "figures").iterdir():
-        assert figure.read_bytes() == (tmp_path / "there" / "figures" / figure.name).read_bytes()
+def test_another_process_draws_the_same_bytes_and_regrades_without_torch(figures, tmp_path):
+    path = tmp_path / "mine.jsonl"
+    path.write_text('{"problem_id": "p", "text": "5", "gold": "5"}\n')
+    code = (
+        "import sys, rl.report; assert 'matplotlib' not in sys.modules; "
+        "from rl.cli.main import app; "
+        "app(['report', sys.argv[1], '--regrade', '--out', sys.argv[2]], standalone_mode=False); "
+        "assert 'torch' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", code, path, tmp_path / "there"], check=True)
+    here = draw(verdict_panels(build_report([path])))
+    for suffix in ("svg", "pdf"):
+        assert (tmp_path / f"there/figures/pass-at-k.{suffix}").read_bytes() == here[suffix]
 
 
-def test_members_get_reports_of_their_own(report, tmp_path):
-    bare = replace(report, sections=())
-    study = replace(bare, sections=report.sections[:1], members={"seed-0": bare, "../seed-0": bare})
-    page = write_report(study, tmp_path / "out").read_text()
+def test_members_get_reports_of_their_own(tmp_path):
+    (tmp_path / "t.csv").write_text("id,model,n,c\np,base,4,1\np,a,4,2\np,../a,4,3\n")
+    page = write_report(build_report([tmp_path / "t.csv"]), tmp_path / "out").read_text()
     links = re.findall(r'href="\./(.*?)"', page)
-    assert links == ["seed-0/report.html", "seed-0-2/report.html"]
+    assert links == ["a/report.html", "a-2/report.html"]
     assert all((tmp_path / "out" / link).exists() for link in links)
 
 
@@ -81,17 +92,16 @@ def test_file_names_stay_in_their_folder():
     assert list(names.values()) == ["model", "model-2", "a-b", "Figures-2"]
 
 
-def test_a_huge_page_is_cut_fairly_and_says_so(report, tmp_path):
+def test_a_huge_page_is_cut_fairly_and_says_so(tmp_path, monkeypatch):
+    monkeypatch.setattr("rl.report.page.PAGE_BYTES", 200_000)
     long = "<中\n" * 500 + "so 42"
-    problems = [Problem(f"p{i}", long if i else "short", "42") for i in range(10_000)]
-    tally = Tally(256, 9, examples=[Example(long, right, "42") for right in (True, False) * 2])
-    evaluation = Evaluation(tmp_path, {problem.id: tally for problem in problems})
-    evaluations = {"base": evaluation, "trained": evaluation}
-    huge = replace(report, problems=problems, evaluations=evaluations, sections=())
-    page = render_page(huge, {"pass-at-k-curves": b"", "pass-at-k-difference": b""}, {})
-    assert 8e6 < len(page.encode()) < 10e6
+    problems = {f"p{i}": Problem(f"p{i}", long if i else "short", "42") for i in range(200)}
+    tally = Tally(16, 9, examples=[Example(long, right, "42") for right in (True, False) * 2])
+    evaluation = Evaluation(tmp_path, dict.fromkeys(problems, tally), problems)
+    page = write_report(report_on(RunResults(evaluation, evaluation)), tmp_path).read_text()
+    assert 160_000 < len(page.encode()) < 210_000
     assert "texts are cut" in page
     rows = json.loads(re.search('id="problem-data">(.*?)</script>', page)[1])["rows"]
-    assert len(rows) == 10_000
+    assert len(rows) == 200
     assert rows[0][:3] == ["p0", "short", "42"]
     assert rows[-1][1].endswith("so 42")

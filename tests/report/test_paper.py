@@ -7,7 +7,7 @@ import pytest
 
 import rl
 from rl.report import build_report
-from rl.report.charts import figure_panels
+from rl.report.charts import verdict_panels
 from rl.report.paper_tables import render_csv, render_latex
 from rl.results.labels import short_names
 from tests.report.suites import write_suite
@@ -24,7 +24,10 @@ def report(tmp_path_factory):
 def test_labels_stand_as_typed_in_every_table_and_legend(report):
     own = report.benchmarks["* b"]
     tables = [table for section in own.sections for table in section.tables]
-    charts = [chart for panels in figure_panels(own).values() for chart in panels]
+    charts = [
+        *verdict_panels(own),
+        *(chart for section in own.sections for chart in section.charts),
+    ]
     texts = [cell for table in tables for cell in table.header]
     texts += [series.label for chart in (*charts, *report.paper.panels) for series in chart.series]
     assert all(texts.count(label) > 3 for label in LABELS)

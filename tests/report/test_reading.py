@@ -1,6 +1,4 @@
 import json
-import subprocess
-import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -41,8 +39,8 @@ def test_a_model_that_often_writes_nothing_is_warned_of(tmp_path):
         report = build_report([evaluation(tmp_path / name, texts)]).to_json()
         return "\n".join(report["warnings"])
 
-    assert "50% of the samples of the model are empty" in warnings("often", ["5", "6", "", " \n"])
-    assert "empty" not in warnings("seldom", ["5", "", *"6" * 10])
+    assert "50.0% of the samples of the model are empty" in warnings("often", ["5", "6", "", " \n"])
+    assert "empty" not in warnings("seldom", ["5", "", *"6" * 200])
 
 
 def test_what_a_tally_holds(tmp_path):
@@ -166,13 +164,3 @@ def test_where_the_report_goes(tmp_path, monkeypatch):
         report_folder([tmp_path / "report.json"], tmp_path)
     monkeypatch.setattr("os.access", lambda *_: False)  # root may write anywhere
     assert report_folder([ours], None) == Path()
-
-
-def test_regrading_needs_no_torch(tmp_path):
-    code = (
-        "import sys; from rl.cli.main import app; "
-        "app(['report', sys.argv[1], '--regrade'], standalone_mode=False); "
-        "assert 'torch' not in sys.modules"
-    )
-    subprocess.run([sys.executable, "-c", code, evaluation(tmp_path)], check=True)
-    assert (tmp_path / "report.html").exists()

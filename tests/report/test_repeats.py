@@ -9,8 +9,6 @@ import pytest
 from rl.analysis.copies import pasted
 from rl.core import UserError
 from rl.report import build_report
-from rl.report.paired import pair_up
-from rl.report.warnings import warnings_for
 from rl.results import ReadOptions, read_results
 from rl.runs.files import write_json, write_rows
 from rl.runs.layout import EvalFolder, RunFolder
@@ -29,7 +27,12 @@ def counts(path):
 
 
 def warnings(*paths, **options):
-    return "\n".join(build_report(paths, **options).warnings)
+    """With the lesser notes."""
+    return "\n".join(remark.text for remark in build_report(paths, **options).remarks)
+
+
+def prose(report):
+    return " ".join(text for section in report.sections for text in section.paragraphs)
 
 
 def listed(problem, copy, seed, chance=0.4):
@@ -101,8 +104,8 @@ def test_a_short_problem_is_named_and_does_not_set_k(tmp_path):
     rows = "".join(f"q{p},32,{p % 9},32,{p % 7}\n" for p in range(50))
     path.write_text(f"id,base_n,base_c,rl_n,rl_c\n{rows}odd,32,1,2,1\n")
     for k, expected in ((None, (32, 50)), (2, (2, 51))):
-        found = build_report([path], k=k).overall
-        assert (found.k, found.problems) == expected
+        found = build_report([path], k=k).to_json()
+        assert (found["k"], found["problems"]) == expected
     assert '"odd" has 2' in warnings(path) and "only the" not in warnings(path)
 
 
@@ -140,7 +143,7 @@ def test_two_rules_are_refused_until_both_are_graded_again(tmp_path):
     assert "grading.truncated" not in warnings(harmless, new)
     assert "count as right, some perhaps by a last number" in warnings(old)
     marked = ours(tmp_path / "marked", "\\boxed{4}, and so", "length")
-    assert "had marked their answer by then" in warnings(marked, options=ReadOptions(regrade=True))
+    assert "truncated" not in warnings(marked, options=ReadOptions(regrade=True))
 
 
 @pytest.mark.parametrize(("rare", "said"), [(True, "count as wrong"), (False, "count as right")])
@@ -163,7 +166,7 @@ def test_another_tools_cut_off_sample_needs_a_marked_answer(tmp_path):
     assert counts(saved(tmp_path / "theirs.jsonl", rows)) == {"a": (2, 1)}
 
 
-def test_controls_and_best_settings_get_the_models_warnings(tmp_path):
+def test_truncation_at_the_best_settings_is_a_warning_and_in_a_control_a_note(tmp_path):
     run = RunFolder(tmp_path)
     write_json(run.record, {"format": 1, "controls": ["other"]})
     for name in ("base", "trained"):
@@ -173,29 +176,21 @@ def test_controls_and_best_settings_get_the_models_warnings(tmp_path):
     search(run.eval("trained"))
     ours(run.eval("base").root / "best", CUT, "length", correct=False)
 
-    results = read_results([run.root])
-    (cut,) = [
-        each for each in warnings_for(pair_up(results, results.base, 0.03, None)) if "trunc" in each
-    ]
-    assert "the base model (at its best settings)" in cut and "a control (a prompt)" in cut
+    report = build_report([run.root])
+    assert any("the base were truncated" in each for each in report.warnings)
+    assert any("a control (a prompt) were truncated" in each for each in report.notes)
 
 
-def test_warnings_allow_for_what_the_fair_test_found(tmp_path):
+def test_what_a_better_prompt_has_mended_is_not_warned_of(tmp_path):
     run = RunFolder(tmp_path)
-    write_json(run.record, {"format": 1})
     ours(run.eval("base").root)
     ours(run.eval("trained").root, "", correct=False)
-
-    def found():
-        results = read_results([run.root])
-        return "\n".join(warnings_for(pair_up(results, results.base, 0.03, None)))
-
-    assert "No sample of the trained model is right. " in found() and "eval.fair=true" in found()
+    assert "No sample of the trained model is right" in warnings(tmp_path)
+    assert "are empty" in warnings(tmp_path)
     search(run.eval("base"))
     search(run.eval("trained"), best=[0])
     ours(run.eval("trained").root / "best")
-    assert "is right at the recipe's settings, though some are at its best" in found()
-    assert "are empty" in found() and "eval.fair=true" not in found()
+    assert build_report([tmp_path]).warnings == []
 
 
 def test_a_model_that_writes_five_times_as_long_meets_five_samples(tmp_path):
@@ -206,7 +201,7 @@ def test_a_model_that_writes_five_times_as_long_meets_five_samples(tmp_path):
     assert equal["k"] == {"base": [5, 10, 15], "trained": [1, 2, 3]}
     assert equal["pass_at_k"]["base"][0] == pytest.approx(found["pass_at_k"]["base"]["5"])
     assert equal["band"][0][1] < 0
-    assert "the base is ahead with 5 samples of the base against 1 sample" in report.sentence
+    assert "the base is ahead with 5 samples of the base against 1 sample" in prose(report)
 
 
 def test_equal_tokens_between_whole_samples_and_beyond_all_of_them(tmp_path):
@@ -216,4 +211,4 @@ def test_equal_tokens_between_whole_samples_and_beyond_all_of_them(tmp_path):
     halfway = (curve["2"] + curve["3"]) / 2
     assert found["tokens"]["equal"]["pass_at_k"]["trained"][0] == pytest.approx(halfway)
     report = build_report([short, ours(tmp_path / "c", tokens=1000)])
-    assert report.data["tokens"]["equal"] is None and "cannot be compared" in report.sentence
+    assert report.to_json()["tokens"]["equal"] is None and "cannot be compared" in prose(report)

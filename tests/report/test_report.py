@@ -1,7 +1,5 @@
 import json
 import random
-import subprocess
-import sys
 
 import pytest
 
@@ -61,21 +59,19 @@ def test_a_run_is_reported(run):
 
 
 def test_margin_and_k_can_be_set(run):
-    found = build_report([run.root], margin=0.03).to_json()
-    assert (found["verdict"], found["problems_needed"]) == ("inconclusive", 99)
-    assert "the trained model is ahead at k = 1 to" in found["sentence"]
-    assert "About 99 test problems" in found["sentence"]
-    assert build_report([run.root], k=2).to_json()["verdict"] == "expanded"
+    assert build_report([run.root]).to_json()["margin"] == 0.05
+    found = build_report([run.root], margin=0.1, k=2).to_json()
+    assert (found["margin"], found["k"], found["verdict"]) == (0.1, 2, "reweighted")
 
 
 @pytest.mark.parametrize(
     ("base", "trained", "headline"),
     [
-        ([0] * 40, [8] * 40, "expanded"),
+        ([0] * 40, [8] * 40, "inconclusive"),
         ([8] * 40, [0] * 40, "narrowed"),
-        ([2] * 40, [16] * 25 + [0] * 15, "reweighted, and narrowed"),
+        ([2] * 60, [9] * 60, "reweighted"),
+        ([2, 9] * 30, [9, 2] * 30, "not expanded"),
         ([2] * 120, [2] * 120, "unchanged"),
-        ([2], [3], "inconclusive"),
     ],
 )
 def test_the_terminal_gives_the_verdict(tmp_path, capsys, base, trained, headline):
@@ -100,21 +96,34 @@ def test_an_unfinished_run_shows_its_base(run):
     assert "no samples yet" in found["warnings"][0]
 
 
-def test_warnings(tmp_path):
-    base = evaluation(tmp_path / "a", [2] * 12, 8, gold="yes", finish="length")
-    trained = evaluation(tmp_path / "b", [2] * 10, 4, gold="yes", temperature=1.0)
-    warnings = "\n".join(build_report([base, trained]).warnings)
+def test_what_cannot_change_the_verdict_is_only_a_note(tmp_path):
+    base = evaluation(tmp_path / "a", [4] * 12, 8, gold="yes", finish="length")
+    trained = evaluation(tmp_path / "b", [2] * 10, 4, gold="yes", model="other", temperature=1.0)
+    report = build_report([base, trained])
+    left_out, differs = report.warnings
+    assert left_out.startswith("Left out: 2 problems") and "sampling.temperature differs" in differs
     for expected in (
-        "Left out: 2 problems",
-        "75.0% of the base model's samples were truncated",
+        "50.0% of the samples of the base were truncated",
         "unequal, from 4 to 8",
         "answer space is small",
-        "sampling.temperature differs",
-        "only 10 problems",
-        "k goes only to 4",
+        "no room to expand",
     ):
-        assert expected in warnings
-    assert "no room to expand" in "\n".join(build_report([trained, base]).warnings)
+        assert expected in "\n".join(report.notes)
+    assert "at least 8 samples" in report.next_step
+
+
+@pytest.mark.parametrize(("base", "trained", "is_warning"), [(2, 9, True), (9, 2, False)])
+def test_truncation_is_a_warning_only_if_it_could_change_the_verdict(
+    tmp_path, base, trained, is_warning
+):
+    paths = [
+        evaluation(tmp_path / "a", [base] * 60, finish="length"),
+        evaluation(tmp_path / "b", [trained] * 60),
+    ]
+    report = build_report(paths)
+    said = report.warnings if is_warning else report.notes
+    assert any("truncated" in text for text in said)
+    assert bool(report.warnings) == is_warning
 
 
 def test_users_text_stays_text(tmp_path, capsys):
@@ -159,8 +168,3 @@ def test_bad_arguments_are_refused(run, tmp_path):
             build_report(paths, **options)
     with pytest.raises(UserError, match="Cannot write"):
         write_report(build_report([other]), run.record)
-
-
-def test_importing_is_light():
-    code = "import sys, rl.report; assert not {'torch', 'matplotlib'} & set(sys.modules)"
-    subprocess.run([sys.executable, "-c", code], check=True)

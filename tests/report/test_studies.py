@@ -7,7 +7,7 @@ import pytest
 
 from rl.core import UserError
 from rl.report import build_report, print_report, write_report
-from rl.report.charts import changes_chart
+from rl.report.charts import verdict_panels
 from rl.runs.files import write_json, write_rows
 from rl.runs.layout import RunFolder
 from tests.report.studies import arms_with_seeds, leaf, seeds_with_stages, study
@@ -23,7 +23,7 @@ def test_arms_show_the_mean_over_seeds_and_their_agreed_verdict(tmp_path):
     assert (found["verdict"], found["allowed_for"], found["level"]) == (None, 2, 0.975)
     dapo, seeds = found["summary"][1], found["comparisons"][1]["comparisons"]
     assert (dapo["name"], dapo["seeds"], dapo["rollouts"]) == ("dapo", 3, 320)
-    assert dapo["verdict"] == found["comparisons"][1]["verdict"] == "expanded"
+    assert dapo["verdict"] == found["comparisons"][1]["verdict"] == "inconclusive"
     after = fmean(seed["pass_at_k"]["trained"]["1"] for seed in seeds)
     assert dapo["pass_at_k"]["trained"]["1"] == pytest.approx(after)
     assert dapo["band"]["16"][0] == min(seed["band"]["16"][0] for seed in seeds)
@@ -37,7 +37,7 @@ def test_every_page_is_linked_and_names_the_wider_level(tmp_path, capsys):
     report = build_report([arms_with_seeds(tmp_path, seeds=[1])])
     write_report(report, tmp_path)
     print_report(report)
-    assert re.search(r"dapo .* 320 +expanded", capsys.readouterr().out)
+    assert re.search(r"dapo .*% +inconclusive", capsys.readouterr().out)
     folder = tmp_path
     for name in ("dapo", "seed-1"):
         assert f'href="./{name}/report.html"' in (folder / "report.html").read_text()
@@ -66,7 +66,7 @@ def test_a_study_without_a_shared_base_presents_none(tmp_path):
 def test_seeds_with_their_own_bases_still_share_a_verdict(tmp_path):
     names = [leaf(tmp_path / f"seed-{seed}", seed, 0.4, base=10 + seed).name for seed in (1, 2)]
     report = build_report([study(tmp_path, "seeds", names, base=None)])
-    assert (report.verdict, report.comparisons) == ("expanded", 1)
+    assert (report.verdict, report.comparisons) == ("inconclusive", 1)
     assert "Settings" not in write_report(report, tmp_path).read_text()
     assert sorted(path.parent.name for path in tmp_path.rglob("counts.csv")) == names
 
@@ -98,7 +98,8 @@ def test_training_shows_validation_entropy_and_resets(tmp_path):
     report = build_report([leaf(tmp_path)])
     assert charts(report)["validation"].series[0].x == [10, 20, 30, 40]
     assert charts(report)["entropy"].x_marks == report.to_json()["resets"] == [15, 30]
-    assert "after step 15, 30" in report.sections[-1].paragraphs[0]
+    (training,) = (each for each in report.sections if each.title == "Training")
+    assert "after step 15, 30" in training.paragraphs[0]
 
 
 @pytest.mark.parametrize(
@@ -120,5 +121,5 @@ def test_the_models_of_a_table_are_allowed_for(tmp_path):
 @pytest.mark.parametrize(("samples", "named"), [(1, "pass@1"), (4, "pass@1 and pass@4")])
 def test_the_chart_of_changes_names_each_k_once(tmp_path, samples, named):
     (tmp_path / "t.csv").write_text(f"id,n,base_c,a_c,b_c\np,{samples},0,1,1\nq,{samples},1,0,1\n")
-    chart = changes_chart("changes", build_report([tmp_path / "t.csv"]))
+    chart = verdict_panels(build_report([tmp_path / "t.csv"]))[-1]
     assert chart.title == f"The change in {named}, with 97.5% bands"

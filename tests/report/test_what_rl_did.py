@@ -1,36 +1,34 @@
 import json
 import math
-import shutil
 from dataclasses import replace
 
 import pytest
-from playwright.sync_api import sync_playwright
 
 from rl.report import build_report, write_report
-from rl.report.build import report_on
-from rl.report.page import problem_table
+from rl.report.problem_table import problem_table
 from rl.results.types import Evaluation, RunResults, Tally
 from rl.runs.files import read_rows, write_json, write_rows
 from rl.runs.layout import EvalFolder
 from tests.report.hostile import hostile_pair
+from tests.report.studies import report_on
 
-CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser"))), None)
 MARKED = ["<b>", "😀", "rare", ""]
 LONG = f"😀 <b>😀 {'x' * 3000} rare."
 
 
-def counted(solved, label="", samples=1):
+def counted(solved, kind="", samples=1):
     solved = range(solved) if isinstance(solved, int) else solved
     tallies = {f"p{i}": Tally(samples, samples * (i in solved)) for i in range(400)}
-    return Evaluation(None, tallies, label=label)
+    record = {"control": {"kind": kind}} if kind else {}
+    return Evaluation(None, tallies, record=record, label=f"sharpened ({kind})")
 
 
 @pytest.mark.parametrize(
     ("trained", "greedy", "power", "verdict", "words"),
     [
-        (200, 120, 200, "only sharpened", "(power sampling) has pass@1 0.500"),
+        (200, 120, 200, "only sharpened", "(power) has pass@1 0.500"),
         (200, 300, 120, "only sharpened", "(greedy) has pass@1 0.750"),
-        (200, 100, 120, "more than sharpened", "(power sampling) has pass@1 0.300"),
+        (200, 100, 120, "more than sharpened", "(power) has pass@1 0.300"),
         (200, 100, range(60, 260), "not settled", "is not settled"),
         (40, 100, 120, "no gain", ""),
         (10, 100, 10, "no gain", ""),
@@ -38,15 +36,14 @@ def counted(solved, label="", samples=1):
 )
 def test_the_sharpened_base_gives_a_verdict_in_words(trained, greedy, power, verdict, words):
     controls = [
-        counted(greedy, "the sharpened base (greedy)"),
-        counted(power, "the sharpened base (power sampling)", 2),
+        counted(greedy, "greedy"),
+        counted(power, "power", 2),
     ]
     results = RunResults(counted(40, samples=8), counted(trained, samples=8), controls=controls)
-    report = report_on(results, 0.03)
-    assert report.data["sharpened"]["verdict"] == verdict
-    assert words in report.sentence
-    assert ("95% band" in report.data["sharpened"]["sentence"]) == bool(words)
-    assert "sharpened" not in report_on(replace(results, trained=None), 0.03).data
+    found = report_on(results).to_json()["sharpened"]
+    assert found["verdict"] == verdict and words in found["sentence"]
+    assert ("95% band" in found["sentence"]) == bool(words)
+    assert "sharpened" not in report_on(replace(results, trained=None)).to_json()
 
 
 @pytest.fixture
@@ -90,32 +87,33 @@ def test_greedy_samples_give_no_kl_and_a_damaged_row_is_left_out(pair):
 
 @pytest.mark.parametrize("budget", [10**6, 60_000, 15_000])
 def test_marks_follow_their_tokens_within_the_pages_budget(pair, budget):
-    table = problem_table(build_report([pair]), budget)
+    report = build_report([pair])
+    (marked,) = (section.marks for section in report.sections if section.marks)
+    table = problem_table(report.top.shown, marked, budget)
     assert len(table.json.encode()) <= budget
-    for *_, (base, trained) in json.loads(table.json)["rows"]:
+    for row in json.loads(table.json)["rows"]:
+        base, trained = row[4]
         assert all(len(sample) == 3 for sample in base[2])
         _, text, _, marks = trained[2][0]
         assert {text[start:end] for start, end, *_ in marks} <= set(MARKED)
         assert len(marks) == 4 or "marks at most" in table.note
 
 
-@pytest.mark.skipif(not CHROMIUM, reason="there is no chromium on PATH")
-def test_the_page_marks_tokens_as_text_and_not_by_colour_alone(pair):
+def test_the_page_marks_tokens_as_text_and_not_by_colour_alone(pair, browser):
     address, complaints = write_report(build_report([pair]), pair).as_uri(), []
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=CHROMIUM)
-        page = browser.new_page(viewport={"width": 390, "height": 844}, offline=True)
-        page.on("console", lambda message: complaints.append(message.text))
-        page.on("pageerror", complaints.append)
-        page.goto(address)
-        page.locator(".opener").first.click()
-        tokens = page.locator(".side.trained mark")
-        assert tokens.all_text_contents() == MARKED
-        assert tokens.nth(2).get_attribute("title").endswith("probability 0.001, rank 40")
-        lines = "all => all.map(each => getComputedStyle(each).borderBottomStyle)"
-        assert tokens.evaluate_all(lines) == ["dotted", "solid", "double", "dotted"]
-        assert page.locator(".legend .token").evaluate_all(lines) == ["dotted", "solid", "double"]
-        assert page.locator(".side.trained pre").first.text_content().endswith("x rare.")
-        assert page.locator(".side.base mark, .sample b").count() == 0
-        assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    page = browser.new_page(viewport={"width": 390, "height": 844}, offline=True)
+    page.on("console", lambda message: complaints.append(message.text))
+    page.on("pageerror", complaints.append)
+    page.goto(address)
+    page.click("#problems > summary")
+    page.locator(".opener").first.click()
+    tokens = page.locator(".side.trained mark")
+    assert tokens.all_text_contents() == MARKED
+    assert tokens.nth(2).get_attribute("title").endswith("probability 0.001, rank 40")
+    lines = "all => all.map(each => getComputedStyle(each).borderBottomStyle)"
+    assert tokens.evaluate_all(lines) == ["dotted", "solid", "double", "dotted"]
+    assert page.locator(".legend .token").evaluate_all(lines) == ["dotted", "solid", "double"]
+    assert page.locator(".side.trained pre").first.text_content().endswith("x rare.")
+    assert page.locator(".side.base mark, .sample b").count() == 0
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
     assert complaints == []
