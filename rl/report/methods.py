@@ -93,6 +93,11 @@ def _grading(evaluation: Evaluation) -> str:
     return listed([text for key, say in GRADING.items() if (text := say(keys.get(key)))])
 
 
+def _says_how(report: Selection) -> bool:
+    """Whether its samples' settings were recorded. Other tools' files do not say."""
+    return _base(report).settings("sampling").keys() >= {"temperature", "top_p", "top_k"}
+
+
 def _settings(reports: Mapping[str, Selection]) -> Iterator[str]:
     yield f"Samples were drawn by {_by_benchmark(reports, _decoding)}."
     if searched := {label: report for label, report in reports.items() if report.prompts}:
@@ -118,7 +123,7 @@ def _how_graded(reports: Mapping[str, Selection], base: Evaluation) -> Iterator[
 
 
 def methods(reports: Mapping[str, Selection]) -> str:
-    """`reports` are by benchmark. Other tools' samples do not say how they were drawn."""
+    """`reports` are by benchmark."""
     first = next(iter(reports.values()))
     (base, evaluation), *others = _models(first)
     tested = listed([_sizes(label, report) for label, report in reports.items()])
@@ -127,7 +132,7 @@ def methods(reports: Mapping[str, Selection]) -> str:
         f"We compared {names} with {base} on {tested}."
         if others
         else f"We tested {base} on {tested}.",
-        *(_settings(reports) if "format" in evaluation.record else ()),
+        *(_settings(reports) if all(map(_says_how, reports.values())) else ()),
         *(_how_graded(reports, evaluation) if verifiers(evaluation.record) else ()),
         "pass@k is the unbiased estimate of Chen et al. (2021).",
     ]

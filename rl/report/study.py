@@ -87,7 +87,8 @@ def each_base(study: Selection) -> Section | None:
     charts = []
     for number, entries in enumerate(by_base(study.entries), 1):
         if entries[0].pooled.k > 1:  # or there is no curve, and the table says it all
-            title = f"From {entries[0].pooled.seeds[0].own['base'].model}"
+            models = dict.fromkeys(seed.own["base"].model for seed in entries[0].pooled.seeds)
+            title = f"From {wording.some_of(list(models))}"
             charts.append(curves_chart(f"base-{number}", title, "base", entries))
     return Section("pass@k, for each base", charts=charts, is_folded=False)
 

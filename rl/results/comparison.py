@@ -150,7 +150,7 @@ def why_no_verdict(base: Evaluation, trained: Evaluation) -> NoVerdict | None:
     if len({*verifiers(base.record), *verifiers(trained.record)}) > 1:
         return "different grading"
     rules = [_grading_of(each) for each in (base, trained)]
-    return "different grading" if all(rules) and rules[0] != rules[1] else None
+    return "different grading" if None not in rules and rules[0] != rules[1] else None
 
 
 def _is_one_model_in_two_settings(base: Evaluation, trained: Evaluation) -> bool:
@@ -161,11 +161,11 @@ def _is_one_model_in_two_settings(base: Evaluation, trained: Evaluation) -> bool
     return any(base.settings(key) != trained.settings(key) for key in ("sampling", "prompt"))
 
 
-def _grading_of(evaluation: Evaluation) -> dict[str, object]:
-    """Empty where unknown. Pairing refuses two rules for cut-off samples where they matter."""
+def _grading_of(evaluation: Evaluation) -> dict[str, object] | None:
+    """None where unknown. Pairing refuses two rules for cut-off samples where they matter."""
     rules = evaluation.settings("grading")
     if not rules:
-        return {}
+        return None
     own = {key: value for key, value in rules.items() if key not in ("truncated", "thinking")}
     own["grader"] = evaluation.settings("task").get("grader")
     return {key: value for key, value in own.items() if value}  # a rule that is off may be absent

@@ -135,7 +135,7 @@ def test_counts_give_the_search_and_the_verdict_again(run):
 def test_a_study_has_one_verdict_for_each_arm(tmp_path):
     root = search_all(arms_with_seeds(tmp_path / "study", seeds=(1, 2)))
     for report in (build_report([root]), from_counts(root)):
-        found, verdicts = report.to_json(), ["narrowed", "not expanded"]
+        found, verdicts = report.to_json(), ["narrowed", "inconclusive"]
         assert found["verdict"] is None
         for rows in (found["summary"], found["fair"]["summary"], found["comparisons"]):
             assert [row["verdict"] for row in rows] == verdicts

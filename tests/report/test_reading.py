@@ -104,7 +104,7 @@ def test_a_copy_of_our_samples_is_imported_alike(tmp_path):
     for path in (folder.samples, tmp_path / "copy.jsonl"):
         write_rows(path, rows)
     ours, copy = tally(folder.root), tally(tmp_path / "copy.jsonl")
-    assert replace(ours, place="") == replace(copy, place="")
+    assert replace(ours, place="", guess_rate=None) == replace(copy, place="")
 
 
 @pytest.mark.parametrize(

@@ -166,7 +166,7 @@ def test_another_tools_cut_off_sample_needs_a_marked_answer(tmp_path):
     assert counts(saved(tmp_path / "theirs.jsonl", rows)) == {"a": (2, 1)}
 
 
-def test_truncation_at_the_best_settings_is_a_warning_and_in_a_control_a_note(tmp_path):
+def test_truncation_is_noted_at_the_best_settings_and_in_a_control(tmp_path):
     run = RunFolder(tmp_path)
     write_json(run.record, {"format": 1, "controls": ["other"]})
     for name in ("base", "trained"):
@@ -177,7 +177,7 @@ def test_truncation_at_the_best_settings_is_a_warning_and_in_a_control_a_note(tm
     ours(run.eval("base").root / "best", CUT, "length", correct=False)
 
     report = build_report([run.root])
-    assert any("the base were truncated" in each for each in report.warnings)
+    assert any("the base were truncated" in each.text for each in report.remarks)
     assert any("a control (a prompt) were truncated" in each for each in report.notes)
 
 

@@ -58,7 +58,7 @@ def test_a_study_without_a_shared_base_presents_none(tmp_path):
     assert found["pass_at_k"] == found["evaluations"] == {}
     assert [(row["name"], row["seeds"]) for row in found["summary"]] == [("warm-up", 2), ("rl", 2)]
     titles = [chart.title for name, chart in charts(report).items() if name.startswith("base-")]
-    assert titles == ["From base-0", "From base-11", "From base-12"]
+    assert titles == ["From base-0", "From base-11 and base-12"]
     alone = build_report([tmp_path / "seed-1" / "rl" / "eval" / "base"]).to_json()
     assert alone.keys() - {"tokens", "diversity"} <= found.keys()
 
