@@ -209,8 +209,8 @@ def with_strategy(harness: Harness, strategy: Strategy) -> Harness:
         raise UserError("strategy.steps is for a latent model, and this is none. Unset it.")
     reward_model = None
     if strategy.scorer:
-        from rl.reward_models.scorer import LocalRewardModel
+        from rl.reward_models.scorer import shared_reward_model
 
-        reward_model = LocalRewardModel(strategy.scorer)
+        reward_model = shared_reward_model(strategy.scorer)
     decoding = replace(harness.decoding, steps=strategy.steps)
     return replace(harness, decoding=decoding, strategy=strategy, reward_model=reward_model)

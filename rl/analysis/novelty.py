@@ -19,6 +19,7 @@ Flags = NDArray[np.bool_]
 
 TRAINED_TRIES = 8
 BASE_TRIES = 4096
+FAILURES_AT_ONE_SETTING = 512  # the most that count, as one prompt and top-p may rule an answer out
 ABOVE_GUESSING = 4  # successes are trusted if their odds are this many times those of a guess
 
 

@@ -16,7 +16,7 @@ EXPANDED_ABOVE = 0.01  # shares of new problems
 RULED_OUT_BELOW = 0.05
 DEFAULT_MARGIN = 0.03
 MOST_PROBLEMS = 1_000_000
-TRIES_IN_ROUND = 1024  # enough to keep a GPU busy, and few enough to stop soon after a verdict
+TRIES_IN_ROUND = 1024  # enough to fill a batch, and few enough to stop soon after a verdict
 FIRST_TRIES = 32
 
 
@@ -100,8 +100,10 @@ class Judgement:
         return None
 
 
-def next_tries(novelty: Novelty, cap: int = BASE_TRIES) -> dict[int, int]:
-    """The base's further tries for one round, by the problem's row.
+def next_tries(
+    novelty: Novelty, cap: int = BASE_TRIES, size: int = TRIES_IN_ROUND
+) -> dict[int, int]:
+    """The base's further tries for one round of about `size`, by the problem's row.
 
     The heaviest open problems go first, as they move the bounds most. Each has its tries doubled,
     so that little is drawn after its first success.
@@ -117,6 +119,6 @@ def next_tries(novelty: Novelty, cap: int = BASE_TRIES) -> dict[int, int]:
     for row in sorted(rows.tolist(), key=priority, reverse=True):
         doubled = max(2 ** int(tried[row]).bit_length(), FIRST_TRIES)
         tries[row] = min(doubled, cap) - int(tried[row])
-        if sum(tries.values()) >= TRIES_IN_ROUND:
+        if sum(tries.values()) >= size:
             break
     return tries

@@ -20,7 +20,7 @@ from rl.ranks import on_first_rank
 from rl.runs.evaluations import set_aside
 from rl.runs.files import Json, copy_folder
 from rl.runs.layout import PAIR_EVIDENCE, EvalFolder, RunFolder
-from rl.runs.records import note
+from rl.runs.records import note, stored_record
 from rl.tracking import UNTRACKED, Tracker
 
 EVAL = Kind(makes="evaluation", base_first=True)
@@ -34,7 +34,9 @@ def _copy(source: EvalFolder, target: EvalFolder) -> None:
         source.trained_on,
         *map(source.of_pair, PAIR_EVIDENCE),
     ]
-    copy_folder(source.root, target.root, but_for=[path.name for path in of_one_pair])
+    weights = [stored_record(folder.record).get("weights") for folder in (source, target)]
+    keep = [target.further_tries.root.name] if weights[0] == weights[1] else []
+    copy_folder(source.root, target.root, but_for=[path.name for path in of_one_pair], keep=keep)
 
 
 @on_first_rank

@@ -11,7 +11,14 @@ from rl.core import Problem, Sampler, Split, stable_hash
 from rl.evaluation.controls import with_stop_of
 from rl.evaluation.prompt_library import SHOTS, shipped_prompts
 from rl.evaluation.spec import EvalSpec
-from rl.evaluation.trials import Trial, by_pass_at_1, by_pass_at_k, finalists, halve
+from rl.evaluation.trials import (
+    FIRST_ROUND_PROBLEMS,
+    Trial,
+    by_pass_at_1,
+    by_pass_at_k,
+    finalists,
+    halve,
+)
 from rl.prompts import choose_format, distinct_training_problems, shot_problems
 from rl.ranks import on_first_rank
 from rl.results.search import CHOICES
@@ -50,6 +57,16 @@ def tuning_for(spec: EvalSpec, keys: Eval) -> tuple[EvalSpec, list[Problem]]:
     problems = [problem for problem in pool if problem.text not in shown][: keys.fair_problems]
     tuning = spec.named("search", split=split, problems=problems, max_problems=len(problems))
     return replace(tuning, folder=EvalFolder(spec.folder.root / "search")), shots
+
+
+def _filled_up(tuning: EvalSpec, spec: EvalSpec, shots: Sequence[Problem]) -> EvalSpec:
+    """Adds training problems to a validation split that is too small to tell prompts apart."""
+    if spec.is_whole or spec.task.source("validation") is not spec.task:
+        return tuning
+    taken = {problem.text for problem in (*tuning.problems, *shots, *shot_problems(spec))}
+    others = [problem for problem in distinct_training_problems(spec) if problem.text not in taken]
+    problems = [*tuning.problems, *others[: max(FIRST_ROUND_PROBLEMS - len(tuning.problems), 0)]]
+    return replace(tuning, problems=problems, max_problems=len(problems))
 
 
 def _without(spec: EvalSpec, ids: Collection[str]) -> EvalSpec:
@@ -118,7 +135,8 @@ def _search(
         "temperatures": sorted(temperatures),
         "best": choice(max(last, key=by_pass_at_k)),
         "best_at_1": choice(max(last, key=by_pass_at_1)),
-        "finalists": {name: prompts[name].model_dump(mode="json") for name in finalists(rounds)},
+        "finalists": finalists(rounds),
+        "candidates": {name: prompt.model_dump(mode="json") for name, prompt in prompts.items()},
         "trials": [asdict(trial) for trial in latest.values()],
     }
 
@@ -154,6 +172,8 @@ def search(
     prompts = {name: prompt.model_dump() for name, prompt in candidates(False).items()}
     problems = [(problem.text, problem.gold) for problem in tuning.problems]
     key = f"{stable_hash(prompts, temperatures, problems, spec.samples):016x}"
+    if len(tuning.problems) < keys.fair_problems:
+        tuning = _filled_up(tuning, spec, shots)
     shared = stable_hash(prompts, temperatures, replace(tuning, samples=1).distribution)
     stored = on_first_rank(stored_record)(spec.folder.fair)
     if stored.get("key") == key:
@@ -171,14 +191,23 @@ def search(
     on_first_rank(write_json)(spec.folder.fair, found)
 
 
-def finalist_prompts(spec: EvalSpec) -> list[Prompt]:
-    """The best prompts that the search found for this model, or without one the recipe's."""
-    record = on_first_rank(stored_record)(spec.folder.fair)
+def prompts_worth_trying(base: EvalSpec, trained: Sequence[EvalFolder]) -> list[Prompt]:
+    """Returns the recipe's prompt, the base's finalists and the trained models' best prompts.
+
+    A search on few samples can miss a prompt under which the base succeeds only rarely. The
+    trained model succeeds more often under it, and so its search is likelier to find it.
+    """
+    record = on_first_rank(stored_record)(base.folder.fair)
     if not record:
-        return [spec.prompt]
-    by_name = {record[goal]["prompt"]: record[goal]["keys"] for goal in CHOICES}
-    by_name |= record.get("finalists", {})
-    return [spec.prompt if name == OWN_PROMPT else Prompt(**keys) for name, keys in by_name.items()]
+        return [base.prompt]
+    known = {record[goal]["prompt"]: record[goal]["keys"] for goal in CHOICES}
+    names = {*known, *record.get("finalists", ())}
+    known |= record.get("candidates", {})
+    for folder in trained:
+        if theirs := on_first_rank(stored_record)(folder.fair):
+            names.add(theirs["best"]["prompt"])
+    others = sorted((names & known.keys()) - {OWN_PROMPT})
+    return [base.prompt, *(Prompt(**known[name]) for name in others)]
 
 
 def chosen(spec: EvalSpec) -> list[EvalSpec]:

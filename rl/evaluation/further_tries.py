@@ -8,12 +8,15 @@ import numpy as np
 
 from rl.analysis.novelty import Novelty
 from rl.analysis.passk import Counts
-from rl.analysis.verdict import Judgement, next_tries
+from rl.analysis.verdict import TRIES_IN_ROUND, Judgement, next_tries
 from rl.console import plural, say
 from rl.core import Sampler
-from rl.evaluation.fair import finalist_prompts
+from rl.evaluation.fair import prompts_worth_trying
 from rl.evaluation.spec import EvalSpec
-from rl.evaluation.top_up import TopUp
+from rl.evaluation.top_up import TopUp, claim, holds_other_settings
+from rl.ranks import WORLD, on_first_rank
+from rl.runs.evaluations import set_aside
+from rl.runs.files import Json, read_rows, write_rows
 from rl.runs.layout import EvalFolder
 
 TEMPERATURES = (0.6, 1.0)
@@ -47,26 +50,52 @@ class OpenVerdict:
         ]
 
 
-def rotation(base: EvalSpec) -> list[EvalSpec]:
-    """Top-p and top-k are off, as they can make the chance of a right answer exactly zero."""
+def rotation(base: EvalSpec, trained: Sequence[EvalFolder]) -> list[EvalSpec]:
+    """Returns the settings that the base's further tries take in turn.
+
+    Top-p and top-k are off, as they can make the chance of a right answer exactly zero.
+    """
     settings = []
-    for prompt in finalist_prompts(base):
+    for prompt in prompts_worth_trying(base, trained):
         for temperature in TEMPERATURES:
             decoding = replace(base.decoding, temperature=temperature, top_p=1.0, top_k=0)
             settings.append(replace(base, prompt=prompt, decoding=decoding))
     return settings
 
 
+def drop_outdated_failures(settings: Sequence[EvalSpec]) -> None:
+    """Failures under other prompts than today's prove nothing, but a success still counts."""
+    folder = settings[0].folder.further_tries
+    if not holds_other_settings(folder, settings):
+        return
+    solved = _rows_of_solved_problems(folder)
+    set_aside(folder, "holds tries under other prompts")
+    claim(folder, settings, {})
+    on_first_rank(write_rows)(folder.samples, solved)
+
+
+@on_first_rank
+def _rows_of_solved_problems(folder: EvalFolder) -> list[Json]:
+    solved = {row["problem_id"] for row in read_rows(folder.samples) if row["correct"]}
+    return [row for row in read_rows(folder.samples) if row["problem_id"] in solved]
+
+
 def try_further(
-    base: EvalSpec, verdicts: Sequence[OpenVerdict], cap: int, open_sampler: Callable[[], Sampler]
+    settings: Sequence[EvalSpec],
+    verdicts: Sequence[OpenVerdict],
+    cap: int,
+    open_sampler: Callable[[], Sampler],
 ) -> list[OpenVerdict]:
-    """Samples `base` until none of `verdicts` waits on it, and returns them as they then stand."""
-    verdicts = list(verdicts)
+    """Samples a base until none of `verdicts` waits on it, and returns them as they then stand."""
+    base, verdicts = settings[0], list(verdicts)
     top_up = None
     while waiting := [seed for each in verdicts for seed in each.waiting_on(base.folder, cap)]:
-        top_up = top_up or TopUp(base.folder.further_tries, rotation(base), open_sampler, {})
+        top_up = top_up or TopUp(base.folder.further_tries, settings, open_sampler, {})
         novelty, ids = waiting[0]
-        more = {ids[row]: count for row, count in next_tries(novelty, cap).items()}
+        size = TRIES_IN_ROUND * WORLD
+        if open_sampler().schedules_itself:  # each setting is a batch, and a GPU needs large ones
+            size *= len(settings)
+        more = {ids[row]: count for row, count in next_tries(novelty, cap, size).items()}
         tries = top_up.draw(more)
         verdicts = [verdict.after(base.folder, tries) for verdict in verdicts]
         drawn = plural(sum(map(len, top_up.grades.values())), "further sample")

@@ -20,15 +20,29 @@ from rl.runs.samples import before_first_gap, stored_grades
 INHERITED = ("format", "model", "weights", "grading", "task", "opened_tag", "thinking", "verifiers")
 
 
+def _described(rotation: Sequence[EvalSpec]) -> list[Json]:
+    return [
+        {"prompt": spec.prompt.model_dump(mode="json"), "temperature": spec.decoding.temperature}
+        for spec in rotation
+    ]
+
+
 @on_first_rank
-def _claim(folder: EvalFolder, settings: list[Json], about: Json) -> dict[str, dict[int, bool]]:
+def holds_other_settings(folder: EvalFolder, rotation: Sequence[EvalSpec]) -> bool:
+    stored = stored_record(folder.record)
+    return bool(stored) and stored["settings"] != _described(rotation)
+
+
+@on_first_rank
+def claim(
+    folder: EvalFolder, rotation: Sequence[EvalSpec], about: Json
+) -> dict[str, dict[int, bool]]:
     """Marks the folder as one of stopped sampling. Returns the grades that it already holds."""
     home = EvalFolder(folder.root.parent)
-    if stored_record(folder.record).get("settings", settings) != settings:
-        set_aside(folder, "holds samples under other prompts")
     record = {key: value for key, value in stored_record(home.record).items() if key in INHERITED}
+    record |= {"stops_at_success": True, "settings": _described(rotation)}
     write_rows(folder.problems, read_rows(home.problems))
-    write_json(folder.record, record | {"stops_at_success": True, "settings": settings} | about)
+    write_json(folder.record, record | about)
     drop_torn_line(folder.samples)
     return stored_grades(folder.samples)
 
@@ -45,11 +59,9 @@ class TopUp:
     ):
         self.rotation = [replace(spec, folder=folder) for spec in rotation]
         self.open_sampler = open_sampler
-        settings = []
-        for spec in rotation:
-            prompt = spec.prompt.model_dump(mode="json")
-            settings.append({"prompt": prompt, "temperature": spec.decoding.temperature})
-        self.grades = _claim(folder, settings, about)
+        if holds_other_settings(folder, rotation):
+            set_aside(folder, "holds samples under other prompts")
+        self.grades = claim(folder, rotation, about)
 
     def in_order(self, problem_id: str) -> list[bool]:
         return before_first_gap(self.grades[problem_id])

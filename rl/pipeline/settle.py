@@ -6,7 +6,7 @@ from dataclasses import replace
 from rl.config.recipe import Recipe
 from rl.console import warn
 from rl.evaluation.evaluator import lazy_sampler
-from rl.evaluation.further_tries import OpenVerdict, try_further
+from rl.evaluation.further_tries import OpenVerdict, drop_outdated_failures, rotation, try_further
 from rl.evaluation.spec import EvalSpec
 from rl.pipeline.plan import Study
 from rl.ranks import on_first_rank
@@ -38,18 +38,24 @@ def _studies_within(study: Study) -> Iterator[Study]:
         yield from _studies_within(member)
 
 
-def _base_of(recipe: Recipe) -> EvalSpec | None:
-    """What the run is compared with, or None if that can no longer be sampled."""
+def _owners_of_a_base(study: Study) -> Iterator[Study]:
+    """Yields the outermost studies that have a base. Their members hold copies of it."""
+    if study.compared and on_first_rank(study.recipe.folder.eval("base").samples.exists)():
+        yield study
+        return
+    for member in study.members.values():
+        yield from _owners_of_a_base(member)
+
+
+def _base_of(recipe: Recipe) -> EvalSpec:
+    """Returns what the run is compared with."""
     spec = EvalSpec.of(recipe, "base")
     if not (against := recipe.eval.against):
         return spec
     spec = spec.as_stored()
     # The other run may have moved since, with its model in it.
-    for candidate in (spec, replace(spec, model=str(RunFolder.at(against).model))):
-        if _has_stored_weights(candidate):
-            return candidate
-    warn(f"The model that {against} evaluated is gone or changed, so it gets no further tries.")
-    return None
+    moved = replace(spec, model=str(RunFolder.at(against).model))
+    return spec if _has_stored_weights(spec) else moved
 
 
 @on_first_rank
@@ -60,20 +66,25 @@ def _has_stored_weights(spec: EvalSpec) -> bool:
 
 def settle_verdicts(top: Recipe, studies: Sequence[Study]) -> None:
     """`studies` are the run's own and its benchmarks', whose verdicts share one error rate."""
-    if not any(study.compared for study in studies):
-        return
-    verdicts = _open_verdicts(top)
-    for study in (each for outer in studies for each in _studies_within(outer)):
-        folder = study.recipe.folder.eval("base")
-        if not any(folder in verdict.bases for verdict in verdicts):
-            continue
-        if not (base := _base_of(study.recipe)):
-            continue
-        cap = max(run.eval.base_tries for run in study.compared)
-        with lazy_sampler(base) as sampler:
-            verdicts = try_further(base, verdicts, cap, sampler)
+    owners = []
+    for outer in studies:
+        for study in _owners_of_a_base(outer):
+            trained = [run.folder.eval("trained") for run in study.compared]
+            settings = rotation(_base_of(study.recipe), trained)
+            drop_outdated_failures(settings)
+            owners.append((study, settings))
+    verdicts = _open_verdicts(top) if owners else []
+    for study, settings in owners:
+        base, against = settings[0], study.recipe.eval.against
+        is_waited_on = any(base.folder in verdict.bases for verdict in verdicts)
+        if is_waited_on and against and not _has_stored_weights(base):
+            warn(f"The model that {against} evaluated is gone or changed. It gets no more tries.")
+        elif is_waited_on:
+            cap = max(run.eval.base_tries for run in study.compared)
+            with lazy_sampler(base) as sampler:
+                verdicts = try_further(settings, verdicts, cap, sampler)
         for member in list(_studies_within(study))[1:]:
-            _share(folder, member.recipe.folder.eval("base"))
+            _share(base.folder, member.recipe.folder.eval("base"))
 
 
 @on_first_rank

@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from rl.analysis.band import Band, summarise
-from rl.analysis.novelty import Novelty
-from rl.analysis.passk import Floats, pass_at_k
+from rl.analysis.novelty import FAILURES_AT_ONE_SETTING, Novelty
+from rl.analysis.passk import Counts, Floats, pass_at_k
 from rl.analysis.seeds import band_over_seeds
 from rl.analysis.verdict import DEFAULT_MARGIN, Judgement, Outcome, Trend
 from rl.core import Problem
@@ -86,8 +86,12 @@ class Comparison:
         others = [
             (each.counts(ids), each.guess_rates(ids)) for each in self._other_settings("base")
         ]
+        counts = base.curve_counts(ids)
+        if "format" in base.record:  # we sampled it, and so the rest can be further tries
+            counted = np.minimum(counts.samples, FAILURES_AT_ONE_SETTING)
+            counts = Counts(np.where(counts.correct, counts.samples, counted), counts.correct)
         novelty = Novelty.of(
-            (base.curve_counts(ids), base.guess_rates(ids)),
+            (counts, base.guess_rates(ids)),
             (trained.curve_counts(ids), trained.guess_rates(ids)),
             others,
         )

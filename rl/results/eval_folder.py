@@ -52,6 +52,8 @@ def _with_stopped_counts(found: Evaluation, folder: EvalFolder, options: ReadOpt
     if options.wants_grading:
         return without("its sampling stopped by the old grades.")
     max_k, grades = read_record(folder.record)["max_k"], stored_grades(folder.samples)
+    if all(tally.samples >= max_k for tally in found.tallies.values()):
+        return found  # eval.samples was raised since
     counts = {}
     for id_, tally in found.tallies.items():
         further = before_first_gap(grades[id_])

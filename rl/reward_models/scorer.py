@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
+from weakref import WeakValueDictionary
 
 from rl.backends.loading import load_model
 from rl.config.strategy import RewardModelConfig
@@ -78,3 +79,13 @@ class LocalRewardModel:
                 yield (1 + math.tanh((odds.get(prefix, -math.inf) + so_far) / 2)) / 2
 
         return [StepScores(tuple(scores(pieces)), pieces) for pieces in encoded]
+
+
+_in_use: WeakValueDictionary[str, LocalRewardModel] = WeakValueDictionary()
+
+
+def shared_reward_model(name: str) -> LocalRewardModel:
+    """Loads a reward model unless it is in use already, as by another prompt of one search."""
+    model = _in_use.get(name) or LocalRewardModel(name)
+    _in_use[name] = model
+    return model

@@ -58,13 +58,21 @@ def atomic(path: Path) -> Iterator[Path]:
         remove(draft)
 
 
-def copy_folder(source: Path, target: Path, but_for: Sequence[str] = ()) -> None:
-    """Replaces `target` unless it has all of it. `but_for` names files or folders to leave out."""
+def copy_folder(
+    source: Path, target: Path, but_for: Sequence[str] = (), keep: Sequence[str] = ()
+) -> None:
+    """Replaces `target` unless it has all of `source`.
+
+    `but_for` names files or folders to leave out, and `keep` subfolders of `target` that stay.
+    """
     files = (path.relative_to(source) for path in source.rglob("*") if path.is_file())
     names = [str(file) for file in files if set(file.parts).isdisjoint(but_for)]
     if filecmp.cmpfiles(source, target, names)[0] != names:
         with atomic(target) as draft:
             shutil.copytree(source, draft, ignore=lambda *_: but_for)
+            for name in keep:
+                if (target / name).exists():
+                    shutil.copytree(target / name, draft / name)
 
 
 def write_text(path: Path, text: str) -> None:

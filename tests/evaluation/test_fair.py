@@ -60,8 +60,10 @@ def test_the_users_prompts_are_searched_too_and_never_on_test_problems(tiny_reci
 
 def test_seeds_share_the_bases_search_and_more_samples_top_it_up(tiny_recipe, evaluated):
     keys = [*POOR, "eval.fair=true", "seeds=[0, 1]", "eval.fair_temperatures=1"]
+    keys += ["eval.base_tries=64", "train.steps=1"]
     run = run_recipe(load_recipe(tiny_recipe, [*keys, "eval.samples=4"]))
-    assert sum(name.endswith("/base-fair") for name in evaluated) == 1
+    searched = len(list(run.eval("base").root.glob("base-fair-*")))
+    assert sum(name.endswith("/base-fair") for name in evaluated) == searched > 0
     run_recipe(load_recipe(tiny_recipe, [*keys, "eval.samples=6"]))
     assert build_report([run.root]).to_json()["fair"]["over_seeds"]["k"] == 6
 

@@ -82,12 +82,44 @@ def gain_under_the_recipes_prompt(result):
     return result.pass_at_k["trained"][16] - result.pass_at_k["base"][16]
 
 
-def test_a_model_that_only_learned_a_new_wording_is_not_expanded(able, task, tmp_path):
-    reworded = taught(able, task, ODD, repeated, 150)
+@pytest.fixture(scope="module")
+def reworded(able, task):
+    return taught(able, task, ODD, repeated, 150)
+
+
+def test_a_model_that_only_learned_a_new_wording_is_not_expanded(able, reworded, task, tmp_path):
     models = saved(able, tmp_path / "before"), saved(reworded, tmp_path / "after")
     result = compared(*models, task, tmp_path, ODD)
     assert gain_under_the_recipes_prompt(result) > 0.5
     assert result.verdict in ("unchanged", "not expanded", "reweighted")
+
+
+def test_a_model_that_only_learned_an_answer_format_is_not_expanded(able, task, tmp_path):
+    def in_dollars(number):
+        text, gold = repeated(number)
+        return text, f"${gold}$."
+
+    base = taught(able, task, BARE, in_dollars, 100)
+    models = (
+        saved(base, tmp_path / "before"),
+        saved(taught(base, task, ODD, repeated, 150), tmp_path / "after"),
+    )
+    result = compared(*models, task, tmp_path, ODD, **{"sampling.max_tokens": 12})
+    assert gain_under_the_recipes_prompt(result) > 0.5
+    assert result.verdict in ("unchanged", "not expanded", "reweighted")
+
+
+def test_failures_under_the_recipes_prompt_stop_counting_once_others_are_searched(
+    able, reworded, task, tmp_path
+):
+    models = saved(able, tmp_path / "before"), saved(reworded, tmp_path / "after")
+    few = {"eval.problems": 8}
+    assert (
+        compared(*models, task, tmp_path, ODD, **few, **{"eval.fair": False}).verdict == "expanded"
+    )
+    result = compared(*models, task, tmp_path, ODD, **few)
+    assert result.to_json()["new"]["problems"] == []
+    assert list((tmp_path / "run" / "eval" / "base").glob("stale-*-further-tries"))
 
 
 def test_the_base_with_its_logits_doubled_is_not_expanded(able, task, tmp_path):
