@@ -7,8 +7,8 @@ from typing import Any
 
 import sympy
 
-from rewards.latex import parse
-from rewards.pointwise import EPSILON, SamplePoint, TooLarge, mp
+from rl.rewards.latex import parse
+from rl.rewards.pointwise import EPSILON, SamplePoint, TooLarge, mp
 
 _DISCRETE = (sympy.floor, sympy.ceiling, sympy.factorial, sympy.binomial, sympy.Sum, sympy.Product)
 _MIN_POINTS = 3

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
 
-from rewards.markup import MAX_ANSWER
-from rewards.prose import is_wordy
-from rewards.quantity import parse_quantity
-from rewards.sentence import Claim, Role, claim_in, is_equation, is_worked, value_of
+from rl.rewards.markup import MAX_ANSWER
+from rl.rewards.prose import is_wordy
+from rl.rewards.quantity import parse_quantity
+from rl.rewards.sentence import Claim, Role, claim_in, is_equation, is_worked, value_of
 
 _OPENING = 400  # characters at the start of a long reply that may hold its answer
 _LOOK_BACK = 6  # sentences with a number, before the end or the first check

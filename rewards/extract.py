@@ -3,15 +3,15 @@
 import re
 from dataclasses import dataclass, replace
 
-from rewards import hedging
-from rewards.conclusion import conclusion
-from rewards.markers import Marker, find_markers, without_mentions
-from rewards.markup import MAX_ANSWER
-from rewards.prose import Found, completed, formulas, is_wordy
-from rewards.quantity import parse_quantity
-from rewards.sentence import Claim, claim_in
-from rewards.verdict import Reason
-from rewards.wrappers import unwrapped
+from rl.rewards import hedging
+from rl.rewards.conclusion import conclusion
+from rl.rewards.markers import Marker, find_markers, without_mentions
+from rl.rewards.markup import MAX_ANSWER
+from rl.rewards.prose import Found, completed, formulas, is_wordy
+from rl.rewards.quantity import parse_quantity
+from rl.rewards.sentence import Claim, claim_in
+from rl.rewards.verdict import Reason
+from rl.rewards.wrappers import unwrapped
 
 _OPEN_TAG = re.compile(r"<answer>", re.IGNORECASE)
 _CLOSE_TAG = re.compile(r"</answer>", re.IGNORECASE)

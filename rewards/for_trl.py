@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from rewards import shaping
-from rewards.extract import read_answer
-from rewards.grading import grade
-from rewards.thinking import opened_marker
+from rl.rewards import shaping
+from rl.rewards.extract import read_answer
+from rl.rewards.grading import grade
+from rl.rewards.thinking import opened_marker
 
 # `solution` is last: where a data set has both, it is the worked text.
 GOLD_COLUMNS = ("gold", "answer", "ground_truth", "reward_model", "solution")

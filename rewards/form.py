@@ -6,7 +6,7 @@ The verifier never sees the problem, so the gold shows which form is wanted.
 import math
 import re
 
-from rewards.markup import clean
+from rl.rewards.markup import clean
 
 _FRACTION = re.compile(
     r"\\frac ?\{ ?-?([\d.]+) ?[a-z\\ ]*\} ?\{ ?-?([\d.]+) ?[a-z\\ ]*\}"

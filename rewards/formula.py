@@ -8,7 +8,7 @@ import re
 from collections import deque
 from functools import lru_cache
 
-from rewards.words import wordset
+from rl.rewards.words import wordset
 
 _MAX_TOKENS = 400
 _MAX_DEPTH = 12

@@ -1,16 +1,16 @@
 """From a response to a verdict: drop the thinking, read the answer, compare it."""
 
-from rewards import pool
-from rewards.extract import Extraction, read_answer
-from rewards.fast_path import is_plain, plain_answer
-from rewards.form import has_form_of
-from rewards.literal import compare_literally, compare_text
-from rewards.markup import MAX_ANSWER
-from rewards.numeric import compare_numbers
-from rewards.symbolic import compare_symbolically
-from rewards.thinking import after_thinking
-from rewards.verdict import Reason, Rules, Verdict, binary_verdict
-from rewards.wrappers import unlisted
+from rl.rewards import pool
+from rl.rewards.extract import Extraction, read_answer
+from rl.rewards.fast_path import is_plain, plain_answer
+from rl.rewards.form import has_form_of
+from rl.rewards.literal import compare_literally, compare_text
+from rl.rewards.markup import MAX_ANSWER
+from rl.rewards.numeric import compare_numbers
+from rl.rewards.symbolic import compare_symbolically
+from rl.rewards.thinking import after_thinking
+from rl.rewards.verdict import Reason, Rules, Verdict, binary_verdict
+from rl.rewards.wrappers import unlisted
 
 _EXACT = Rules()
 _BY_VALUE = Rules(allow_expressions=True)

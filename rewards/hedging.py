@@ -2,10 +2,10 @@
 
 import re
 
-from rewards.prose import Found, completed, formulas
-from rewards.quantity import parse_quantity
-from rewards.sentence import builds_on
-from rewards.units import conflict
+from rl.rewards.prose import Found, completed, formulas
+from rl.rewards.quantity import parse_quantity
+from rl.rewards.sentence import builds_on
+from rl.rewards.units import conflict
 
 _REACH = 120  # characters on either side of an answer
 _FACTORS = (12, 24, 60, 100, 1000, 3600)  # between units

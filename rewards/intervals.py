@@ -5,8 +5,8 @@ import re
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
-from rewards.arithmetic import evaluate
-from rewards.structure import Compound, Node, Relation
+from rl.rewards.arithmetic import evaluate
+from rl.rewards.structure import Compound, Node, Relation
 
 FLIPPED = {"<": ">", ">": "<", r"\le": r"\ge", r"\ge": r"\le", "=": "=", r"\ne": r"\ne"}
 _VARIABLE = re.compile(r"(?:[a-df-zA-Z]|\\(?!pi|infty)[a-z]+)(?:_\{?\w\}?)?")

@@ -2,9 +2,9 @@
 
 import re
 
-from rewards.markup import clean
-from rewards.quantity import parse_quantity
-from rewards.verdict import Reason, Rules
+from rl.rewards.markup import clean
+from rl.rewards.quantity import parse_quantity
+from rl.rewards.verdict import Reason, Rules
 
 _JOINER = re.compile(r",? \b(?:and|or)\b ")
 _IDLE_SPACE = re.compile(r"(?<!\d) | (?!\d)")  # "1 2" is not "12"

@@ -5,10 +5,10 @@ from collections import deque
 from dataclasses import dataclass
 from itertools import islice
 
-from rewards.markup import MAX_ANSWER, closing_brace
-from rewards.prose import Found, completed, formulas, is_wordy, with_unit
-from rewards.quantity import parse_quantity
-from rewards.sentence import Role, claim_in
+from rl.rewards.markup import MAX_ANSWER, closing_brace
+from rl.rewards.prose import Found, completed, formulas, is_wordy, with_unit
+from rl.rewards.quantity import parse_quantity
+from rl.rewards.sentence import Role, claim_in
 
 # Only so many are parsed, so that a response that loops costs no more than one that does not.
 _MAX_MARKERS = 16

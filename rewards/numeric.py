@@ -5,11 +5,11 @@ import re
 from dataclasses import replace
 from fractions import Fraction
 
-from rewards.arithmetic import evaluate
-from rewards.markup import clean
-from rewards.quantity import Quantity, parse_quantity
-from rewards.units import Unit, conflict
-from rewards.verdict import Reason, Rules
+from rl.rewards.arithmetic import evaluate
+from rl.rewards.markup import clean
+from rl.rewards.quantity import Quantity, parse_quantity
+from rl.rewards.units import Unit, conflict
+from rl.rewards.verdict import Reason, Rules
 
 _NAME = re.compile(r"\|?(?:\\[a-z]+ ?)?[a-zA-Z ]*+(?:_ ?\{[^{}]*\}|_\w)?'*(?:\([^()]*\))?\|?")
 _OPERATOR = (

@@ -17,7 +17,7 @@ MAX_WORKERS = 4  # for each calling process; more than one only if threads grade
 READY, YES, NO, CAPPED = b"r", b"y", b"n", b"c"
 
 _START_SECONDS = 120
-_PROGRAM = "import sys; sys.path[:] = sys.argv[1:]; from rewards.worker import serve; serve()"
+_PROGRAM = "import sys; sys.path[:] = sys.argv[1:]; from rl.rewards.worker import serve; serve()"
 
 WorkerProcess = subprocess.Popen[bytes]
 _all: set[WorkerProcess] = set()
@@ -37,7 +37,7 @@ def reset_clock() -> None:
 
 @lru_cache(maxsize=16384)
 def ask(question: str, *arguments: object) -> bool:
-    """What the function of that name in `rewards.algebra` returns."""
+    """What the function of that name in `rl.rewards.algebra` returns."""
     seconds = MAX_SECONDS - getattr(_clock, "spent", 0.0)
     if seconds <= 0:
         raise Capped

@@ -3,9 +3,9 @@
 import re
 from dataclasses import dataclass
 
-from rewards.quantity import AND_A_HALF, parse_quantity
-from rewards.units import MODIFIERS
-from rewards.words import NUMBER_WORDS, wordset
+from rl.rewards.quantity import AND_A_HALF, parse_quantity
+from rl.rewards.units import MODIFIERS
+from rl.rewards.words import NUMBER_WORDS, wordset
 
 _TOKEN = re.compile(
     r"\n|(?:\\(?:text[a-z]{0,6}|mathrm|mbox)\{[^{}\n]{0,80}\}|"

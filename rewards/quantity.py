@@ -6,9 +6,9 @@ from fractions import Fraction
 from functools import lru_cache
 from typing import Literal
 
-from rewards.markup import MAX_ANSWER, clean
-from rewards.units import MONEY, Unit, parse_unit
-from rewards.words import DIGIT_WORDS, SCALES, parse_words
+from rl.rewards.markup import MAX_ANSWER, clean
+from rl.rewards.units import MONEY, Unit, parse_unit
+from rl.rewards.words import DIGIT_WORDS, SCALES, parse_words
 
 # A "division" is a fraction that was left unevaluated, such as 84/7 or 7.5/3.
 NumberForm = Literal["plain", "division", "clock"]

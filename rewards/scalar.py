@@ -4,16 +4,16 @@ import re
 from fractions import Fraction
 from functools import lru_cache
 
-from rewards import pool
-from rewards.arithmetic import evaluate
-from rewards.formula import respell
-from rewards.intervals import infinity
-from rewards.literal import compare_literally, compare_text, phrase
-from rewards.numeric import compare_numbers, slack
-from rewards.polynomial import coefficients
-from rewards.quantity import parse_quantity
-from rewards.units import Unit, conflict, parse_unit
-from rewards.verdict import Reason, Rules
+from rl.rewards import pool
+from rl.rewards.arithmetic import evaluate
+from rl.rewards.formula import respell
+from rl.rewards.intervals import infinity
+from rl.rewards.literal import compare_literally, compare_text, phrase
+from rl.rewards.numeric import compare_numbers, slack
+from rl.rewards.polynomial import coefficients
+from rl.rewards.quantity import parse_quantity
+from rl.rewards.units import Unit, conflict, parse_unit
+from rl.rewards.verdict import Reason, Rules
 
 # Other short names, such as mg, may be products.
 _UNIT_START = re.compile(r"(?<=\S) (?=[a-zA-Z]{4}|(?:[ckm]m|kg|ft|in|sq|rad|deg)\b|m/s)|°$|%$")

@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass, replace
 from enum import IntEnum
 
-from rewards.prose import Found, completed, formulas
-from rewards.quantity import parse_quantity
-from rewards.units import conflict
+from rl.rewards.prose import Found, completed, formulas
+from rl.rewards.quantity import parse_quantity
+from rl.rewards.units import conflict
 
 
 class Role(IntEnum):

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 
-from rewards.thinking import ANY_TAG, OPENING
+from rl.rewards.thinking import ANY_TAG, OPENING
 
 NGRAM = 4
 

@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass
 from functools import lru_cache
 
-from rewards.markup import clean
-from rewards.quantity import parse_quantity
+from rl.rewards.markup import clean
+from rl.rewards.quantity import parse_quantity
 
 _MAX_DEPTH = 8
 _MAX_ITEMS = 64

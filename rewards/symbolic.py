@@ -5,12 +5,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
-from rewards import pool
-from rewards.formula import is_constant, respell
-from rewards.intervals import FLIPPED, Interval, intervals
-from rewards.scalar import compare_values
-from rewards.structure import Compound, Node, Relation, parse
-from rewards.verdict import Reason, Rules
+from rl.rewards import pool
+from rl.rewards.formula import is_constant, respell
+from rl.rewards.intervals import FLIPPED, Interval, intervals
+from rl.rewards.scalar import compare_values
+from rl.rewards.structure import Compound, Node, Relation, parse
+from rl.rewards.verdict import Reason, Rules
 
 T = TypeVar("T")
 

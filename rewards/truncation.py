@@ -2,10 +2,10 @@
 
 import re
 
-from rewards.extract import read_answer
-from rewards.markers import find_markers, without_mentions
-from rewards.thinking import after_thinking
-from rewards.wrappers import unwrapped
+from rl.rewards.extract import read_answer
+from rl.rewards.markers import find_markers, without_mentions
+from rl.rewards.thinking import after_thinking
+from rl.rewards.wrappers import unwrapped
 
 _ANSWER_TAG = re.compile(r"<(/?)answer>", re.IGNORECASE)
 _STATEMENT_END = re.compile(r"\n|\.[*$]{0,2}\s")

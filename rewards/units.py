@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from rewards.words import DIGIT_WORDS, NUMBER_WORDS, PART_WORDS, wordset
+from rl.rewards.words import DIGIT_WORDS, NUMBER_WORDS, PART_WORDS, wordset
 
 # One unit between commas, under its first name. A plural "s" is implied.
 _SPELLINGS = """

@@ -7,9 +7,9 @@ import signal
 import sys
 from contextlib import suppress
 
-from rewards import algebra
-from rewards.pointwise import TooLarge
-from rewards.pool import CAPPED, MAX_BYTES, NO, READY, YES
+from rl.rewards import algebra
+from rl.rewards.pointwise import TooLarge
+from rl.rewards.pool import CAPPED, MAX_BYTES, NO, READY, YES
 
 
 def serve() -> None:

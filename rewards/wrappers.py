@@ -2,7 +2,7 @@
 
 import re
 
-from rewards.words import wordset
+from rl.rewards.words import wordset
 
 _NOISE = re.compile(r"<\|[a-zA-Z_]{1,30}\|>|</s>")
 _ANSWER_TAG = re.compile(r"</?final[_ ]answer>|\[/?ANSWER\]|<\|(?:begin|end)_of_box\|>")

@@ -19,13 +19,13 @@ from numpy.random import Generator
 from scipy.optimize import minimize
 from scipy.special import betaln
 
-from rl.analysis.gap import paired_band
-from rl.analysis.novelty import BASE_TRIES, TRAINED_TRIES
-from rl.analysis.passk import Counts, Floats, Ints, pass_at_k
-from rl.analysis.stopping import next_total, stopped_count
-from rl.analysis.verdict import Judgement, next_tries
-from rl.results.comparison import Comparison, OverSeeds, compare
-from rl.results.types import Evaluation, Tally
+from rl.verdict.comparison import Comparison, OverSeeds, compare
+from rl.verdict.readers.types import Evaluation, Tally
+from rl.verdict.statistics.gap import paired_band
+from rl.verdict.statistics.novelty import BASE_TRIES, TRAINED_TRIES
+from rl.verdict.statistics.passk import Counts, Floats, Ints, pass_at_k
+from rl.verdict.statistics.stopping import next_total, stopped_count
+from rl.verdict.statistics.verdict import Judgement, next_tries
 
 Truth = Callable[[Generator, Floats], Sequence[Floats]]  # gives the base's rates, then each seed's
 Row = Sequence[object]

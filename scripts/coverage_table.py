@@ -14,10 +14,10 @@ from pathlib import Path
 
 import numpy as np
 
-from rl.analysis.band import difference
-from rl.analysis.passk import Floats
-from rl.runs.files import read_rows
-from rl.runs.layout import EvalFolder
+from rl.core.store.files import read_rows
+from rl.core.store.layout import EvalFolder
+from rl.verdict.statistics.band import difference
+from rl.verdict.statistics.passk import Floats
 
 K = 256
 BASE_SHARES = (0.1, 0.25, 0.5)

@@ -9,7 +9,7 @@ import time
 import traceback
 from collections import Counter
 
-from rewards import grade, pool
+from rl.rewards import grade, pool
 
 PIECES = r"""
 \boxed{ { } ( ) [ ] \{ \} $ | & \\ \ \frac \sqrt \text{ \overline{ \binom \times \approx \pm \mp

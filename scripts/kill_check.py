@@ -12,8 +12,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from rl.runs.files import read_rows
-from rl.runs.layout import RunFolder
+from rl.core.store.files import read_rows
+from rl.core.store.layout import RunFolder
 
 
 def outcome(run: RunFolder) -> dict[str, object]:

@@ -8,15 +8,15 @@ from pathlib import Path
 
 import typer.main
 
-import rewards
 import rl
+from rl import rewards
 from rl.cli.main import app
-from rl.config.kinds import KINDS
-from rl.config.load import shipped_recipes
-from rl.config.strategy import NAMES
-from rl.grpo.algorithms import ALGORITHMS
-from rl.serving.api import make_app
+from rl.cli.serving.api import make_app
+from rl.sampling.settings.strategy import NAMES
+from rl.study.kinds import KINDS
+from rl.study.recipes.load import shipped_recipes
 from rl.tasks.base import NAMED
+from rl.training.grpo.algorithms import ALGORITHMS
 from scripts.recipe_reference import page
 
 PINS = Path(__file__).parents[1] / "tests" / "release"

@@ -4,12 +4,12 @@ import json
 from collections.abc import Iterator
 from pkgutil import resolve_name
 
-from rl.config.other_trainers import THEIRS
-from rl.config.recipe import Recipe
-from rl.config.sft import SftSource
-from rl.schema import Config
+from rl.core.schema import Config
+from rl.study.recipes.other_trainers import THEIRS
+from rl.study.recipes.recipe import Recipe
 from rl.tasks.base import CUSTOM, NAMED, SOURCES, BaseTask
 from rl.tasks.table import RowTask
+from rl.training.sft.settings import SftSource
 
 HEAD = "| Key | Default | Meaning |\n|---|---|---|"
 PLAIN = {"algorithm": "grpo"}

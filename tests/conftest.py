@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from rl.config.load import load_recipe
-from rl.pipeline.plan import plan
+from rl.study.plan import plan
+from rl.study.recipes.load import load_recipe
 from tests import running
 
 # The first release's tests are never edited, and they import the pipeline from where it then was.

@@ -1,7 +1,7 @@
 """A loaded recipe through the pipeline, with no tracker and no report."""
 
-from rl.pipeline.plan import plan
-from rl.pipeline.run import eval_recipe, run_study, train_study
+from rl.study.plan import plan
+from rl.study.run import eval_recipe, run_study, train_study
 
 __all__ = ["eval_recipe", "run_recipe", "train_recipe"]
 

@@ -1,12 +1,12 @@
 """Stand-ins for a model and a reward model, for tests of what a strategy requests and chooses."""
 
-from rl.backends.stops import complete
-from rl.config.strategy import Strategy
-from rl.core import Decoding, Sampler, Span, StepScores
-from rl.strategies import start_attempt
-from rl.strategies.context import StrategyContext
-from rl.strategies.scheduler import run_attempts
-from rl.streams import split_steps
+from rl.core.streams import split_steps
+from rl.core.types import Decoding, Sampler, Span, StepScores
+from rl.sampling.backends.stops import complete
+from rl.sampling.settings.strategy import Strategy
+from rl.sampling.strategies import start_attempt
+from rl.sampling.strategies.context import StrategyContext
+from rl.sampling.strategies.scheduler import run_attempts
 
 
 def span(role, text):

@@ -12,7 +12,7 @@ from datasets import Dataset, DatasetDict
 from nbclient import NotebookClient
 
 import rl
-from rl.runs.files import read_rows
+from rl.core.store.files import read_rows
 
 ROWS = [{"problem": f"{a} + {b}", "answer": a + b} for a in range(1, 10) for b in range(1, 10)]
 

@@ -7,13 +7,13 @@ import pytest
 import torch
 
 import rl
-from rl.backends.local import LocalSampler
-from rl.config.load import load_recipe
-from rl.core import Decoding, Problem, Rollout, Span, UserError
-from rl.grpo.reward import reward_terms
-from rl.harness import Graded, make_harness
-from rl.sft.files import read_examples
-from rl.sft.tokens import tokenize_examples
+from rl.core.types import Decoding, Problem, Rollout, Span, UserError
+from rl.sampling.backends.local import LocalSampler
+from rl.sampling.harness import Graded, make_harness
+from rl.study.recipes.load import load_recipe
+from rl.training.grpo.reward import reward_terms
+from rl.training.sft.files import read_examples
+from rl.training.sft.tokens import tokenize_examples
 from tests.scripted import Scripted
 from tests.tiny import byte_tokenizer, tiny_model
 

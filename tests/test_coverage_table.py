@@ -1,6 +1,6 @@
 import pytest
 
-from rl.runs.files import write_rows
+from rl.core.store.files import write_rows
 from scripts.coverage_table import by_source, overall, read_study
 
 

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 import rl
-from rl.config.load import load_recipe, shipped_recipes
-from rl.pipeline.plan import plan
+from rl.study.plan import plan
+from rl.study.recipes.load import load_recipe, shipped_recipes
 from scripts.recipe_reference import page
 
 ROOT = Path(__file__).parents[1]

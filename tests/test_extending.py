@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from rl.config.load import load_recipe
-from rl.core import UserError
-from rl.runs.files import read_rows
-from rl.sft.data import gather_examples
+from rl.core.store.files import read_rows
+from rl.core.types import UserError
+from rl.study.recipes.load import load_recipe
+from rl.training.sft.data import gather_examples
 from tests.running import eval_recipe, train_recipe
 
 PAGE = (Path(__file__).parents[1] / "docs/extending.md").read_text()

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from rl.engine import paged
+from rl.sampling.engine import paged
 from scripts.gpu.measure import MARK
 
 SCRIPT = str(Path(__file__).parents[1] / "scripts" / "gpu_check")

@@ -2,11 +2,11 @@ from dataclasses import replace
 
 import pytest
 
-from rl.backends.local import LocalSampler
-from rl.config.load import load_recipe
-from rl.core import Decoding, Problem, UserError
-from rl.harness import Harness
-from rl.prompts import choose_format
+from rl.core.types import Decoding, Problem, UserError
+from rl.sampling.backends.local import LocalSampler
+from rl.sampling.harness import Harness
+from rl.sampling.prompts import choose_format
+from rl.study.recipes.load import load_recipe
 from tests.scripted import Scripted
 from tests.tiny import CHAT_TEMPLATE, byte_tokenizer, tiny_model
 

@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from rl.config.load import load_recipe
-from rl.pipeline.plan import plan
-from rl.pipeline.unused_keys import warn_of_unused_keys
-from rl.report import build_report
+from rl.study.plan import plan
+from rl.study.recipes.load import load_recipe
+from rl.study.unused_keys import warn_of_unused_keys
+from rl.verdict.report import build_report
 from tests.running import run_recipe
 
 TINY = [

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rl.console import say
-from rl.core import UserError
-from rl.faults import Stopped, exit_after
+from rl.core.console import say
+from rl.core.faults import Stopped, exit_after
+from rl.core.types import UserError
 
 if TYPE_CHECKING:
-    from rl.config.recipe import Recipe
+    from rl.study.recipes.recipe import Recipe
 
 Words = Annotated[
     list[str],
@@ -23,8 +23,8 @@ Words = Annotated[
 
 
 def _recipe(words: Sequence[str]) -> "Recipe":
-    from rl.config.load import load_recipe, split_words
-    from rl.serving.model import NO_TASK, trained_by
+    from rl.cli.serving.model import NO_TASK, trained_by
+    from rl.study.recipes.load import load_recipe, split_words
 
     name, overrides = split_words(words)
     recipe = load_recipe(name, overrides, defaults=NO_TASK)
@@ -44,9 +44,9 @@ def solve(
     text = sys.stdin.buffer.read() if problem == "-" else problem.encode(errors="replace")
     if not (problem := text.decode("utf-8-sig", "replace").strip()):
         raise UserError('The problem is empty. Give it first, as in rlvr solve "48 + 75" r1.')
-    from rl.serving.solve import solve
-    from rl.streams import with_context
-    from rl.tables import read_text
+    from rl.cli.serving.solve import solve
+    from rl.core.streams import with_context
+    from rl.tasks.tables import read_text
 
     solve(recipe, with_context(read_text(context), problem) if context else problem)
 
@@ -57,7 +57,7 @@ def serve(
 ) -> None:
     """Offer a model through OpenAI's API, and print its address."""
     recipe = _recipe(words)
-    from rl.serving.server import serve
+    from rl.cli.serving.server import serve
 
     try:
         serve(recipe, port)

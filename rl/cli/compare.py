@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rl.core import UserError
+from rl.core.types import UserError
 
 if TYPE_CHECKING:
-    from rl.config.recipe import Recipe
+    from rl.study.recipes.recipe import Recipe
 
 RecipeOption = Annotated[
     str | None,
@@ -20,7 +20,7 @@ RecipeOption = Annotated[
 
 def split_models(words: Sequence[str]) -> tuple[list[str], Sequence[str]]:
     """`BASE TRAINED [MORE ...] [KEY=VALUE ...]`. A folder may have `=` in its name."""
-    from rl.config.load import TABLES
+    from rl.study.recipes.load import TABLES
 
     def is_model(word: str) -> bool:
         is_name = not ("=" in word or word.startswith("-") or word.lower().endswith(TABLES))
@@ -32,8 +32,8 @@ def split_models(words: Sequence[str]) -> tuple[list[str], Sequence[str]]:
 
 def recipe_in(words: Sequence[str], recipe: str | None) -> "Recipe":
     """Of `compare BASE TRAINED ...`, or else of `[RECIPE] [KEY=VALUE ...]`."""
-    from rl.config.load import load_recipe, parse_overrides, split_words
-    from rl.pipeline.comparison import load_comparison
+    from rl.study.comparison import load_comparison
+    from rl.study.recipes.load import load_recipe, parse_overrides, split_words
 
     if words and words[0] == "compare":
         models, overrides = split_models(words[1:])

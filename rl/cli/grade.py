@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import rewards
-from rl.console import plural, printable, warn
-from rl.core import UserError
-from rl.tables import Encoding, Row, as_text, read_data
+from rl import rewards
+from rl.core.console import plural, printable, warn
+from rl.core.types import UserError
 from rl.tasks.escapes import EATEN_BACKSLASH
 from rl.tasks.layouts import NO_VALUE, Unusable, read_bare_gold, read_gold
 from rl.tasks.table import report, warn_of_lost_backslashes
+from rl.tasks.tables import Encoding, Row, as_text, read_data
 
 GOLD = ("gold", "ground_truth", "gt", "gts", "target", "answer", "solution")
 RESPONSE = ("response", "completion", "output", "prediction")

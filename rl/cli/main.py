@@ -10,16 +10,17 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from rl import api, ranks
 from rl.cli.answering import serve, solve
 from rl.cli.compare import RecipeOption, split_models
-from rl.cli.doctor import doctor
-from rl.cli.launch import launch
+from rl.cli.doctor.command import doctor
+from rl.cli.launch.command import launch
 from rl.cli.report import EncodingOption, report, show
-from rl.console import results_only_on_stdout, say, say_on_any_rank
-from rl.core import UserError
-from rl.engine.memory import own_the_process
-from rl.faults import RESUME, Stopped, exit_after, explain_fault, stop_on_signals
+from rl.core import ranks
+from rl.core.console import results_only_on_stdout, say, say_on_any_rank
+from rl.core.faults import RESUME, Stopped, exit_after, explain_fault, stop_on_signals
+from rl.core.types import UserError
+from rl.sampling.engine.memory import own_the_process
+from rl.study import api
 
 app = typer.Typer(
     help="Train a model with GRPO, and find out whether RL reweighted or expanded it.",
@@ -110,7 +111,7 @@ def evaluate(
     ],
 ) -> None:
     """Sample and grade one model, into OUT/samples.jsonl."""
-    from rl.config.load import split_words
+    from rl.study.recipes.load import split_words
 
     with _working():
         result = api.evaluate(*split_words(words))
@@ -158,7 +159,7 @@ def recipes(
     name: Annotated[str | None, typer.Argument(help="Print this recipe, to copy and edit.")] = None,
 ) -> None:
     """List the shipped recipes."""
-    from rl.config.load import find_recipe, shipped_recipes
+    from rl.study.recipes.load import find_recipe, shipped_recipes
 
     if name:
         print(find_recipe(name).read_text(encoding="utf-8"), end="")

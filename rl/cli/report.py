@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
-from rl import api
-from rl.console import say
-from rl.result import Result
+from rl.core.console import say
+from rl.study import api
+from rl.study.result import Result
 
 EncodingOption = Annotated[
     str | None,
@@ -18,7 +18,7 @@ EncodingOption = Annotated[
 
 def show(result: Result, as_json: bool = False) -> None:
     """The report, or if there is none, what the run made."""
-    from rl.report import print_report
+    from rl.verdict.report import print_report
 
     if result._products:
         print(*result._products, sep="\n")
@@ -78,7 +78,7 @@ def report(
     encoding: EncodingOption = None,
 ) -> None:
     """Compare pass@k, give the verdict and write report.html."""
-    from rl.report import report_folder
+    from rl.verdict.report import report_folder
 
     folder = report_folder(paths, out, problems, is_labelled=bool(label))
     result = api.load(

@@ -6,12 +6,12 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from rl.backends.local import LocalSampler
-from rl.core import Decoding, ScoreRequest, Tokens
-from rl.engine.attention import trie_inputs
-from rl.engine.draw import kept_weights
-from rl.engine.layers import head_of
-from rl.engine.trie import build_trie
+from rl.core.types import Decoding, ScoreRequest, Tokens
+from rl.sampling.backends.local import LocalSampler
+from rl.sampling.engine.attention import trie_inputs
+from rl.sampling.engine.draw import kept_weights
+from rl.sampling.engine.layers import head_of
+from rl.sampling.engine.trie import build_trie
 
 POSITIONS_AT_ONCE = 128  # a long response's logits would take gigabytes
 

@@ -5,23 +5,26 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import cache
 
-from rl.backends.checkpoints import completed, is_incomplete, vocabulary
-from rl.config.evaluation import Eval
-from rl.config.kinds import Kind
-from rl.config.recipe import Recipe
-from rl.core import Problem, Sampler
-from rl.evaluation import divergence, exact, fair, probe, reach
-from rl.evaluation.controls import controls
+from rl.core.ranks import on_first_rank
+from rl.core.store.evaluations import set_aside
+from rl.core.store.files import Json, copy_folder
+from rl.core.store.layout import PAIR_EVIDENCE, EvalFolder, RunFolder
+from rl.core.store.records import note, stored_record
+from rl.core.tracking import UNTRACKED, Tracker
+from rl.core.types import Problem, Sampler
+from rl.evaluation import fair
 from rl.evaluation.leaks import mark_copy, mark_trained_on
 from rl.evaluation.max_k import carry_on
 from rl.evaluation.sampling import evaluate
+from rl.evaluation.settings import Eval
 from rl.evaluation.spec import EvalSpec, result_of
-from rl.ranks import on_first_rank
-from rl.runs.evaluations import set_aside
-from rl.runs.files import Json, copy_folder
-from rl.runs.layout import PAIR_EVIDENCE, EvalFolder, RunFolder
-from rl.runs.records import note, stored_record
-from rl.tracking import UNTRACKED, Tracker
+from rl.evidence.controls.measure import controls
+from rl.evidence.exact import measure as exact
+from rl.evidence.likelihood import divergence, reach
+from rl.methods.scratchpads import probe
+from rl.sampling.backends.checkpoints import completed, is_incomplete, vocabulary
+from rl.study.kinds import Kind
+from rl.study.recipes.recipe import Recipe
 
 EVAL = Kind(makes="evaluation", base_first=True)
 

@@ -4,12 +4,14 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import partial
 
-from rl.config.evaluation import Eval
-from rl.config.prompt import Prompt
-from rl.console import say, warn
-from rl.core import Problem, Sampler, Split, stable_hash
-from rl.evaluation.controls import with_stop_of
+from rl.core.console import say, warn
+from rl.core.ranks import on_first_rank
+from rl.core.store.files import Json, write_json
+from rl.core.store.layout import FORMAT, OWN_PROMPT, EvalFolder
+from rl.core.store.records import stored_record
+from rl.core.types import Problem, Sampler, Split, stable_hash
 from rl.evaluation.prompt_library import SHOTS, shipped_prompts
+from rl.evaluation.settings import Eval
 from rl.evaluation.spec import EvalSpec
 from rl.evaluation.trials import (
     FIRST_ROUND_PROBLEMS,
@@ -19,12 +21,10 @@ from rl.evaluation.trials import (
     finalists,
     halve,
 )
-from rl.prompts import choose_format, distinct_training_problems, shot_problems
-from rl.ranks import on_first_rank
-from rl.results.search import CHOICES
-from rl.runs.files import Json, write_json
-from rl.runs.layout import FORMAT, OWN_PROMPT, EvalFolder
-from rl.runs.records import stored_record
+from rl.evidence.controls.measure import with_stop_of
+from rl.sampling.prompts import choose_format, distinct_training_problems, shot_problems
+from rl.sampling.settings.prompt import Prompt
+from rl.verdict.readers.search import CHOICES
 
 SAMPLES_FOR_PASS_AT_1 = 16  # its error lies mostly between problems
 LENT_SHARE = 0.2

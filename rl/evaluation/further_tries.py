@@ -6,18 +6,18 @@ from typing import Self
 
 import numpy as np
 
-from rl.analysis.novelty import Novelty
-from rl.analysis.passk import Counts
-from rl.analysis.verdict import TRIES_IN_ROUND, Judgement, next_tries
-from rl.console import plural, say
-from rl.core import Sampler
+from rl.core.console import plural, say
+from rl.core.ranks import WORLD, on_first_rank
+from rl.core.store.evaluations import set_aside
+from rl.core.store.files import Json, read_rows, write_rows
+from rl.core.store.layout import EvalFolder
+from rl.core.types import Sampler
 from rl.evaluation.fair import prompts_worth_trying
 from rl.evaluation.spec import EvalSpec
 from rl.evaluation.top_up import TopUp, claim, holds_other_settings
-from rl.ranks import WORLD, on_first_rank
-from rl.runs.evaluations import set_aside
-from rl.runs.files import Json, read_rows, write_rows
-from rl.runs.layout import EvalFolder
+from rl.verdict.statistics.novelty import Novelty
+from rl.verdict.statistics.passk import Counts
+from rl.verdict.statistics.verdict import TRIES_IN_ROUND, Judgement, next_tries
 
 TEMPERATURES = (0.6, 1.0)
 

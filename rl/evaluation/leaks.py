@@ -4,15 +4,15 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from rl.config.recipe import Recipe
-from rl.console import warn
-from rl.core import Problem, UserError, stable_hash
+from rl.core.console import warn
+from rl.core.ranks import on_first_rank
+from rl.core.store.files import Json, discard, read_rows, write_json, write_rows
+from rl.core.store.layout import FORMAT, EvalFolder, training_record
+from rl.core.store.records import stored_record
+from rl.core.types import Problem, UserError, stable_hash
 from rl.evaluation.spec import EvalSpec
-from rl.prompts import PromptFormat, choose_format
-from rl.ranks import on_first_rank
-from rl.runs.files import Json, discard, read_rows, write_json, write_rows
-from rl.runs.layout import FORMAT, EvalFolder, training_record
-from rl.runs.records import stored_record
+from rl.sampling.prompts import PromptFormat, choose_format
+from rl.study.recipes.recipe import Recipe
 from rl.tasks.base import BaseTask, plain_identity
 from rl.tasks.near_copies import Sketch, near_copies, sketches_of
 

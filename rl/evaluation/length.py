@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from rewards.shaping import repetition_penalty
-from rl.backends.openai_http import ContextOverrun
-from rl.core import Problem, Sampler, stable_hash
+from rl.core.types import Problem, Sampler, stable_hash
 from rl.evaluation.shares import map_in_shares
 from rl.evaluation.spec import EvalSpec
-from rl.harness import Graded, Harness
+from rl.rewards.shaping import repetition_penalty
+from rl.sampling.backends.openai_http import ContextOverrun
+from rl.sampling.harness import Graded, Harness
 
 RESPONSES = 32
 SHORTEST_LIMIT = 256  # tried on a server that has no room for more

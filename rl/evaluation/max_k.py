@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 
-from rl.analysis.stopping import next_total, stopped_count
-from rl.console import progress
-from rl.core import Sampler
+from rl.core.console import progress
+from rl.core.ranks import on_first_rank
+from rl.core.store.samples import stored_grades
+from rl.core.types import Sampler
 from rl.evaluation.spec import EvalSpec
 from rl.evaluation.top_up import TopUp
-from rl.ranks import on_first_rank
-from rl.runs.samples import stored_grades
+from rl.verdict.statistics.stopping import next_total, stopped_count
 
 
 def carry_on(spec: EvalSpec, open_sampler: Callable[[], Sampler]) -> None:

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Sequence
 
-from rl.config.prompt import Prompt
-from rl.core import Problem
-from rl.prompts import CHAT, is_templated, without_roles
+from rl.core.types import Problem
+from rl.sampling.prompts import CHAT, is_templated, without_roles
+from rl.sampling.settings.prompt import Prompt
 
 SHOTS = 8
 ROOM_TO_THINK = 48  # tokens. With fewer, a chain of thought would only be cut off

@@ -7,23 +7,23 @@ from functools import partial
 from itertools import chain, groupby, islice
 from operator import itemgetter
 
-from rewards.thinking import CLOSING, OPENING, opened_marker, opened_tag
-from rewards.verdict import VERSION
-from rl.console import plural, progress, say, warn
-from rl.core import Problem, Rollout, Sampler, UserError, stable_hash
-from rl.engine.memory import release_free_pages
+from rl.core.console import plural, progress, say, warn
+from rl.core.markup import opening_in_markup
+from rl.core.ranks import WORLD, on_first_rank
+from rl.core.store.files import drop_torn_line, read_rows, write_json, write_rows
+from rl.core.store.layout import FORMAT
+from rl.core.store.records import describe_differences, stored_record, verifiers, versions
+from rl.core.store.samples import SampleRow, append_samples, read_samples
+from rl.core.tracking import UNTRACKED, Tracker
+from rl.core.types import Problem, Rollout, Sampler, UserError, stable_hash
 from rl.evaluation.shares import map_in_shares
 from rl.evaluation.spec import EvalSpec
-from rl.harness import Graded, Harness, with_strategy
-from rl.markup import opening_in_markup
-from rl.prompts import is_templated
-from rl.ranks import WORLD, on_first_rank
-from rl.runs.files import drop_torn_line, read_rows, write_json, write_rows
-from rl.runs.layout import FORMAT
-from rl.runs.records import describe_differences, stored_record, verifiers, versions
-from rl.runs.samples import SampleRow, append_samples, read_samples
-from rl.tasks.puzzles.base import Replayed
-from rl.tracking import UNTRACKED, Tracker
+from rl.methods.puzzles.base import Replayed
+from rl.rewards.thinking import CLOSING, OPENING, opened_marker, opened_tag
+from rl.rewards.verdict import VERSION
+from rl.sampling.engine.memory import release_free_pages
+from rl.sampling.harness import Graded, Harness, with_strategy
+from rl.sampling.prompts import is_templated
 
 SAMPLES_IN_BATCH = 1024
 SAMPLES_IN_GPU_BATCH = 4096  # a GPU is nearly idle while a batch's longest samples finish

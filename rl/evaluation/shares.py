@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from rl.ranks import RANK, WORLD, gather
+from rl.core.ranks import RANK, WORLD, gather
 
 T = TypeVar("T")
 R = TypeVar("R")

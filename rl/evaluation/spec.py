@@ -6,23 +6,23 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
-from rl.backends.choose import Backend
-from rl.config.kinds import is_within
-from rl.config.prompt import Prompt, Sampling
-from rl.config.recipe import NEW, Recipe
-from rl.config.strategy import Bin, Sandbox, Strategy
-from rl.core import Decoding, Problem, Sampler, Split, UserError, stable_hash
-from rl.harness import Harness, make_harness
-from rl.prompts import choose_format, shot_problems
-from rl.ranks import on_first_rank
-from rl.runs.digests import model_digests, weights_digest
-from rl.runs.files import Json, read_rows
-from rl.runs.layout import EvalFolder, RunFolder, grid_record, reward_model_folder
-from rl.runs.records import FIRST_TRUNCATION_RULE, Changes, differences, stored_record
-from rl.runs.samples import read_samples, unfinished_problems
-from rl.schema import Config
+from rl.core.ranks import on_first_rank
+from rl.core.schema import Config
+from rl.core.store.digests import model_digests, weights_digest
+from rl.core.store.files import Json, read_rows
+from rl.core.store.layout import EvalFolder, RunFolder, grid_record, reward_model_folder
+from rl.core.store.records import FIRST_TRUNCATION_RULE, Changes, differences, stored_record
+from rl.core.store.samples import read_samples, unfinished_problems
+from rl.core.types import Decoding, Problem, Sampler, Split, UserError, stable_hash
+from rl.methods.scratchpads import Traces
+from rl.sampling.backends.choose import Backend
+from rl.sampling.harness import Harness, make_harness
+from rl.sampling.prompts import choose_format, shot_problems
+from rl.sampling.settings.prompt import Prompt, Sampling
+from rl.sampling.settings.strategy import Bin, Sandbox, Strategy
+from rl.study.kinds import is_within
+from rl.study.recipes.recipe import NEW, Recipe
 from rl.tasks.base import GRADING_KEYS, BaseTask
-from rl.traces import Traces
 
 SHORT = 16  # tokens
 # The recipe keys that `EvalSpec.of` builds an identity from.

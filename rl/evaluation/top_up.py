@@ -4,17 +4,17 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from rl.console import say
-from rl.core import Sampler, stable_hash
+from rl.core.console import say
+from rl.core.ranks import on_first_rank
+from rl.core.store.evaluations import set_aside
+from rl.core.store.files import Json, drop_torn_line, read_rows, write_json, write_rows
+from rl.core.store.layout import EvalFolder
+from rl.core.store.records import stored_record
+from rl.core.store.samples import before_first_gap, stored_grades
+from rl.core.types import Sampler, stable_hash
 from rl.evaluation.sampling import Draw, Workload, draw_all
 from rl.evaluation.spec import EvalSpec
-from rl.harness import with_strategy
-from rl.ranks import on_first_rank
-from rl.runs.evaluations import set_aside
-from rl.runs.files import Json, drop_torn_line, read_rows, write_json, write_rows
-from rl.runs.layout import EvalFolder
-from rl.runs.records import stored_record
-from rl.runs.samples import before_first_gap, stored_grades
+from rl.sampling.harness import with_strategy
 
 # What a top-up shares with the evaluation that it belongs to, so that both are graded alike.
 INHERITED = ("format", "model", "weights", "grading", "task", "opened_tag", "thinking", "verifiers")

@@ -6,16 +6,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rl.analysis.novelty import TRAINED_TRIES
-from rl.analysis.passk import Counts, pass_at_k
-from rl.config.prompt import Prompt
-from rl.console import say
-from rl.core import Sampler
+from rl.core.console import say
+from rl.core.ranks import on_first_rank
+from rl.core.store.layout import OWN_PROMPT
+from rl.core.store.samples import read_samples
+from rl.core.types import Sampler
 from rl.evaluation.sampling import evaluate_together
 from rl.evaluation.spec import EvalSpec
-from rl.ranks import on_first_rank
-from rl.runs.layout import OWN_PROMPT
-from rl.runs.samples import read_samples
+from rl.sampling.settings.prompt import Prompt
+from rl.verdict.statistics.novelty import TRAINED_TRIES
+from rl.verdict.statistics.passk import Counts, pass_at_k
 
 ROUNDS = 3
 FEWEST_PROBLEMS = 16  # problems differ more than samples do, so samples are given up first

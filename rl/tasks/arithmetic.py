@@ -9,8 +9,8 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import BeforeValidator, Field, PositiveInt
 
-from rl.core import Problem, Split, stable_hash
-from rl.schema import NonEmpty
+from rl.core.schema import NonEmpty
+from rl.core.types import Problem, Split, stable_hash
 from rl.tasks.base import Generated, round_robin
 
 EXAMPLES = {"3 + 4": 7, "25 - 18": 7, "12 * 3": 36}

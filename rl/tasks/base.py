@@ -8,13 +8,13 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, NonNegativeFloat, PositiveFloat, SerializeAsAny
 
-import rewards
-from rewards.thinking import after_thinking
-from rewards.truncation import has_marked_answer
-from rewards.verdict import binary_verdict
-from rl.console import plural, warn
-from rl.core import Problem, Split, stable_hash
-from rl.schema import Config, key_error, suggest
+from rl import rewards
+from rl.core.console import plural, warn
+from rl.core.schema import Config, key_error, suggest
+from rl.core.types import Problem, Split, stable_hash
+from rl.rewards.thinking import after_thinking
+from rl.rewards.truncation import has_marked_answer
+from rl.rewards.verdict import binary_verdict
 from rl.tasks.marks import LONGEST_ANSWER, stated
 from rl.tasks.near_copies import group_leaders
 
@@ -22,12 +22,12 @@ BENCHMARKS = ("gsm8k", "svamp", "math", "math-500", "aime", "amc", "minerva", "o
 NAMED = {
     "arithmetic": "rl.tasks.arithmetic:Arithmetic",
     "countdown": "rl.tasks.countdown:Countdown",
-    "hanoi": "rl.tasks.puzzles.hanoi:Hanoi",
-    "river-crossing": "rl.tasks.puzzles.river:RiverCrossing",
-    "checker-jumping": "rl.tasks.puzzles.checkers:CheckerJumping",
-    "blocks-world": "rl.tasks.puzzles.blocks:BlocksWorld",
-    "sudoku": "rl.tasks.sudoku:Sudoku",
-    "records": "rl.tasks.records:Records",
+    "hanoi": "rl.methods.puzzles.hanoi:Hanoi",
+    "river-crossing": "rl.methods.puzzles.river:RiverCrossing",
+    "checker-jumping": "rl.methods.puzzles.checkers:CheckerJumping",
+    "blocks-world": "rl.methods.puzzles.blocks:BlocksWorld",
+    "sudoku": "rl.methods.latent.sudoku:Sudoku",
+    "records": "rl.methods.tools.records:Records",
     "reasoning-gym": "rl.tasks.gym:ReasoningGym",
 } | dict.fromkeys(BENCHMARKS, "rl.tasks.hub:Benchmark")
 CUSTOM = "rl.tasks.custom:CustomTask"

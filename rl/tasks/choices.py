@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from string import ascii_uppercase
 from typing import Any
 
-from rl.core import UserError
-from rl.tables import Row, as_text
-from rl.tables.rows import unflattened
+from rl.core.types import UserError
+from rl.tasks.tables import Row, as_text
+from rl.tasks.tables.rows import unflattened
 
 LETTERS = ascii_uppercase
 LISTS = ("choices", "options", "answer_choices", "question.choices")

@@ -3,13 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from rewards import grade
-from rewards.thinking import after_thinking
-from rewards.truncation import has_marked_answer
-from rl.core import Chat
-from rl.markup import holds_markup
-from rl.tables import Row, as_text, nested
-from rl.tables.turns import as_messages
+from rl.core.markup import holds_markup
+from rl.core.types import Chat
+from rl.rewards import grade
+from rl.rewards.thinking import after_thinking
+from rl.rewards.truncation import has_marked_answer
+from rl.tasks.tables import Row, as_text, nested
+from rl.tasks.tables.turns import as_messages
 
 ROLES = {"system": "system", "developer": "system", "user": "user", "assistant": "assistant"}
 

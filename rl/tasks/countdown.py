@@ -11,9 +11,9 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, PositiveInt, field_validator
 
-from rewards import Verdict
-from rl.core import Problem, Split, stable_hash
-from rl.schema import NonEmpty
+from rl.core.schema import NonEmpty
+from rl.core.types import Problem, Split, stable_hash
+from rl.rewards import Verdict
 from rl.tasks.base import Generated, round_robin
 
 OPERATIONS: dict[type, Callable[[Any, Any], Any]] = {

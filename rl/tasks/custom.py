@@ -4,9 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
-from rewards import Verdict
-from rl.core import Problem, UserError
-from rl.plugins import (
+from rl.core.plugins import (
     FAILURES,
     call_plugin,
     check_arguments,
@@ -16,10 +14,12 @@ from rl.plugins import (
     load_plugin,
     on_response,
 )
-from rl.tables import Row, as_data
-from rl.tables.limits import MAX_ROW, check_limits
+from rl.core.types import Problem, UserError
+from rl.core.watchdog import watched
+from rl.rewards import Verdict
 from rl.tasks.table import RowTask
-from rl.watchdog import watched
+from rl.tasks.tables import Row, as_data
+from rl.tasks.tables.limits import MAX_ROW, check_limits
 
 
 class CustomTask(RowTask):

@@ -4,12 +4,12 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 
-from rl.core import Split, UserError
-from rl.schema import NonEmpty
-from rl.tables import Encoding, Row, read_data
-from rl.tables.folders import saved_splits, training_split
+from rl.core.schema import NonEmpty
+from rl.core.types import Split, UserError
 from rl.tasks.base import BaseTask
 from rl.tasks.table import RowTask
+from rl.tasks.tables import Encoding, Row, read_data
+from rl.tasks.tables.folders import saved_splits, training_split
 
 
 class File(RowTask):

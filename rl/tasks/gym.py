@@ -9,9 +9,9 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import Field, JsonValue, PositiveInt, TypeAdapter
 
-from rewards import Verdict
-from rl.core import Problem, Split, UserError, stable_hash
-from rl.schema import suggest
+from rl.core.schema import suggest
+from rl.core.types import Problem, Split, UserError, stable_hash
+from rl.rewards import Verdict
 from rl.tasks.base import Generated, split_of
 from rl.tasks.table import report
 

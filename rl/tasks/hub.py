@@ -8,13 +8,13 @@ from typing import Any
 
 from pydantic import model_validator
 
-from rl.core import Problem, Split, UserError
-from rl.schema import Text, suggest
-from rl.tables import Row, as_data
-from rl.tables.folders import is_saved_dataset
-from rl.tables.limits import MAX_ROW
+from rl.core.schema import Text, suggest
+from rl.core.types import Problem, Split, UserError
 from rl.tasks.base import BaseTask
 from rl.tasks.table import RowTask
+from rl.tasks.tables import Row, as_data
+from rl.tasks.tables.folders import is_saved_dataset
+from rl.tasks.tables.limits import MAX_ROW
 
 
 @cache
@@ -69,7 +69,7 @@ class Hub(RowTask):
         return {name: name for name in ("train", "validation", "test") if name in self._splits}
 
     def tables(self) -> Iterator[tuple[str, Iterable[Row]]]:
-        from rl.tables.arrow import BATCH_ROWS, arrow_rows
+        from rl.tasks.tables.arrow import BATCH_ROWS, arrow_rows
 
         split = self.split or next(iter(self.official().values()), None)
         if split not in self._splits or split is None:

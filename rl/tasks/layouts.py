@@ -6,10 +6,9 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 
-from rl.core import Chat, Problem, UserError
-from rl.markup import holds_markup
-from rl.schema import Config, NonEmpty
-from rl.tables import Row, as_text, nested
+from rl.core.markup import holds_markup
+from rl.core.schema import Config, NonEmpty
+from rl.core.types import Chat, Problem, UserError
 from rl.tasks.choices import (
     ANSWER_COLUMNS,
     LABEL,
@@ -22,6 +21,7 @@ from rl.tasks.choices import (
 from rl.tasks.conversations import Unusable, messages_in, read_conversation, transcript
 from rl.tasks.escapes import EATEN_BACKSLASH, LOST, WRITE_TWICE, with_losses_marked
 from rl.tasks.marks import boxes
+from rl.tasks.tables import Row, as_text, nested
 
 # In order of preference. `solution` is late because it is often worked text.
 USUAL = {

@@ -6,10 +6,10 @@ from dataclasses import replace
 from functools import cached_property
 from itertools import cycle, islice
 
-from rewards import Verdict, grade
-from rl.console import plural, say
-from rl.core import Problem, Split, UserError
-from rl.schema import NonEmpty
+from rl.core.console import plural, say
+from rl.core.schema import NonEmpty
+from rl.core.types import Problem, Split, UserError
+from rl.rewards import Verdict, grade
 from rl.tasks.base import AnyTask, BaseTask
 from rl.tasks.repeats import wording
 

@@ -10,8 +10,8 @@ from itertools import pairwise
 from typing import NamedTuple, Self
 from zlib import crc32
 
-from rl.core import Problem, stable_hash
-from rl.markup import MARK, holds_markup
+from rl.core.markup import MARK, holds_markup
+from rl.core.types import Problem, stable_hash
 from rl.tasks.choices import position_of
 
 SKETCH_SIZE = 8  # pairs of neighbouring words

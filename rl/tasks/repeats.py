@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
 
-from rl.core import Problem, stable_hash
+from rl.core.types import Problem, stable_hash
 
 LISTED = 20
 Agree = Callable[[Problem, Problem], bool]

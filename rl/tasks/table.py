@@ -6,16 +6,16 @@ from dataclasses import replace
 from itertools import islice, repeat
 from typing import TypeVar
 
-from rewards import Verdict
-from rl.console import plural, say, warn
-from rl.core import Problem, UserError
-from rl.tables import Row
+from rl.core.console import plural, say, warn
+from rl.core.types import Problem, UserError
+from rl.rewards import Verdict
 from rl.tasks.base import BaseTask
 from rl.tasks.choices import position_of
 from rl.tasks.conversations import Unusable
 from rl.tasks.escapes import EATEN_BACKSLASH, WRITE_TWICE
 from rl.tasks.layouts import Columns, read_id, read_problem, with_readings
 from rl.tasks.repeats import LISTED, Audit, Copies, Listing, hashed_id, sort_out
+from rl.tasks.tables import Row
 
 T = TypeVar("T")
 SLOW_TO_SPLIT = 200_000  # problems

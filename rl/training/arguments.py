@@ -8,11 +8,11 @@ from typing import Any
 import torch
 from peft import LoraConfig
 
-from rl.backends.local import uses_bf16
-from rl.config.recipe import Recipe
-from rl.config.train import Train
-from rl.ranks import LAUNCHED, WORLD, gather
+from rl.core.ranks import LAUNCHED, WORLD, gather
+from rl.sampling.backends.local import uses_bf16
+from rl.study.recipes.recipe import Recipe
 from rl.training.memory import Device, Workload, checkpoints_activations, shape_of_model
+from rl.training.settings import Train
 from rl.training.sharding import start_deepspeed
 
 

@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
-from rl.core import stable_hash
-from rl.ranks import gather
+from rl.core.ranks import gather
+from rl.core.types import stable_hash
 
 T = TypeVar("T")
 

@@ -10,11 +10,11 @@ from typing import Any
 
 from transformers import TrainerCallback
 
-from rl.config.recipe import Recipe
-from rl.console import say
-from rl.faults import DEADLINE
-from rl.ranks import gather
-from rl.runs.checkpoints import keep_checkpoint
+from rl.core.console import say
+from rl.core.faults import DEADLINE
+from rl.core.ranks import gather
+from rl.core.store.checkpoints import keep_checkpoint
+from rl.study.recipes.recipe import Recipe
 from rl.training.sharding import checkpoint_layout
 
 

@@ -6,10 +6,10 @@ A step's loss and gradient are measured before its update, so they cannot vouch 
 import math
 from typing import Any
 
-from rl.backends.loading import Loaded
-from rl.core import ScoreRequest, UserError
-from rl.ranks import gather, on_first_rank
-from rl.runs.layout import RunFolder
+from rl.core.ranks import gather, on_first_rank
+from rl.core.store.layout import RunFolder
+from rl.core.types import ScoreRequest, UserError
+from rl.sampling.backends.loading import Loaded
 from rl.training.validation import sampling_mode
 
 # Sound models stay below a few thousand. Far larger weights need not give NaN: a norm that

@@ -10,26 +10,26 @@ from typing import Any
 
 from trl.models import unwrap_model_for_generation
 
-from rl.backends.loading import Loaded, load_model, quiet_transformers
-from rl.config.recipe import Recipe
-from rl.config.train import SUPERVISED_KEYS, Train
-from rl.console import progress, say
-from rl.core import Problem, UserError
-from rl.engine.memory import memory_returned
+from rl.core.console import progress, say
+from rl.core.faults import Stopped, signals_deferred
+from rl.core.ranks import LAUNCHED, RANK, WORLD, extend_step_patience, gather, on_first_rank
+from rl.core.store.checkpoints import rewind
+from rl.core.store.evaluations import set_aside
+from rl.core.store.files import atomic, discard
+from rl.core.store.layout import RunFolder
+from rl.core.store.records import note
+from rl.core.tracking import Tracker
+from rl.core.types import Problem, UserError
 from rl.evaluation.leaks import record_training
-from rl.faults import Stopped, signals_deferred
-from rl.ranks import LAUNCHED, RANK, WORLD, extend_step_patience, gather, on_first_rank
-from rl.runs.checkpoints import rewind
-from rl.runs.evaluations import set_aside
-from rl.runs.files import atomic, discard
-from rl.runs.layout import RunFolder
-from rl.runs.records import note
-from rl.tracking import Tracker
+from rl.sampling.backends.loading import Loaded, load_model, quiet_transformers
+from rl.sampling.engine.memory import memory_returned
+from rl.study.recipes.recipe import Recipe
 from rl.training.checkpointing import CheckpointCallback
 from rl.training.health import check_health
 from rl.training.metrics import MetricsLogger
 from rl.training.muon import Muon
 from rl.training.saving import save_policy
+from rl.training.settings import SUPERVISED_KEYS, Train
 from rl.training.sharding import checkpoint_layout, finish_deepspeed, uses_deepspeed
 from rl.training.validation import validation_callbacks
 

@@ -6,11 +6,11 @@ from typing import Any
 import torch
 from transformers.pytorch_utils import Conv1D
 
-from rl.backends.local import cache_tokens
-from rl.config.recipe import Recipe
-from rl.engine.head import CHUNK_LOGITS
-from rl.engine.layers import kv_widths
-from rl.engine.scheduler import HEAD_ROWS
+from rl.sampling.backends.local import cache_tokens
+from rl.sampling.engine.head import CHUNK_LOGITS
+from rl.sampling.engine.layers import kv_widths
+from rl.sampling.engine.scheduler import HEAD_ROWS
+from rl.study.recipes.recipe import Recipe
 
 DEFAULT_BATCH_TOKENS = {"cpu": 1024, "cuda": 8192}
 RUNTIME = {"cpu": 0.6e9, "cuda": 1.5e9}  # the libraries; or CUDA's context and NCCL's buffers

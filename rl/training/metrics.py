@@ -9,11 +9,11 @@ from typing import Any
 
 from transformers import TrainerCallback
 
-from rl.core import UserError
-from rl.ranks import gather, on_first_rank
-from rl.runs.files import Json, append_rows, write_rows
-from rl.runs.layout import RunFolder
-from rl.tracking import Tracker
+from rl.core.ranks import gather, on_first_rank
+from rl.core.store.files import Json, append_rows, write_rows
+from rl.core.store.layout import RunFolder
+from rl.core.tracking import Tracker
+from rl.core.types import UserError
 from rl.training.health import way_on
 
 WINDOW = 10  # steps in a running mean

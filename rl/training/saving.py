@@ -8,9 +8,9 @@ from peft import PeftModel
 from peft.tuners.lora import LoraLayer, ParamWrapper
 from torch import Tensor
 
-from rl.backends.adapters import is_available
-from rl.backends.weights import is_plain
-from rl.runs.layout import adapter_of
+from rl.core.store.layout import adapter_of
+from rl.sampling.backends.adapters import is_available
+from rl.sampling.backends.weights import is_plain
 
 
 def _adapted(layer: Any) -> Tensor:

@@ -7,10 +7,10 @@ import os
 from importlib.util import find_spec
 from typing import Any
 
-from rl.config.load import SHIPPED
-from rl.config.train import Train
-from rl.core import UserError
-from rl.ranks import LAUNCHED, WORLD, join
+from rl.core.ranks import LAUNCHED, WORLD, join
+from rl.core.types import UserError
+from rl.study.recipes.load import SHIPPED
+from rl.training.settings import Train
 
 
 def uses_deepspeed(train: Train) -> bool:

@@ -9,12 +9,12 @@ from typing import Any
 from transformers import TrainerCallback
 from trl.models import unwrap_model_for_generation
 
-from rl.backends.loading import Loaded
-from rl.config.recipe import Recipe
-from rl.config.train import Train
-from rl.core import Problem, UserError, stable_hash
-from rl.harness import Harness, training_harness
-from rl.ranks import RANK, WORLD, gather
+from rl.core.ranks import RANK, WORLD, gather
+from rl.core.types import Problem, UserError, stable_hash
+from rl.sampling.backends.loading import Loaded
+from rl.sampling.harness import Harness, training_harness
+from rl.study.recipes.recipe import Recipe
+from rl.training.settings import Train
 
 
 @contextmanager

@@ -20,9 +20,9 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer, GenerationConfig
 from transformers.generation import ContinuousBatchingConfig
 
-from rl.backends.loading import load_model
-from rl.core import Decoding, SampleRequest, Span, stable_hash
-from rl.engine.memory import own_the_process
+from rl.core.types import Decoding, SampleRequest, Span, stable_hash
+from rl.sampling.backends.loading import load_model
+from rl.sampling.engine.memory import own_the_process
 from scripts.benchmarks import release
 from scripts.benchmarks.floor import counting_tokens, floor_seconds
 from scripts.benchmarks.steps import stop_tokens

@@ -10,7 +10,7 @@ from unittest.mock import patch
 import torch
 import torch.nn.functional as F
 
-from rl.engine import scoring
+from rl.sampling.engine import scoring
 
 ROWS = 512  # a batch at which `F.linear` is near its best, whatever shapes the workload has
 

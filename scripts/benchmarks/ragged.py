@@ -10,9 +10,9 @@ import time
 from itertools import count
 from types import SimpleNamespace
 
-from rl import core
-from rl.backends.loading import load_model
-from rl.engine import memory
+from rl.core import types as core
+from rl.sampling.backends.loading import load_model
+from rl.sampling.engine import memory
 
 
 def client(length: int) -> SimpleNamespace:

@@ -12,9 +12,9 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from multiprocessing import get_context
 
-from rl.config.load import load_recipe
-from rl.console import results_only_on_stdout
-from rl.runs.records import processor, versions
+from rl.core.console import results_only_on_stdout
+from rl.core.store.records import processor, versions
+from rl.study.recipes.load import load_recipe
 from scripts.benchmarks.release import own_benchmark
 from scripts.benchmarks.workloads import WORKLOADS, Draw, Part, Step, Timing
 

@@ -10,15 +10,15 @@ from datasets import Dataset
 from transformers import AutoModelForCausalLM, AutoTokenizer, PrinterCallback, TrainerCallback
 from trl import GRPOConfig, GRPOTrainer
 
-from rl.backends.loading import load_model
-from rl.backends.stops import cut_at_stop
-from rl.config.recipe import Recipe
-from rl.core import stable_hash
-from rl.engine.memory import own_the_process
-from rl.grpo.reward import Term
-from rl.grpo.setup import build_trainer, start_rollouts
-from rl.prompts import choose_format
+from rl.core.types import stable_hash
+from rl.sampling.backends.loading import load_model
+from rl.sampling.backends.stops import cut_at_stop
+from rl.sampling.engine.memory import own_the_process
+from rl.sampling.prompts import choose_format
+from rl.study.recipes.recipe import Recipe
 from rl.training.batches import item_at
+from rl.training.grpo.reward import Term
+from rl.training.grpo.setup import build_trainer, start_rollouts
 from rl.training.sharding import uses_deepspeed
 from scripts.benchmarks.floor import counting_tokens, floor_seconds
 from scripts.benchmarks.workloads import Step, Timing

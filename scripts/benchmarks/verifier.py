@@ -21,7 +21,7 @@ from pathlib import Path
 
 import psutil
 
-from rewards import grade, pool
+from rl.rewards import grade, pool
 
 HALVED = ("generations", "prose")
 NUMBER = re.compile(r"-?\d+(?:\.\d+)?")

@@ -8,14 +8,14 @@ import numpy as np
 import torch
 import transformers
 
-from rl.core import Decoding, Tokens
-from rl.engine.cuda.trials import graph_decoder, try_decoder, try_flex
-from rl.engine.kernels import packed_weights
-from rl.engine.rows import Job
-from rl.engine.scheduler import Scheduler, sample_all
-from rl.engine.scoring import tree_logprobs
-from rl.engine.stock import stock_logprobs
-from rl.engine.support import try_tree
+from rl.core.types import Decoding, Tokens
+from rl.sampling.engine.cuda.trials import graph_decoder, try_decoder, try_flex
+from rl.sampling.engine.kernels import packed_weights
+from rl.sampling.engine.rows import Job
+from rl.sampling.engine.scheduler import Scheduler, sample_all
+from rl.sampling.engine.scoring import tree_logprobs
+from rl.sampling.engine.stock import stock_logprobs
+from rl.sampling.engine.support import try_tree
 from scripts.gpu.models import in_bf16
 
 Rows = list[tuple[Tokens, Tokens]]

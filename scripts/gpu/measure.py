@@ -14,7 +14,7 @@ from typing import Any
 
 import torch
 
-from rl.core import Decoding, SampleRequest, Span, stable_hash
+from rl.core.types import Decoding, SampleRequest, Span, stable_hash
 from scripts.benchmarks.workloads import Step, ragged
 
 MARK = "measured: "
@@ -43,8 +43,8 @@ def _rate(draw: Callable[[list[Request]], int], quick: bool) -> dict[str, float]
 def our_sampling(folder: str, quick: bool) -> dict[str, float]:
     from transformers import AutoModelForCausalLM, AutoTokenizer
 
-    from rl.backends.local import LocalSampler
-    from rl.engine.support import try_tree
+    from rl.sampling.backends.local import LocalSampler
+    from rl.sampling.engine.support import try_tree
 
     model = AutoModelForCausalLM.from_pretrained(folder).to(
         "cuda" if torch.cuda.is_available() else "cpu"
@@ -83,10 +83,10 @@ def vllm_sampling(folder: str, quick: bool) -> dict[str, float]:
 
 def grpo_steps(folder: str, quick: bool, sharding: str) -> dict[str, float]:
     """Two steps on each GPU, of which the second is timed. The sharding `trl` is stock TRL."""
-    from rl import ranks
-    from rl.config.load import load_recipe
-    from rl.doctor.hardware import this_machine
-    from rl.doctor.shape import shape_of
+    from rl.cli.doctor.hardware import this_machine
+    from rl.cli.doctor.shape import shape_of
+    from rl.core import ranks
+    from rl.study.recipes.load import load_recipe
     from rl.training.memory import Workload, memory_of
     from scripts.benchmarks import steps
 

@@ -1,7 +1,7 @@
 import numpy as np
 
-from rl.analysis.band import summarise
-from rl.analysis.passk import Counts, pass_at_k
+from rl.verdict.statistics.band import summarise
+from rl.verdict.statistics.passk import Counts, pass_at_k
 
 ARMS, PROBLEMS, K, STUDIES = 10, 150, 2, 80
 

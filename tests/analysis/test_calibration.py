@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from rl.analysis.seeds import band_over_seeds
+from rl.verdict.statistics.seeds import band_over_seeds
 from scripts import calibration
 from scripts.calibration import EASY, HARD, odds_times, share_called, sharpened, taught, trials
 

@@ -5,11 +5,11 @@ from math import log
 import numpy as np
 import pytest
 
-from rl.analysis.band import Band
-from rl.analysis.gap import closure, stretches
-from rl.analysis.passk import ACCURACY_BINS, Counts, accuracy_histogram, cover, pass_hat_k
-from rl.analysis.reach import log10_tries, probably_solved
-from rl.analysis.voting import Votes, answer_entropy, majority_at_k
+from rl.evidence.likelihood.bounds import log10_tries, probably_solved
+from rl.verdict.statistics.band import Band
+from rl.verdict.statistics.gap import closure, stretches
+from rl.verdict.statistics.passk import ACCURACY_BINS, Counts, accuracy_histogram, cover, pass_hat_k
+from rl.verdict.statistics.voting import Votes, answer_entropy, majority_at_k
 
 
 def counts(correct, samples):

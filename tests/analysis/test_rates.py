@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from rl.analysis.band import difference, rate
+from rl.verdict.statistics.band import difference, rate
 
 
 @pytest.mark.parametrize("truth", [0.03, 0.5, 0.9])

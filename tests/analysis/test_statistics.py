@@ -5,10 +5,10 @@ import numpy as np
 import passk_inference
 import pytest
 
-from rl.analysis.band import student, summarise
-from rl.analysis.gap import Coverage, coverage, noise_floor, paired_band
-from rl.analysis.passk import Counts, pass_at_k
-from rl.core import UserError
+from rl.core.types import UserError
+from rl.verdict.statistics.band import student, summarise
+from rl.verdict.statistics.gap import Coverage, coverage, noise_floor, paired_band
+from rl.verdict.statistics.passk import Counts, pass_at_k
 
 
 def counts(correct, samples=32):

@@ -3,8 +3,8 @@ from itertools import product
 import numpy as np
 import pytest
 
-from rl.analysis.passk import Counts, pass_at_k
-from rl.analysis.stopping import next_total, stopped_count
+from rl.verdict.statistics.passk import Counts, pass_at_k
+from rl.verdict.statistics.stopping import next_total, stopped_count
 
 
 @pytest.mark.parametrize(("first", "max_k"), [(1, 12), (8, 11), (10, 12), (9, 9)])

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from scipy.stats import binom, binomtest
 
-from rl.analysis.novelty import BASE_TRIES, Novelty, Share, is_solved, share_bounds
-from rl.analysis.passk import Counts
-from rl.analysis.power import detectable_share
-from rl.analysis.verdict import Judgement, Trend, decide, next_tries
+from rl.verdict.statistics.novelty import BASE_TRIES, Novelty, Share, is_solved, share_bounds
+from rl.verdict.statistics.passk import Counts
+from rl.verdict.statistics.power import detectable_share
+from rl.verdict.statistics.verdict import Judgement, Trend, decide, next_tries
 
 FLAT = Trend(base_ahead=False, rose=False, within_margin=False)
 ROSE = FLAT._replace(rose=True)

@@ -12,13 +12,13 @@ from safetensors.torch import load_file, save_file
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText
 
 import rl
-from rl.backends import loading
-from rl.backends.checkpoints import check_model, plain_checkpoint, with_weights
-from rl.backends.loading import load_model
-from rl.config.load import load_recipe
-from rl.core import UserError
-from rl.runs.digests import weights_digest
-from rl.runs.files import read_rows
+from rl.core.store.digests import weights_digest
+from rl.core.store.files import read_rows
+from rl.core.types import UserError
+from rl.sampling.backends import loading
+from rl.sampling.backends.checkpoints import check_model, plain_checkpoint, with_weights
+from rl.sampling.backends.loading import load_model
+from rl.study.recipes.load import load_recipe
 from tests.running import run_recipe, train_recipe
 from tests.tiny import byte_tokenizer, tiny_model
 

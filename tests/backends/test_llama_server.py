@@ -10,11 +10,11 @@ import httpx
 import pytest
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from rl.backends.openai import ServerSampler
-from rl.config.backends import Server
-from rl.config.load import load_recipe
-from rl.core import Decoding, SampleRequest, UserError
-from rl.runs.files import read_rows
+from rl.core.store.files import read_rows
+from rl.core.types import Decoding, SampleRequest, UserError
+from rl.sampling.backends.openai import ServerSampler
+from rl.sampling.settings.backends import Server
+from rl.study.recipes.load import load_recipe
 from scripts.make_gguf import make_gguf
 from tests.running import eval_recipe
 

@@ -1,16 +1,24 @@
 import numpy as np
 import pytest
 
-from rl.backends.loading import load_model
-from rl.backends.local import LocalSampler
-from rl.backends.text import Codec
-from rl.core import Decoding, Rollout, SampleRequest, ScoreRequest, Span, UserError, stable_hash
-from rl.engine.rows import Job
-from rl.engine.stock import padded_batches
-from rl.engine.support import try_tree
-from rl.strategies.context import StrategyContext
-from rl.strategies.scheduler import run_attempts
-from rl.strategies.single import single
+from rl.core.types import (
+    Decoding,
+    Rollout,
+    SampleRequest,
+    ScoreRequest,
+    Span,
+    UserError,
+    stable_hash,
+)
+from rl.sampling.backends.loading import load_model
+from rl.sampling.backends.local import LocalSampler
+from rl.sampling.backends.text import Codec
+from rl.sampling.engine.rows import Job
+from rl.sampling.engine.stock import padded_batches
+from rl.sampling.engine.support import try_tree
+from rl.sampling.strategies.context import StrategyContext
+from rl.sampling.strategies.scheduler import run_attempts
+from rl.sampling.strategies.single import single
 from tests.tiny import byte_tokenizer, tiny_model
 
 

@@ -13,12 +13,12 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 import rl
-from rl.backends import openai_http
-from rl.backends.openai import ServerSampler
-from rl.config.backends import Server
-from rl.config.load import load_recipe
-from rl.core import Decoding, SampleRequest, UserError
-from rl.runs.files import read_rows
+from rl.core.store.files import read_rows
+from rl.core.types import Decoding, SampleRequest, UserError
+from rl.sampling.backends import openai_http
+from rl.sampling.backends.openai import ServerSampler
+from rl.sampling.settings.backends import Server
+from rl.study.recipes.load import load_recipe
 from tests.running import eval_recipe, run_recipe
 
 KEY = "sk-test/0123456789abcdefghij"

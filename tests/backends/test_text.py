@@ -1,8 +1,8 @@
 import pytest
 from tokenizers.processors import TemplateProcessing
 
-from rl.backends.text import Codec
-from rl.sft.new_model import new_tokenizer
+from rl.sampling.backends.text import Codec
+from rl.training.sft.new_model import new_tokenizer
 from tests.tiny import byte_tokenizer
 
 

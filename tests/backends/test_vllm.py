@@ -11,10 +11,10 @@ import psutil
 import pytest
 from transformers import AutoConfig
 
-from rl.backends import choose, vllm
-from rl.config import backends
-from rl.config.load import load_recipe
-from rl.core import BackendLost, UserError
+from rl.core.types import BackendLost, UserError
+from rl.sampling.backends import choose, vllm
+from rl.sampling.settings import backends
+from rl.study.recipes.load import load_recipe
 from tests import running
 
 # A vLLM that starts. Each step of its engine runs the line that is put in for STEP, and then
@@ -45,7 +45,7 @@ def fake_vllm(monkeypatch, tmp_path):
     monkeypatch.setattr(choose, "find_spec", lambda name: True)
     yield (tmp_path / "vllm.py").write_text
     children = [child for child in psutil.Process().children() if child.status() != "zombie"]
-    assert not any("rl.backends.vllm_worker" in child.cmdline() for child in children)
+    assert not any("rl.sampling.backends.vllm_worker" in child.cmdline() for child in children)
 
 
 def test_the_deadline_runs_from_the_last_finished_sample(fake_vllm):

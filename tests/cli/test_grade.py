@@ -3,9 +3,9 @@ import os
 
 import pytest
 
-import rewards
+from rl import rewards
 from rl.cli.grade import grade_file
-from rl.core import UserError
+from rl.core.types import UserError
 
 TABLE = "ID;Gold;Response\r\n007;18,0;So 18.\r\n2;3,5;3.51\r\n3;1024;\\boxed{2^{10}}\r\n4;1;\r\n"
 

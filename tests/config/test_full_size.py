@@ -2,10 +2,10 @@ import json
 
 import pytest
 
-from rl.config.load import load_recipe, shipped_recipes
-from rl.core import Problem
-from rl.prompts import choose_format
-from rl.runs.files import read_rows
+from rl.core.store.files import read_rows
+from rl.core.types import Problem
+from rl.sampling.prompts import choose_format
+from rl.study.recipes.load import load_recipe, shipped_recipes
 from tests.running import run_recipe
 
 NAMES = ["qwen-1.5b-gsm8k", "qwen-1.5b-math", "qwen-7b-gsm8k", "qwen-7b-math"]

@@ -5,13 +5,13 @@ from pkgutil import resolve_name
 
 import pytest
 
-from rl.config import limits
-from rl.config.load import load_recipe
-from rl.config.recipe import Recipe
-from rl.config.yaml_loader import MAX_CHARACTERS, MAX_DEPTH, MAX_VALUES
-from rl.core import UserError
-from rl.pipeline.plan import plan
-from rl.schema import Config
+from rl.core.schema import Config
+from rl.core.types import UserError
+from rl.study.plan import plan
+from rl.study.recipes import limits
+from rl.study.recipes.load import load_recipe
+from rl.study.recipes.recipe import Recipe
+from rl.study.recipes.yaml_loader import MAX_CHARACTERS, MAX_DEPTH, MAX_VALUES
 from rl.tasks.base import NAMED
 from tests.running import eval_recipe, run_recipe
 

@@ -1,11 +1,11 @@
 import pytest
 
-from rl.config.load import load_recipe, shipped_recipes
-from rl.config.recipe import Recipe
-from rl.core import Problem, UserError
-from rl.pipeline.plan import plan
-from rl.pipeline.unused_keys import warn_of_unused_keys
-from rl.prompts import choose_format
+from rl.core.types import Problem, UserError
+from rl.sampling.prompts import choose_format
+from rl.study.plan import plan
+from rl.study.recipes.load import load_recipe, shipped_recipes
+from rl.study.recipes.recipe import Recipe
+from rl.study.unused_keys import warn_of_unused_keys
 
 
 @pytest.mark.parametrize("name", shipped_recipes())

@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 import rl
 from rl.cli.main import app
-from rl.config.load import load_recipe
+from rl.study.recipes.load import load_recipe
 
 HUSH = "hush" * 9
 

@@ -7,12 +7,12 @@ import pytest
 from transformers import AutoConfig
 from typer.testing import CliRunner
 
+from rl.cli.doctor import hardware
+from rl.cli.doctor.disk import disk_of
+from rl.cli.doctor.inputs import inputs
+from rl.cli.doctor.shape import shape_of
 from rl.cli.main import app
-from rl.config.load import load_recipe
-from rl.doctor import hardware
-from rl.doctor.disk import disk_of
-from rl.doctor.inputs import inputs
-from rl.doctor.shape import shape_of
+from rl.study.recipes.load import load_recipe
 from rl.training.memory import Device, Workload, checkpoints_activations, memory_of
 from tests.running import train_recipe
 

@@ -10,10 +10,10 @@ from torch._dynamo.testing import CompileCounter
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 
-from rl.core import Decoding
-from rl.engine.cuda import attention, decoder, draw, trials
-from rl.engine.draw import draw as plain_draw
-from rl.engine.scheduler import Scheduler, sample_all
+from rl.core.types import Decoding
+from rl.sampling.engine.cuda import attention, decoder, draw, trials
+from rl.sampling.engine.draw import draw as plain_draw
+from rl.sampling.engine.scheduler import Scheduler, sample_all
 from tests.engine.test_sampling import jobs_for, largest_error, never, on_tree, sample, samples
 from tests.tiny import tiny_model
 
@@ -58,8 +58,8 @@ def test_chunks_give_the_samples_of_the_plain_path(family, monkeypatch):
     """With rows that end in a chunk, unequal decodings, padding, and a pool that overflows."""
     monkeypatch.setattr(attention, "PROGRAMS", 1)
     monkeypatch.setattr(decoder.GraphDecoder, "steps", 4)
-    monkeypatch.setattr("rl.engine.scheduler.HEADROOM", 4)
-    monkeypatch.setattr("rl.engine.scheduler.PREFILL_SHARE", 1)
+    monkeypatch.setattr("rl.sampling.engine.scheduler.HEADROOM", 4)
+    monkeypatch.setattr("rl.sampling.engine.scheduler.PREFILL_SHARE", 1)
     model, jobs = on_tree(family), jobs_for([(5, 6, 7), (5, 6, 7), (8,), (5, 9)], Decoding(11))
     jobs[1] = replace(jobs[1], decoding=Decoding(3, 0.5))
 

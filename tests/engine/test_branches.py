@@ -3,8 +3,8 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from rl.engine import branches as module
-from rl.engine.branches import TILE, Branches, attend_in_place
+from rl.sampling.engine import branches as module
+from rl.sampling.engine.branches import TILE, Branches, attend_in_place
 
 
 @pytest.mark.parametrize("window", [None, TILE + 3])

@@ -12,11 +12,11 @@ import numpy as np
 import pytest
 import torch
 
-from rl.engine.attention import FLEX_TREE
-from rl.engine.cuda import flex, trials
-from rl.engine.scoring import tree_logprobs
-from rl.engine.stock import stock_logprobs
-from rl.engine.trie import build_trie
+from rl.sampling.engine.attention import FLEX_TREE
+from rl.sampling.engine.cuda import flex, trials
+from rl.sampling.engine.scoring import tree_logprobs
+from rl.sampling.engine.stock import stock_logprobs
+from rl.sampling.engine.trie import build_trie
 from tests.engine.test_sampling import on_tree
 from tests.engine.test_scoring import branching_rows
 from tests.tiny import tiny_model

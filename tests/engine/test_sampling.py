@@ -6,13 +6,13 @@ import pytest
 import torch
 from transformers import TemperatureLogitsWarper, TopKLogitsWarper, TopPLogitsWarper
 
-from rl.core import Decoding, stable_hash
-from rl.engine import branches, kernels, paged
-from rl.engine.draw import draw
-from rl.engine.rows import Job
-from rl.engine.scheduler import Scheduler, sample_all
-from rl.engine.stock import sample_stock, stock_logprobs
-from rl.engine.support import try_tree
+from rl.core.types import Decoding, stable_hash
+from rl.sampling.engine import branches, kernels, paged
+from rl.sampling.engine.draw import draw
+from rl.sampling.engine.rows import Job
+from rl.sampling.engine.scheduler import Scheduler, sample_all
+from rl.sampling.engine.stock import sample_stock, stock_logprobs
+from rl.sampling.engine.support import try_tree
 from tests.tiny import TREE_FAMILIES, WINDOWED_FAMILIES, tiny_model
 
 DECODINGS = [

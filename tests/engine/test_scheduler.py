@@ -4,9 +4,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from rl.core import Decoding
-from rl.engine.rows import Job
-from rl.engine.scheduler import Scheduler, sample_all
+from rl.core.types import Decoding
+from rl.sampling.engine.rows import Job
+from rl.sampling.engine.scheduler import Scheduler, sample_all
 from tests.engine.test_sampling import jobs_for, largest_error, never, on_tree, sample, samples
 from tests.tiny import tiny_model
 

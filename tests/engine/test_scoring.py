@@ -5,11 +5,11 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rl.engine import attention, head, kernels
-from rl.engine.scoring import tree_logprobs
-from rl.engine.stock import stock_logprobs
-from rl.engine.support import try_tree
-from rl.engine.trie import build_trie, split_by_size
+from rl.sampling.engine import attention, head, kernels
+from rl.sampling.engine.scoring import tree_logprobs
+from rl.sampling.engine.stock import stock_logprobs
+from rl.sampling.engine.support import try_tree
+from rl.sampling.engine.trie import build_trie, split_by_size
 from tests.tiny import TREE_FAMILIES, WINDOWED_FAMILIES, tiny_model
 
 SEQUENCES = st.lists(st.lists(st.integers(0, 2), min_size=1, max_size=6).map(tuple), min_size=1)

@@ -1,8 +1,8 @@
 import pytest
 import torch
 
-from rl.engine.stock import stock_logprobs
-from rl.engine.support import try_tree
+from rl.sampling.engine.stock import stock_logprobs
+from rl.sampling.engine.support import try_tree
 from tests.tiny import tiny_model
 
 
@@ -38,5 +38,5 @@ def test_a_gap_counts_only_if_other_tokens_show_it_too(spoiled, fits, monkeypatc
         values, count = stock_logprobs(model, rows, temperature)
         return values + 0.002 * (rows[0][0][0] in spoiled), count
 
-    monkeypatch.setattr("rl.engine.support.stock_logprobs", rounded)
+    monkeypatch.setattr("rl.sampling.engine.support.stock_logprobs", rounded)
     assert (try_tree(tiny_model("llama")) is None) == fits

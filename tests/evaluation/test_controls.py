@@ -2,11 +2,11 @@ import json
 
 import pytest
 
-from rl.config.load import load_recipe
-from rl.evaluation.controls import controls
+from rl.core.store.files import read_rows, write_json
 from rl.evaluation.spec import EvalSpec
-from rl.report import build_report
-from rl.runs.files import read_rows, write_json
+from rl.evidence.controls.measure import controls
+from rl.study.recipes.load import load_recipe
+from rl.verdict.report import build_report
 from tests.running import run_recipe
 
 

@@ -4,11 +4,11 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from rl.backends.choose import Backend
-from rl.config.load import load_recipe
-from rl.report import build_report
-from rl.report.page import problem_table
-from rl.runs.files import read_rows
+from rl.core.store.files import read_rows
+from rl.sampling.backends.choose import Backend
+from rl.study.recipes.load import load_recipe
+from rl.verdict.report import build_report
+from rl.verdict.report.page import problem_table
 from tests.running import run_recipe
 
 KEYS = ["eval.divergence=true", "eval.reach=false", "eval.temperature=0.8", "train.lr=1e-2"]

@@ -5,12 +5,12 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from rl.backends.local import LocalQueue
-from rl.config.load import load_recipe
-from rl.core import UserError
-from rl.report import build_report
-from rl.runs.files import read_rows
-from rl.runs.layout import RunFolder
+from rl.core.store.files import read_rows
+from rl.core.store.layout import RunFolder
+from rl.core.types import UserError
+from rl.sampling.backends.local import LocalQueue
+from rl.study.recipes.load import load_recipe
+from rl.verdict.report import build_report
 from tests.running import eval_recipe, run_recipe
 
 

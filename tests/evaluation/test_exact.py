@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 import torch
 
-from rl.analysis.exact import crossings, pass_at_k_of
-from rl.backends.choose import Backend
-from rl.config.load import load_recipe
-from rl.engine.scoring import tree_logits
 from rl.evaluation.spec import EvalSpec
-from rl.evaluation.token_tree import run_walks, spellings, start_walk
-from rl.report import build_report, write_report
+from rl.evidence.exact.bounds import crossings, pass_at_k_of
+from rl.evidence.exact.token_tree import run_walks, spellings, start_walk
+from rl.sampling.backends.choose import Backend
+from rl.sampling.engine.scoring import tree_logits
+from rl.study.recipes.load import load_recipe
+from rl.verdict.report import build_report, write_report
 from tests.running import run_recipe
 
 DRAWS = 1500

@@ -4,14 +4,14 @@ import random
 import pytest
 
 import rl
-from rl.backends.choose import Backend
-from rl.config.load import load_recipe
-from rl.core import Problem
+from rl.core.store.files import read_rows
+from rl.core.store.layout import OWN_PROMPT
+from rl.core.types import Problem
 from rl.evaluation.prompt_library import shipped_prompts
-from rl.pipeline.plan import plan
-from rl.report import build_report
-from rl.runs.files import read_rows
-from rl.runs.layout import OWN_PROMPT
+from rl.sampling.backends.choose import Backend
+from rl.study.plan import plan
+from rl.study.recipes.load import load_recipe
+from rl.verdict.report import build_report
 from tests.running import run_recipe, train_recipe
 
 # After a new line, the model was only ever taught more of them.

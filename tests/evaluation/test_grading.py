@@ -7,13 +7,13 @@ from pathlib import Path
 import pytest
 
 import rl
-from rewards.verdict import VERSION
-from rl.backends.local import LocalSampler
-from rl.config.load import load_recipe
-from rl.core import Problem, UserError
+from rl.core.types import Problem, UserError
 from rl.evaluation.sampling import evaluate
 from rl.evaluation.spec import EvalSpec
-from rl.harness import make_harness, with_strategy
+from rl.rewards.verdict import VERSION
+from rl.sampling.backends.local import LocalSampler
+from rl.sampling.harness import make_harness, with_strategy
+from rl.study.recipes.load import load_recipe
 from tests.scripted import Scripted
 from tests.tiny import byte_tokenizer, tiny_model
 

@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import pytest
 
-from rl.config.load import load_recipe
-from rl.config.strategy import Strategy
-from rl.core import UserError
+from rl.core.types import UserError
 from rl.evaluation.spec import EvalSpec
+from rl.sampling.settings.strategy import Strategy
+from rl.study.recipes.load import load_recipe
 from tests.running import eval_recipe, run_recipe, train_recipe
 
 

@@ -5,8 +5,8 @@ from collections import Counter
 import pytest
 
 import rl
-from rl.runs.files import read_rows
-from rl.runs.layout import EvalFolder
+from rl.core.store.files import read_rows
+from rl.core.store.layout import EvalFolder
 
 
 def test_it_stops_at_the_eighth_success_and_agrees_with_full_sampling(tiny_recipe, tmp_path):

@@ -8,10 +8,10 @@ import pytest
 import torch
 
 import rl
-from rl.backends.choose import Backend
+from rl.core.store.files import read_rows
+from rl.core.store.layout import EvalFolder
 from rl.evaluation import top_up
-from rl.runs.files import read_rows
-from rl.runs.layout import EvalFolder
+from rl.sampling.backends.choose import Backend
 from rl.tasks.file import File
 from tests.tiny import byte_tokenizer, tiny_model
 

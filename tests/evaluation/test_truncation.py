@@ -2,11 +2,11 @@ import json
 
 import pytest
 
-from rl.config.load import load_recipe
-from rl.core import Decoding, Problem, Rollout, Span, UserError
-from rl.harness import Harness
-from rl.prompts import PromptFormat
-from rl.runs.files import read_rows, write_json
+from rl.core.store.files import read_rows, write_json
+from rl.core.types import Decoding, Problem, Rollout, Span, UserError
+from rl.sampling.harness import Harness
+from rl.sampling.prompts import PromptFormat
+from rl.study.recipes.load import load_recipe
 from rl.tasks.arithmetic import Arithmetic
 from tests.running import run_recipe
 

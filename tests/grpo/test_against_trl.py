@@ -6,9 +6,9 @@ from datasets import Dataset
 from transformers import AutoModelForCausalLM, AutoTokenizer, TrainerCallback
 from trl import GRPOConfig, GRPOTrainer
 
-from rl.backends.loading import load_model
-from rl.config.load import load_recipe
-from rl.grpo.setup import build_trainer, start_rollouts
+from rl.sampling.backends.loading import load_model
+from rl.study.recipes.load import load_recipe
+from rl.training.grpo.setup import build_trainer, start_rollouts
 from tests.tiny import TREE_FAMILIES
 
 

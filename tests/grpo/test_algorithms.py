@@ -6,7 +6,13 @@ from statistics import fmean, pstdev
 
 import pytest
 
-from rl.grpo.algorithms import ALGORITHMS, Group, for_pass_at_k, leave_one_out, max_likelihood
+from rl.training.grpo.algorithms import (
+    ALGORITHMS,
+    Group,
+    for_pass_at_k,
+    leave_one_out,
+    max_likelihood,
+)
 
 
 def group(right, size):

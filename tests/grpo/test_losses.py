@@ -6,12 +6,12 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM, TrainerCallback
 
-from rewards import Verdict
-from rl.backends.loading import load_model
-from rl.config.load import load_recipe
-from rl.core import Problem, Rollout, Span
-from rl.grpo.setup import build_trainer, start_rollouts
-from rl.harness import Graded, Harness
+from rl.core.types import Problem, Rollout, Span
+from rl.rewards import Verdict
+from rl.sampling.backends.loading import load_model
+from rl.sampling.harness import Graded, Harness
+from rl.study.recipes.load import load_recipe
+from rl.training.grpo.setup import build_trainer, start_rollouts
 
 PROMPT, LIMIT, CUT_OFF, DRAWN_AT = (20, 21, 22), 10, 8, -2.0
 # Two groups of four, as (completion, right). The wrong answers are one short and one long.
@@ -218,7 +218,7 @@ def test_forward_kl_adds_the_likelihood_of_the_bases_samples(train, adder, monke
         spans = (Span("model", "", tokens, (-1.0,) * len(tokens)) for tokens, _ in ROWS)
         return [Rollout((Span("prompt", "", PROMPT), span), "stop") for span in spans]
 
-    monkeypatch.setattr("rl.grpo.trainer.base_samples", drawn)
+    monkeypatch.setattr("rl.training.grpo.trainer.base_samples", drawn)
     model = AutoModelForCausalLM.from_pretrained(adder())
     sums = torch.stack([row.sum() for row in logprobs(model)])
     ours = train("train.algorithm=dr-grpo", "train.forward_kl=0.3", "train.batch_tokens=14")

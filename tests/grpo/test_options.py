@@ -10,15 +10,15 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from trl import GRPOConfig
 
 import rl
-from rl.backends.loading import load_model
-from rl.config.load import load_recipe
-from rl.config.other_trainers import OURS
-from rl.config.recipe import Recipe
-from rl.core import Problem
-from rl.grpo.problems import Curriculum
-from rl.grpo.setup import build_trainer, start_rollouts
-from rl.grpo.trl_options import ALWAYS_HONOURED, HONOURED_IF
-from rl.runs.files import read_rows
+from rl.core.store.files import read_rows
+from rl.core.types import Problem
+from rl.sampling.backends.loading import load_model
+from rl.study.recipes.load import load_recipe
+from rl.study.recipes.other_trainers import OURS
+from rl.study.recipes.recipe import Recipe
+from rl.training.grpo.problems import Curriculum
+from rl.training.grpo.setup import build_trainer, start_rollouts
+from rl.training.grpo.trl_options import ALWAYS_HONOURED, HONOURED_IF
 from tests.tiny import CHAT_TEMPLATE
 
 

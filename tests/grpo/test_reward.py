@@ -1,9 +1,9 @@
 import pytest
 
-from rl.config.load import load_recipe
-from rl.core import UserError
-from rl.grpo.metrics import shaping_displaces_accuracy
-from rl.runs.files import read_rows
+from rl.core.store.files import read_rows
+from rl.core.types import UserError
+from rl.study.recipes.load import load_recipe
+from rl.training.grpo.metrics import shaping_displaces_accuracy
 from tests.running import train_recipe
 
 

@@ -6,11 +6,11 @@ from statistics import fmean
 
 import pytest
 
-from rl.config.load import load_recipe
-from rl.core import UserError
-from rl.grpo.resets import stalled_validations
-from rl.grpo.trainer import Rollouts
-from rl.runs.files import read_rows
+from rl.core.store.files import read_rows
+from rl.core.types import UserError
+from rl.study.recipes.load import load_recipe
+from rl.training.grpo.resets import stalled_validations
+from rl.training.grpo.trainer import Rollouts
 from tests.running import train_recipe
 
 PRORL = ["train.algorithm=prorl", "train.updates=2", "train.kl=0.05", "train.validate_every=2"]

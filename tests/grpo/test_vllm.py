@@ -13,12 +13,12 @@ from transformers import AutoConfig
 from trl.generation import vllm_generation
 from trl.generation.vllm_client import VLLMClient
 
-from rl.backends import choose
-from rl.backends.loading import load_model
-from rl.config.load import load_recipe
-from rl.core import Decoding, SampleRequest, Span, UserError
-from rl.grpo import vllm as rollouts
-from rl.runs.files import read_rows
+from rl.core.store.files import read_rows
+from rl.core.types import Decoding, SampleRequest, Span, UserError
+from rl.sampling.backends import choose
+from rl.sampling.backends.loading import load_model
+from rl.study.recipes.load import load_recipe
+from rl.training.grpo import vllm as rollouts
 from tests.running import train_recipe
 
 COLOCATE = ["train.rollouts=vllm-colocate"]

@@ -4,18 +4,18 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from rl.backends.loading import load_model
-from rl.config.latent import Latent
-from rl.config.load import load_recipe
-from rl.config.sft import NewModel
-from rl.core import Decoding, SampleRequest, ScoreRequest, UserError
-from rl.latent.grid import Grid
-from rl.latent.network import LatentModel, latent_config
-from rl.latent.sampler import LatentSampler
-from rl.latent.supervision import BatchSlot, Supervision
-from rl.report import build_report
-from rl.runs.files import read_rows
-from rl.tasks.sudoku import Sudoku, solutions
+from rl.core.store.files import read_rows
+from rl.core.types import Decoding, SampleRequest, ScoreRequest, UserError
+from rl.methods.latent.grid import Grid
+from rl.methods.latent.network import LatentModel, latent_config
+from rl.methods.latent.sampler import LatentSampler
+from rl.methods.latent.settings import Latent
+from rl.methods.latent.sudoku import Sudoku, solutions
+from rl.methods.latent.supervision import BatchSlot, Supervision
+from rl.sampling.backends.loading import load_model
+from rl.study.recipes.load import load_recipe
+from rl.training.sft.settings import NewModel
+from rl.verdict.report import build_report
 from tests.running import eval_recipe, run_recipe, train_recipe
 
 KEYS = [

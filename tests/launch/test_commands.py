@@ -8,11 +8,11 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
+from rl.cli.launch import slurm, torchrun
 from rl.cli.main import app
-from rl.config.load import load_recipe
-from rl.core import UserError
-from rl.faults import DEADLINE, Stopped
-from rl.launch import slurm, torchrun
+from rl.core.faults import DEADLINE, Stopped
+from rl.core.types import UserError
+from rl.study.recipes.load import load_recipe
 from tests.running import train_recipe
 
 AWKWARD = "prompt.template=$(touch x) 'a' {problem}\n#SBATCH --nodes=9"

@@ -12,9 +12,9 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM
 
-from rl.config.load import load_recipe
-from rl.runs.files import read_rows
-from rl.runs.layout import RunFolder
+from rl.core.store.files import read_rows
+from rl.core.store.layout import RunFolder
+from rl.study.recipes.load import load_recipe
 from tests.running import run_recipe, train_recipe
 
 SCRIPTS = Path(__file__).parents[2] / "scripts"

@@ -23,7 +23,7 @@ sampling.Workload.draw = counting
 rl.compare(*sys.argv[1:3], sys.argv[4:], recipe=sys.argv[3])
 with open(f"drawn-{os.environ['RANK']}.json", "w") as file:
     json.dump(drawn, file)
-rl.ranks.leave()
+rl.core.ranks.leave()
 """
 
 

@@ -7,9 +7,9 @@ import sys
 import pytest
 from pydantic import ValidationError
 
-from rl.config.backends import Vllm
-from rl.runs.checkpoints import rewind
-from rl.runs.layout import RunFolder
+from rl.core.store.checkpoints import rewind
+from rl.core.store.layout import RunFolder
+from rl.sampling.settings.backends import Vllm
 
 
 @pytest.fixture(scope="module")

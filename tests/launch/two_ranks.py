@@ -9,9 +9,9 @@ from pathlib import Path
 import torch
 import torch.distributed as dist
 
-from rl import ranks
-from rl.runs import checkpoints
-from rl.runs.layout import RunFolder
+from rl.core import ranks
+from rl.core.store import checkpoints
+from rl.core.store.layout import RunFolder
 
 SHORT = timedelta(seconds=0.2)
 

@@ -21,8 +21,8 @@ from torch.optim.optimizer import register_optimizer_step_post_hook
 from transformers import Trainer
 
 import rl
-from rl.backends import local
-from rl.pipeline.run import Pipeline
+from rl.sampling.backends import local
+from rl.study.run import Pipeline
 
 # The functions that compute a training loss. Rollouts, the teacher and the reference are outside.
 LOSSES = {"backward_in_passes", "compute_loss"}

@@ -8,15 +8,15 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
-from rl.backends.loading import load_model
-from rl.config.load import load_recipe
-from rl.core import UserError
-from rl.faults import explain_fault
-from rl.report import build_report
-from rl.report.write import write_report
-from rl.runs.files import write_rows, write_text
-from rl.runs.layout import RunFolder
+from rl.core.faults import explain_fault
+from rl.core.store.files import write_rows, write_text
+from rl.core.store.layout import RunFolder
+from rl.core.types import UserError
+from rl.sampling.backends.loading import load_model
+from rl.study.recipes.load import load_recipe
 from rl.training import health
+from rl.verdict.report import build_report
+from rl.verdict.report.write import write_report
 from scripts import kill_check
 from tests.running import eval_recipe, run_recipe, train_recipe
 from tests.tiny import byte_tokenizer

@@ -7,12 +7,12 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import rl
-from rl.config.load import load_recipe
-from rl.core import UserError
-from rl.pipeline.benchmarks import studies_in
-from rl.pipeline.comparison import load_comparison
-from rl.pipeline.plan import plan
-from rl.runs.layout import grid_record
+from rl.core.store.layout import grid_record
+from rl.core.types import UserError
+from rl.study.benchmarks import studies_in
+from rl.study.comparison import load_comparison
+from rl.study.plan import plan
+from rl.study.recipes.load import load_recipe
 from tests.tiny import CHAT_TEMPLATE
 
 SUMS = [{"problem": f"{a} + {b}", "answer": a + b} for a in range(1, 6) for b in range(1, 7)]
@@ -26,7 +26,7 @@ QUICK = KEYS | dict.fromkeys(OFF, False)
 def no_figures(monkeypatch):
     """They take most of a run's time, and `tests/report` looks at them."""
     blank = {"svg": b"", "pdf": b""}
-    monkeypatch.setattr("rl.report.figures.files_of", lambda *_: blank)
+    monkeypatch.setattr("rl.verdict.report.figures.files_of", lambda *_: blank)
 
 
 @pytest.fixture
@@ -207,7 +207,7 @@ def test_a_recipes_labels_go_with_its_models(models, labels):
 
 
 def test_a_new_comparison_takes_vllm_where_that_can_do_the_work(adder, sums, tmp_path, monkeypatch):
-    for module in ("rl.config.backends", "rl.backends.choose"):
+    for module in ("rl.sampling.settings.backends", "rl.sampling.backends.choose"):
         monkeypatch.setattr(f"{module}.find_spec", lambda name: True)
 
     def backend(trained, keys):

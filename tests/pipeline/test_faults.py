@@ -9,13 +9,13 @@ import torch
 from peft import PeftModel
 from transformers import AutoModelForCausalLM
 
-from rl.backends import loading
-from rl.config.load import load_recipe
-from rl.core import Decoding, SampleRequest, UserError
-from rl.faults import explain_fault
-from rl.grpo import trainer
-from rl.runs.files import read_rows
-from rl.runs.layout import RunFolder
+from rl.core.faults import explain_fault
+from rl.core.store.files import read_rows
+from rl.core.store.layout import RunFolder
+from rl.core.types import Decoding, SampleRequest, UserError
+from rl.sampling.backends import loading
+from rl.study.recipes.load import load_recipe
+from rl.training.grpo import trainer
 from scripts import kill_check
 from tests.running import train_recipe
 

@@ -4,12 +4,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from rl.config.kinds import KINDS, Kind
-from rl.config.load import load_recipe
-from rl.pipeline.plan import plan
-from rl.pipeline.unused_keys import warn_of_unused_keys, warn_of_unused_overrides
-from rl.runs.files import read_rows, write_rows
-from rl.runs.layout import RunFolder
+from rl.core.store.files import read_rows, write_rows
+from rl.core.store.layout import RunFolder
+from rl.study.kinds import KINDS, Kind
+from rl.study.plan import plan
+from rl.study.recipes.load import load_recipe
+from rl.study.unused_keys import warn_of_unused_keys, warn_of_unused_overrides
 from rl.training import loop
 from tests.running import run_recipe, train_recipe
 

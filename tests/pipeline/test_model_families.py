@@ -5,9 +5,9 @@ import torch
 from peft import PeftModel
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText
 
-from rl.config.load import load_recipe
-from rl.doctor.shape import shape_of
-from rl.runs.files import read_rows
+from rl.cli.doctor.shape import shape_of
+from rl.core.store.files import read_rows
+from rl.study.recipes.load import load_recipe
 from tests.running import run_recipe, train_recipe
 from tests.tiny import byte_tokenizer, tiny_model
 

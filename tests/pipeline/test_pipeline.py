@@ -6,9 +6,9 @@ import torch
 from safetensors.torch import load_file
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from rl.config.load import load_recipe
-from rl.core import UserError
-from rl.runs.files import read_rows
+from rl.core.store.files import read_rows
+from rl.core.types import UserError
+from rl.study.recipes.load import load_recipe
 from tests.running import eval_recipe, run_recipe, train_recipe
 
 

@@ -3,12 +3,12 @@ import shutil
 
 import pytest
 
-from rl.config.load import load_recipe
-from rl.core import UserError
-from rl.pipeline.plan import plan
-from rl.report import build_report
-from rl.runs.files import read_rows
-from rl.runs.layout import RunFolder
+from rl.core.store.files import read_rows
+from rl.core.store.layout import RunFolder
+from rl.core.types import UserError
+from rl.study.plan import plan
+from rl.study.recipes.load import load_recipe
+from rl.verdict.report import build_report
 from tests import running
 
 

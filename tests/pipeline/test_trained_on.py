@@ -4,13 +4,13 @@ import json
 
 import pytest
 
-from rl.config.load import load_recipe
-from rl.core import UserError
-from rl.pipeline.plan import plan
-from rl.pipeline.run import run_study
-from rl.results.paths import read_results
-from rl.results.table import comparisons_of
+from rl.core.types import UserError
+from rl.study.plan import plan
+from rl.study.recipes.load import load_recipe
+from rl.study.run import run_study
 from rl.tasks.base import BaseTask
+from rl.verdict.readers.paths import read_results
+from rl.verdict.table import comparisons_of
 
 QUICK = {"train.steps": 1, "eval.problems": 99, "eval.samples": 2, "eval.base_tries": 8}
 QUICK |= {"eval.reach": False, "eval.fair": False}

@@ -6,10 +6,10 @@ import sys
 
 import pytest
 
-from rl import watchdog
-from rl.config.load import load_recipe
-from rl.core import UserError
-from rl.tools.functions import load_tool
+from rl.core import watchdog
+from rl.core.types import UserError
+from rl.methods.tools.functions import load_tool
+from rl.study.recipes.load import load_recipe
 from tests.running import run_recipe
 
 CODE = """
@@ -68,7 +68,7 @@ COMMAND = IMPATIENT + "from rl.cli.main import main; main()"
 # The command's handling of signals around a step, with no model to load.
 STEP = f"""{IMPATIENT}
 import sys
-from rl.plugins import call_plugin, load_plugin
+from rl.core.plugins import call_plugin, load_plugin
 faults.stop_on_signals()
 try:
     with faults.signals_deferred():
@@ -117,7 +117,7 @@ def test_a_function_that_takes_long_is_named(place, tiny_recipe, tmp_path, monke
             (tmp_path / "noticed").touch()
 
     monkeypatch.setattr(watchdog, "PATIENCE_SECONDS", 0.05)
-    monkeypatch.setattr("rl.console.say_on_any_rank", notice)
+    monkeypatch.setattr("rl.core.console.say_on_any_rank", notice)
     with pytest.raises(UserError, match=r"sys\.exit"):
         run(tiny_recipe, place % name)
     assert (tmp_path / "noticed").exists()

@@ -8,11 +8,11 @@ from typer.testing import CliRunner
 
 import rl
 from rl.cli.main import app
+from rl.core.store.layout import RunFolder
+from rl.core.store.ownership import FIELDS, not_ours
+from rl.core.store.report_files import own_report_files
 from rl.evaluation import sampling
-from rl.pipeline.folders import check_output
-from rl.runs.layout import RunFolder
-from rl.runs.ownership import FIELDS, not_ours
-from rl.runs.report_files import own_report_files
+from rl.study.folders import check_output
 
 RELEASES = Path(__file__).parents[1] / "release"
 MINE = '{"step": 1, "note": "my own"}\n'

@@ -14,7 +14,7 @@ from pathlib import Path
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 import rl
-import rl.grpo.stage  # imported once here, and not by each job
+import rl.training.grpo.stage  # imported once here, and not by each job
 from rl.evaluation import sampling
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from rl.config.load import load_recipe
+from rl.study.recipes.load import load_recipe
 
 CASES = json.loads((Path(__file__).parent / "defaults-1.json").read_text())
 # Defaults that were changed on purpose. CHANGELOG.md has the upgrade step for each.

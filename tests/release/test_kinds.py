@@ -16,7 +16,7 @@ import pytest
 from matplotlib.figure import Figure
 
 from rl.cli.main import app
-from rl.report import build_report
+from rl.verdict.report import build_report
 
 HERE = Path(__file__).parent
 FINISHED = ["arms", "seeds", "search", "latent", "lone"]

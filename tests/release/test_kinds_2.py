@@ -13,7 +13,7 @@ import pytest
 from matplotlib.figure import Figure
 
 from rl.cli.main import app
-from rl.config.load import load_recipe
+from rl.study.recipes.load import load_recipe
 from tests.release.test_defaults import as_now, flat
 from tests.release.test_kinds import (
     OUT,

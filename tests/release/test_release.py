@@ -6,11 +6,12 @@ from pathlib import Path
 
 import pytest
 
-from rl.config.load import load_recipe
-from rl.core import UserError
-from rl.report import build_report
-from rl.runs.files import read_rows
-from rl.runs.layout import FORMAT, RunFolder
+from rl.study.recipes.load import load_recipe
+from rl.core.types import UserError
+from rl.verdict.report import build_report
+from rl.core.store.files import read_rows
+from rl.core.store.layout import FORMAT
+from rl.core.store.layout import RunFolder
 from rl.stages.pipeline import run_recipe
 from scripts.public_surface import surface
 

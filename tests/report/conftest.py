@@ -7,7 +7,9 @@ import pytest
 def blank_figures(request, monkeypatch):
     """Drawing is most of a report's time. Only a test that asks for `figures` pays for it."""
     if "figures" not in request.fixturenames:
-        monkeypatch.setattr("rl.report.figures.files_of", lambda *_: {"svg": b"", "pdf": b""})
+        monkeypatch.setattr(
+            "rl.verdict.report.figures.files_of", lambda *_: {"svg": b"", "pdf": b""}
+        )
 
 
 @pytest.fixture

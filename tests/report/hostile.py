@@ -1,7 +1,7 @@
 """Evaluations whose every text tries to be markup."""
 
-from rl.runs.files import write_json, write_rows
-from rl.runs.layout import EvalFolder
+from rl.core.store.files import write_json, write_rows
+from rl.core.store.layout import EvalFolder
 
 HOSTILE = (
     "</script><script>window.ran=1</script><!--<script><img src=x.png onerror='window.ran=1'>"

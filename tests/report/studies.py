@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from rl.report import Report
-from rl.report.rows import rows_of
-from rl.runs.files import write_json, write_rows
-from rl.runs.layout import EvalFolder, RunFolder
-from rl.runs.samples import SampleRow
+from rl.core.store.files import write_json, write_rows
+from rl.core.store.layout import EvalFolder, RunFolder
+from rl.core.store.samples import SampleRow
+from rl.verdict.report import Report
+from rl.verdict.report.rows import rows_of
 
 N = 16
 RATES = np.random.default_rng(0).beta(0.4, 1.5, 60)

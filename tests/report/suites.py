@@ -2,9 +2,9 @@
 
 import random
 
-from rl.config.benchmarks import folder_name
-from rl.runs.files import write_json, write_rows
-from rl.runs.layout import RunFolder
+from rl.core.store.files import write_json, write_rows
+from rl.core.store.layout import RunFolder
+from rl.study.recipes.benchmarks import folder_name
 
 BENCHMARKS = ("GSM8K", "MATH-500", "Minerva", "OlympiadBench", "AIME24")
 SETTINGS = {"temperature": 0.6, "top_p": 0.95, "top_k": 0, "max_tokens": 99, "stop": []}

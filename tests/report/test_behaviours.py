@@ -2,14 +2,14 @@ import json
 
 import pytest
 
-from rl.core import UserError
-from rl.report import build_report, write_report
-from rl.results.behaviours import SAMPLES_READ
-from rl.runs.files import write_json, write_rows
-from rl.runs.layout import EvalFolder, RunFolder
+from rl.core.store.files import write_json, write_rows
+from rl.core.store.layout import EvalFolder, RunFolder
+from rl.core.types import UserError
+from rl.methods.scratchpads.counting import SAMPLES_READ
+from rl.methods.scratchpads.tries import TRY_RATES
 from rl.tasks.arithmetic import Arithmetic
 from rl.tasks.countdown import Countdown
-from rl.traces.tries import TRY_RATES
+from rl.verdict.report import build_report, write_report
 from tests.report.studies import study
 from tests.traces.written import written
 

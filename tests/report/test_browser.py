@@ -1,6 +1,6 @@
 import pytest
 
-from rl.report import build_report, write_report
+from rl.verdict.report import build_report, write_report
 from tests.report.hostile import HOSTILE, hostile_pair
 from tests.report.suites import write_suite
 
@@ -67,7 +67,7 @@ def test_the_verdict_and_its_plot_come_first_and_problems_sort_filter_and_open(p
 
 def test_a_suites_table_and_panels_are_on_the_first_screen(browser, figures, tmp_path, monkeypatch):
     # Only the panels are looked at, and not each benchmark's own figures.
-    monkeypatch.setattr("rl.report.figures.draw", lambda _: {"svg": b""})
+    monkeypatch.setattr("rl.verdict.report.figures.draw", lambda _: {"svg": b""})
     report = build_report([write_suite(tmp_path, ["Qwen2.5-7B", "Qwen2.5-7B + <b>GRPO"])])
     address = write_report(report, tmp_path).as_uri()
     for width, height in [(1280, 720), (390, 844)]:

@@ -2,9 +2,9 @@
 
 import pytest
 
-from rl.report import build_report
-from rl.runs.files import write_json, write_rows
-from rl.runs.layout import RunFolder
+from rl.core.store.files import write_json, write_rows
+from rl.core.store.layout import RunFolder
+from rl.verdict.report import build_report
 from tests.report.studies import N, drawn, evaluation, leaf
 
 

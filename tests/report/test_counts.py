@@ -3,9 +3,9 @@ import csv
 import numpy as np
 import pytest
 
-from rl.core import UserError
-from rl.report import build_report
-from rl.results.paths import read_results
+from rl.core.types import UserError
+from rl.verdict.readers.paths import read_results
+from rl.verdict.report import build_report
 
 CLEAN = "problem_id,source,base_n,base_correct,rl_n,rl_correct\na,x,1024,1,8,3\n7,y,8,0,8,8\n"
 

@@ -3,10 +3,10 @@ import shutil
 
 import pytest
 
-from rl.core import UserError
-from rl.report import build_report, write_report
-from rl.report.write import report_folder
-from rl.runs.layout import RunFolder
+from rl.core.store.layout import RunFolder
+from rl.core.types import UserError
+from rl.verdict.report import build_report, write_report
+from rl.verdict.report.write import report_folder
 from tests.report.studies import arms_with_seeds, evaluation, leaf, seeds_with_stages, study
 
 SAME = ("verdict", "headline", "k", "margin", "level", "pass_at_k", "band", "coverage", "spread")

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from rl.core import UserError
-from rl.results.types import Evaluation, RunResults, Tally
+from rl.core.types import UserError
+from rl.verdict.readers.types import Evaluation, RunResults, Tally
 from tests.report.studies import report_on
 
 

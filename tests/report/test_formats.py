@@ -4,10 +4,10 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
-from rl.core import UserError
-from rl.results.options import ReadOptions
-from rl.results.paths import read_results
-from rl.runs.files import write_rows
+from rl.core.store.files import write_rows
+from rl.core.types import UserError
+from rl.verdict.readers.options import ReadOptions
+from rl.verdict.readers.paths import read_results
 
 TEXTS = ["\\boxed{5}", "It is 6", "6.0"]
 QWEN = {"idx": 0, "question": "2+3?", "gt": "5", "code": TEXTS, "pred": ["5", "6", None]}

@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import rl
-from rl.runs.files import write_json, write_rows
+from rl.core.store.files import write_json, write_rows
 
 # The problem's number, its text and gold answer, the sample's number, and its answer.
 SAMPLES = [(0, "Half of 8?", "4", 0, "4"), (0, "Half of 8?", "4", 1, "5")]

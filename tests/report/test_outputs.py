@@ -7,14 +7,14 @@ import matplotlib
 import pytest
 from markdown_it import MarkdownIt
 
-from rl.core import Problem
-from rl.report import build_report, print_report, write_report
-from rl.report.charts import verdict_panels
-from rl.report.figures import draw
-from rl.report.markdown import escape
-from rl.report.section import Chart, Series
-from rl.report.write import file_names
-from rl.results.types import Evaluation, Example, RunResults, Tally
+from rl.core.types import Problem
+from rl.verdict.readers.types import Evaluation, Example, RunResults, Tally
+from rl.verdict.report import build_report, print_report, write_report
+from rl.verdict.report.charts import verdict_panels
+from rl.verdict.report.figures import draw
+from rl.verdict.report.markdown import escape
+from rl.verdict.report.section import Chart, Series
+from rl.verdict.report.write import file_names
 from tests.report.hostile import HOSTILE, hostile_pair
 from tests.report.studies import report_on
 
@@ -68,7 +68,7 @@ def test_another_process_draws_the_same_bytes_and_regrades_without_torch(figures
     path = tmp_path / "mine.jsonl"
     path.write_text('{"problem_id": "p", "text": "5", "gold": "5"}\n')
     code = (
-        "import sys, rl.report; assert 'matplotlib' not in sys.modules; "
+        "import sys, rl.verdict.report; assert 'matplotlib' not in sys.modules; "
         "from rl.cli.main import app; "
         "app(['report', sys.argv[1], '--regrade', '--out', sys.argv[2]], standalone_mode=False); "
         "assert 'torch' not in sys.modules"
@@ -93,7 +93,7 @@ def test_file_names_stay_in_their_folder():
 
 
 def test_a_huge_page_is_cut_fairly_and_says_so(tmp_path, monkeypatch):
-    monkeypatch.setattr("rl.report.page.PAGE_BYTES", 200_000)
+    monkeypatch.setattr("rl.verdict.report.page.PAGE_BYTES", 200_000)
     long = "<中\n" * 500 + "so 42"
     problems = {f"p{i}": Problem(f"p{i}", long if i else "short", "42") for i in range(200)}
     tally = Tally(16, 9, examples=[Example(long, right, "42") for right in (True, False) * 2])

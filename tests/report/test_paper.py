@@ -6,10 +6,10 @@ import subprocess
 import pytest
 
 import rl
-from rl.report import build_report
-from rl.report.charts import verdict_panels
-from rl.report.paper_tables import render_csv, render_latex
-from rl.results.labels import short_names
+from rl.verdict.readers.labels import short_names
+from rl.verdict.report import build_report
+from rl.verdict.report.charts import verdict_panels
+from rl.verdict.report.paper_tables import render_csv, render_latex
 from tests.report.suites import write_suite
 
 LABELS = ["_base $5 & 100% #1", r"=SUM(1) \input{x} β→~^<b>|--`"]

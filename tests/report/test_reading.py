@@ -4,14 +4,14 @@ from pathlib import Path
 
 import pytest
 
-from rl.core import UserError
-from rl.report import build_report
-from rl.report.write import report_folder
-from rl.results.options import ReadOptions
-from rl.results.paths import read_results
-from rl.runs.files import write_json, write_rows
-from rl.runs.layout import EvalFolder, RunFolder
-from rl.runs.samples import SampleRow, read_samples
+from rl.core.store.files import write_json, write_rows
+from rl.core.store.layout import EvalFolder, RunFolder
+from rl.core.store.samples import SampleRow, read_samples
+from rl.core.types import UserError
+from rl.verdict.readers.options import ReadOptions
+from rl.verdict.readers.paths import read_results
+from rl.verdict.report import build_report
+from rl.verdict.report.write import report_folder
 
 ROW = SampleRow("p", 2, "6", False, 2, "stop", "6").to_json()
 

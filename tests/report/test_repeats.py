@@ -6,13 +6,13 @@ import random
 import numpy as np
 import pytest
 
-from rl.analysis.copies import pasted
-from rl.core import UserError
-from rl.report import build_report
-from rl.results import ReadOptions, read_results
-from rl.runs.files import write_json, write_rows
-from rl.runs.layout import EvalFolder, RunFolder
-from rl.runs.samples import SampleRow
+from rl.core.store.files import write_json, write_rows
+from rl.core.store.layout import EvalFolder, RunFolder
+from rl.core.store.samples import SampleRow
+from rl.core.types import UserError
+from rl.verdict.readers import ReadOptions, read_results
+from rl.verdict.report import build_report
+from rl.verdict.statistics.copies import pasted
 from tests.report.studies import search
 
 

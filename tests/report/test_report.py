@@ -3,11 +3,11 @@ import random
 
 import pytest
 
-from rl.core import UserError
-from rl.report import build_report, print_report, write_report
-from rl.runs.files import write_json, write_rows
-from rl.runs.layout import EvalFolder, RunFolder
-from rl.runs.samples import SampleRow
+from rl.core.store.files import write_json, write_rows
+from rl.core.store.layout import EvalFolder, RunFolder
+from rl.core.store.samples import SampleRow
+from rl.core.types import UserError
+from rl.verdict.report import build_report, print_report, write_report
 
 
 def evaluation(root, correct, n=16, *, model="tiny", temperature=0.6, finish="stop", **problem):

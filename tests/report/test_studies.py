@@ -5,11 +5,11 @@ from statistics import fmean
 
 import pytest
 
-from rl.core import UserError
-from rl.report import build_report, print_report, write_report
-from rl.report.charts import verdict_panels
-from rl.runs.files import write_json, write_rows
-from rl.runs.layout import RunFolder
+from rl.core.store.files import write_json, write_rows
+from rl.core.store.layout import RunFolder
+from rl.core.types import UserError
+from rl.verdict.report import build_report, print_report, write_report
+from rl.verdict.report.charts import verdict_panels
 from tests.report.studies import arms_with_seeds, leaf, seeds_with_stages, study
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import rl
-from rl.runs.files import read_rows, write_rows
+from rl.core.store.files import read_rows, write_rows
 
 TAGS = ["Number theory", "NUMBER  THEORY", "Number theory", "c", "C", "C++", "Number theory."]
 GROUPS = {"Number theory": 4, "c": 2, "C++": 1}

@@ -9,15 +9,15 @@ import pytest
 from typer.testing import CliRunner
 
 import rl
-from rl.analysis.novelty import BASE_TRIES
 from rl.cli.main import app
-from rl.config.load import load_recipe
-from rl.pipeline.model_card import write_model_cards
-from rl.pipeline.plan import plan
-from rl.report.markdown import escape
-from rl.runs.files import write_json, write_rows
-from rl.runs.layout import RunFolder
-from rl.runs.samples import SampleRow
+from rl.core.store.files import write_json, write_rows
+from rl.core.store.layout import RunFolder
+from rl.core.store.samples import SampleRow
+from rl.study.model_card import write_model_cards
+from rl.study.plan import plan
+from rl.study.recipes.load import load_recipe
+from rl.verdict.report.markdown import escape
+from rl.verdict.statistics.novelty import BASE_TRIES
 from tests.report.studies import N, evaluation, further_tries, leaf, search, study
 
 # The base never solves the first four problems in its own samples, and the trained model does.

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import pytest
 
-from rl.report import build_report, write_report
-from rl.report.problem_table import problem_table
-from rl.results.types import Evaluation, RunResults, Tally
-from rl.runs.files import read_rows, write_json, write_rows
-from rl.runs.layout import EvalFolder
+from rl.core.store.files import read_rows, write_json, write_rows
+from rl.core.store.layout import EvalFolder
+from rl.verdict.readers.types import Evaluation, RunResults, Tally
+from rl.verdict.report import build_report, write_report
+from rl.verdict.report.problem_table import problem_table
 from tests.report.hostile import hostile_pair
 from tests.report.studies import report_on
 

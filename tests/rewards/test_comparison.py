@@ -1,6 +1,6 @@
 import pytest
 
-from rewards import grade
+from rl.rewards import grade
 
 
 def reason(answer, gold, **options):

@@ -1,6 +1,6 @@
 import pytest
 
-from rewards import Verdict, grade
+from rl.rewards import Verdict, grade
 
 
 def test_a_verdict_says_what_was_read_and_why():

@@ -3,7 +3,7 @@ from datasets import Dataset
 from transformers import AutoModelForCausalLM, AutoTokenizer
 from trl import GRPOConfig, GRPOTrainer
 
-import rewards
+from rl import rewards
 
 
 @pytest.mark.parametrize(

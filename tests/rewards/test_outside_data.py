@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from rewards import grade
+from rl.rewards import grade
 
 
 def read(path):

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
-from rewards import grade, pool
+from rl.rewards import grade, pool
 
 # Each sum is within the cap on terms, so only the clock stops it.
 SLOW = r"\boxed{\sum_{a=1}^{999} (1+\sum_{b=1}^{999} (1+\sum_{c=1}^{999} \sin(abc)))}"
@@ -60,7 +60,7 @@ def test_a_dead_worker_is_replaced():
 def test_a_forked_child_has_its_own_worker():
     code = r"""
 import os, sys
-from rewards import grade, pool
+from rl.rewards import grade, pool
 assert grade(r"\boxed{x+x}", "2x").correct
 if not (child := os.fork()):
     os._exit(bool(pool._all) or not grade(r"\boxed{y+y}", "2y").correct)
@@ -74,7 +74,7 @@ assert "sympy" not in sys.modules
 def test_a_worker_ends_with_its_caller(busy):
     code = f"""
 import os, threading
-from rewards import grade, pool
+from rl.rewards import grade, pool
 pool.MAX_SECONDS = 1
 pool.warm_up()
 print(pool._idle[0].pid, flush=True)

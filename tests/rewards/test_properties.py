@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rewards import grade
-from rewards.extract import Extraction, read_answer
-from rewards.fast_path import plain_answer
-from rewards.polynomial import coefficients
-from rewards.thinking import after_thinking
+from rl.rewards import grade
+from rl.rewards.extract import Extraction, read_answer
+from rl.rewards.fast_path import plain_answer
+from rl.rewards.polynomial import coefficients
+from rl.rewards.thinking import after_thinking
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=200)
 

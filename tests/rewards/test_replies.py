@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from rewards import grade
+from rl.rewards import grade
 
 
 def numbers_in(text):

@@ -1,6 +1,6 @@
 import pytest
 
-from rewards import shaping
+from rl.rewards import shaping
 
 
 @pytest.mark.parametrize(

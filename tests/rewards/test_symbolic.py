@@ -1,6 +1,6 @@
 import pytest
 
-from rewards import grade
+from rl.rewards import grade
 
 # One pair a line, set apart by a double bar.
 EQUAL = r"""

@@ -1,6 +1,6 @@
 import pytest
 
-from rewards import grade, thinking
+from rl.rewards import grade, thinking
 
 HARMONY = (
     "<|channel|>analysis<|message|>",

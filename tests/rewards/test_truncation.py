@@ -1,6 +1,6 @@
 import pytest
 
-from rewards.truncation import has_marked_answer
+from rl.rewards.truncation import has_marked_answer
 
 
 @pytest.mark.parametrize(

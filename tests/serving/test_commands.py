@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rl.config.load import load_recipe
-from rl.serving.solve import solve
-from rl.streams import bare_answer, split_thinking
+from rl.cli.serving.solve import solve
+from rl.core.streams import bare_answer, split_thinking
+from rl.study.recipes.load import load_recipe
 
 PIECES = ["<think>", "</think>", "<answer>", "</answer>", "<", "</th", " ", "\n", "a", "7"]
 

@@ -12,14 +12,14 @@ import openai
 import pytest
 import uvicorn
 
-from rl.config.load import load_recipe
-from rl.config.recipe import Serve
-from rl.core import BatchQueue, Problem
-from rl.serving import shutdown
-from rl.serving.api import Api, make_app
-from rl.serving.model import open_model
-from rl.serving.scheduler import Scheduler
-from rl.streams import bare_answer, split_thinking
+from rl.cli.serving import shutdown
+from rl.cli.serving.api import Api, make_app
+from rl.cli.serving.model import open_model
+from rl.cli.serving.scheduler import Scheduler
+from rl.core.streams import bare_answer, split_thinking
+from rl.core.types import BatchQueue, Problem
+from rl.study.recipes.load import load_recipe
+from rl.study.recipes.recipe import Serve
 
 
 @pytest.fixture(scope="module")

@@ -2,14 +2,14 @@ import json
 
 import pytest
 
-from rl.backends.text import Codec
-from rl.config.load import load_recipe
-from rl.core import UserError
-from rl.prompts import choose_format
-from rl.reward_models.data import training_solutions
-from rl.sft.data import gather_examples
-from rl.sft.new_model import new_tokenizer
-from rl.sft.tokens import tokenize_examples
+from rl.core.types import UserError
+from rl.methods.reward_models.data import training_solutions
+from rl.sampling.backends.text import Codec
+from rl.sampling.prompts import choose_format
+from rl.study.recipes.load import load_recipe
+from rl.training.sft.data import gather_examples
+from rl.training.sft.new_model import new_tokenizer
+from rl.training.sft.tokens import tokenize_examples
 from tests.tiny import CHAT_TEMPLATE
 
 

@@ -4,14 +4,14 @@ from types import SimpleNamespace
 
 import pytest
 
-from rl.config.load import load_recipe
-from rl.core import Completion, Sampler, Span, UserError
+from rl.core.store.files import read_rows
+from rl.core.store.layout import RunFolder
+from rl.core.types import Completion, Sampler, Span, UserError
 from rl.evaluation.sampling import evaluate
-from rl.pipeline.folders import open_folders
-from rl.pipeline.plan import plan
-from rl.runs.files import read_rows
-from rl.runs.layout import RunFolder
-from rl.sft.rejection_sampling import COLLECT
+from rl.methods.star.rejection_sampling import COLLECT
+from rl.study.folders import open_folders
+from rl.study.plan import plan
+from rl.study.recipes.load import load_recipe
 
 
 class Scripted(Sampler):

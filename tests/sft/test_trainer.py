@@ -5,14 +5,14 @@ from datasets import Dataset
 from safetensors.torch import load_file
 from trl import SFTConfig, SFTTrainer
 
-from rl.backends.loading import load_model
-from rl.config.load import load_recipe
-from rl.core import UserError
-from rl.prompts import choose_format
-from rl.runs.files import read_rows
-from rl.sft.data import gather_examples
-from rl.sft.tokens import tokenize_examples
+from rl.core.store.files import read_rows
+from rl.core.types import UserError
+from rl.sampling.backends.loading import load_model
+from rl.sampling.prompts import choose_format
+from rl.study.recipes.load import load_recipe
 from rl.training.muon import orthogonalised
+from rl.training.sft.data import gather_examples
+from rl.training.sft.tokens import tokenize_examples
 from tests.running import run_recipe, train_recipe
 
 KEYS = [

@@ -7,20 +7,20 @@ import numpy as np
 import pytest
 import yaml
 
-from rl.analysis.allocation import allocate, scaling
-from rl.analysis.step_scores import area_under_roc, first_below, largest_drop
-from rl.config.load import load_recipe
-from rl.core import Problem, RewardRequest, UserError
-from rl.pipeline.plan import plan
-from rl.report import build_report, write_report
-from rl.report.evidence.budgets import budget_section
-from rl.report.evidence.reward_models import summarise
-from rl.results.budgets import BudgetPoint, BudgetSamples
-from rl.reward_models.data import Solution, rated_solutions
-from rl.reward_models.labels import exact_labels
-from rl.reward_models.scorer import LocalRewardModel
-from rl.runs.files import read_rows, write_rows
-from rl.tracking.logs import budget_rows
+from rl.core.store.files import read_rows, write_rows
+from rl.core.tracking.logs import budget_rows
+from rl.core.types import Problem, RewardRequest, UserError
+from rl.methods.reward_models.data import Solution, rated_solutions
+from rl.methods.reward_models.labels import exact_labels
+from rl.methods.reward_models.scorer import LocalRewardModel
+from rl.methods.reward_models.section import summarise
+from rl.methods.reward_models.step_scores import area_under_roc, first_below, largest_drop
+from rl.methods.test_time.allocation import allocate, scaling
+from rl.methods.test_time.budget_points import BudgetPoint, BudgetSamples
+from rl.methods.test_time.section import budget_section
+from rl.study.plan import plan
+from rl.study.recipes.load import load_recipe
+from rl.verdict.report import build_report, write_report
 from tests.running import eval_recipe, run_recipe, train_recipe
 
 RATER = {"kind": "reward-model", "reward_model.data": "solutions", "train.steps": 3}

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rl.strategies.parallel import is_safe
+from rl.methods.test_time.parallel import is_safe
 from tests.scripted import Scripted, ScriptedRewardModel, attempt
 
 

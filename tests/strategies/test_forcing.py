@@ -1,6 +1,6 @@
 import pytest
 
-from rl.core import Span, UserError
+from rl.core.types import Span, UserError
 from tests.scripted import Scripted, attempt
 
 WHOLE = "<think>\none two\n</think>\n<answer>3</answer>"

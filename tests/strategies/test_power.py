@@ -6,13 +6,13 @@ from itertools import product
 import pytest
 import torch
 
-from rl.backends.local import LocalSampler
-from rl.config.strategy import Strategy
-from rl.core import Decoding, ScoreRequest, UserError
+from rl.core.types import Decoding, ScoreRequest, UserError
 from rl.evaluation.spec import hashed_keys
-from rl.strategies import start_attempt
-from rl.strategies.context import StrategyContext
-from rl.strategies.scheduler import run_attempts
+from rl.sampling.backends.local import LocalSampler
+from rl.sampling.settings.strategy import Strategy
+from rl.sampling.strategies import start_attempt
+from rl.sampling.strategies.context import StrategyContext
+from rl.sampling.strategies.scheduler import run_attempts
 from tests.tiny import byte_tokenizer, tiny_model
 
 # "a" is the likelier first token, but its mass is spread thin, and "bc" is the likeliest response.

@@ -4,25 +4,25 @@ from dataclasses import replace
 
 import pytest
 
-from rewards import grade
-from rl.config.load import load_recipe
-from rl.config.strategy import Strategy
-from rl.core import Decoding, Problem, Span
+from rl.cli.serving.model import open_model
+from rl.core.store.files import read_rows
+from rl.core.store.layout import EvalFolder
+from rl.core.streams import split_context
+from rl.core.types import Decoding, Problem, Span
 from rl.evaluation.sampling import evaluate
 from rl.evaluation.spec import EvalSpec
-from rl.harness import Harness
-from rl.prompts import PromptFormat
-from rl.report import build_report, write_report
-from rl.runs.files import read_rows
-from rl.runs.layout import EvalFolder
-from rl.serving.model import open_model
-from rl.sft.data import gather_examples
-from rl.sft.tool_traces import write_tool_trace
-from rl.streams import split_context
+from rl.methods.puzzles.hanoi import Hanoi
+from rl.methods.scratchpads import Traces
+from rl.methods.tools.examples import write_tool_trace
+from rl.methods.tools.records import WORDS, Records
+from rl.rewards import grade
+from rl.sampling.harness import Harness
+from rl.sampling.prompts import PromptFormat
+from rl.sampling.settings.strategy import Strategy
+from rl.study.recipes.load import load_recipe
 from rl.tasks.arithmetic import Arithmetic
-from rl.tasks.puzzles.hanoi import Hanoi
-from rl.tasks.records import WORDS, Records
-from rl.traces import Traces
+from rl.training.sft.data import gather_examples
+from rl.verdict.report import build_report, write_report
 from tests.running import run_recipe, train_recipe
 from tests.scripted import Scripted, attempt
 

@@ -7,9 +7,9 @@ from typer.testing import CliRunner
 
 import rl
 from rl.cli.main import app
-from rl.config.load import load_recipe
-from rl.sft.data import gather_examples
+from rl.study.recipes.load import load_recipe
 from rl.tasks.file import File
+from rl.training.sft.data import gather_examples
 
 WORDS = {
     "cp1250": "středa",

@@ -11,13 +11,13 @@ import pyarrow
 import pyarrow.feather
 import pytest
 
-from rl.config.load import load_recipe
-from rl.core import UserError
-from rl.pipeline.checks import check_file
-from rl.pipeline.resume import input_digests
-from rl.sft.data import gather_examples
-from rl.tables import read_data
+from rl.core.types import UserError
+from rl.study.checks import check_file
+from rl.study.recipes.load import load_recipe
+from rl.study.resume import input_digests
 from rl.tasks.file import File
+from rl.tasks.tables import read_data
+from rl.training.sft.data import gather_examples
 
 ROWS = [
     {"problem": "Zoë has 3, then 4", "answer": "7", "response": "1,2 and so 7"},

@@ -9,11 +9,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rl.cli.grade import grade_file
-from rl.core import UserError
-from rl.sft.files import read_examples
-from rl.tables import files, read_data, read_rows
-from rl.tables.limits import MAX_DEPTH, MAX_ROW
+from rl.core.types import UserError
 from rl.tasks.file import File
+from rl.tasks.tables import files, read_data, read_rows
+from rl.tasks.tables.limits import MAX_DEPTH, MAX_ROW
+from rl.training.sft.files import read_examples
 from tests.tables.test_formats import saved
 
 SMALL = 5000

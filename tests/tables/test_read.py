@@ -8,9 +8,9 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from rl.core import UserError
-from rl.tables import as_text, read_rows, read_text
-from rl.tables.files import BLOCK_BYTES
+from rl.core.types import UserError
+from rl.tasks.tables import as_text, read_rows, read_text
+from rl.tasks.tables.files import BLOCK_BYTES
 
 NAMES = ("id", "problem", "answer")
 CLEAN = [("007", "Zoë has 3, then 4", "18"), ("8", "Halve 7", "3.5")]
@@ -150,7 +150,7 @@ def test_parquet_keeps_nested_values(tmp_path):
 
 def test_tables_and_recipes_import_nothing_heavy():
     script = (
-        "import sys; from rl.config.load import load_recipe\n"
+        "import sys; from rl.study.recipes.load import load_recipe\n"
         "load_recipe(None, ['model=m', 'task={mix: [gsm8k, countdown, a.parquet, absent:tasks,"
         " {hub: a/b}, {name: reasoning-gym, dataset: gcd}]}'])\n"
         "heavy = {'torch', 'datasets', 'pyarrow', 'reasoning_gym', 'sympy'}\n"

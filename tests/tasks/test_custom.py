@@ -2,9 +2,9 @@ import sys
 
 import pytest
 
-from rl.config.load import load_recipe
-from rl.core import UserError
-from rl.plugins import load_plugin
+from rl.core.plugins import load_plugin
+from rl.core.types import UserError
+from rl.study.recipes.load import load_recipe
 
 MODULE = """
 from rl import Problem

@@ -6,7 +6,7 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
-from rl.core import UserError
+from rl.core.types import UserError
 from rl.tasks.file import File
 
 CHAT = [{"role": "user", "content": "How many pins?"}]

@@ -1,6 +1,6 @@
 import pytest
 
-from rl.core import UserError
+from rl.core.types import UserError
 from rl.tasks.countdown import EXAMPLES, Countdown, solves
 from rl.tasks.gym import ReasoningGym
 

@@ -4,13 +4,12 @@ import json
 
 import pytest
 
-from rl import tables
 from rl.cli.grade import grade_file
-from rl.core import UserError, stable_hash
-from rl.sft.files import holds_responses, read_examples
-from rl.tasks import table
+from rl.core.types import UserError, stable_hash
+from rl.tasks import table, tables
 from rl.tasks.file import File
 from rl.tasks.mix import Mix
+from rl.training.sft.files import holds_responses, read_examples
 
 SPLITS = ("train", "validation", "test")
 

@@ -7,9 +7,9 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
-from rl.config.load import load_recipe
-from rl.config.recipe import Recipe
-from rl.core import UserError
+from rl.core.types import UserError
+from rl.study.recipes.load import load_recipe
+from rl.study.recipes.recipe import Recipe
 from rl.tasks.base import BENCHMARKS
 from rl.tasks.hub import PRESETS
 

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from rl.core import UserError
+from rl.core.types import UserError
 from rl.tasks.file import File
 
 COLOURS = ["red", "green", "blue", "black"]

@@ -1,7 +1,7 @@
 import json
 import random
 
-from rl.core import Problem
+from rl.core.types import Problem
 from rl.tasks.base import plain_identity, split_of
 from rl.tasks.file import File
 from rl.tasks.near_copies import Sketch, group_leaders, near_copies, sketches_of

@@ -3,9 +3,9 @@ from collections import Counter
 
 import pytest
 
-from rl.core import Problem
-from rl.tasks.puzzles import blocks, checkers, hanoi, river
-from rl.tasks.records import WORDS, Records
+from rl.core.types import Problem
+from rl.methods.puzzles import blocks, checkers, hanoi, river
+from rl.methods.tools.records import WORDS, Records
 
 PUZZLES = [hanoi.Hanoi, river.RiverCrossing, checkers.CheckerJumping, blocks.BlocksWorld]
 BOARDS = {

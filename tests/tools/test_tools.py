@@ -8,11 +8,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rl.config.strategy import Sandbox
-from rl.core import UserError
-from rl.strategies.scheduler import run_attempts
-from rl.tools.functions import load_tool
-from rl.tools.sandbox import Repl
+from rl.core.types import UserError
+from rl.methods.tools.functions import load_tool
+from rl.methods.tools.sandbox import Repl
+from rl.sampling.settings.strategy import Sandbox
+from rl.sampling.strategies.scheduler import run_attempts
 from tests.scripted import Scripted
 
 TIGHT = Sandbox(seconds=0.2, megabytes=16, characters=100)

@@ -3,8 +3,8 @@ import re
 
 import pytest
 
+from rl.methods.scratchpads import corrupt, cut_short, examine, has_loop, reasoning_of
 from rl.tasks.countdown import wording
-from rl.traces import corrupt, cut_short, examine, has_loop, reasoning_of
 from tests.traces.written import BUSY, SUM, TASKS, problems, written
 
 PUZZLE = wording([2, 5, 9], 19)

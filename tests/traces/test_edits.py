@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from rl.traces import corrupt, cut_short, examine
+from rl.methods.scratchpads import corrupt, cut_short, examine
 from tests.traces.written import BUSY, SUM, TASKS, problems, written
 
 

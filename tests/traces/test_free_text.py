@@ -1,6 +1,6 @@
 import pytest
 
-from rl.traces import Moves, count_phrases, doubted_answer, has_loop, reasoning_of
+from rl.methods.scratchpads import Moves, count_phrases, doubted_answer, has_loop, reasoning_of
 
 
 @pytest.mark.parametrize(

@@ -2,11 +2,11 @@ from collections import Counter
 
 import pytest
 
-from rl.config.load import load_recipe
-from rl.core import Problem, UserError
+from rl.core.types import Problem, UserError
+from rl.methods.scratchpads import count_tries, examine, try_rates
+from rl.methods.scratchpads.countdown import expression_of, path_to_each_result, read_puzzle
+from rl.study.recipes.load import load_recipe
 from rl.tasks.countdown import Countdown, solves, wording
-from rl.traces import count_tries, examine, try_rates
-from rl.traces.countdown import expression_of, path_to_each_result, read_puzzle
 from tests.traces.written import written
 
 TASK = Countdown(operands=(3,), operations=("+", "-"), max_number=12, size=400)

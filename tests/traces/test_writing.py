@@ -3,8 +3,8 @@ import random
 
 import pytest
 
-from rl.core import Problem
-from rl.traces import (
+from rl.core.types import Problem
+from rl.methods.scratchpads import (
     NoTrace,
     Traces,
     count_phrases,

@@ -1,9 +1,9 @@
 import random
 
-from rl.core import Problem
+from rl.core.types import Problem
+from rl.methods.scratchpads import Traces, write_response
 from rl.tasks.arithmetic import Arithmetic
 from rl.tasks.countdown import Countdown
-from rl.traces import Traces, write_response
 
 SUM = Problem("sum", "48 + 75", "123")
 TASKS = {

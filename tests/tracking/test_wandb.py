@@ -17,27 +17,27 @@ import yaml
 from typer.testing import CliRunner
 
 from rl.cli.main import app
-from rl.config.load import load_recipe
-from rl.config.recipe import Wandb
-from rl.core import UserError
-from rl.pipeline.folders import locked
-from rl.runs.files import read_json, read_rows
-from rl.runs.layout import RunFolder
-from rl.tracking import tracking
-from rl.tracking.mode import RUN_VARIABLES, choose_mode
+from rl.core.store.files import read_json, read_rows
+from rl.core.store.layout import RunFolder
+from rl.core.tracking import tracking
+from rl.core.tracking.mode import RUN_VARIABLES, choose_mode
+from rl.core.types import UserError
+from rl.study.folders import locked
+from rl.study.recipes.load import load_recipe
+from rl.study.recipes.recipe import Wandb
 from tests.tracking.offline import segments
 
 KEY = "hush" * 10
 
 # A user's script, which is left to exit by itself. It is given a recipe and a signal.
 SERVICE_FAULT = """
-import sys, time, psutil, rl.tracking
+import sys, time, psutil, rl.core.tracking
 from pathlib import Path
-from rl.config.load import load_recipe
-from rl.runs.layout import RunFolder
-rl.tracking.FINISH_SECONDS = 1
+from rl.study.recipes.load import load_recipe
+from rl.core.store.layout import RunFolder
+rl.core.tracking.FINISH_SECONDS = 1
 recipe = load_recipe(sys.argv[1], ["wandb.mode=offline"])
-with rl.tracking.tracking(recipe) as tracker:
+with rl.core.tracking.tracking(recipe) as tracker:
     tracker.start()
     while not list(Path(recipe.out).glob("wandb/offline-run-*/*.wandb")):
         time.sleep(0.05)
@@ -70,7 +70,7 @@ def stand_in(monkeypatch):
 @pytest.fixture
 def unlimited(tiny_recipe, monkeypatch):
     """The tiny recipe, without its `sampling.max_tokens`, which the first batch settles at 7."""
-    monkeypatch.setattr("rl.pipeline.length._one_limit", lambda *_: 7)
+    monkeypatch.setattr("rl.study.length._one_limit", lambda *_: 7)
     keys = yaml.safe_load(Path(tiny_recipe).read_text())
     del keys["sampling"]["max_tokens"]
     Path(tiny_recipe).write_text(yaml.safe_dump(keys))
@@ -195,7 +195,7 @@ def test_a_failure_warns_once_and_training_ends(call, hangs, stand_in, tiny_reci
 
     (stand_in if call == "init" else getattr(stand_in.return_value, call)).side_effect = fault
     monkeypatch.setenv("WANDB_API_KEY", KEY)
-    monkeypatch.setattr("rl.tracking.FINISH_SECONDS", 1)
+    monkeypatch.setattr("rl.core.tracking.FINISH_SECONDS", 1)
     result = command("train", tiny_recipe, "wandb.mode=offline")
     assert result.stderr.count("wandb failed") == 1
     assert "hush" not in result.stderr

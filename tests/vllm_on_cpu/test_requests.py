@@ -11,12 +11,12 @@ from unittest import mock
 import pytest
 from trl.generation.vllm_client import VLLMClient
 
-from rl.backends.openai import MAX_STOPS, ServerSampler
-from rl.backends.text import Codec
-from rl.backends.vllm import MAX_TEMPERATURE, sampling_options, stop_options
-from rl.config.backends import Server
-from rl.core import Decoding, SampleRequest
-from rl.grpo.vllm import SERVER_PROMPTS
+from rl.core.types import Decoding, SampleRequest
+from rl.sampling.backends.openai import MAX_STOPS, ServerSampler
+from rl.sampling.backends.text import Codec
+from rl.sampling.backends.vllm import MAX_TEMPERATURE, sampling_options, stop_options
+from rl.sampling.settings.backends import Server
+from rl.training.grpo.vllm import SERVER_PROMPTS
 from tests.tiny import byte_tokenizer
 
 vllm = pytest.importorskip("vllm")

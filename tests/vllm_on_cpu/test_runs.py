@@ -18,12 +18,12 @@ from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM
 from trl.generation.vllm_generation import VLLMGeneration
 
-from rl.backends.vllm_worker import PROGRESS
 from rl.cli.main import app
-from rl.core import UserError
-from rl.grpo import vllm as rollouts
-from rl.runs.files import read_rows
-from rl.runs.layout import RunFolder
+from rl.core.store.files import read_rows
+from rl.core.store.layout import RunFolder
+from rl.core.types import UserError
+from rl.sampling.backends.vllm_worker import PROGRESS
+from rl.training.grpo import vllm as rollouts
 from tests.tiny import byte_tokenizer
 
 pytest.importorskip("vllm_on_cpu", reason="these run under scripts/with_vllm")

@@ -1,1 +1,0 @@
-"""Samplers: each implements `rl.core.Sampler`."""

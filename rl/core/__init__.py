@@ -1,0 +1,1 @@
+"""What every other package shares: types, the run store, ranks and tracking."""

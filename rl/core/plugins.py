@@ -1,0 +1,184 @@
+"""A user's own function, named in a recipe as `module:function` or `path/to/file.py:function`."""
+
+import hashlib
+import importlib
+import importlib.util
+import inspect
+import math
+import sys
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from itertools import count
+from pathlib import Path
+from types import ModuleType
+from typing import Any, SupportsFloat
+
+from rl.core.types import Problem, UserError, stable_hash
+from rl.core.watchdog import watched
+
+FAILURES = (Exception, SystemExit)  # or `sys.exit()` would end the run as though all were well
+LARGEST_NUMBER = 1e15  # a group's variance has to fit in 32 bits
+IN_MEMORY = "<python>"  # stands for the module of a function that was passed to the Python API
+OTHER_TRAINERS_ARGUMENTS = {"completions", "ground_truth"}
+SHOWN_RESPONSE = 60  # characters
+_in_memory: dict[str, Callable[..., Any]] = {}
+
+
+@contextmanager
+def plugins_in_memory() -> Iterator[Callable[[str, Callable[..., Any]], str]]:
+    """Yields `add(name, function)`, which gives the function a name that a recipe can hold."""
+
+    def add(name: str, function: Callable[..., Any]) -> str:
+        stem = f"{IN_MEMORY}:{name if name.isidentifier() else 'function'}"
+        specs = (stem + f"_{number}" * (number > 1) for number in count(1))
+        return next(spec for spec in specs if _in_memory.setdefault(spec, function) == function)
+
+    try:
+        yield add
+    finally:
+        _in_memory.clear()
+
+
+def _module_of(spec: str) -> ModuleType:
+    where, _, name = spec.rpartition(":")
+    if not where or not name.isidentifier():
+        raise UserError(f"Cannot read {spec!r}. Write module:function or file.py:function.")
+    if where == IN_MEMORY:
+        raise UserError(f"{name} was an object in a Python program. Run that program again.")
+    is_file = where.endswith(".py")
+    try:
+        with watched(where, "its import"):
+            return _from_file(Path(where).expanduser().resolve()) if is_file else _named(where)
+    except UserError:
+        raise
+    except FAILURES as error:
+        raise UserError(f"Importing {where} failed with {describe(error)}. Fix it there.") from None
+
+
+def load_plugin(spec: str) -> Callable[..., Any]:
+    """Imports the module, and so runs it. Call this when the function is needed, not before."""
+    if spec in _in_memory:
+        return _in_memory[spec]
+    module, (where, _, name) = _module_of(spec), spec.rpartition(":")
+    function = getattr(module, name, None)
+    if not callable(function):
+        own = [
+            key
+            for key, value in vars(module).items()
+            if callable(value) and getattr(value, "__module__", None) == module.__name__
+        ]
+        advice = f"It has {', '.join(own)}." if own else "Define it there."
+        raise UserError(f"{where} has no function {name}. {advice}")
+    return function
+
+
+def check_arguments(spec: str, *arguments: str) -> None:
+    """Or the first call would fail in a line of ours, after a model was loaded."""
+    try:
+        signature = inspect.signature(load_plugin(spec))
+    except ValueError:  # some built-in functions have none
+        return
+    try:
+        signature.bind(*arguments)
+    except TypeError:
+        raise UserError(
+            f"{spec} takes {signature}, and is called with ({', '.join(arguments)}). "
+            "Give it those arguments."
+        ) from None
+
+
+def check_scorer(spec: str) -> None:
+    """A reward or a grader. One that was written for verl may run, and give every response 0."""
+    from rl.core.console import warn  # `import rl` must work without rich
+
+    with suppress(ValueError):  # some built-in functions have no signature
+        names = list(inspect.signature(load_plugin(spec)).parameters)
+        if OTHER_TRAINERS_ARGUMENTS.intersection(names[:3]):
+            warn(
+                f"{spec} seems to be written for TRL or verl. Here it gets one response and a "
+                "Problem, whose ground truth is problem.gold."
+            )
+    check_arguments(spec, "response", "problem")
+
+
+def on_response(problem: Problem, response: str) -> str:
+    more = "..." if len(response) > SHOWN_RESPONSE else ""
+    return f"problem {problem.id} and the response {response[:SHOWN_RESPONSE]!r}{more}"
+
+
+def code_digest(spec: str) -> str | None:
+    """Of the function's whole file, or of its own source if it was passed in memory."""
+    with suppress(OSError, TypeError):  # built-in functions have no source
+        if spec in _in_memory:
+            return f"{stable_hash(inspect.getsource(_in_memory[spec])):016x}"
+        content = Path(inspect.getfile(_module_of(spec))).read_bytes()
+        return f"{stable_hash([hashlib.blake2b(content).hexdigest()]):016x}"
+    return None
+
+
+def call_plugin(spec: str, function: Callable[..., Any], *given: Any, on: str) -> Any:
+    try:
+        with watched(spec, on):
+            result = function(*given)
+            return list(result) if isinstance(result, Iterator) else result  # it is yet to run
+    except FAILURES as error:
+        raise UserError(f"{spec} failed on {on} with {describe(error)}. Fix it there.") from None
+
+
+def is_number(value: object) -> bool:
+    """One that training can use. numpy's and torch's scalars count."""
+    try:
+        return isinstance(value, SupportsFloat) and math.fabs(value) <= LARGEST_NUMBER
+    except (TypeError, ValueError, RuntimeError, OverflowError):  # an array, or a vast integer
+        return False
+
+
+def describe(error: BaseException) -> str:
+    """An exception in a user's code, with the line that raised it."""
+    text = f"{type(error).__name__}: {error}"
+    frames = traceback.extract_tb(error.__traceback__)
+    if isinstance(error, SystemExit):
+        text = f"a call of sys.exit({'' if error.code is None else repr(error.code)})"
+        frames[:] = [each for each in frames if "_sitebuiltins" not in each.filename]  # `exit()`
+    if isinstance(error, SyntaxError) or not frames:  # its text has the line
+        return text
+    return f"{text} ({frames[-1].filename}, line {frames[-1].lineno})"
+
+
+def _look_in(folder: Path) -> None:
+    # Last, so that a user's `tokenize.py` or `datasets/` cannot stand in for a library.
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))
+    importlib.invalidate_caches()
+
+
+def _named(name: str) -> ModuleType:
+    # A file in this folder wins even over a package of that name, such as our own `rewards`.
+    local = Path.cwd().joinpath(*name.split(".")).with_suffix(".py") if name.strip(".") else None
+    if local and "." not in name and local.is_file():
+        return _from_file(local)
+    _look_in(Path.cwd())
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        if not f"{name}.".startswith(f"{error.name}."):
+            raise
+        raise UserError(
+            f"There is no module {name} in {Path.cwd()} or among the installed packages. "
+            "Run from its folder, or give its path, as in path/to/file.py:function."
+        ) from None
+
+
+@cache
+def _from_file(path: Path) -> ModuleType:
+    """Once for each file, so that a task and its grader share their module."""
+    if not path.is_file():
+        raise UserError(f"There is no file {path}. Check the path before the colon.")
+    _look_in(path.parent)
+    spec = importlib.util.spec_from_file_location(f"{path.stem}_{stable_hash(str(path)):x}", path)
+    assert spec and spec.loader
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module

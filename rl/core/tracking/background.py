@@ -1,0 +1,96 @@
+"""A wandb run on a daemon thread, so that neither training nor the exit waits for wandb."""
+
+import os
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from queue import SimpleQueue
+from threading import Thread
+from typing import Any
+
+from rl.core.console import say
+from rl.core.store.files import Json
+
+SETTINGS = {
+    "reinit": "create_new",  # leaves `wandb.run` to the user
+    "stop_fn": lambda: None,  # by default, wandb's server can interrupt the main thread
+    "finish_timeout_raises": True,
+    "console": "off",
+    "silent": True,
+    "disable_git": True,
+    "save_code": False,
+    "x_save_requirements": False,
+    # These may ask a cloud's metadata service.
+    "x_disable_meta": True,
+    "x_disable_stats": True,
+    "x_disable_machine_info": True,
+}
+
+
+def _stop_service() -> None:
+    """This also removes wandb's exit handler, which would wait for a hung service forever."""
+    import wandb
+
+    with suppress(Exception, SystemExit):
+        if wandb.run is None:  # or the user has begun a run on it since
+            wandb.teardown()
+
+
+class BackgroundRun:
+    def __init__(self, folder: Path, settings: Json, config: Json, fail: Callable[[str], None]):
+        self._fail, self._exit_code, self._is_finished = fail, 1, False
+        self._calls: SimpleQueue[Callable[[Any], object] | None] = SimpleQueue()
+        self._exit_hooks = sys.exit, sys.excepthook  # wandb replaces both
+        # A process has one wandb service. If the user has started it, it stays as they set it up.
+        self._owns_service = "WANDB_SERVICE" not in os.environ
+        defaults = {
+            # An offline run only points at its tables and artifacts, so these stay beside it.
+            "WANDB_DATA_DIR": str(folder / "data"),
+            "WANDB_CACHE_DIR": str(folder / "cache"),
+            "WANDB_ERROR_REPORTING": "false",
+            "WANDB_DISABLE_WEAVE": "true",
+            "WANDB_SILENT": "true",
+        }
+        self._variables = defaults.keys() - os.environ.keys() if self._owns_service else set()
+        os.environ.update({name: defaults[name] for name in self._variables})
+        self._thread = Thread(target=self._work, args=[SETTINGS | settings, config], daemon=True)
+        self._thread.start()
+
+    def _work(self, settings: Json, config: Json) -> None:
+        import wandb
+
+        try:
+            # A resume may change the config, as to ask for more steps.
+            run = wandb.init(settings=settings, config=config, allow_val_change=True)
+            try:
+                if settings["mode"] == "online":
+                    say(f"wandb: {run.url}")
+                for call in iter(self._calls.get, None):
+                    call(run)
+            finally:
+                run.finish(exit_code=self._exit_code)
+            self._is_finished = True
+        except Exception as error:
+            self._fail(f"{type(error).__name__}: {error}")
+
+    def submit(self, function: Callable[..., object], *args: Any) -> None:
+        """Calls `function(run, *args)` later, in order. It neither blocks nor raises."""
+        self._calls.put(lambda run: function(run, *args))
+
+    def finish(self, exit_code: int, seconds: float) -> bool:
+        """Leaves the process as it was found, and says whether wandb took everything."""
+        self._exit_code = exit_code
+        self._calls.put(None)
+        try:
+            self._thread.join(seconds)
+            if self._thread.is_alive():
+                self._fail(f"it did not finish in {seconds:.0f} s")
+        finally:
+            sys.exit, sys.excepthook = self._exit_hooks
+            for name in self._variables:
+                os.environ.pop(name, None)
+            if self._owns_service:
+                (stopping := Thread(target=_stop_service, daemon=True)).start()
+                stopping.join(5)
+        return self._is_finished

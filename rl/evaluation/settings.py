@@ -1,0 +1,103 @@
+"""The keys of `eval`, `controls` and `report`. Each docstring is an entry in the reference."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
+
+from rl.core.console import warn
+from rl.core.schema import Config, OneOrMore, Text
+from rl.sampling.settings.backends import auto_as
+from rl.sampling.settings.prompt import Prompts
+
+FIRST_SAMPLES = 16
+
+
+class Eval(Config):
+    backend: Annotated[Literal["local", "vllm", "openai", "auto"], auto_as("vllm")] = "local"
+    """What samples. `openai` is any compatible server, and `auto` is `vllm` wherever that is
+    installed. See [backends.md](backends.md)."""
+    problems: PositiveInt = 500
+    """A cap on the number of problems."""
+    samples: PositiveInt = 128
+    """Samples of every problem, n. With `eval.max_k`, it is 16 unless you set it."""
+    max_k: PositiveInt | None = None
+    """Carry the curves [on to this k](verdict.md#long-curves), by sampling each problem only until
+    its eighth success. Unset, it is `eval.samples`."""
+    base_tries: Annotated[int, Field(ge=0, le=4096)] = 4096
+    """A cap on [the base's tries](verdict.md#the-bases-further-tries) at an open problem. A lower
+    cap saves time, and can never give `expanded`."""
+    repeats: PositiveInt = 1
+    """Attempts at each problem, for each point of `budgets`."""
+    temperature: NonNegativeFloat = 0.6
+    """The sampling temperature of evaluations; 0 is greedy decoding."""
+    top_p: Annotated[float, Field(gt=0, le=1)] = 0.95
+    """Nucleus sampling in evaluations; 1 turns it off."""
+    top_k: NonNegativeInt = 0
+    """Top-k sampling in evaluations; 0 turns it off."""
+    split: Literal["test", "validation"] = "test"
+    """The split to evaluate on. Choose settings on `validation`, and run `test` once."""
+    reach: bool = True
+    """Score the trained model's correct samples by their likelihood under the base."""
+    every: PositiveInt | None = None
+    """Also keep and evaluate the model at every so many steps."""
+    probe: bool = False
+    """Corrupt and cut the trained model's chain of thought, to see whether its answer follows."""
+    against: Text | None = None
+    """Compare with this earlier stage or finished run, and not with the starting model."""
+    fair: bool = True
+    """Give each model [its best prompt and temperature](fair.md). With `model: new`, it is off
+    unless you set it."""
+    fair_prompts: Prompts = ()
+    """More prompts for the fair search, as templates or with the keys of `prompt`."""
+    fair_temperatures: OneOrMore[PositiveFloat] = (0.25, 0.5, 1.0, 1.5)
+    """The temperatures that the fair search tries, besides `eval.temperature`."""
+    fair_problems: PositiveInt = 96
+    """The most validation problems that the fair search uses."""
+    exact: bool = False
+    """Bound each problem's chance of success, for [exact pass@k](exact.md)."""
+    exact_nodes: NonNegativeInt = 8
+    """Prefixes that the walk of the token tree may add for each problem."""
+    divergence: bool = False
+    """Measure where the trained model parts from the base: its KL, and the base's ranks."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _few_samples_before_max_k(cls, given: Any) -> Any:
+        if isinstance(given, dict) and given.get("max_k"):
+            return {"samples": FIRST_SAMPLES} | given
+        return given
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_extra_samples(cls, given: Any) -> Any:
+        """Stored recipes may hold this key, whose work the base's further tries do."""
+        if not isinstance(given, dict):
+            return given
+        if given.get("extra_samples") is not None:
+            warn("eval.extra_samples has no effect. Remove it: eval.base_tries does its work.")
+        return {key: value for key, value in given.items() if key != "extra_samples"}
+
+
+class Controls(Config):
+    resample: bool = False
+    """Sample the base a second time: the gap that chance alone gives."""
+    sharpened: bool = False
+    """Evaluate the sharpened base: greedy decoding, and power sampling."""
+    temperatures: OneOrMore[PositiveFloat] = ()
+    """Evaluate the base at the best of these, chosen on the validation split."""
+    prompts: Prompts = ()
+    """Evaluate the base under each of these: a template, or keys as in `prompt`."""
+
+
+class ReportConfig(Config):
+    margin: Annotated[float, Field(gt=0, lt=1)] = 0.03
+    """A difference in pass@k that is too small to matter."""
+    labels: OneOrMore[Text] = ()
+    """The models' names in tables and figures: the base's, then each trained model's or arm's."""

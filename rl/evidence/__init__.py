@@ -1,0 +1,1 @@
+"""What is measured beside the verdict. Each is one folder here, and one row in the registry."""

@@ -1,0 +1,1 @@
+"""Exact pass@k, from bounds on each problem's chance of success."""

@@ -1,0 +1,1 @@
+"""How likely the base itself was to write the trained model's samples."""

@@ -1,0 +1,30 @@
+"""Reasoning traces: writing them, checking them step by step, and editing them for the probe."""
+
+from rl.methods.scratchpads.behaviours import Moves, count_phrases, doubted_answer, has_loop
+from rl.methods.scratchpads.blocks import reasoning_of
+from rl.methods.scratchpads.checker import Examined, TraceStep, can_examine, examine
+from rl.methods.scratchpads.edits import Edit, corrupt, cut_short
+from rl.methods.scratchpads.settings import Traces
+from rl.methods.scratchpads.tries import count_tries, try_rates
+from rl.methods.scratchpads.writing import NoTrace, Piece, write_response
+
+__all__ = [
+    "Edit",
+    "Examined",
+    "Moves",
+    "NoTrace",
+    "Piece",
+    "TraceStep",
+    "Traces",
+    "can_examine",
+    "corrupt",
+    "count_phrases",
+    "count_tries",
+    "cut_short",
+    "doubted_answer",
+    "examine",
+    "has_loop",
+    "reasoning_of",
+    "try_rates",
+    "write_response",
+]

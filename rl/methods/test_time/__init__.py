@@ -1,0 +1,1 @@
+"""Test-time compute: votes, searches, revisions and budget forcing."""

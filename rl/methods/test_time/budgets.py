@@ -1,0 +1,102 @@
+"""Test-time scaling: each point of `budgets`, and the plan that `optimal` is fitted to follow."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from rl.core.console import say, warn
+from rl.core.ranks import on_first_rank
+from rl.core.store.files import write_json
+from rl.core.store.layout import RunFolder
+from rl.core.store.records import note
+from rl.core.store.samples import read_samples
+from rl.core.types import UserError
+from rl.evaluation.evaluator import Evaluator
+from rl.evaluation.leaks import mark_and_warn
+from rl.evaluation.spec import EvalSpec
+from rl.methods.test_time.allocation import allocate
+from rl.sampling.settings.strategy import Bin, Strategy
+from rl.study.recipes.recipe import Recipe
+
+NOTHING_MORE = Bin(start=0, name="weighted", samples=0)
+
+
+@dataclass(frozen=True)
+class BudgetRun:
+    """One entry of `budgets`, at one value of its list."""
+
+    line: str
+    setting: str
+    recipe: Recipe
+
+
+@on_first_rank
+def _plan(
+    settings: Strategy, options: Sequence[Bin], trials: Sequence[EvalSpec]
+) -> tuple[Bin, ...]:
+    assert settings.tokens
+    rows = [
+        np.array(
+            [[r.extra["estimate"], r.correct, r.tokens] for r in read_samples(t.folder.samples)]
+        )
+        for t in trials
+    ]
+    starts = np.unique(np.quantile(rows[0][:, 0], np.arange(settings.bins) / settings.bins))
+    gains, costs = np.zeros((2, len(starts), len(options)))
+    for option, (estimate, correct, tokens) in enumerate(each.T for each in rows):
+        level = np.maximum(np.searchsorted(starts, estimate, side="right") - 1, 0)
+        gains[:, option] = np.bincount(level, correct, len(starts)) / len(level)
+        costs[:, option] = np.bincount(level, tokens, len(starts)) / len(level)
+    if not costs.any():
+        raise UserError("optimal needs token counts, which this server does not give. Use another.")
+    if (least := costs[:, 0].sum()) > settings.tokens:
+        warn(f"strategy.tokens is {settings.tokens}, and the estimate alone takes {least:.0f}.")
+    chosen = allocate(gains, costs, settings.tokens)
+    return tuple(
+        options[option].model_copy(update={"start": start})
+        for start, option in zip(starts.tolist(), chosen, strict=True)
+    )
+
+
+def fitted(
+    spec: EvalSpec, recipe: Recipe, home: Path, finish: Callable[[EvalSpec], None]
+) -> EvalSpec:
+    """With a plan, if its strategy needs one. Each option is tried, in a folder of `home`."""
+    if not (strategy := spec.strategy).is_unfitted:
+        return spec
+    more = (Bin(start=0, name=name, samples=n) for name, ns in strategy.options.items() for n in ns)
+    options = [NOTHING_MORE, *more]
+    # The same for every budget. All options draw the same estimates, so they are paired.
+    tuning = replace(spec.for_tuning(), samples=recipe.eval.repeats, purpose="tuning")
+    alone = (strategy.model_copy(update={"plan": (each,), "tokens": None}) for each in options)
+    trials = [replace(tuning, strategy=each).in_own_folder(home) for each in alone]
+    for trial in trials:
+        finish(trial)
+    strategy = strategy.model_copy(update={"plan": _plan(strategy, options, trials)})
+    sections = {"task", "prompt", "traces", "sampling", "eval"}
+    keys = recipe.model_dump(mode="json", include=sections, exclude_unset=True)
+    keys |= {"strategy": strategy.model_dump(mode="json", exclude_unset=True)}
+    keys["eval"] = keys.get("eval", {}) | {"samples": spec.samples}
+    on_first_rank(write_json)(spec.folder.fitted, {"model": spec.model, **keys})
+    return replace(spec, strategy=strategy)
+
+
+def measure_budgets(points: Sequence[BudgetRun], run: RunFolder, evaluator: Evaluator) -> None:
+    """All points share their random streams, so a difference between two is not one of luck."""
+    listed, ceilings, home = [], set(), run.evaluations
+    for point in points:
+        say(f"\n{point.line} {point.setting}", "bold")
+        recipe, spec = point.recipe, EvalSpec.of(point.recipe, "budget")
+        # Plain samples, whose pass@k no choice among samples can beat.
+        ceiling = replace(spec, purpose="ceiling", strategy=Strategy()).in_own_folder(home)
+        if ceiling.folder not in ceilings:
+            ceilings.add(ceiling.folder)
+            evaluator.finish_or_copy(ceiling)
+            mark_and_warn(ceiling)
+        spec = replace(spec, samples=recipe.eval.repeats).in_own_folder(home)
+        evaluator.finish(fitted(spec, recipe, home, evaluator.finish))
+        names = {"samples": spec.folder.root.name, "ceiling": ceiling.folder.root.name}
+        listed.append({"line": point.line, "setting": point.setting, **names})
+    note(run, {"budgets": listed})

@@ -1,0 +1,1 @@
+"""Samplers: each implements `rl.core.types.Sampler`."""

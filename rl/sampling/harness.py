@@ -1,0 +1,216 @@
+"""Render, sample, grade: the one way in which training and evaluation attempt a problem."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from rl.core.console import warn
+from rl.core.markup import opening_in_markup
+from rl.core.types import (
+    Attempt,
+    Decoding,
+    Problem,
+    RewardModel,
+    Rollout,
+    Sampler,
+    SampleRequest,
+    Span,
+    Task,
+    UserError,
+)
+from rl.methods.tools.instructions import with_instructions
+from rl.rewards import Verdict
+from rl.rewards.thinking import Markers, as_graded, opened_tag, reply_so_far
+from rl.sampling.prompts import PromptFormat, PromptKeys, choose_format, is_templated
+from rl.sampling.settings.strategy import Strategy
+from rl.sampling.strategies import start_attempt
+from rl.sampling.strategies.context import StrategyContext
+from rl.sampling.strategies.scheduler import run_attempts
+from rl.study.recipes.recipe import Recipe
+
+
+@dataclass(frozen=True)
+class Graded:
+    problem: Problem
+    rollout: Rollout
+    verdict: Verdict
+    seed: int
+
+    @property
+    def response(self) -> str:
+        return response_of(self.rollout)
+
+
+def response_of(rollout: Rollout) -> str:
+    """The rollout's text, after the tag or the opening words that the prompt gave it."""
+    prompt = rollout.prompt
+    if prompt.opening:
+        return reply_so_far(prompt.text, opening=prompt.opening) + rollout.text
+    return opened_tag(prompt.text) + rollout.text
+
+
+@dataclass(frozen=True)
+class Harness:
+    task: Task
+    prompt_format: PromptFormat
+    decoding: Decoding
+    sampler: Sampler
+    strategy: Strategy = Strategy()  # noqa: RUF009 (frozen)
+    reward_model: RewardModel | None = None
+    tag: str = "scratch"
+    truncates: bool = False
+    truncated: str = "wrong"  # as `sampling.truncated`
+    thinking: Markers = ()
+
+    def prompt(self, problem: Problem, strategy: Strategy | None = None) -> Span:
+        templated = None if problem.chat else self.sampler.as_templated(problem.text)
+        if templated or is_templated(problem):
+            text = templated or problem.text
+            return replace(self.sampler.prompt(text), opening=opening_in_markup(text))
+
+        def without(head: int) -> Span:
+            question = with_instructions(problem.question[head:], strategy or self.strategy)
+            span = self.sampler.prompt(self.prompt_format.render(problem.asking(question)))
+            return replace(span, opening=problem.opening)
+
+        whole = without(0)
+        if not self.truncates or self._fits(whole):
+            return whole
+        heads = range(len(problem.question))
+        head = bisect_left(heads, True, key=lambda head: self._fits(without(head)))
+        return without(head) if head in heads else whole
+
+    def _fits(self, prompt: Span) -> bool:
+        limit = self.sampler.context_length
+        return not limit or prompt.length + self.decoding.max_tokens <= limit
+
+    def fits(self, problem: Problem) -> bool:
+        return not self.sampler.context_length or self._fits(self.prompt(problem))
+
+    def _prompt_for(self, problem: str, strategy: Strategy) -> Span:
+        """Whole: a sub-call on part of its piece would be wrong, and nobody would know."""
+        return replace(self, truncates=False).prompt(Problem("", problem, ""), strategy)
+
+    def context(self, problem: str, prompt: Span, seed: int) -> StrategyContext:
+        first, by_text = self.task.answer == "first", self.task.votes_by_text
+        models = self.sampler, self.strategy, self.reward_model
+        asked = problem, prompt, self.decoding, seed
+        grading = first, by_text, self.truncated
+        return StrategyContext(
+            *asked, *models, *grading, tag=self.tag, pose=self._prompt_for, thinking=self.thinking
+        )
+
+    def for_problem(self, problem: Problem) -> "Harness":
+        """Return the harness without any stop strings that do not apply to this problem."""
+        unused = set(self.prompt_format.stop) - set(self.prompt_format.stop_for(problem))
+        if not unused:
+            return self
+        stop = tuple(each for each in self.decoding.stop if each not in unused)
+        return replace(self, decoding=replace(self.decoding, stop=stop))
+
+    def _single(self, prompt: Span, seed: int) -> Attempt:
+        """As in nearly every GRPO step: one request, with none of a strategy's bookkeeping."""
+        (reply,) = yield [SampleRequest((prompt,), self.decoding, seed)]
+        return Rollout((prompt, reply.span), reply.finish, notes=reply.notes)
+
+    def _start(self, problem: Problem, prompt: Span, seed: int) -> Attempt:
+        if self.strategy.is_plain:
+            return self._single(prompt, seed)
+        # A recursive model's input is the question. The other turns stay in its prompt.
+        text = problem.question if self.strategy.name == "recursive" else problem.text
+        return start_attempt(self.context(text, prompt, seed))
+
+    def roll_out(
+        self,
+        jobs: Sequence[tuple[Problem, int]],
+        on_finish: Callable[[int, Rollout], object] = lambda index, rollout: None,
+    ) -> list[Rollout]:
+        problems = {problem.id: problem for problem, _ in jobs}
+        prompts = {id_: self.prompt(problem) for id_, problem in problems.items()}
+        harnesses = {id_: self.for_problem(problem) for id_, problem in problems.items()}
+        attempts = [harnesses[p.id]._start(p, prompts[p.id], seed) for p, seed in jobs]
+        has_turns = not self.strategy.is_plain
+        return run_attempts(attempts, self.sampler, self.reward_model, on_finish, has_turns)
+
+    def that_fit(self, problems: Sequence[Problem], cap: int | None = None) -> list[Problem]:
+        """The first `cap` problems whose prompt leaves room for a whole response."""
+        limit = self.sampler.context_length
+        fitting: list[Problem] = []
+        too_long = []
+        for problem in problems:
+            if len(fitting) == cap:
+                break
+            if not self.fits(problem):
+                too_long.append(problem.id)
+            else:
+                fitting.append(problem)
+        if too_long:
+            message = (
+                f"{len(too_long)} problems ({', '.join(too_long[:5])}) leave no room for "
+                f"{self.decoding.max_tokens} new tokens in the model's context of {limit}. "
+                "Lower sampling.max_tokens, shorten the prompt, or set prompt.truncate=true."
+            )
+            if not fitting:
+                raise UserError(f"All {message}")
+            warn(f"{message} They are left out.")
+        return fitting
+
+    def attempt(self, jobs: Sequence[tuple[Problem, int]]) -> list[Graded]:
+        """One graded rollout for each (problem, seed). Each is graded while the rest are drawn."""
+        graded: dict[int, Graded] = {}
+        verdicts: dict[tuple[str, str, str, bool], Verdict] = {}
+
+        def on_finish(index: int, rollout: Rollout) -> None:
+            problem, seed = jobs[index]
+            key = problem.id, rollout.prompt.text, rollout.text, rollout.finish == "length"
+            if key not in verdicts:
+                verdicts[key] = self.grade(problem, rollout)
+            graded[index] = Graded(problem, rollout, verdicts[key], seed)
+
+        self.roll_out(jobs, on_finish)
+        return [graded[index] for index in range(len(jobs))]
+
+    def grade(self, problem: Problem, rollout: Rollout) -> Verdict:
+        is_cut_off = rollout.finish == "length" and self.truncated == "wrong"
+        grade = self.task.grade_truncated if is_cut_off else self.task.grade
+        prompt = rollout.prompt
+        return grade(as_graded(prompt.text, rollout.text, self.thinking, prompt.opening), problem)
+
+
+def make_harness(
+    keys: PromptKeys, task: Task, decoding: Decoding, sampler: Sampler, hint: str | None = None
+) -> Harness:
+    """It draws single samples, and stops them where its prompt format says."""
+    sampler.chat_template_kwargs = keys.sampling.chat_template_kwargs
+    prompt = choose_format(keys, sampler.has_chat_template, hint)
+    return Harness(
+        task,
+        prompt,
+        replace(decoding, stop=(*prompt.stop, *sampler.turn_stops)),
+        sampler,
+        tag=keys.traces.tag,
+        truncates=keys.prompt.truncate,
+        truncated=keys.sampling.truncated,
+        thinking=keys.sampling.thinking or sampler.thinking,
+    )
+
+
+def training_harness(recipe: Recipe, task: Task, decoding: Decoding, sampler: Sampler) -> Harness:
+    """Tools are part of the policy. A search or a vote only chooses among its samples."""
+    harness = make_harness(recipe, task, decoding, sampler)
+    return with_strategy(harness, recipe.strategy) if recipe.strategy.uses_tools else harness
+
+
+def with_strategy(harness: Harness, strategy: Strategy) -> Harness:
+    if strategy.cue is None:
+        has_tags = harness.prompt_format.style in ("scratchpad", "r1-zero")
+        strategy = strategy.model_copy(update={"cue": "<answer>" if has_tags else "Final answer:"})
+    if strategy.steps and not harness.sampler.can_recurse:
+        raise UserError("strategy.steps is for a latent model, and this is none. Unset it.")
+    reward_model = None
+    if strategy.scorer:
+        from rl.methods.reward_models.scorer import shared_reward_model
+
+        reward_model = shared_reward_model(strategy.scorer)
+    decoding = replace(harness.decoding, steps=strategy.steps)
+    return replace(harness, decoding=decoding, strategy=strategy, reward_model=reward_model)

@@ -1,0 +1,1 @@
+"""The recipe's keys for prompts, backends and strategies."""

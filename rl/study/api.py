@@ -1,0 +1,215 @@
+"""The Python API, which the command line calls too. docs/python.md is its manual.
+
+Each function imports what it needs when it is called, so that `import rl` is quick.
+"""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from rl.core.plugins import plugins_in_memory
+from rl.core.ranks import on_first_rank
+from rl.core.types import UserError
+from rl.study.result import Result
+
+if TYPE_CHECKING:
+    from rl.core.tracking import Tracker
+    from rl.study.plan import Study
+    from rl.study.recipes.recipe import Recipe
+
+PathLike = str | os.PathLike[str]
+RecipeLike = PathLike | Mapping[str, Any] | None
+Overrides = Mapping[str, Any] | Sequence[str] | None
+
+
+@contextmanager
+def _loaded(
+    recipe: RecipeLike,
+    overrides: Overrides,
+    out: PathLike | None,
+    out_suffix: str = "",
+    models: Sequence[PathLike] = (),
+) -> Iterator[tuple["Recipe", Mapping[str, Any]]]:
+    """The recipe and its overrides, for the length of one call. `models` are to be compared."""
+    from unittest.mock import patch
+
+    from rl.study.recipes.load import load_recipe, parse_overrides
+    from rl.study.recipes.objects import as_recipe_keys, merging_sections
+
+    # Trainers leave settings in the environment, which belongs to the calling program.
+    with plugins_in_memory() as add, patch.dict(os.environ):
+        if isinstance(overrides, Mapping):
+            changes = as_recipe_keys(merging_sections(overrides), add)
+        else:
+            words = [overrides] if isinstance(overrides, str) else overrides or ()
+            changes = parse_overrides(words)
+        changes |= {"out": os.fspath(out)} if out else {}
+        given = as_recipe_keys(recipe, add)
+        if models:
+            from rl.study.comparison import load_comparison
+
+            yield load_comparison([os.fspath(m) for m in models], given, changes), changes
+        else:
+            yield load_recipe(given, changes, out_suffix, trains=not out_suffix), changes
+
+
+def _conclude(folder: Path, tracker: "Tracker", labels: Sequence[str] = ()) -> Result:
+    from rl.core.console import say
+
+    result = Result([folder], labels=labels)
+
+    @on_first_rank
+    def write() -> None:
+        say(f"Report: {result.save(folder)}")
+        tracker.report()
+
+    write()
+    return result
+
+
+def _run(study: "Study") -> Result:
+    from rl.core.tracking import tracking
+    from rl.study.model_card import write_model_cards
+    from rl.study.run import run_study
+
+    with tracking(study.recipe, study.runs) as tracker:
+        folder = run_study(study, tracker).root
+        if study.has_report:
+            result = _conclude(folder, tracker)
+            write_model_cards(study)
+            return result
+    return Result([], products=[each.product for each in study.runs])
+
+
+def run(recipe: RecipeLike, overrides: Overrides = None, *, out: PathLike | None = None) -> Result:
+    """Evaluate the base, train, evaluate again, and write the report. A second call resumes.
+
+    `recipe` is a shipped name, a path or a dict. `overrides` maps dotted keys to values.
+    """
+    with _loaded(recipe, overrides, out) as (settings, _):
+        from rl.study.comparison import with_models_checked
+        from rl.study.plan import plan
+        from rl.study.unused_keys import warn_of_unused_keys
+
+        warn_of_unused_keys(study := plan(with_models_checked(settings)))
+        return _run(study)
+
+
+def compare(
+    base: PathLike,
+    trained: PathLike | Sequence[PathLike],
+    overrides: Overrides = None,
+    *,
+    out: PathLike | None = None,
+    recipe: RecipeLike = None,
+) -> Result:
+    """Compare finished models, with all the evidence that a run gets. A second call resumes.
+
+    Each is a hub name, or the folder of a model, a LoRA adapter, a checkpoint or a run.
+    """
+    others = [trained] if isinstance(trained, str | os.PathLike) else trained
+    with _loaded(recipe, overrides, out, models=[base, *others]) as (settings, changes):
+        from rl.study.comparison import with_models_checked
+        from rl.study.plan import plan
+        from rl.study.unused_keys import warn_of_unused_overrides
+
+        warn_of_unused_overrides(settings, changes)
+        return _run(plan(with_models_checked(settings)))
+
+
+def train_all(
+    recipe: RecipeLike, overrides: Overrides, out: PathLike | None = None
+) -> tuple[Path, list[Path]]:
+    """What `train` returns, and every model and data set that it made."""
+    with _loaded(recipe, overrides, out) as (settings, _):
+        from rl.core.tracking import tracking
+        from rl.study.model_card import write_model_cards
+        from rl.study.plan import plan
+        from rl.study.run import train_study
+        from rl.study.unused_keys import warn_of_unused_keys
+
+        warn_of_unused_keys(study := plan(settings))
+        with tracking(settings, study.runs) as tracker:
+            folder = train_study(study, tracker)
+        write_model_cards(study)
+        products = [each.product for each in study.runs if each.makes != "evaluation"]
+        return folder.final_model() or folder.root, products
+
+
+def train(recipe: RecipeLike, overrides: Overrides = None, *, out: PathLike | None = None) -> Path:
+    """Train with no evaluation. Returns the model's folder, or with arms or seeds the study's."""
+    return train_all(recipe, overrides, out)[0]
+
+
+def evaluate(
+    recipe: RecipeLike, overrides: Overrides = None, *, out: PathLike | None = None
+) -> Result:
+    """Sample and grade one model. Its `Result` has no verdict."""
+    with _loaded(recipe, overrides, out, "-eval") as (settings, changes):
+        from rl.core.tracking import tracking
+        from rl.study.run import eval_benchmarks, eval_recipe
+        from rl.study.unused_keys import warn_of_unused_overrides
+
+        # The recipe may be one of a comparison, and name more models than this one.
+        labels, settings = settings.report.labels[:1], settings.model_copy(update={"trained": ()})
+        warn_of_unused_overrides(settings, changes)
+        evaluated = eval_benchmarks if settings.benchmarks else eval_recipe
+        with tracking(settings) as tracker:
+            return _conclude(evaluated(settings, tracker).root, tracker, labels)
+
+
+def load(
+    *paths: PathLike,
+    margin: float | None = None,
+    k: int | None = None,
+    problems: PathLike | None = None,
+    id_pattern: str | None = None,
+    regrade: bool = False,
+    first: bool = False,
+    tolerance: float | None = None,
+    allow_expressions: bool = False,
+    same_form: bool = False,
+    labels: Sequence[str] = (),
+    columns: Mapping[str, str] | None = None,
+    encoding: str | None = None,
+) -> Result:
+    """Read a run, a table of counts, or samples with the base's first. It writes nothing.
+
+    The options are those of `rlvr report`.
+    """
+    from rl.verdict.report import ReadOptions, build_report
+
+    given, table = [Path(path).expanduser() for path in paths], Path(problems) if problems else None
+    options = ReadOptions(
+        regrade,
+        table,
+        id_pattern,
+        first,
+        tolerance,
+        allow_expressions,
+        same_form,
+        columns or {},
+        encoding,
+    )
+    return Result(given, build_report(given, margin=margin, k=k, options=options, labels=labels))
+
+
+def pass_at_k(n: Any, c: Any, k: Any) -> Any:
+    """The unbiased estimate 1 - C(n-c, k) / C(n, k), from n samples of which c are correct.
+
+    Numbers give a number. Arrays broadcast, and give an array.
+    """
+    import numpy as np
+
+    n, c, k = np.broadcast_arrays(*(np.asarray(each, dtype=float) for each in (n, c, k)))
+    is_whole = all((each == each.round()).all() for each in (n, c, k))
+    in_range = ((c >= 0) & (c <= n) & (k >= 1) & (k <= n)).all()
+    if not (is_whole and np.isfinite(n).all() and in_range):
+        raise UserError("pass_at_k(n, c, k) needs whole numbers with 0 <= c <= n and 1 <= k <= n.")
+    misses = np.ones(n.shape)
+    for drawn in range(int(k.max(initial=0))):  # as a product, so that no binomial overflows
+        left = np.maximum(n - drawn, 1)
+        misses *= np.where(drawn < k, np.maximum(left - c, 0) / left, 1)
+    return (1 - misses).item() if not misses.ndim else 1 - misses

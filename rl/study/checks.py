@@ -1,0 +1,106 @@
+"""All that can be refused is refused here, before a model is loaded or a folder is touched."""
+
+from collections.abc import Sequence
+
+from rl.core.plugins import check_arguments
+from rl.core.ranks import on_first_rank
+from rl.core.store.layout import reward_model_folder
+from rl.core.store.model_files import check_model_files
+from rl.core.types import UserError
+from rl.evaluation.spec import result_of
+from rl.methods.tools.functions import load_tool
+from rl.sampling.backends.adapters import is_available
+from rl.sampling.backends.checkpoints import check_model
+from rl.sampling.settings.strategy import Strategy
+from rl.study.kinds import kind_named
+from rl.study.plan import Study
+from rl.study.recipes.recipe import NEW, Recipe
+from rl.study.resume import Progress
+from rl.training.sft.data import check_file
+from rl.training.sharding import check_launch
+from rl.verdict.readers.labels import check_labels
+
+
+def check_strategy(strategy: Strategy, made: frozenset[str] = frozenset()) -> None:
+    """`made` holds the paths that stages will make."""
+    if strategy.is_custom:
+        check_arguments(strategy.name, "model")
+    for spec in strategy.tools if strategy.name == "react" else ():
+        if spec != "python":
+            load_tool(spec)
+    if strategy.scorer and strategy.scorer not in made:
+        reward_model_folder(strategy.scorer)
+
+
+@on_first_rank
+def _check_links(runs: Sequence[Recipe]) -> None:
+    """What no stage makes has to be there already."""
+    made = frozenset(str(path) for run in runs for path in (run.product, run.folder.root))
+    for run in runs:
+        if run.eval.against and run.eval.against not in made:
+            result_of(run.eval.against)
+        for key in () if run.product.exists() else run.stage_kind.inputs:
+            for path in set(run.paths(key)) - made:
+                check_file(path, key)
+        check_strategy(run.strategy, made)
+
+
+def _models_loaded(run: Recipe) -> list[str]:
+    """Lists the models that a run loads, other than those in `trained`."""
+    is_served = run.eval.backend == "openai" and not run.makes_model
+    models = [] if is_served or run.model == NEW else [run.model]
+    for key in run.stage_kind.models:
+        models += run.paths(key)
+    return models
+
+
+@on_first_rank
+def _check_models(runs: Sequence[Recipe]) -> None:
+    """Or a broken model would be found only after the others were sampled."""
+    # Damaged weights would pass for new ones, and their samples be set aside.
+    for run in runs:
+        for model in (run.start, str(run.product)) if run.makes_model else ():
+            check_model_files(model)
+    made = {str(path) for run in runs for path in (run.product, run.folder.root, run.folder.start)}
+    checked = set(made)
+    for run in runs:
+        models = _models_loaded(run)
+        if run.strategy.scorer and run.strategy.scorer not in made:
+            models.append(str(reward_model_folder(run.strategy.scorer)))
+        compared = run.trained if run.eval.backend != "openai" else ()
+        for model in (*models, *compared):
+            # Work that is finished can be reported on after its models have gone.
+            if model in checked or (Progress.of(run.folder) and not is_available(model)):
+                continue
+            checked.add(model)
+            if model in compared:
+                check_model(model, run.model, put_on_base=run.adapters_on_base)
+            else:
+                check_model(model)
+
+
+def _labelled_models(study: Study) -> int:
+    """Seeds are one model."""
+    members = [member for member in study.members.values() if member.compared]
+    if study.members_are == "seeds" and members:
+        return _labelled_models(members[0])
+    return 1 + (len(members) if study.members else len(study.compared))
+
+
+def check_study(study: Study, all_studies: Sequence[Study]) -> None:
+    """`all_studies` are those that will run: its own, and its benchmarks'."""
+    if labels := study.recipe.report.labels:
+        check_labels(labels, _labelled_models(study), "report.labels")
+    runs = [run for each in all_studies for run in each.runs]
+    for run in runs:
+        if run.makes_model:
+            on_first_rank(check_launch)(run.train)
+        if run.strategy.is_unfitted:
+            raise UserError(
+                "strategy.name is optimal, whose plan is fitted by `rlvr eval` or as an entry of "
+                "budgets. Move it there, or set strategy.plan."
+            )
+    for name in dict.fromkeys(run.kind for run in runs):
+        kind_named(name).check([run for run in runs if run.kind == name])
+    _check_links([*runs, *study.budget_runs])
+    _check_models([*runs, *study.budget_runs])

@@ -1,0 +1,106 @@
+"""The recipe of `rlvr compare`: all the evidence is on, and the models get one prompt."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from rl.core.ranks import on_first_rank
+from rl.core.store.layout import grid_record, training_record
+from rl.core.store.records import stored_record
+from rl.core.types import UserError
+from rl.sampling.backends.checkpoints import (
+    check_model,
+    is_incomplete,
+    load_tokenizer,
+    with_weights,
+)
+from rl.sampling.backends.choose import check_evaluation
+from rl.study.benchmarks import studies_in
+from rl.study.plan import changed, plan
+from rl.study.recipes.benchmarks import folder_name
+from rl.study.recipes.load import load_recipe
+from rl.study.recipes.recipe import Recipe
+from rl.verdict.readers.labels import short_names
+
+DEFAULTS = dict.fromkeys(("eval.exact", "eval.divergence", "controls.sharpened"), True)
+
+
+def load_comparison(
+    models: Sequence[str], source: str | Mapping[str, Any] | None, overrides: Mapping[str, Any]
+) -> Recipe:
+    if len(models) < 2 or overrides.keys() & {"model", "trained"}:
+        raise UserError(
+            "Name the base and then at least one trained model, before any keys, as in "
+            "`rlvr compare BASE TRAINED task.path=problems.jsonl`."
+        )
+    if not source and not any(key.startswith(("task", "benchmarks")) for key in overrides):
+        raise UserError(
+            "Say which problems to compare on: task.path=FILE, task.name=gsm8k, "
+            "benchmarks=math-suite, or --recipe with a recipe that has a task."
+        )
+    # Named after the first two, so that the same command with more models adds to it.
+    out = f"runs/{'-vs-'.join(map(folder_name, short_names(models[:2])))}"
+    recipe = load_recipe(
+        source, {"out": out, **overrides, "model": models[0], "trained": models[1:]}
+    )
+    given = set(recipe.keys_set())
+    defaults = {key: on for key, on in DEFAULTS.items() if key not in given}
+    recipe = changed(recipe, defaults, "The comparison")
+    if "eval.backend" in given:
+        return recipe
+    return changed(recipe, {"eval.backend": _default_backend(recipe)}, "The comparison")
+
+
+def _default_backend(recipe: Recipe) -> str:
+    """A folder keeps its backend. A new one takes vLLM, if that is here and can do the work."""
+    if earlier := stored_record(recipe.folder.record):
+        return earlier["recipe"]["eval"].get("backend", "local")
+    fastest = changed(recipe, {"eval.backend": "auto"}, "The comparison")
+    models = (recipe.model, *recipe.trained)
+    has_latent = any(os.path.isfile(grid_record(Path(each))) for each in models)  # noqa: PTH113
+    if fastest.eval.backend == "local" or has_latent:
+        return "local"
+    try:
+        for study in studies_in(plan(fastest)):
+            for run in (*study.runs, *study.budget_runs):
+                if run.strategy.is_custom:  # it may ask for scores, which only our engine gives
+                    return "local"
+                check_evaluation(run, after_training=False)
+    except UserError:  # a fault that is not vLLM's is raised again when the study is planned
+        return "local"
+    return fastest.eval.backend
+
+
+def _can_chat(model: str, base: str) -> bool:
+    if grid_record(Path(model)).exists():
+        return False
+    return bool(load_tokenizer(base if is_incomplete(model) else model).chat_template)
+
+
+@on_first_rank
+def _changes(recipe: Recipe) -> dict[str, Any]:
+    base, *trained = map(with_weights, (recipe.model, *recipe.trained))
+    # Those on the hub are checked with the study, as the doctor comes here too, and fetches none.
+    for model in filter(os.path.isdir, (base, *trained)):
+        check_model(model, base, put_on_base=recipe.adapters_on_base and model != base)
+    can_chat = {_can_chat(model, base) for model in (base, *trained)}
+    # A model of ours should get its chance under the prompt that it was trained with.
+    learned = (stored_record(training_record(Path(model))).get("prompt") for model in trained)
+    prompts = [each.model_dump(mode="json") for each in recipe.eval.fair_prompts]
+    for prompt in filter(None, learned):
+        if prompt not in prompts and (prompt["style"] != "chat" or all(can_chat)):
+            prompts.append(prompt)
+    changes: dict[str, Any] = {"model": base, "trained": trained}
+    if recipe.eval.fair:
+        changes["eval.fair_prompts"] = prompts
+    if len(can_chat) > 1 and recipe.prompt.style == "auto":  # which would be chat for one alone
+        changes["prompt.style"] = "few-shot"
+    return changes
+
+
+def with_models_checked(recipe: Recipe) -> Recipe:
+    """With each model's own folder, and a prompt that all of them can take."""
+    if not recipe.trained or recipe.eval.backend == "openai":
+        return recipe
+    return changed(recipe, _changes(recipe), "The comparison")

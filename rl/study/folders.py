@@ -1,0 +1,258 @@
+"""Opens the run folders of a recipe: new ones, or old ones that the recipe can continue."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from rl.core.ranks import RANK, gather, on_first_rank
+from rl.core.store.files import discard, write_json
+from rl.core.store.layout import COUNTS, FORMAT, EvalFolder, RunFolder, read_record
+from rl.core.store.ownership import (
+    foreign_to_evaluation,
+    foreign_to_run,
+    not_ours,
+    refuse_to_replace,
+)
+from rl.core.store.records import (
+    FIRST_TRUNCATION_RULE,
+    Changes,
+    differences,
+    processor,
+    stored_record,
+    versions,
+)
+from rl.core.store.report_files import foreign_to_report, own_report_files
+from rl.core.types import UserError
+from rl.study import resume
+from rl.study.plan import Study
+from rl.study.recipes.benchmarks import folder_name
+from rl.study.recipes.recipe import NEW, Recipe
+from rl.study.resume import Progress, code_digests, problem_digests
+from rl.training.grpo.trl_options import obstacle_to
+from rl.verdict.readers import counts_file
+
+LOCK = ".lock"
+SHAPE_A_NEW_MODEL = ("seed", "kind", "new.", "latent.", "task.", "prompt.")
+
+
+def _moved(value: Any, old: Path, new: Path) -> Any:
+    """A stage's recipe holds paths to earlier stages, which move with the study's folder."""
+    if isinstance(value, dict):
+        return {key: _moved(each, old, new) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_moved(each, old, new) for each in value]
+    if isinstance(value, str) and value.startswith(f"{old}/"):
+        return str(new / Path(value).relative_to(old))
+    return value
+
+
+def keep_stored_splits(studies: Iterable[Study]) -> None:
+    """A folder whose file was split row by row keeps those splits, so that it can resume."""
+    for study in studies:
+        stored = on_first_rank(stored_record)(study.recipe.folder.record)
+        if stored and not stored.get("groups_near_copies"):
+            sources = [source.task for source in study.recipe.sft.data]
+            for task in filter(None, [study.recipe.task, *sources]):
+                task.split_row_by_row()
+        keep_stored_splits(study.members.values())
+
+
+def _check_earlier(study: Study, run: RunFolder, is_built_on: bool) -> Changes:
+    recipe, earlier = study.recipe, read_record(run.record)
+    before = earlier["recipe"]
+    if earlier.get("is_suite"):
+        raise UserError(f"{run.root} holds only benchmarks. Set out to a new folder.")
+    if depth := study.depth or bool(study.needs):
+        homes = (
+            Path(*root.parts[:-depth]) for root in (RunFolder.at(before["out"]).root, run.root)
+        )
+        before = _moved(before, *homes)
+    before["sampling"].setdefault("truncated", FIRST_TRUNCATION_RULE)
+    # Through the model, so that keys added since then take their defaults.
+    stored = Recipe(**before)
+    old, new = stored.model_dump(mode="json"), recipe.model_dump(mode="json")
+    for name, value in stored.train.trl.items():
+        # Earlier releases took options that had no effect. Removing one changes nothing.
+        if name not in recipe.train.trl and obstacle_to(name, value, stored.train):
+            del old["train"]["trl"][name]
+    changes = differences(old, new)
+    resume.refuse_changed_keys(changes, recipe, is_built_on)
+    for members in ("arms", "stages"):
+        now = bool(getattr(recipe, members))
+        if now != bool(before.get(members)) and Progress.of(run):
+            raise UserError(
+                f"{run.root} was started with{'out' * now} {members}. Set out to a new folder."
+            )
+    resume.refuse_changed_inputs(recipe, earlier.get("input_digests", {}))
+    resume.refuse_changed_problems(run, earlier.get("problem_digests", {}), problem_digests(recipe))
+    return changes
+
+
+def _foreign_to_any_command(folder: Path) -> list[Path]:
+    """Returns the user's files under the names of a report, of wandb or of an evaluation."""
+    run, evaluation, lock = RunFolder(folder), EvalFolder(folder), folder / LOCK
+    found = foreign_to_report(run, map(run.report, ("json", "md", "html")))
+    found += not_ours([run.tracking])
+    if not run.record.exists():
+        found += foreign_to_evaluation(evaluation, was_begun=lock.exists())
+    if lock.exists() and lock.stat().st_size:  # ours is empty
+        found.append(lock)
+    return found
+
+
+def _foreign_to_tables(recipe: Recipe) -> list[Path]:
+    """Returns the user's files under the names of the tables that this recipe's report has."""
+    run = recipe.folder
+    tables = [*map(run.table, ("csv", "md", "tex")), run.methods]
+    return foreign_to_report(run, tables) if recipe.benchmarks or recipe.report.labels else []
+
+
+def refuse_foreign_files(study: Study) -> None:
+    """Refuses a folder in which this study would replace a file of the user's."""
+    recipe, run = study.recipe, study.recipe.folder
+    written = []
+    if recipe.makes_model and not study.members:
+        written += [run.metrics, run.rollouts, run.failed_batch, run.ratings]
+        written += [run.labels] if recipe.makes == "reward model" else []
+    found = foreign_to_run(run, written)
+    refuse_to_replace(found + _foreign_to_any_command(run.root) + _foreign_to_tables(recipe))
+
+
+def _checked(study: Study, is_built_on: bool = False) -> Iterator[tuple[Study, Changes]]:
+    begun = [each for each in study.members.values() if Progress.of(each.recipe.folder)]
+    for name, member in study.members.items():
+        yield from _checked(member, any(name in later.needs for later in begun))
+    run = study.recipe.folder
+    refuse_foreign_files(study)
+    if is_built_on and not study.recipe.product.exists():
+        raise UserError(
+            f"{study.recipe.product} is gone, and later stages were built on it. "
+            "Restore it, or delete their folders too."
+        )
+    yield study, _check_earlier(study, run, is_built_on) if run.record.exists() else {}
+
+
+def check_folders(studies: Sequence[Study], suite: Recipe | None) -> list[tuple[Study, Changes]]:
+    """Refuses folders that cannot take these studies. Returns each member with its changed keys.
+
+    `suite` is the recipe of a folder that holds benchmarks and nothing else.
+    """
+    if suite:
+        found = not_ours([suite.folder.record]) + _foreign_to_tables(suite)
+        for label in suite.benchmarks:
+            found += _foreign_to_any_command(suite.folder.benchmark(folder_name(label)).root)
+        refuse_to_replace(found)
+        earlier, lone = stored_record(suite.folder.record), EvalFolder(suite.folder.root).record
+        if lone.exists() or (earlier and not earlier.get("is_suite")):
+            raise UserError(f"{suite.out} was started without benchmarks. Set out to a new folder.")
+    return [each for study in studies for each in _checked(study)]
+
+
+def check_output(folder: Path) -> None:
+    """Refuses an `out` in which any command would replace a file of the user's."""
+    refuse_to_replace(_foreign_to_any_command(folder))
+
+
+def _record(recipe: Recipe) -> dict[str, Any]:
+    first = {"format": FORMAT, "versions": versions(), "hardware": processor()}
+    benchmarks = {label: folder_name(label) for label in recipe.benchmarks}
+    now: dict[str, Any] = {"recipe": recipe.model_dump(mode="json"), "benchmarks": benchmarks}
+    now["groups_near_copies"] = recipe.task.groups_near_copies
+    return first | stored_record(recipe.folder.record) | now
+
+
+def _open(study: Study, changes: Changes) -> None:
+    recipe, run = study.recipe, study.recipe.folder
+    if "train.steps" in changes:
+        _reopen_training(run, changes["train.steps"][0])
+    if any(key.startswith("collect.") for key in changes):
+        discard(run.eval("hinted").root)  # other problems may now be the unsolved ones
+    is_relabelled = "model" in changes or any(key.startswith("reward_model.") for key in changes)
+    if is_relabelled and not not_ours([run.labels]):
+        discard(run.labels)
+    is_reshaped = any(key.startswith(SHAPE_A_NEW_MODEL) for key in changes)
+    if is_reshaped and recipe.model == NEW and not Progress.of(run):
+        discard(run.start)
+    record = _record(recipe)
+    record["problem_digests"] = problem_digests(recipe)
+    if study.members:
+        reported = [name for name, member in study.members.items() if member.compared]
+        record |= {"members": reported, "members_are": study.members_are}
+    else:
+        record.pop("members", None)  # a comparison may go from several models to one
+        first = record.get("code_digests", {}) if Progress.of(run) else {}
+        record["code_digests"] = code_digests(recipe, first)
+    own = {"": study} | dict(study.members if study.members_are == "stages" else {})
+    made = {name: each.recipe.makes for name, each in own.items() if not each.members}
+    record["reward_models"] = [name for name, product in made.items() if product == "reward model"]
+    record["compares"] = bool(study.compared)
+    write_json(run.record, record)
+
+
+@on_first_rank
+def open_folders(studies: Sequence[Study], suite: Recipe | None = None) -> None:
+    """All are checked before any is changed, so that a refusal leaves them as they were."""
+    for member, changes in check_folders(studies, suite):
+        _open(member, changes)
+    if suite:
+        write_json(suite.folder.record, _record(suite) | {"is_suite": True, "compares": False})
+
+
+def _reopen_training(run: RunFolder, steps: int) -> None:
+    """The model that was final is now a snapshot on the way, and so is its evaluation."""
+    if run.eval("trained").root.exists():
+        run.eval("trained").root.rename(run.eval(f"step-{steps}").root)
+    for stale in own_report_files(run):
+        discard(stale)
+    if counts_file.is_ours(run.root / COUNTS):
+        discard(run.root / COUNTS)
+    if run.model.exists():
+        run.snapshot(steps).parent.mkdir(exist_ok=True)
+        run.model.rename(run.snapshot(steps))
+
+
+def _remove_lock(lock: Path, new_folders: Sequence[Path]) -> None:
+    with suppress(OSError):  # a folder that now holds work stays
+        lock.unlink()
+        for folder in new_folders:
+            folder.rmdir()
+
+
+@on_first_rank
+def _take(lock: Path, held: ExitStack, on_refusal: ExitStack) -> None:
+    check_output(lock.parent)
+    is_new, new_folders = not lock.exists(), [path for path in lock.parents if not path.exists()]
+    lock.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        held.enter_context(FileLock(lock, timeout=0))
+    except Timeout:
+        raise UserError(
+            f"Another process is working in {lock.parent}. Wait for it, stop it, "
+            "or set out to another folder."
+        ) from None
+    if is_new:
+        on_refusal.callback(_remove_lock, lock, new_folders)
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Holds `out` for one command, unless that would replace a file of the user's.
+
+    The system frees the lock when its holder dies, so a killed run leaves nothing to clear.
+    A refusal takes away the lock and the empty folders that were made for it.
+    """
+    lock, on_refusal = folder / LOCK, ExitStack()
+    with ExitStack() as held:
+        _take(lock, held, on_refusal)
+        try:
+            if blind := [rank for rank, sees in gather((RANK, lock.exists())) if not sees]:
+                raise UserError(
+                    f"Ranks {blind} cannot see {folder}. Set out to a folder that all nodes share."
+                )
+            yield
+        except UserError:
+            on_refusal.close()
+            raise

@@ -1,0 +1,130 @@
+"""Settles `sampling.max_tokens` where a recipe gives none, before anything else is sampled."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from rl.core.console import say
+from rl.core.ranks import on_first_rank
+from rl.core.store.files import Json
+from rl.core.store.layout import EvalFolder, RunFolder
+from rl.core.store.records import stored_record
+from rl.core.types import Problem, UserError, stable_hash
+from rl.evaluation.evaluator import trained_model
+from rl.evaluation.length import Length, allowed_length, measure_length
+from rl.evaluation.spec import EvalSpec
+from rl.sampling.backends.checkpoints import load_tokenizer
+from rl.sampling.settings.prompt import Prompt
+from rl.study.plan import changed
+from rl.study.recipes.recipe import NEW, Recipe
+from rl.training.sft.data import examples_of
+
+# An evaluation whose length is to be measured, and the training problems that must fit too.
+Pilot = tuple[EvalSpec, Sequence[Problem]]
+
+
+def has_limit(recipe: Recipe) -> bool:
+    return "max_tokens" in recipe.sampling.model_fields_set
+
+
+@on_first_rank
+def _earlier_settings(folder: RunFolder) -> Json:
+    """What the run or evaluation in `folder` was started with, if it has any work to show."""
+    work = ("samples.jsonl", folder.metrics.name)
+    if not any(next(folder.root.rglob(name), None) for name in work):
+        return {}
+    run = stored_record(folder.record).get("recipe")
+    return run or stored_record(EvalFolder(folder.root).record)
+
+
+def pilots_of(runs: Sequence[Recipe]) -> Iterator[Pilot]:
+    """One for each model that `runs` take from outside. Later stages descend from those."""
+    made = {str(run.product) for run in runs}
+    for run in runs:
+        if has_limit(run) or run.model == NEW or run.model in made:
+            continue
+        training = run.task.problems("train") if run.trains else ()
+        yield EvalSpec.of(run, "length"), training
+        if run.trained and run.trained[0] not in made:
+            yield EvalSpec.of(run, "length", trained_model(run)), training
+
+
+@on_first_rank
+def taught_length(runs: Sequence[Recipe]) -> int:
+    """The tokens of the longest response in the files of SFT data, as a model will write such."""
+    longest = 0
+    for run in runs:
+        if has_limit(run) or runs[0].model == NEW or "sft.data" not in run.stage_kind.inputs:
+            continue
+        for source in run.sft.data:
+            if source.path and Path(source.path).expanduser().exists():  # or a stage will make it
+                texts = ("".join(p.text for p in e.response) for e in examples_of(source, run))
+                tokens = load_tokenizer(runs[0].model).encode(max(texts, key=len, default=""))
+                longest = max(longest, len(tokens))
+    return longest
+
+
+def _measure(pilots: Sequence[Pilot], searches_prompts: bool) -> list[Length]:
+    """Each model is loaded once, and measured once under each prompt on each set of problems."""
+    by_model: dict[str, dict[int, Pilot]] = {}
+    for spec, training in pilots:
+        if not spec.is_latent:  # which writes no text
+            key = stable_hash(spec.prompt.model_dump(), [p.text for p in spec.problems])
+            by_model.setdefault(spec.model, {}).setdefault(key, (spec, training))
+
+    lengths = []
+    for model, distinct in by_model.items():
+        say(f"Measuring how long the answers of {model} are")
+        own = list(distinct.values())
+        with own[0][0].backend.open(model) as sampler:
+            for spec, training in own:
+                lengths.append(measure_length(spec, sampler, training))
+                is_chat = spec.harness(sampler).prompt_format.style == "chat"
+                if searches_prompts and sampler.has_chat_template and not is_chat:
+                    # A reasoning model writes most in a chat, which the search will try.
+                    in_chat = replace(spec, prompt=Prompt(style="chat"))
+                    lengths.append(measure_length(in_chat, sampler, training))
+    return lengths
+
+
+def _one_limit(lengths: Sequence[Length], default: int, taught: int = 0) -> int:
+    """All models get the same limit: what the longest writer needs, and what all can take."""
+    if not lengths:
+        return default
+    needed = max(2 ** taught.bit_length(), *(each.needed for each in lengths))
+    return min(needed, *(each.allowed for each in lengths))
+
+
+def with_length(recipe: Recipe, pilots: Sequence[Pilot], taught: int = 0) -> Recipe:
+    """The recipe with a limit. A folder that holds work keeps the one that it began with."""
+    if has_limit(recipe):
+        return recipe
+    default, earlier = recipe.sampling.max_tokens, _earlier_settings(recipe.folder)
+    if earlier:
+        limit = earlier["sampling"]["max_tokens"]
+        joined = set(recipe.trained) - set(earlier.get("trained", ()))
+        newcomers = [pilot for pilot in pilots if pilot[0].model in joined]
+        _refuse_longer_writers(recipe, newcomers, limit)
+    else:
+        if recipe.model == NEW:
+            default = min(default, allowed_length(recipe.new.context))
+        limit = _one_limit(_measure(pilots, recipe.eval.fair), default, taught)
+        if pilots:
+            say(f"A response may take {limit:,} tokens. Set sampling.max_tokens for another limit.")
+    return changed(recipe, {"sampling.max_tokens": limit}, "The recipe")
+
+
+def _refuse_longer_writers(recipe: Recipe, newcomers: Sequence[Pilot], limit: int) -> None:
+    """A model that joins a comparison must be able to finish within the limit that it has."""
+    at_limit = []
+    for spec, training in newcomers:
+        at_limit.append(
+            (replace(spec, decoding=replace(spec.decoding, max_tokens=limit)), training)
+        )
+    needed = _one_limit(_measure(at_limit, recipe.eval.fair), limit)
+    if needed > limit:
+        raise UserError(
+            f"The samples in {recipe.out} were cut at {limit:,} tokens, and a model that you add "
+            f"needs {needed:,}. Set out to a new folder, or set sampling.max_tokens={limit} to "
+            "cut its answers off."
+        )

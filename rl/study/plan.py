@@ -1,0 +1,204 @@
+"""A recipe with arms, seeds, stages or models is a study: each member has its own subfolder."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import ValidationError
+
+from rl.core.schema import explain, suggest
+from rl.core.store.layout import RESERVED_NAMES
+from rl.core.types import Problem, UserError, stable_hash
+from rl.methods.test_time.budgets import BudgetRun
+from rl.sampling.backends.choose import check_power_sampling
+from rl.study.kinds import KINDS, Product, kind_named
+from rl.study.recipes.benchmarks import folder_name
+from rl.study.recipes.limits import check_counts
+from rl.study.recipes.other_trainers import our_key
+from rl.study.recipes.overrides import overridden
+from rl.study.recipes.recipe import BASE, NEW, Recipe
+
+SWEPT = tuple(
+    f"strategy.{key}"
+    for key in ("samples", "max_thinking", "min_thinking", "waits", "tokens", "depth", "steps")
+)
+ONE_RUN: dict[str, Any] = {"stages": {}, "budgets": {}, "benchmarks": {}}
+NO_TRAINING = {"kind": "eval", "arms": {}, "seeds": (), "stages": {}, "budgets": {}}
+
+
+@dataclass(frozen=True)
+class Study:
+    """With no members, it is a single run."""
+
+    recipe: Recipe
+    members: Mapping[str, "Study"] = field(default_factory=dict)
+    members_are: Literal["arms", "seeds", "stages", "models"] | None = None
+    needs: frozenset[str] = frozenset()  # a stage's earlier stages, whose results it uses
+    points: tuple[BudgetRun, ...] = ()
+    depth: int = 0  # of a benchmark's folder, below the run whose models it tests
+    trained_on: Callable[[], Sequence[Problem]] | None = None  # for a benchmark's models
+
+    @property
+    def runs(self) -> list[Recipe]:
+        return [run for member in self.members.values() for run in member.runs] or [self.recipe]
+
+    @property
+    def compared(self) -> list[Recipe]:
+        """The runs that end in a verdict."""
+        return [
+            run
+            for run in self.runs
+            if run.trains or (run.makes == "evaluation" and (run.eval.against or run.trained))
+        ]
+
+    @property
+    def budget_runs(self) -> list[Recipe]:
+        """Those of all points, at any depth."""
+        below = (recipe for member in self.members.values() for recipe in member.budget_runs)
+        return [*below, *(point.recipe for point in self.points)]
+
+    @property
+    def has_report(self) -> bool:
+        has_reward_model = any(run.makes == "reward model" for run in self.runs)
+        return bool(self.compared or self.budget_runs or has_reward_model)
+
+
+def changed(recipe: Recipe, changes: Mapping[str, Any], origin: str) -> Recipe:
+    touched = {key.partition(".")[0] for key in changes}
+    # Only what was set, so that an arm's algorithm brings its own presets.
+    given = recipe.model_dump(include=touched, exclude_unset=True)
+    # The rest is shared as it is, and so a task loads its problems once.
+    kept = {key: getattr(recipe, key) for key in recipe.model_fields_set - touched}
+    try:
+        result = Recipe.model_validate(kept | overridden(given, changes))
+    except ValidationError as error:
+        raise UserError(explain(error, lambda _: origin, our_key)) from None
+    check_counts(result, lambda _: origin)
+    return result
+
+
+def _linked(
+    recipe: Recipe, changes: Mapping[str, Any], earlier: Mapping[str, Study], origin: str
+) -> Study:
+    """A run with each name of an earlier stage turned into the path of what that makes."""
+    trained = [other for other, study in earlier.items() if study.recipe.trains]
+    start = {"model": trained[-1] if trained else BASE}
+    run = changed(recipe, {**start, **changes, **ONE_RUN}, origin)
+    left_out, needs = recipe.stages.keys() - _kept_stages(recipe), set()
+    scorers = ["strategy.reward_model"] if run.strategy.scorer else []
+    links: dict[str, tuple[Product, ...]] = {
+        "model": ("policy",),
+        "eval.against": ("policy", "evaluation"),
+        **dict.fromkeys(run.stage_kind.models, ("policy",)),
+        **dict.fromkeys(scorers, ("reward model",)),
+        **dict.fromkeys(run.stage_kind.inputs, ("data",)),
+    }
+
+    def resolved(key: str, name: str) -> str | None:
+        if key in ("model", *run.stage_kind.models) and (name == BASE or name in left_out):
+            return recipe.model
+        if key == "eval.against" and name in left_out:
+            return None
+        if name not in recipe.stages:
+            return name
+        fitting = [other for other in earlier if earlier[other].recipe.makes in links[key]]
+        if name not in fitting:
+            kinds = " or ".join(kind for kind in KINDS if kind_named(kind).makes in links[key])
+            raise UserError(
+                f"{origin}: {key} is {name}, which is no earlier stage of kind {kinds}. "
+                + (suggest("", fitting) if fitting else "Add one before it.")
+            )
+        needs.add(name)
+        stage = earlier[name].recipe
+        return str(stage.folder.root if key == "eval.against" else stage.product)
+
+    return Study(_validated(run.with_paths(links, resolved)), needs=frozenset(needs))
+
+
+def _kept_stages(recipe: Recipe) -> list[str]:
+    def is_kept(name: str) -> bool:
+        flag = {key: value for key, value in recipe.stages[name].items() if key == "if_new"}
+        return recipe.model == NEW or not changed(recipe, flag, f"The stage {name}").if_new
+
+    return list(filter(is_kept, recipe.stages))
+
+
+def _stage(recipe: Recipe, name: str, earlier: Mapping[str, Study]) -> Study:
+    # With one seed, each round would draw the samples of the one before.
+    seed = stable_hash(recipe.seed, name) % 2**31
+    changes = {"seed": seed, **recipe.stages[name], "out": str(Path(recipe.out, name))}
+    return _linked(recipe, changes, earlier, f"The stage {name}")
+
+
+def _points(recipe: Recipe, stages: Mapping[str, Study]) -> Iterator[BudgetRun]:
+    start = {"model": str(recipe.product)} if recipe.trains and not recipe.stages else {}
+    for line, keys in recipe.budgets.items():
+        origin = f"The budget {line}"
+        swept = [key for key in SWEPT if isinstance(keys.get(key), list)]
+        if len(swept) > 1 or (swept and not keys[swept[0]]):
+            raise UserError(
+                f"{origin}: one key takes a list, which cannot be empty. Fix {swept[-1]}."
+            )
+        for setting in [{key: value} for key in swept for value in keys[key]] or [{}]:
+            point = _linked(recipe, {**start, **keys, **setting, "kind": "eval"}, stages, origin)
+            label = "".join(f"{key.partition('.')[2]} {value}" for key, value in setting.items())
+            yield BudgetRun(line, label, point.recipe)
+
+
+def _validated(run: Recipe) -> Recipe:
+    run.stage_kind.validate(run)
+    if run.makes != "data":
+        check_power_sampling(run)
+    if run.model == NEW and (run.train.lora or not run.stage_kind.new_model):
+        raise UserError(
+            f"{run.out}: model is {NEW}, and random weights have to be trained on examples first. "
+            "Begin with a run or stage of kind sft, with no train.lora."
+        )
+    return run
+
+
+def _member(recipe: Recipe, name: str, changes: Mapping[str, Any]) -> Study:
+    place = {"out": str(Path(recipe.out, name)), "benchmarks": {}}
+    return plan(changed(recipe, {**changes, **place}, f"The arm {name}"))
+
+
+def _comparison(recipe: Recipe) -> Study:
+    """Of finished models. The recipe may be one that trains, and only its evaluation is taken."""
+    if recipe.eval.against:
+        raise UserError("eval.against cannot be set in a comparison, whose base is `model`.")
+    recipe = _validated(recipe.model_copy(update=NO_TRAINING))
+    if len(recipe.trained) == 1:
+        return Study(recipe)
+    models = {folder_name(m + "/" * (m.lower() in RESERVED_NAMES)): m for m in recipe.trained}
+    if len(models) < len(recipe.trained):
+        raise UserError("One trained model is given twice. Name each once.")
+    members = {name: _member(recipe, name, {"trained": [model]}) for name, model in models.items()}
+    return Study(recipe, members, "models")
+
+
+def plan(recipe: Recipe) -> Study:
+    if recipe.model == NEW and "fair" not in recipe.eval.model_fields_set:
+        # A model that we train from scratch knows no other prompts than those that we teach it.
+        recipe = changed(recipe, {"eval.fair": False}, "The recipe")
+    member = partial(_member, recipe)
+    if recipe.trained:
+        return _comparison(recipe)
+    if recipe.arms:
+        arms = {name: member(name, keys | {"arms": {}}) for name, keys in recipe.arms.items()}
+        return Study(recipe, arms, "arms")
+    if recipe.seeds:
+        seeds = {f"seed-{n}": member(f"seed-{n}", {"seed": n, "seeds": ()}) for n in recipe.seeds}
+        return Study(recipe, seeds, "seeds")
+    stages: dict[str, Study] = {}
+    for name in _kept_stages(recipe):
+        stages[name] = _stage(recipe, name, stages)
+    points = tuple(_points(recipe, stages))
+    if stages:
+        return Study(recipe, stages, "stages", points=points)
+    if recipe.stages:  # all are left out
+        recipe = recipe.model_copy(update={"kind": "eval"})
+    if recipe.makes == "evaluation" and not points:
+        raise UserError("kind is eval, which is for a stage. For one model, use `rlvr eval`.")
+    return Study(_validated(recipe), points=points)

@@ -1,0 +1,210 @@
+"""From a recipe's name and KEY=VALUE overrides to a valid `Recipe`."""
+
+import os
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from itertools import takewhile
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+
+from rl.core.schema import as_list, explain, suggest
+from rl.core.store.layout import RunFolder
+from rl.core.store.records import truncation_rule
+from rl.core.types import UserError
+from rl.study.recipes.benchmarks import as_changes, as_suite
+from rl.study.recipes.limits import check_counts
+from rl.study.recipes.other_trainers import our_key
+from rl.study.recipes.overrides import with_command_line
+from rl.study.recipes.recipe import Recipe
+from rl.study.recipes.yaml_loader import MAX_CHARACTERS, SizeCounter, parse_yaml
+from rl.tasks.tables import read_text
+
+_PACKAGE = Path(__file__).parent.parent
+# A wheel carries the recipes inside the package; a checkout has them beside it.
+SHIPPED = _PACKAGE / "_recipes" if (_PACKAGE / "_recipes").is_dir() else _PACKAGE.parent / "recipes"
+TABLES = (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx", ".gz", ".arrow")
+
+
+def shipped_recipes() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(SHIPPED.glob("*.yaml"))}
+
+
+def find_recipe(name: str) -> Path:
+    if Path(name).is_file():
+        return Path(name)
+    shipped = shipped_recipes()
+    if name not in shipped and (record := RunFolder.at(name).record).is_file():
+        raise UserError(
+            f"{name} is a run, and no recipe. To resume it, repeat its command, whose keys are in "
+            f"{record}. To use its model, write model={shlex.quote(name)}."
+        )
+    if name not in shipped and Path(name).is_dir():
+        raise UserError(
+            f"{name} is a folder, and no recipe. If it holds a model, write "
+            f"model={shlex.quote(name)}."
+        )
+    if name not in shipped:
+        raise UserError(f"{name} is neither a file nor a shipped recipe. {suggest(name, shipped)}")
+    return shipped[name]
+
+
+def _read(path: Path) -> dict[str, Any]:
+    if path.stat().st_size > MAX_CHARACTERS:
+        raise UserError(
+            f"{path} is larger than a recipe's limit of {MAX_CHARACTERS:,} bytes. "
+            "Problems go in a file of their own, which task.path names."
+        )
+    # Recipes copied from a web page, and so indented with no-break spaces, have to keep opening.
+    text = re.sub(r"(?m)^[ \xa0]+|(?<=:)\xa0", lambda gap: " " * len(gap[0]), read_text(path))
+    try:
+        keys = parse_yaml(text, SizeCounter(str(path)))
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise UserError(
+            f"{path}{line}: {error.problem}. A recipe is YAML: `key: value`, indented with spaces."
+        ) from None
+    except yaml.reader.ReaderError as error:
+        number = text.count("\n", 0, error.position) + 1
+        raise UserError(f"{path}, line {number} has a control character. Remove it.") from None
+    if not isinstance(keys, dict):
+        raise UserError(f"{path} should hold `key: value` lines, such as `model: ...`.")
+    return {key: value for key, value in keys.items() if value is not None}
+
+
+def _parse_value(key: str, text: str, size: SizeCounter) -> Any:
+    """Lists, mappings and quoted text are YAML. The rest stays text, for its key to convert."""
+    size.add((key,))
+    if text == "null":
+        return None
+    if not text.startswith(("[", "{", '"', "'")):
+        return text
+    try:
+        value = parse_yaml(text, size, (key,))
+    except yaml.YAMLError:
+        return text
+    is_placeholder = isinstance(value, dict) and None in value.values()
+    return text if is_placeholder else value
+
+
+def split_words(words: Sequence[str]) -> tuple[str | None, Sequence[str]]:
+    """`[RECIPE] [KEY=VALUE ...]`, as the recipe and the overrides."""
+    if words and ("=" not in words[0] or os.path.isfile(words[0])):  # noqa: PTH113 (never raises)
+        return words[0], words[1:]
+    return None, words
+
+
+def _model_in(name: str) -> str:
+    """A run's folder stands for its model."""
+    run = RunFolder.at(name)
+    if not os.path.isfile(run.record):  # noqa: PTH113 (never raises)
+        return name
+    if not (model := run.final_model()):
+        raise UserError(
+            f"model is {name}, a run with no one finished model. "
+            "Finish it, or name the folder of one of its arms or seeds."
+        )
+    return str(model)
+
+
+def _with_models_of_runs(recipe: Recipe) -> Recipe:
+    trained = {"trained": tuple(map(_model_in, recipe.trained))} if recipe.trained else {}
+    return recipe.model_copy(update={"model": _model_in(recipe.model), **trained})
+
+
+def _with_a_task(keys: dict[str, Any], trains: bool) -> dict[str, Any]:
+    """Benchmarks are all that an evaluation needs, so the first stands in as its task."""
+    suite = as_suite(keys.get("benchmarks"))
+    first = next(iter(suite.values()), None) if isinstance(suite, dict) else None
+    is_lacking = "task" not in keys and (keys.get("trained") or not trains)
+    stands_in = is_lacking and isinstance(first, dict)
+    return keys | {"task": as_changes(first)["task"]} if stands_in and first else keys
+
+
+def _with_rule_of_folder(recipe: Recipe) -> Recipe:
+    """A folder keeps the rule that it was started with, so that the same command resumes it."""
+    if "truncated" in recipe.sampling.model_fields_set:
+        return recipe
+    rule = truncation_rule(recipe.folder.root)
+    if rule in (None, recipe.sampling.truncated):
+        return recipe
+    sampling = recipe.sampling.model_copy(update={"truncated": rule})
+    return recipe.model_copy(update={"sampling": sampling})
+
+
+def _refuse_misplaced(word: str) -> None:
+    if word.startswith("-"):
+        key, _, value = word.lstrip("-").partition("=")
+        raise UserError(f"There is no option {word}. Write a key as {key}={value or 'VALUE'}.")
+    if word.lower().endswith(TABLES) and "=" not in word:
+        raise UserError(
+            f"{word} looks like a table of problems. Give it after a recipe, in one word: "
+            f"my-problems {shlex.quote(f'task.path={word}')}"
+        )
+
+
+def _refuse_split_path(words: Sequence[str]) -> None:
+    """The shell splits `task.path=My Math.xlsx` into two words."""
+    rest = list(takewhile(lambda word: "=" not in word, words[1:]))
+    whole = " ".join([words[0], *rest])
+    if rest and os.path.exists(whole.partition("=")[2]):  # noqa: PTH110 (never raises)
+        raise UserError(f"A path with a space needs quotes. Write {shlex.quote(whole)}.")
+
+
+def _without_stale_labels(keys: Mapping[str, Any], typed: Mapping[str, Any]) -> dict[str, Any]:
+    """A recipe's labels name its own models, and would misname those that replace them."""
+    replaced = (key for key in ("model", "trained") if key in keys and key in typed)
+    if any(as_list(keys[key]) != as_list(typed[key]) for key in replaced):
+        report = keys.get("report")
+        if isinstance(report, dict):
+            return {**keys, "report": {k: v for k, v in report.items() if k != "labels"}}
+    return dict(keys)
+
+
+def parse_overrides(words: Sequence[str]) -> dict[str, Any]:
+    values, size = {}, SizeCounter("The command line")
+    for at, word in enumerate(words):
+        _refuse_split_path(words[at:])
+        _refuse_misplaced(word)
+        key, equals, text = word.partition("=")
+        if not (key and equals):
+            raise UserError(
+                f"Cannot read {word!r}. Write KEY=VALUE with no spaces around the =, such as "
+                "train.steps=100. Put a value in quotes if it has a space."
+            )
+        values[key] = _parse_value(key, text, size)
+    return values
+
+
+def load_recipe(
+    source: str | Mapping[str, Any] | None,
+    overrides: Sequence[str] | Mapping[str, Any] = (),
+    out_suffix: str = "",
+    defaults: Mapping[str, Any] | None = None,
+    trains: bool = True,
+) -> Recipe:
+    """`source` is a shipped name, a file or the keys themselves."""
+    if isinstance(source, str):
+        _refuse_misplaced(source)
+    values = overrides if isinstance(overrides, Mapping) else parse_overrides(overrides)
+    path = find_recipe(source) if source and isinstance(source, str) else None
+    given = source if isinstance(source, Mapping) else _read(path) if path else {}
+    keys = _without_stale_labels({**(defaults or {}), **given}, values)
+    name = f"{path.stem}{out_suffix}" if path else f"run{out_suffix}" if given else "eval"
+    keys.setdefault("out", f"runs/{name}")
+
+    def origin_of(key: str) -> str:
+        if not path:
+            return "The recipe" if given else "The command line"
+        typed = any(f"{k}.".startswith(f"{key}.") or key.startswith(f"{k}.") for k in values)
+        return f"{path}, as overridden" if typed else str(path)
+
+    try:
+        recipe = Recipe.model_validate(_with_a_task(with_command_line(keys, values), trains))
+    except ValidationError as error:
+        raise UserError(explain(error, origin_of, our_key)) from None
+    check_counts(recipe, origin_of)
+    return _with_models_of_runs(_with_rule_of_folder(recipe))

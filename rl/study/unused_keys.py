@@ -1,0 +1,107 @@
+"""Warns of keys that are spelled rightly, and that nothing will read."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from operator import attrgetter
+
+from rl.core.console import warn
+from rl.evaluation.spec import SHORT
+from rl.sampling.settings.strategy import KEYS_READ
+from rl.study.kinds import is_read, is_within
+from rl.study.plan import Study
+from rl.study.recipes.recipe import NEW, Recipe
+
+# Keys or sections, what they need, and whether a run has it.
+NEEDS: tuple[tuple[str, str, Callable[[Recipe], object]], ...] = (
+    ("train.pass_k", "train.algorithm=pass-at-k", lambda r: r.train.algorithm == "pass-at-k"),
+    ("train.pass_rate_problems", "train.pass_rate", lambda r: r.train.pass_rate),
+    ("train.lora_alpha", "train.lora", lambda r: r.train.lora),
+    ("train.clip_low train.clip_high", "train.updates above 1", lambda r: r.train.updates > 1),
+    (
+        "train.validate_problems train.validate_samples",
+        "train.validate_every",
+        lambda r: r.train.validate_every,
+    ),
+    ("reward", "an algorithm that is no control", lambda r: not r.train.method.spurious_reward),
+    ("new latent", "model=new", lambda r: r.model == NEW),
+    ("openai", "eval.backend=openai", lambda r: r.eval.backend == "openai"),
+    ("controls", "a base of its own, with no eval.against", lambda r: not r.eval.against),
+    (
+        "eval.fair_prompts eval.fair_temperatures eval.fair_problems",
+        "eval.fair",
+        lambda r: r.eval.fair,
+    ),
+    ("eval.exact", f"sampling.max_tokens up to {SHORT}", lambda r: r.sampling.max_tokens <= SHORT),
+    ("eval.exact_nodes", "eval.exact", lambda r: r.eval.exact),
+    (
+        "eval.exact eval.divergence",
+        "single samples, and a base of its own with no eval.against",
+        lambda r: r.strategy.is_plain and not r.eval.against,
+    ),
+    ("adapters_on_base", "models to compare, as in `rlvr compare`", lambda r: r.trained),
+    ("eval.every", "a run that trains", lambda r: r.makes_model),
+    (
+        "reward_model.rollouts reward_model.soft",
+        "reward_model.labels=rollouts",
+        lambda r: r.reward_model.labels == "rollouts",
+    ),
+    (
+        "strategy.wait_text strategy.cue strategy.answer_tokens",
+        "a limit on thinking, such as strategy.max_thinking",
+        lambda r: r.strategy.forces,
+    ),
+)
+
+
+def _why_unused(key: str, run: Recipe) -> str | None:
+    if not is_read(key, run.stage_kind):
+        return f"the kind {run.kind} does not read it"
+    readers = [name for name, keys in KEYS_READ.items() if is_within(key, keys)]
+    # SFT data and `collect` write examples for strategies, too.
+    used = {"custom" if run.strategy.is_custom else run.strategy.name}
+    used |= {each.strategy.name for each in run.sft.data}
+    if readers and not (used | {"revise" * run.collect.revisions}).intersection(readers):
+        return f"the strategy {run.strategy.name} does not read it"
+    lacking = (what for keys, what, has in NEEDS if is_within(key, keys.split()) and not has(run))
+    return next((f"it needs {what}" for what in lacking), None)
+
+
+def _unused(keys: Iterable[str], runs: Sequence[Recipe], where: str) -> Iterator[str]:
+    for key in keys:
+        if all(reasons := [_why_unused(key, run) for run in runs]):
+            yield f"{key} has no effect{where}: {reasons[0]}."
+
+
+def _in_members(study: Study) -> Iterator[str]:
+    recipe = study.recipe
+    for name, member in study.members.items():
+        keys = recipe.arms.get(name) or recipe.stages.get(name) or ()
+        yield from _unused(keys, [*member.runs, *member.budget_runs], f" in {name}")
+        yield from _in_members(member)
+    for point in study.points:
+        yield from _unused(recipe.budgets[point.line], [point.recipe], f" in {point.line}")
+        # A skipped stage stands for the user's model, which is wrong for one of another size.
+        stage = recipe.budgets[point.line].get("model", "")
+        keys = recipe.stages.get(stage, {}) if stage not in study.members else {}
+        if any(is_within(key, ["new"]) for key in keys):
+            yield (
+                f"The budget {point.line} tests {recipe.model} again, because the stage {stage}, "
+                f"which trains a model of another size, is skipped. Name such a model with "
+                f"budgets.{point.line}.model=MODEL."
+            )
+
+
+def warn_of_unused_keys(study: Study) -> None:
+    """A key at the top has an effect if any run below reads it."""
+    at_top = _unused(study.recipe.keys_set(), [*study.runs, *study.budget_runs], "")
+    for message in dict.fromkeys([*at_top, *_in_members(study)]):
+        warn(message)
+
+
+def warn_of_unused_overrides(recipe: Recipe, overrides: Iterable[str]) -> None:
+    """In `eval` and `compare`, where a recipe's file may also serve for training."""
+    keys = [key for key in recipe.keys_set() if is_within(key, list(overrides))]
+    for message in _unused(keys, [recipe.model_copy(update={"kind": "eval"})], ""):
+        warn(message)
+    for key in sorted({"eval.fair", "eval.exact", "eval.divergence"}.intersection(keys)):
+        if attrgetter(key)(recipe) and not recipe.trained:
+            warn(f"{key} has no effect: it needs two models to compare, as in `rlvr compare`.")

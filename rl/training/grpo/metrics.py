@@ -1,0 +1,184 @@
+"""GRPO's metrics of each step's rollouts, and the warnings that they call for."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+from rl.core.console import say, warn
+from rl.core.ranks import gather
+from rl.core.store.files import Json, append_rows
+from rl.methods.scratchpads import count_tries, try_rates
+from rl.sampling.harness import Graded
+from rl.training.grpo.reward import Rewarded
+from rl.training.grpo.trainer import CLIPPED, LOGPROB_GAP, Rollouts
+from rl.training.metrics import WINDOW, MetricsLogger
+
+STEPS_BEFORE_DIAGNOSIS = 3
+FROM_LOG = {"kl": "kl", "reset": "reset", "clipped": CLIPPED, "logprob_gap": LOGPROB_GAP}
+FROM_LOG |= {"forward_kl": "forward_kl"}
+RATE = "pass_rate/"  # and a level of the curriculum
+
+
+def _sample_metrics(sample: Rewarded) -> dict[str, float]:
+    rollout, verdict = sample.graded.rollout, sample.graded.verdict
+    return {
+        "reward": sample.reward,
+        "accuracy": verdict.correct,
+        "shaping": sample.shaping,
+        **{f"rewards/{name}": value for name, value in sample.values.items()},
+        "truncated": rollout.finish == "length",
+        "unparsed": verdict.answer is None,
+        "timeouts": verdict.reason == "timeout",
+        "length": rollout.generated_tokens,
+        **{key: value for key, value in rollout.notes.items() if key == "calls"},
+        # vLLM now and then gives a token no log-probability.
+        "surprise": -sum(sum(p for p in s.logprobs if not math.isnan(p)) for s in rollout.spans),
+    }
+
+
+def batch_metrics(samples: Sequence[dict[str, float]], group_size: int) -> dict[str, float]:
+    """From each sample's metrics, group after group."""
+    means = {key: fmean(sample[key] for sample in samples) for key in samples[0]}
+    correct = [sample["accuracy"] for sample in samples]
+    groups = [correct[start : start + group_size] for start in range(0, len(correct), group_size)]
+    # The mean surprise of the drawn tokens is an unbiased estimate of their entropy.
+    means["entropy"] = means.pop("surprise") / means["length"]
+    means["all_wrong"] = fmean(not any(group) for group in groups)
+    means["all_right"] = fmean(all(group) for group in groups)
+    return means
+
+
+def shaping_displaces_accuracy(rows: Sequence[dict[str, float]]) -> bool:
+    """Whether accuracy has halved since the first steps, while the shaping terms have risen."""
+    if len(rows) < 2 * WINDOW:
+        return False
+    early, late = (
+        {key: fmean(row[key] for row in window) for key in ("accuracy", "shaping")}
+        for window in (rows[:WINDOW], rows[-WINDOW:])
+    )
+    return late["shaping"] > early["shaping"] and late["accuracy"] < early["accuracy"] / 2 - 0.01
+
+
+def preview(graded: Graded) -> str:
+    verdict = graded.verdict
+    read = "no answer" if verdict.answer is None else repr(verdict.answer)
+    return (
+        f"Prompt:\n{graded.rollout.prompt.text}\n"
+        f"Sample: {graded.rollout.text!r}\n"
+        f"Verdict: {'right' if verdict.correct else 'wrong'} ({verdict.reason}); "
+        f"read {read}, and the gold answer is {graded.problem.gold!r}"
+    )
+
+
+def why_no_reward(rows: Sequence[dict[str, float]], max_tokens: int) -> str:
+    truncated, unparsed = (fmean(row[key] for row in rows) for key in ("truncated", "unparsed"))
+    if truncated >= 0.5:
+        cause = (
+            f"{truncated:.0%} of them were truncated at {max_tokens} tokens. "
+            "Raise sampling.max_tokens, or set sampling.stop if the model runs on past its answer."
+        )
+    elif unparsed >= 0.5:
+        cause = (
+            f"In {unparsed:.0%} of them no answer could be read. "
+            "Show the answer's form with examples in prompt.template, or try another prompt.style."
+        )
+    else:
+        cause = (
+            "They end and give answers, so the problems are too hard for this model. "
+            "Mix in easier ones, raise train.samples, or start from a stronger model."
+        )
+    is_shaped = any(row["shaping"] for row in rows)
+    effect = "only the other rewards train it" if is_shaped else "nothing is learned"
+    return f"No sample in the first {len(rows)} steps was right, so {effect}. {cause}"
+
+
+@dataclass
+class GrpoLogger(MetricsLogger):
+    rollouts: Rollouts
+    computed: Callable[[], int] | None  # the tokens through the model, if it is on the tree
+    warned_of_shaping: bool = False
+    headline = "reward"
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        sampled = max((row.get("sampled", 0) for row in state.log_history), default=0)
+        self.rollouts.drawn = sampled // self.rollouts.recipe.train.samples
+        if curriculum := self.rollouts.curriculum:
+            for row in state.log_history:
+                rates = {level: row.get(RATE + level) for level in curriculum.rates}
+                curriculum.rates |= {
+                    level: rate for level, rate in rates.items() if rate is not None
+                }
+
+    def progress(self) -> str:
+        row = self.rows[-1]
+        more = f"length {row['length']:.0f}, truncated {row['truncated']:.0%}"
+        return f"{super().progress()}, {more}, entropy {row['entropy']:.2f}"
+
+    def record_samples(self, step: int) -> None:
+        """Evenly spaced, as neighbours are samples of one problem."""
+        samples, train = self.samples(), self.rollouts.recipe.train
+        if samples and train.logged_rollouts and train.is_due(step, 1):
+            kept = samples[:: -(-len(samples) // train.logged_rollouts)]
+            append_rows(self.run.rollouts, ({"step": step, **each} for each in kept))
+
+    def on_step_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        super().on_step_begin(args, state, control)
+        self.computed_before = self.computed() if self.computed else 0
+
+    def metrics(self, logged: Json) -> Mapping[str, float]:
+        group_size = self.rollouts.recipe.train.samples
+        logged["sampled"] = self.rollouts.drawn * group_size
+        curriculum = self.rollouts.curriculum
+        rates = {RATE + level: p for level, p in curriculum.rates.items()} if curriculum else {}
+        logged |= rates
+        own = list(map(_sample_metrics, self.rollouts.latest))
+        return {
+            **batch_metrics([each for of_rank in gather(own) for each in of_rank], group_size),
+            **try_rates(sum(gather(self._tries()), Counter())),
+            "tokens_saved": self._tokens_saved(),
+            "sampled": logged["sampled"],
+            **rates,
+            **super().metrics(logged),
+            **{key: logged[name] for key, name in FROM_LOG.items() if logged.get(name) is not None},
+        }
+
+    def samples(self) -> Sequence[Json]:
+        return [
+            {
+                "problem": each.graded.problem.text,
+                "gold": each.graded.problem.gold,
+                "text": each.graded.rollout.text,
+                "answer": each.graded.verdict.answer,
+                "correct": each.graded.verdict.correct,
+                "reward": each.reward,
+            }
+            for each in self.rollouts.latest
+        ]
+
+    def diagnose(self) -> None:
+        recipe = self.rollouts.recipe
+        if self.rows[-1]["step"] == 1 and self.rollouts.latest:
+            say(preview(self.rollouts.latest[0].graded))
+        at_diagnosis = self.rows[-1]["step"] == min(STEPS_BEFORE_DIAGNOSIS, recipe.train.most_steps)
+        if at_diagnosis and not any(row["accuracy"] for row in self.rows):
+            warn(why_no_reward(self.rows, recipe.sampling.max_tokens))
+        is_control = recipe.train.method.spurious_reward
+        if not (self.warned_of_shaping or is_control) and shaping_displaces_accuracy(self.rows):
+            self.warned_of_shaping = True
+            warn("The shaping rewards are rising while accuracy has halved. Lower their weights.")
+
+    def _tries(self) -> Counter[str]:
+        graded = (each.graded for each in self.rollouts.latest)
+        return sum((count_tries(g.problem.text, g.rollout.text) for g in graded), Counter())
+
+    def _tokens_saved(self) -> float:
+        """Stock code puts every row through the model twice: to sample it and to train on it."""
+        if not self.computed:
+            return 0.0
+        rollouts = [each.graded.rollout for each in self.rollouts.latest]
+        stock = 2 * sum(rollout.prompt.length + len(rollout.tokens) - 1 for rollout in rollouts)
+        ours, theirs = zip(*gather((self.computed() - self.computed_before, stock)), strict=True)
+        return 1 - sum(ours) / sum(theirs)

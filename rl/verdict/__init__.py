@@ -1,0 +1,1 @@
+"""From stored samples to the verdict and its report. It needs no torch."""
