@@ -13,10 +13,10 @@ from rl import rewards
 from rl.cli.main import app
 from rl.cli.serving.api import make_app
 from rl.sampling.settings.strategy import NAMES
-from rl.study.kinds import KINDS
 from rl.study.recipes.load import shipped_recipes
 from rl.tasks.base import NAMED
 from rl.training.grpo.algorithms import ALGORITHMS
+from rl.training.kinds import KINDS
 from scripts.recipe_reference import page
 
 PINS = Path(__file__).parents[1] / "tests" / "release"

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from pkgutil import resolve_name
 
 from rl.core.schema import Config
-from rl.study.recipes.other_trainers import THEIRS
 from rl.study.recipes.recipe import Recipe
 from rl.tasks.base import CUSTOM, NAMED, SOURCES, BaseTask
 from rl.tasks.table import RowTask
+from rl.training.other_trainers import THEIRS
 from rl.training.sft.settings import SftSource
 
 HEAD = "| Key | Default | Meaning |\n|---|---|---|"

@@ -4,7 +4,7 @@ from rl.core.streams import split_steps
 from rl.core.types import Decoding, Sampler, Span, StepScores
 from rl.sampling.backends.stops import complete
 from rl.sampling.settings.strategy import Strategy
-from rl.sampling.strategies import start_attempt
+from rl.sampling.strategies.attempts import start_attempt
 from rl.sampling.strategies.context import StrategyContext
 from rl.sampling.strategies.scheduler import run_attempts
 

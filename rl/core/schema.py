@@ -2,12 +2,22 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from difflib import get_close_matches
-from typing import Annotated, Any, TypeVar, get_args
+from functools import cache
+from typing import Annotated, Any, Self, TypeVar, get_args
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    create_model,
+    model_validator,
+)
 from pydantic_core import ErrorDetails, InitErrorDetails, PydanticCustomError
 
 T = TypeVar("T")
+C = TypeVar("C", bound="Config")
 LONGEST_VALUE_SHOWN = 200
 NO_KEY = "is not a recipe key."
 
@@ -19,6 +29,10 @@ def as_list(value: Any) -> list[Any]:
 OneOrMore = Annotated[tuple[T, ...], BeforeValidator(as_list)]
 NonEmpty = Annotated[OneOrMore[T], Field(min_length=1)]
 Text = Annotated[str, Field(min_length=1)]
+# Marks a key that changes how a step is run and never its result, so it may change at any time.
+Operational = Annotated[T, "operational"]
+# Subclasses of sections, whose keys methods and evidence have added to those sections.
+ADDED_KEYS: list[type["Config"]] = []
 
 
 def bare_text_as(key: str, given: Any) -> list[Any]:
@@ -41,6 +55,28 @@ class Config(BaseModel):
     model_config = ConfigDict(
         frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True, use_attribute_docstrings=True
     )
+
+    @classmethod
+    def extended(cls) -> type[Self]:
+        """Returns this section with the keys that are in `ADDED_KEYS`, at any depth."""
+        return _extended(cls, tuple(ADDED_KEYS))
+
+    def keys_of(self, added: type[C]) -> C:
+        """Returns this section as the subclass that adds a method's keys, with their defaults."""
+        return self if isinstance(self, added) else added.model_construct(**dict(self))
+
+    def counted_keys(self) -> dict[str, Any]:
+        """Returns the dotted keys that are not `Operational`, with their values as JSON."""
+        keys, values = {}, self.model_dump(mode="json")
+        for name, field in type(self).model_fields.items():
+            if "operational" in field.metadata:
+                continue
+            if isinstance(field.default, Config):
+                inner = getattr(self, name).counted_keys()
+                keys |= {f"{name}.{key}": value for key, value in inner.items()}
+            else:
+                keys[name] = values[name]
+        return keys
 
     @classmethod
     def dotted_keys(cls) -> Iterator[str]:
@@ -76,6 +112,35 @@ class Config(BaseModel):
             errors = [InitErrorDetails(type=fault, input=given) for fault in faults]
             raise ValidationError.from_exception_data(cls.__name__, errors)
         return given
+
+
+@cache
+def _extended(section: type[Config], added: tuple[type[Config], ...]) -> Any:
+    own = [keys for keys in added if issubclass(section, keys.__bases__) and keys is not section]
+    own = [keys for keys in own if not issubclass(section, keys)]
+    subsections: dict[str, Any] = {}
+    for each in (section, *own):
+        for name, field in each.model_fields.items():
+            plain = type(field.default)
+            if issubclass(plain, Config) and (wider := _extended(plain, added)) is not plain:
+                kind = Operational[wider] if "operational" in field.metadata else wider  # type: ignore[valid-type]
+                subsections[name] = (kind, wider())
+    if not own and not subsections:
+        return section
+    is_parent = any(issubclass(keys, section) for keys in own)
+    bases = (*reversed(own), section) if is_parent else (section, *reversed(own))
+    wider = create_model(
+        section.__name__, __base__=bases, __module__=section.__module__, **subsections
+    )
+    # Ranks pickle settings, and pickle finds a class by this name.
+    wider.__qualname__ = f"{section.__qualname__}.Extended"
+    section.Extended = wider  # type: ignore[attr-defined]
+    return wider
+
+
+def is_within(key: str, sections: Iterable[str]) -> bool:
+    """Returns whether the dotted key is one of `sections`, or lies below one."""
+    return f"{key}.".startswith(tuple(f"{section}." for section in sections))
 
 
 def key_error(key: object, complaint: str, is_misplaced: bool = False) -> PydanticCustomError:

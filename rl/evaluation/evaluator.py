@@ -16,17 +16,13 @@ from rl.evaluation import fair
 from rl.evaluation.leaks import mark_copy, mark_trained_on
 from rl.evaluation.max_k import carry_on
 from rl.evaluation.sampling import evaluate
-from rl.evaluation.settings import Eval
+from rl.evaluation.settings import Eval, EvaluationSettings
 from rl.evaluation.spec import EvalSpec, result_of
 from rl.evidence.controls.measure import controls
 from rl.evidence.exact import measure as exact
 from rl.evidence.likelihood import divergence, reach
 from rl.methods.scratchpads import probe
 from rl.sampling.backends.checkpoints import completed, is_incomplete, vocabulary
-from rl.study.kinds import Kind
-from rl.study.recipes.recipe import Recipe
-
-EVAL = Kind(makes="evaluation", base_first=True)
 
 
 @on_first_rank
@@ -56,20 +52,22 @@ def _ruled_out(base: EvalSpec, trained: EvalSpec, keys: Eval) -> dict[str, str]:
 
 
 @on_first_rank
-def trained_model(recipe: Recipe) -> str | None:
-    if not recipe.trained:
-        return str(recipe.folder.model) if recipe.trains else None
-    model = recipe.trained[0]
-    if recipe.eval.backend == "openai" or not is_incomplete(model):
+def trained_model(settings: EvaluationSettings) -> str | None:
+    if not settings.trained:
+        return None if settings.kind == "eval" else str(settings.folder.model)
+    model = settings.trained[0]
+    if settings.eval.backend == "openai" or not is_incomplete(model):
         return model
-    return str(completed(model, recipe.model, recipe.folder.completed("trained")))
+    return str(completed(model, settings.model, settings.folder.completed("trained")))
 
 
-def _score_under_each_other(base: EvalSpec, trained: EvalSpec, recipe: Recipe) -> None:
-    keys = recipe.eval
-    if recipe.trained:
+def _score_under_each_other(
+    base: EvalSpec, trained: EvalSpec, settings: EvaluationSettings
+) -> None:
+    keys = settings.eval
+    if settings.trained:
         missing = _ruled_out(base, trained, keys)
-        note(recipe.folder, {"missing": list(missing.items())})
+        note(settings.folder, {"missing": list(missing.items())})
         keys = keys.model_copy(update=dict.fromkeys(missing, False))
     if keys.reach:
         reach.measure_reach(base, trained.folder)
@@ -119,28 +117,28 @@ class Evaluator:
                     evaluate(best, sampler(), self.tracker)
             carry_on(chosen[0] if chosen else spec, sampler)
 
-    def base(self, recipe: Recipe, is_compared: bool) -> None:
+    def base(self, settings: EvaluationSettings, is_compared: bool) -> None:
         """The run's base, and the controls. Only one that a verdict rests on gets the search."""
-        run = recipe.folder
-        if recipe.eval.against:
-            _copy(source := on_first_rank(result_of)(recipe.eval.against), run.eval("base"))
-            mark_copy(EvalSpec.of(recipe, "base"), source)
+        run = settings.folder
+        if settings.eval.against:
+            _copy(source := on_first_rank(result_of)(settings.eval.against), run.eval("base"))
+            mark_copy(EvalSpec.of(settings, "base"), source)
             return
-        self.finish_or_copy(base := EvalSpec.of(recipe, "base"), run)
+        self.finish_or_copy(base := EvalSpec.of(settings, "base"), run)
         mark_trained_on(base)
         if is_compared:
-            self.give_best_shot(base, recipe.eval)
+            self.give_best_shot(base, settings.eval)
         names = []
-        for spec in controls(base, recipe.controls):
+        for spec in controls(base, settings.controls):
             self.finish_or_copy(spec)
             names += [spec.purpose] if spec.control else []
         note(run, {"controls": names})
 
-    def trained(self, recipe: Recipe, training: Sequence[Problem] = ()) -> None:
-        run = recipe.folder
-        trained = EvalSpec.of(recipe, "trained", trained_model(recipe))
+    def trained(self, settings: EvaluationSettings, training: Sequence[Problem] = ()) -> None:
+        run = settings.folder
+        trained = EvalSpec.of(settings, "trained", trained_model(settings))
         snapshots = [
-            EvalSpec.of(recipe, f"step-{step}", run.snapshot(step))
+            EvalSpec.of(settings, f"step-{step}", run.snapshot(step))
             for step in on_first_rank(run.snapshot_steps)()
         ]
         for spec in (trained, *snapshots):
@@ -148,11 +146,11 @@ class Evaluator:
                 set_aside(spec.folder)
         self.finish_or_copy(trained)
         mark_trained_on(trained, training)
-        self.give_best_shot(trained, recipe.eval)
-        if recipe.eval.probe:
+        self.give_best_shot(trained, settings.eval)
+        if settings.eval.probe:
             probe.measure_probe(trained)
-        if recipe.strategy.is_plain and not recipe.eval.against:
-            _score_under_each_other(EvalSpec.of(recipe, "base"), trained, recipe)
+        if settings.strategy.is_plain and not settings.eval.against:
+            _score_under_each_other(EvalSpec.of(settings, "base"), trained, settings)
         for spec in snapshots:
             self.finish(spec)
             mark_trained_on(spec)

@@ -9,10 +9,10 @@ from rl.core.ranks import on_first_rank
 from rl.core.store.files import Json, discard, read_rows, write_json, write_rows
 from rl.core.store.layout import FORMAT, EvalFolder, training_record
 from rl.core.store.records import stored_record
-from rl.core.types import Problem, UserError, stable_hash
+from rl.core.types import Problem, stable_hash
+from rl.evaluation.settings import EvaluationSettings
 from rl.evaluation.spec import EvalSpec
 from rl.sampling.prompts import PromptFormat, choose_format
-from rl.study.recipes.recipe import Recipe
 from rl.tasks.base import BaseTask, plain_identity
 from rl.tasks.near_copies import Sketch, near_copies, sketches_of
 
@@ -44,25 +44,25 @@ def _record_of(model: str) -> Json:
 
 
 def record_training(
-    model: Path, recipe: Recipe, has_chat_template: bool, seen: Iterable[Problem]
+    model: Path, settings: EvaluationSettings, has_chat_template: bool, seen: Iterable[Problem]
 ) -> None:
     """With what the starting model had seen, which this one has not forgotten."""
     distinct = {problem.text: problem for problem in seen}.values()
-    earlier, task = _record_of(recipe.start), recipe.task
+    earlier, task = _record_of(settings.start), settings.task
     problems = _fingerprints(task, distinct).union(earlier.get("problems", ()))
     sketches = {sketch.encode() for sketch in sketches_of(distinct)}
     sketches.update(earlier.get("sketches", ()))
-    prompt = _as_json(choose_format(recipe, has_chat_template))
-    about = {"format": FORMAT, "prompt": prompt, "max_tokens": recipe.sampling.max_tokens}
-    if recipe.strategy.uses_tools:
-        about["strategy"] = recipe.strategy.model_dump(mode="json", exclude_unset=True)
-        about["tag"] = recipe.traces.tag
+    prompt = _as_json(choose_format(settings, has_chat_template))
+    about = {"format": FORMAT, "prompt": prompt, "max_tokens": settings.sampling.max_tokens}
+    if settings.strategy.uses_tools:
+        about["strategy"] = settings.strategy.model_dump(mode="json", exclude_unset=True)
+        about["tag"] = settings.traces.tag
     write_json(
         training_record(model), about | {"problems": sorted(problems), "sketches": sorted(sketches)}
     )
 
 
-def _trained_on(spec: EvalSpec, tested: Sequence[Problem], training: Sequence[Problem]) -> set[str]:
+def trained_on(spec: EvalSpec, tested: Sequence[Problem], training: Sequence[Problem]) -> set[str]:
     """Return the ids of those in `tested` that the model's record or `training` gives away."""
     record, task, grader = _record_of(spec.model), spec.task, spec.grader
     recorded = set(record.get("problems", ()))
@@ -98,7 +98,7 @@ def mark_trained_on(spec: EvalSpec, training: Sequence[Problem] = ()) -> int:
 
     `training` holds any problems that it is known to have been trained on, apart from its record.
     """
-    ids = _trained_on(spec, _sampled(spec), training)
+    ids = trained_on(spec, _sampled(spec), training)
     _write(spec.folder, ids)
     return len(ids)
 
@@ -108,7 +108,7 @@ def mark_copy(spec: EvalSpec, source: EvalFolder) -> None:
     """Do the same for a copy of another run's evaluation, whose model may be gone."""
     ids = {row["problem_id"] for row in read_rows(source.trained_on)}
     if model := stored_record(source.record).get("model"):
-        ids |= _trained_on(replace(spec, model=model), _sampled(spec), ())
+        ids |= trained_on(replace(spec, model=model), _sampled(spec), ())
     _write(spec.folder, ids)
 
 
@@ -119,26 +119,6 @@ def mark_and_warn(spec: EvalSpec) -> None:
             f"{spec.model} was trained on {count} of these problems, or on near copies of them, "
             "so its score is not a held-out one."
         )
-
-
-@on_first_rank
-def refuse_if_all_trained_on(runs: Iterable[Recipe]) -> None:
-    """Refuse to train a model if no problem would be left for its verdict."""
-    for run in runs:
-        if not run.trains or run.product.exists() or run.folder.checkpoint_steps():
-            continue
-        spec, training = EvalSpec.of(run, "base"), list[Problem]()
-        is_sft = "sft.data" in run.stage_kind.inputs
-        uses_task = not is_sft or any(not (each.path or each.task) for each in run.sft.data)
-        if uses_task and spec.grader is not run.task:  # one source's splits are apart already
-            training += run.task.problems("train")
-        tested = spec.problems[: spec.max_problems]
-        if len(_trained_on(spec, tested, training)) == len(tested):
-            raise UserError(
-                f"All {len(tested)} {spec.split} problems are copies or near copies of problems "
-                f"that the model of {run.out} has been or would be trained on, so none is left "
-                f"for a verdict. Name other problems in task.{spec.split}."
-            )
 
 
 def warn_of_other_prompt(spec: EvalSpec, has_chat_template: bool) -> None:

@@ -1,6 +1,6 @@
-"""The keys of `eval`, `controls` and `report`. Each docstring is an entry in the reference."""
+"""The keys of `eval`, `controls` and `new`. Each docstring is an entry in the reference."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     Field,
@@ -12,7 +12,10 @@ from pydantic import (
 )
 
 from rl.core.console import warn
-from rl.core.schema import Config, OneOrMore, Text
+from rl.core.schema import Config, OneOrMore, Operational, Text, key_error
+from rl.core.types import Decoding
+from rl.sampling.backends.choose import Backend
+from rl.sampling.settings import SamplingSettings
 from rl.sampling.settings.backends import auto_as
 from rl.sampling.settings.prompt import Prompts
 
@@ -96,8 +99,48 @@ class Controls(Config):
     """Evaluate the base under each of these: a template, or keys as in `prompt`."""
 
 
-class ReportConfig(Config):
-    margin: Annotated[float, Field(gt=0, lt=1)] = 0.03
-    """A difference in pass@k that is too small to matter."""
-    labels: OneOrMore[Text] = ()
-    """The models' names in tables and figures: the base's, then each trained model's or arm's."""
+class NewModel(Config):
+    layers: PositiveInt = 4
+    """The number of layers in the Llama that `model: new` starts from random weights."""
+    width: PositiveInt = 128
+    """The hidden size of that model."""
+    heads: PositiveInt = 4
+    """The number of attention heads in that model."""
+    context: PositiveInt = 2048
+    """The context length of that model, in tokens."""
+
+    @model_validator(mode="after")
+    def _heads_fit(self) -> Self:
+        if self.width % (2 * self.heads):  # rotary positions turn pairs of numbers
+            raise key_error("width", f"must be a multiple of {2 * self.heads}, twice the heads.")
+        return self
+
+
+class EvaluationSettings(SamplingSettings):
+    """What a step needs to evaluate a model. `EvalSpec` takes from it what one evaluation is."""
+
+    trained: OneOrMore[Text] = ()
+    """Finished models to compare with `model`, in place of training one. `rlvr compare` sets it."""
+    new: NewModel = NewModel()
+    eval: Operational[Eval] = Eval()
+    controls: Operational[Controls] = Controls()
+
+    @property
+    def uses_tree(self) -> bool:
+        """Whether our engine shares prefixes. The settings of a training can turn that off."""
+        return True
+
+    @property
+    def backend(self) -> Backend:
+        batch_tokens = self.sampling.batch_tokens
+        return Backend(self.eval.backend, self.uses_tree, batch_tokens, self.openai, self.vllm)
+
+    @property
+    def new_model(self) -> dict[str, Any]:
+        """The keys that shape `model: new`."""
+        return self.model_dump(include={"new"})
+
+    @property
+    def eval_decoding(self) -> Decoding:
+        keys = self.eval
+        return Decoding(self.sampling.max_tokens, keys.temperature, keys.top_p, keys.top_k)

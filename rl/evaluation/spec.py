@@ -7,21 +7,21 @@ from pathlib import Path
 from typing import Any, Self
 
 from rl.core.ranks import on_first_rank
-from rl.core.schema import Config
+from rl.core.schema import Config, is_within
+from rl.core.settings import NEW
 from rl.core.store.digests import model_digests, weights_digest
 from rl.core.store.files import Json, read_rows
 from rl.core.store.layout import EvalFolder, RunFolder, grid_record, reward_model_folder
 from rl.core.store.records import FIRST_TRUNCATION_RULE, Changes, differences, stored_record
 from rl.core.store.samples import read_samples, unfinished_problems
 from rl.core.types import Decoding, Problem, Sampler, Split, UserError, stable_hash
+from rl.evaluation.settings import EvaluationSettings
 from rl.methods.scratchpads import Traces
 from rl.sampling.backends.choose import Backend
 from rl.sampling.harness import Harness, make_harness
 from rl.sampling.prompts import choose_format, shot_problems
 from rl.sampling.settings.prompt import Prompt, Sampling
 from rl.sampling.settings.strategy import Bin, Sandbox, Strategy
-from rl.study.kinds import is_within
-from rl.study.recipes.recipe import NEW, Recipe
 from rl.tasks.base import GRADING_KEYS, BaseTask
 
 SHORT = 16  # tokens
@@ -61,12 +61,12 @@ def hashed_keys(value: Any) -> Any:
     return {key: hashed_keys(getattr(value, key)) for key in (*frozen, *sorted(later))}
 
 
-def changes_samples(key: str, old: Any, new: Any, recipe: Recipe) -> bool:
+def changes_samples(key: str, old: Any, new: Any, settings: EvaluationSettings) -> bool:
     """Whether this change to a recipe makes its stored samples another evaluation's."""
     if key == "eval.samples":
         return new < old
     if is_within(key, ["traces"]):  # they shape the prompt or its stop
-        return bool(recipe.prompt.shots) or "answer-first" in (old, new)
+        return bool(settings.prompt.shots) or "answer-first" in (old, new)
     return is_within(key, SPEC_KEYS)
 
 
@@ -79,21 +79,21 @@ def problems_of(task: BaseTask, split: Split) -> Sequence[Problem]:
     return problems
 
 
-def whole_test_set(recipe: Recipe) -> Sequence[Problem]:
+def whole_test_set(settings: EvaluationSettings) -> Sequence[Problem]:
     """Where nothing is trained, a file needs no splitting. The prompt's examples are left out."""
-    shown = {problem.text for problem in shot_problems(recipe)}
-    everything = recipe.task.source("test").everything
+    shown = {problem.text for problem in shot_problems(settings)}
+    everything = settings.task.source("test").everything
     if not (problems := [problem for problem in everything if problem.text not in shown]):
         raise UserError("The task has no problems. Check the recipe's task.")
     return problems
 
 
-def reported_problems(recipe: Recipe) -> Sequence[Problem]:
-    is_whole = recipe.trained and recipe.eval.split == "test"
-    return whole_test_set(recipe) if is_whole else problems_of(recipe.task, recipe.eval.split)
+def reported_problems(settings: EvaluationSettings) -> Sequence[Problem]:
+    is_whole = settings.trained and settings.eval.split == "test"
+    return whole_test_set(settings) if is_whole else problems_of(settings.task, settings.eval.split)
 
 
-def check_training_problems(runs: Sequence[Recipe]) -> None:
+def check_training_problems(runs: Sequence[EvaluationSettings]) -> None:
     if not all(run.task.problems("train") for run in runs):
         raise UserError("The task has no training problems. Add problems, or set task.test.")
 
@@ -124,32 +124,34 @@ class EvalSpec:
     @classmethod
     def of(
         cls,
-        recipe: Recipe,
+        settings: EvaluationSettings,
         purpose: str,
         model: str | Path | None = None,
         problems: Sequence[Problem] | None = None,
     ) -> Self:
         """One of a run's evaluations: of the base, on held-out problems, unless they are given."""
-        keys, task = recipe.eval, recipe.task
+        keys, task = settings.eval, settings.task
         return cls(
-            model=str(model or recipe.start),
+            model=str(model or settings.start),
             task=task,
             split=keys.split,
-            problems=reported_problems(recipe) if problems is None else problems,
+            problems=reported_problems(settings) if problems is None else problems,
             max_problems=keys.problems,
             samples=keys.samples,
             max_k=max(keys.max_k or 0, keys.samples),
-            prompt=recipe.prompt,
-            traces=recipe.traces,
-            sampling=recipe.sampling,
-            decoding=recipe.eval_decoding,
-            strategy=recipe.strategy,
-            backend=Backend.of(recipe),
-            seed=recipe.seed,
+            prompt=settings.prompt,
+            traces=settings.traces,
+            sampling=settings.sampling,
+            decoding=settings.eval_decoding,
+            strategy=settings.strategy,
+            backend=settings.backend,
+            seed=settings.seed,
             purpose=purpose,
-            folder=recipe.folder.eval(purpose),
-            random_weights=recipe.new_model if recipe.model == NEW and not model else None,
-            is_whole=bool(recipe.trained) and keys.split == "test" and not task.has_training_split,
+            folder=settings.folder.eval(purpose),
+            random_weights=settings.new_model if settings.model == NEW and not model else None,
+            is_whole=bool(settings.trained)
+            and keys.split == "test"
+            and not task.has_training_split,
         )
 
     def named(self, purpose: str, **changes: Any) -> Self:

@@ -22,11 +22,11 @@ from rl.methods.tools.instructions import with_instructions
 from rl.rewards import Verdict
 from rl.rewards.thinking import Markers, as_graded, opened_tag, reply_so_far
 from rl.sampling.prompts import PromptFormat, PromptKeys, choose_format, is_templated
+from rl.sampling.settings import SamplingSettings
 from rl.sampling.settings.strategy import Strategy
-from rl.sampling.strategies import start_attempt
+from rl.sampling.strategies.attempts import start_attempt
 from rl.sampling.strategies.context import StrategyContext
 from rl.sampling.strategies.scheduler import run_attempts
-from rl.study.recipes.recipe import Recipe
 
 
 @dataclass(frozen=True)
@@ -195,10 +195,12 @@ def make_harness(
     )
 
 
-def training_harness(recipe: Recipe, task: Task, decoding: Decoding, sampler: Sampler) -> Harness:
+def training_harness(
+    settings: SamplingSettings, task: Task, decoding: Decoding, sampler: Sampler
+) -> Harness:
     """Tools are part of the policy. A search or a vote only chooses among its samples."""
-    harness = make_harness(recipe, task, decoding, sampler)
-    return with_strategy(harness, recipe.strategy) if recipe.strategy.uses_tools else harness
+    harness = make_harness(settings, task, decoding, sampler)
+    return with_strategy(harness, settings.strategy) if settings.strategy.uses_tools else harness
 
 
 def with_strategy(harness: Harness, strategy: Strategy) -> Harness:

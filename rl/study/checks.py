@@ -1,21 +1,23 @@
 """All that can be refused is refused here, before a model is loaded or a folder is touched."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from rl.core.plugins import check_arguments
 from rl.core.ranks import on_first_rank
+from rl.core.settings import NEW
 from rl.core.store.layout import reward_model_folder
 from rl.core.store.model_files import check_model_files
-from rl.core.types import UserError
-from rl.evaluation.spec import result_of
+from rl.core.types import Problem, UserError
+from rl.evaluation.leaks import trained_on
+from rl.evaluation.spec import EvalSpec, result_of
 from rl.methods.tools.functions import load_tool
 from rl.sampling.backends.adapters import is_available
 from rl.sampling.backends.checkpoints import check_model
 from rl.sampling.settings.strategy import Strategy
-from rl.study.kinds import kind_named
 from rl.study.plan import Study
-from rl.study.recipes.recipe import NEW, Recipe
+from rl.study.recipes.recipe import Recipe
 from rl.study.resume import Progress
+from rl.training.kinds import KINDS
 from rl.training.sft.data import check_file
 from rl.training.sharding import check_launch
 from rl.verdict.readers.labels import check_labels
@@ -79,6 +81,26 @@ def _check_models(runs: Sequence[Recipe]) -> None:
                 check_model(model)
 
 
+@on_first_rank
+def refuse_if_all_trained_on(runs: Iterable[Recipe]) -> None:
+    """Refuse to train a model if no problem would be left for its verdict."""
+    for run in runs:
+        if not run.trains or run.product.exists() or run.folder.checkpoint_steps():
+            continue
+        spec, training = EvalSpec.of(run, "base"), list[Problem]()
+        is_sft = "sft.data" in run.stage_kind.inputs
+        uses_task = not is_sft or any(not (each.path or each.task) for each in run.sft.data)
+        if uses_task and spec.grader is not run.task:  # one source's splits are apart already
+            training += run.task.problems("train")
+        tested = spec.problems[: spec.max_problems]
+        if len(trained_on(spec, tested, training)) == len(tested):
+            raise UserError(
+                f"All {len(tested)} {spec.split} problems are copies or near copies of problems "
+                f"that the model of {run.out} has been or would be trained on, so none is left "
+                f"for a verdict. Name other problems in task.{spec.split}."
+            )
+
+
 def _labelled_models(study: Study) -> int:
     """Seeds are one model."""
     members = [member for member in study.members.values() if member.compared]
@@ -101,6 +123,6 @@ def check_study(study: Study, all_studies: Sequence[Study]) -> None:
                 "budgets. Move it there, or set strategy.plan."
             )
     for name in dict.fromkeys(run.kind for run in runs):
-        kind_named(name).check([run for run in runs if run.kind == name])
+        KINDS[name].check([run.stage_settings for run in runs if run.kind == name])
     _check_links([*runs, *study.budget_runs])
     _check_models([*runs, *study.budget_runs])

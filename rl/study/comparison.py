@@ -9,13 +9,13 @@ from rl.core.ranks import on_first_rank
 from rl.core.store.layout import grid_record, training_record
 from rl.core.store.records import stored_record
 from rl.core.types import UserError
+from rl.evaluation.checks import check_evaluation
 from rl.sampling.backends.checkpoints import (
     check_model,
     is_incomplete,
     load_tokenizer,
     with_weights,
 )
-from rl.sampling.backends.choose import check_evaluation
 from rl.study.benchmarks import studies_in
 from rl.study.plan import changed, plan
 from rl.study.recipes.benchmarks import folder_name

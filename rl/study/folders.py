@@ -8,6 +8,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from rl.core.ranks import RANK, gather, on_first_rank
+from rl.core.settings import NEW
 from rl.core.store.files import discard, write_json
 from rl.core.store.layout import COUNTS, FORMAT, EvalFolder, RunFolder, read_record
 from rl.core.store.ownership import (
@@ -29,7 +30,7 @@ from rl.core.types import UserError
 from rl.study import resume
 from rl.study.plan import Study
 from rl.study.recipes.benchmarks import folder_name
-from rl.study.recipes.recipe import NEW, Recipe
+from rl.study.recipes.recipe import Recipe
 from rl.study.resume import Progress, code_digests, problem_digests
 from rl.training.grpo.trl_options import obstacle_to
 from rl.verdict.readers import counts_file

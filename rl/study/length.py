@@ -6,6 +6,7 @@ from pathlib import Path
 
 from rl.core.console import say
 from rl.core.ranks import on_first_rank
+from rl.core.settings import NEW
 from rl.core.store.files import Json
 from rl.core.store.layout import EvalFolder, RunFolder
 from rl.core.store.records import stored_record
@@ -16,7 +17,7 @@ from rl.evaluation.spec import EvalSpec
 from rl.sampling.backends.checkpoints import load_tokenizer
 from rl.sampling.settings.prompt import Prompt
 from rl.study.plan import changed
-from rl.study.recipes.recipe import NEW, Recipe
+from rl.study.recipes.recipe import Recipe
 from rl.training.sft.data import examples_of
 
 # An evaluation whose length is to be measured, and the training problems that must fit too.

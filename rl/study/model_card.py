@@ -5,11 +5,12 @@ from pathlib import Path
 import yaml
 
 from rl.core.ranks import on_first_rank
+from rl.core.settings import NEW
 from rl.core.store.files import write_text
 from rl.core.store.layout import model_card
 from rl.core.store.records import stored_record
 from rl.study.plan import Study
-from rl.study.recipes.recipe import NEW, Recipe
+from rl.study.recipes.recipe import Recipe
 from rl.verdict.report.markdown import escape
 
 MARK = "<!-- rlvr-lab rewrites this card. Delete this line to keep your own changes. -->"

@@ -9,16 +9,17 @@ from typing import Any, Literal
 from pydantic import ValidationError
 
 from rl.core.schema import explain, suggest
+from rl.core.settings import NEW
 from rl.core.store.layout import RESERVED_NAMES
 from rl.core.types import Problem, UserError, stable_hash
+from rl.evaluation.checks import check_power_sampling
 from rl.methods.test_time.budgets import BudgetRun
-from rl.sampling.backends.choose import check_power_sampling
-from rl.study.kinds import KINDS, Product, kind_named
 from rl.study.recipes.benchmarks import folder_name
 from rl.study.recipes.limits import check_counts
-from rl.study.recipes.other_trainers import our_key
 from rl.study.recipes.overrides import overridden
-from rl.study.recipes.recipe import BASE, NEW, Recipe
+from rl.study.recipes.recipe import BASE, Recipe
+from rl.training.kinds import KINDS, Product
+from rl.training.other_trainers import our_key
 
 SWEPT = tuple(
     f"strategy.{key}"
@@ -105,7 +106,7 @@ def _linked(
             return name
         fitting = [other for other in earlier if earlier[other].recipe.makes in links[key]]
         if name not in fitting:
-            kinds = " or ".join(kind for kind in KINDS if kind_named(kind).makes in links[key])
+            kinds = " or ".join(kind for kind in KINDS if KINDS[kind].makes in links[key])
             raise UserError(
                 f"{origin}: {key} is {name}, which is no earlier stage of kind {kinds}. "
                 + (suggest("", fitting) if fitting else "Add one before it.")
@@ -148,7 +149,7 @@ def _points(recipe: Recipe, stages: Mapping[str, Study]) -> Iterator[BudgetRun]:
 
 
 def _validated(run: Recipe) -> Recipe:
-    run.stage_kind.validate(run)
+    run.stage_kind.validate(run.stage_settings)
     if run.makes != "data":
         check_power_sampling(run)
     if run.model == NEW and (run.train.lora or not run.stage_kind.new_model):

@@ -7,15 +7,16 @@ from typing import Any
 
 from rl.core.console import warn
 from rl.core.plugins import code_digest
+from rl.core.schema import is_within
 from rl.core.store.digests import file_digests, model_digests
 from rl.core.store.layout import RunFolder
 from rl.core.store.records import Changes, describe_differences
 from rl.core.types import Problem, Split, UserError, stable_hash
 from rl.evaluation.spec import changes_samples, reported_problems
 from rl.sampling.settings.strategy import USE_TOOLS
-from rl.study.kinds import is_read, is_within
 from rl.study.recipes.recipe import Recipe
 from rl.tasks.tables.folders import data_files
+from rl.training.kinds import is_read
 
 # These leave a model or a data set as it is. Members and budget points have their own records.
 FREE_KEYS = (

@@ -9,31 +9,33 @@ from pathlib import Path
 
 from rl.core.console import say
 from rl.core.ranks import on_first_rank
+from rl.core.schema import is_within
+from rl.core.settings import NEW
 from rl.core.store.digests import content_digest, weights_digest
 from rl.core.store.files import atomic, discard
 from rl.core.store.layout import EvalFolder, RunFolder, read_record
 from rl.core.store.records import flattened, note
 from rl.core.tracking import UNTRACKED, Tracker
 from rl.core.types import UserError, stable_hash
+from rl.evaluation.checks import check_evaluation, check_power_sampling
 from rl.evaluation.evaluator import Evaluator
-from rl.evaluation.leaks import mark_and_warn, refuse_if_all_trained_on, warn_of_other_prompt
+from rl.evaluation.leaks import mark_and_warn, warn_of_other_prompt
 from rl.evaluation.max_k import carry_on
 from rl.evaluation.sampling import evaluate
 from rl.evaluation.spec import EvalSpec, problems_of, reported_problems, whole_test_set
 from rl.methods.test_time.budgets import fitted, measure_budgets
-from rl.sampling.backends.choose import check_evaluation, check_power_sampling
 from rl.sampling.backends.vllm import one_vllm
 from rl.study.benchmarks import known_training, on_benchmark, studies_in
-from rl.study.checks import check_strategy, check_study
+from rl.study.checks import check_strategy, check_study, refuse_if_all_trained_on
 from rl.study.folders import keep_stored_splits, locked, open_folders, refuse_foreign_files
-from rl.study.kinds import is_read, is_within
 from rl.study.length import Pilot, has_limit, pilots_of, taught_length, with_length
 from rl.study.plan import Study, changed, plan
 from rl.study.recipes.limits import check_evaluation_size
-from rl.study.recipes.recipe import NEW, Recipe
+from rl.study.recipes.recipe import Recipe
 from rl.study.resume import Progress, input_digests
 from rl.study.settle import settle_verdicts
 from rl.tasks.tables.folders import data_files
+from rl.training.kinds import is_read
 from rl.training.sft.stage import new_language_model
 
 FAIR_KEYS = ("eval.fair", "eval.fair_prompts", "eval.fair_temperatures", "eval.fair_problems")
@@ -104,7 +106,7 @@ class Pipeline:
             return
         note(run, {"input_digests": on_first_rank(input_digests)(recipe)})
         if first is recipe or on_first_rank(Progress.of)(run).has_begun_product:
-            recipe.stage_kind.make(recipe, self.evaluator)
+            recipe.stage_kind.make(recipe.stage_settings, self.evaluator)
             return
         say(f"This is the same work as {first.out}, so its result is copied.")
         facts = on_first_rank(read_record)(first.folder.record)
@@ -120,7 +122,7 @@ class Pipeline:
         self.make(recipe)
         if recipe.makes_model and not kind.base_first:
             self.evaluator.base(recipe, is_compared)
-        kind.assess(recipe)
+        kind.assess(recipe.stage_settings)
         if study.compared:
             self.evaluator.trained(recipe, known_training(study))
 

@@ -4,11 +4,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from operator import attrgetter
 
 from rl.core.console import warn
+from rl.core.schema import is_within
+from rl.core.settings import NEW
 from rl.evaluation.spec import SHORT
 from rl.sampling.settings.strategy import KEYS_READ
-from rl.study.kinds import is_read, is_within
 from rl.study.plan import Study
-from rl.study.recipes.recipe import NEW, Recipe
+from rl.study.recipes.recipe import Recipe
+from rl.training.kinds import is_read
 
 # Keys or sections, what they need, and whether a run has it.
 NEEDS: tuple[tuple[str, str, Callable[[Recipe], object]], ...] = (

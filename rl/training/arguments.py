@@ -10,31 +10,30 @@ from peft import LoraConfig
 
 from rl.core.ranks import LAUNCHED, WORLD, gather
 from rl.sampling.backends.local import uses_bf16
-from rl.study.recipes.recipe import Recipe
 from rl.training.memory import Device, Workload, checkpoints_activations, shape_of_model
-from rl.training.settings import Train
+from rl.training.settings import Train, TrainingSettings
 from rl.training.sharding import start_deepspeed
 
 
-def _checkpoints(recipe: Recipe, model: Any) -> bool:
-    if model.device.type != "cuda" or recipe.kind == "latent":
-        return bool(recipe.train.activation_checkpointing)
+def _checkpoints(settings: TrainingSettings, model: Any) -> bool:
+    if model.device.type != "cuda" or settings.kind == "latent":
+        return bool(settings.train.activation_checkpointing)
     least = min(gather(torch.cuda.get_device_properties(model.device).total_memory))
     device, shape = (
         Device("cuda", least, uses_bf16(model.device)),
-        shape_of_model(model, recipe.train.lora),
+        shape_of_model(model, settings.train.lora),
     )
-    return checkpoints_activations(Workload(recipe, shape, device, WORLD if LAUNCHED else None))
+    return checkpoints_activations(Workload(settings, shape, device, WORLD if LAUNCHED else None))
 
 
-def common_arguments(recipe: Recipe, model: Any) -> dict[str, Any]:
-    train, on_cpu = recipe.train, model.device.type == "cpu"
+def common_arguments(settings: TrainingSettings, model: Any) -> dict[str, Any]:
+    train, on_cpu = settings.train, model.device.type == "cpu"
     schedule = "constant_with_warmup" if train.schedule == "constant" else train.schedule
     router_logits = getattr(model.config, "output_router_logits", None)
     has_router = hasattr(model.config, "output_router_logits")
     return {
-        "output_dir": str(recipe.folder.staging),
-        "seed": recipe.seed,
+        "output_dir": str(settings.folder.staging),
+        "seed": settings.seed,
         "max_steps": train.most_steps,
         "router_aux_loss_coef": None if router_logits else 0.0,
         "optim": "adamw_torch_fused",
@@ -49,7 +48,7 @@ def common_arguments(recipe: Recipe, model: Any) -> dict[str, Any]:
         "ddp_find_unused_parameters": None if has_router else False,
         "use_cpu": on_cpu,
         "bf16": uses_bf16(model.device),
-        "activation_checkpointing": _checkpoints(recipe, model),
+        "activation_checkpointing": _checkpoints(settings, model),
         "pad_to_multiple_of": None,
         "use_cache": True,  # or the exported config would turn it off for `generate`
         "ignore_data_skip": True,

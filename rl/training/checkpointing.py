@@ -14,7 +14,7 @@ from rl.core.console import say
 from rl.core.faults import DEADLINE
 from rl.core.ranks import gather
 from rl.core.store.checkpoints import keep_checkpoint
-from rl.study.recipes.recipe import Recipe
+from rl.training.settings import TrainingSettings
 from rl.training.sharding import checkpoint_layout
 
 
@@ -22,7 +22,7 @@ from rl.training.sharding import checkpoint_layout
 class CheckpointCallback(TrainerCallback):
     """Decides when to save: checkpoints, snapshots, and once more when asked to stop."""
 
-    recipe: Recipe
+    settings: TrainingSettings
     has_spent_budget: Callable[[], bool]
     check_health: Callable[[], None]
     export: Callable[[Path], None]
@@ -44,26 +44,28 @@ class CheckpointCallback(TrainerCallback):
         """After the metrics logger has found the step sound, and before the trainer would save."""
         if "loss" not in logs:
             return
-        step, recipe = state.global_step, self.recipe
-        ends_batch = recipe.train.is_due(step, 1)
+        step, settings = state.global_step, self.settings
+        ends_batch = settings.train.is_due(step, 1)
         if ends_batch and self.has_spent_budget():
             control.should_training_stop = True  # with no checkpoint: none could go on from it
             return
-        every = recipe.eval.every
+        every = settings.eval.every
         if every and step % every == 0 and step < state.max_steps:
             self.check_health()
-            self.export(recipe.folder.snapshot(step))
+            self.export(settings.folder.snapshot(step))
         if ends_batch and self._is_out_of_time() and not self.signals:
             say("Another step would not end within the job's time limit. Saving.")
             self.signals.append(signal.SIGUSR1)  # as if Slurm's warning had come
         # A signal may reach one rank a step before another.
         control.should_training_stop |= any(gather(bool(self.signals))) and ends_batch
         control.should_save = ends_batch and (
-            control.should_training_stop or recipe.train.is_due(step, recipe.train.save_every)
+            control.should_training_stop or settings.train.is_due(step, settings.train.save_every)
         )
         if control.should_save:
             self.check_health()
 
     def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         gather(None)  # every rank has written its shard
-        keep_checkpoint(self.recipe.folder, state.global_step, checkpoint_layout(self.recipe.train))
+        keep_checkpoint(
+            self.settings.folder, state.global_step, checkpoint_layout(self.settings.train)
+        )

@@ -1,12 +1,11 @@
 """Any kind of training: from the starting model, or the last checkpoint, to `model/`."""
 
-import math
 import shutil
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from trl.models import unwrap_model_for_generation
 
@@ -23,22 +22,23 @@ from rl.core.types import Problem, UserError
 from rl.evaluation.leaks import record_training
 from rl.sampling.backends.loading import Loaded, load_model, quiet_transformers
 from rl.sampling.engine.memory import memory_returned
-from rl.study.recipes.recipe import Recipe
 from rl.training.checkpointing import CheckpointCallback
 from rl.training.health import check_health
 from rl.training.metrics import MetricsLogger
 from rl.training.muon import Muon
 from rl.training.saving import save_policy
-from rl.training.settings import SUPERVISED_KEYS, Train
+from rl.training.settings import TrainingSettings
 from rl.training.sharding import checkpoint_layout, finish_deepspeed, uses_deepspeed
 from rl.training.validation import validation_callbacks
+
+S = TypeVar("S", bound=TrainingSettings)
 
 
 @dataclass(frozen=True)
 class Training:
     """All that differs between the kinds of training."""
 
-    recipe: Recipe
+    settings: TrainingSettings
     data: str  # such as "500 problems"
     trainer: Any
     seen: Callable[[], Iterable[Problem]]  # so far
@@ -46,14 +46,6 @@ class Training:
     callbacks: Sequence[Any] = ()  # they see the step's validation, and may add to its metrics
     has_spent_budget: Callable[[], bool] = lambda: False
     describe: Callable[[Path], None] = lambda _: None  # writes more beside the exported weights
-
-
-def supervised(recipe: Recipe, examples: int) -> Recipe:
-    """Without GRPO's keys, which stages share, and with any epochs turned into steps."""
-    keys = recipe.train.model_dump(include={key.partition(".")[2] for key in SUPERVISED_KEYS})
-    if epochs := recipe.sft.epochs:
-        keys["steps"] = math.ceil(epochs * examples / recipe.train.prompts)
-    return recipe.model_copy(update={"train": Train(**keys)})
 
 
 def _export(training: Training, folder: Path) -> None:
@@ -64,7 +56,7 @@ def _export(training: Training, folder: Path) -> None:
     def write(model: Any) -> None:
         with atomic(folder) as draft:
             save_policy(model, tokenizer, draft)
-            record_training(draft, training.recipe, bool(tokenizer.chat_template), seen)
+            record_training(draft, training.settings, bool(tokenizer.chat_template), seen)
             training.describe(draft)
 
     with unwrap_model_for_generation(trainer.model_wrapped, trainer.accelerator) as gathered:
@@ -82,16 +74,16 @@ def _drop_later_results(run: RunFolder, step: int) -> None:
 @quiet_transformers()
 @memory_returned()
 def train_model(
-    recipe: Recipe,
-    prepare: Callable[[Recipe, Loaded], Training],
+    settings: S,
+    prepare: Callable[[S, Loaded], Training],
     tracker: Tracker,
     latent: bool = False,
 ) -> None:
-    train, run = recipe.train, recipe.folder
-    loaded = load_model(recipe.start, tree=train.engine == "tree", fp32=not uses_deepspeed(train))
+    train, run = settings.train, settings.folder
+    loaded = load_model(settings.start, tree=train.engine == "tree", fp32=not uses_deepspeed(train))
     if loaded.is_latent != latent:
         raise UserError(
-            f"kind is {recipe.kind}, and {recipe.start} is a "
+            f"kind is {settings.kind}, and {settings.start} is a "
             f"{'latent' if loaded.is_latent else 'language'} model. Only kind=latent trains a "
             "latent one, from model=new or from an earlier latent run."
         )
@@ -99,12 +91,12 @@ def train_model(
     done = rewind(run, checkpoint_layout(train))
     _drop_later_results(run, done)
     note(run, loaded.describe() | {"ranks": WORLD})
-    extend_step_patience(recipe.vllm.timeout)
+    extend_step_patience(settings.vllm.timeout)
     trainer = None
     try:
-        training = prepare(recipe, loaded)
-        recipe, trainer, export = training.recipe, training.trainer, partial(_export, training)
-        validation = validation_callbacks(recipe, loaded, trainer)
+        training = prepare(settings, loaded)
+        own, trainer, export = training.settings, training.trainer, partial(_export, training)
+        validation = validation_callbacks(own, loaded, trainer)
         check = partial(check_health, loaded, trainer, run)
         if train.optimizer == "muon":
             trainer.optimizer = Muon(trainer.model, train.lr, train.weight_decay, train.adam_betas)
@@ -112,19 +104,19 @@ def train_model(
         tracker.start()
         with (
             signals_deferred(LAUNCHED) as signals,
-            progress("Training", "steps", done, recipe.train.most_steps) as show,
+            progress("Training", "steps", done, own.train.most_steps) as show,
         ):
             # Each reads what those before it have added to the step's row of the trainer's log.
             for callback in (
                 *validation,
                 *training.callbacks,
                 training.logger(run, show, tracker),
-                CheckpointCallback(recipe, training.has_spent_budget, check, export, signals),
+                CheckpointCallback(own, training.has_spent_budget, check, export, signals),
             ):
                 trainer.add_callback(callback)
             trainer.train(resume_from_checkpoint=str(run.checkpoint(done)) if done else None)
         received = [number for of_rank in gather(signals) for number in of_rank]
-        is_last = trainer.state.global_step >= recipe.train.most_steps
+        is_last = trainer.state.global_step >= own.train.most_steps
         if not received or is_last or training.has_spent_budget():
             check()
             export(run.model)

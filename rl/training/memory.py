@@ -10,7 +10,7 @@ from rl.sampling.backends.local import cache_tokens
 from rl.sampling.engine.head import CHUNK_LOGITS
 from rl.sampling.engine.layers import kv_widths
 from rl.sampling.engine.scheduler import HEAD_ROWS
-from rl.study.recipes.recipe import Recipe
+from rl.training.settings import TrainingSettings
 
 DEFAULT_BATCH_TOKENS = {"cpu": 1024, "cuda": 8192}
 RUNTIME = {"cpu": 0.6e9, "cuda": 1.5e9}  # the libraries; or CUDA's context and NCCL's buffers
@@ -58,7 +58,7 @@ class Device:
 
 @dataclass(frozen=True)
 class Workload:
-    recipe: Recipe
+    settings: TrainingSettings
     shape: Shape
     device: Device
     launched: int | None  # ranks, or None for a lone process
@@ -69,7 +69,7 @@ class Workload:
 
     @property
     def sharding(self) -> str:
-        return self.recipe.train.sharding if self.launched else "ddp"
+        return self.settings.train.sharding if self.launched else "ddp"
 
     @property
     def compute_bytes(self) -> int:
@@ -82,7 +82,7 @@ class Workload:
 
     @property
     def groups(self) -> int:
-        return -(-self.recipe.train.prompts // self.ranks)
+        return -(-self.settings.train.prompts // self.ranks)
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,7 @@ class Memory:
 
 
 def _state(plan: Workload) -> Parts:
-    train, shape, ranks = plan.recipe.train, plan.shape, plan.ranks
+    train, shape, ranks = plan.settings.train, plan.shape, plan.ranks
     weights = plan.weight_bytes * shape.parameters / (ranks if "zero3" in plan.sharding else 1)
     state: Parts = {"weights": weights, "reference": weights * bool(train.kl and not train.lora)}
     frozen = bool(train.forward_kl) + bool(train.teacher)  # a teacher is taken to be as large
@@ -119,16 +119,16 @@ def _autocast_copy(plan: Workload) -> float:
 
 
 def _sampling(plan: Workload) -> Parts:
-    recipe, shape, device = plan.recipe, plan.shape, plan.device
+    settings, shape, device = plan.settings, plan.shape, plan.device
     gathered = {"gathered copy": plan.weight_bytes * shape.parameters * ("zero3" in plan.sharding)}
-    if recipe.train.rollouts == "vllm-colocate":  # it sleeps during the update
-        return {"vLLM": (recipe.vllm.memory or COLOCATED_SHARE) * device.memory}
-    if recipe.train.rollouts != "local":
+    if settings.train.rollouts == "vllm-colocate":  # it sleeps during the update
+        return {"vLLM": (settings.vllm.memory or COLOCATED_SHARE) * device.memory}
+    if settings.train.rollouts != "local":
         return {}  # weights go to vLLM a layer at a time
     per_token = 2 * shape.layers * shape.kv_width * plan.compute_bytes
     on_gpu = device.memory if device.kind == "cuda" else None
-    rows, length = plan.groups * recipe.train.samples, recipe.sampling.max_tokens
-    budget = recipe.sampling.batch_tokens or cache_tokens(per_token, on_gpu)
+    rows, length = plan.groups * settings.train.samples, settings.sampling.max_tokens
+    budget = settings.sampling.batch_tokens or cache_tokens(per_token, on_gpu)
     tokens = max(min(budget, rows * length + plan.groups * PROMPT_TOKENS), length)
     logits = 3 * 4 * shape.vocabulary * min(rows, tokens // length, HEAD_ROWS[device.kind])
     own = {"KV cache": tokens * per_token, "logits": logits, "bf16 copy": _autocast_copy(plan)}
@@ -136,10 +136,10 @@ def _sampling(plan: Workload) -> Parts:
 
 
 def _update(plan: Workload, checkpoints: bool) -> Parts:
-    recipe, shape, kind = plan.recipe, plan.shape, plan.device.kind
-    budget = recipe.train.batch_tokens or DEFAULT_BATCH_TOKENS[kind]
-    length = recipe.sampling.max_tokens
-    in_step = plan.groups * recipe.train.samples * length
+    settings, shape, kind = plan.settings, plan.shape, plan.device.kind
+    budget = settings.train.batch_tokens or DEFAULT_BATCH_TOKENS[kind]
+    length = settings.sampling.max_tokens
+    in_step = plan.groups * settings.train.samples * length
     tokens = max(min(budget, in_step), length)  # a pass holds at least one whole row
     layer = (8 * shape.hidden + 4 * shape.kv_width + 4 * shape.intermediate) * plan.compute_bytes
     # Checkpointing keeps each layer's input, and one layer's values and their gradients.
@@ -165,7 +165,7 @@ def _memory(plan: Workload, checkpoints: bool) -> Memory:
 
 def checkpoints_activations(plan: Workload) -> bool:
     """It costs a third more arithmetic, so it is on only where the update would not fit without."""
-    if (asked := plan.recipe.train.activation_checkpointing) is not None:
+    if (asked := plan.settings.train.activation_checkpointing) is not None:
         return asked
     need = _memory(plan, checkpoints=False)
     while_updating = sum(need.held.values()) + sum(need.update.values())

@@ -1,7 +1,7 @@
 """The keys of `train`. Each docstring is that key's entry in the reference."""
 
 from dataclasses import replace
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
 from pydantic import (
     Field,
@@ -14,20 +14,15 @@ from pydantic import (
     model_validator,
 )
 
-from rl.core.schema import Config, Text, key_error, suggest
+from rl.core.schema import Config, Operational, Text, key_error, suggest
+from rl.evaluation.settings import EvaluationSettings
 from rl.sampling.settings.backends import auto_as
 from rl.training.grpo.algorithms import ALGORITHMS, LOSSES, Algorithm, Loss
 
-_SHARED = (
-    *("engine", "steps", "prompts", "lr", "schedule", "warmup_steps", "max_grad_norm", "lora"),
-    *("validate_every", "validate_problems", "validate_samples"),
-    *("optimizer", "batch_tokens", "sharding", "save_every", "activation_checkpointing"),
-    *("weight_decay", "adam_betas", "lora_alpha"),
-)
+T = TypeVar("T")
+ForGrpo = Annotated[T, "grpo"]  # marks a key of `train` that supervised training does not read
 Share = Annotated[float, Field(ge=0, le=1)]
 Beta = Annotated[float, Field(ge=0, lt=1)]
-# What supervised training reads. The other keys of `train` are GRPO's.
-SUPERVISED_KEYS = (*(f"train.{key}" for key in _SHARED), "sft.epochs")
 
 
 def _preset(key: str, otherwise: float) -> Any:
@@ -38,35 +33,37 @@ def _preset(key: str, otherwise: float) -> Any:
 
 
 class Train(Config):
-    algorithm: str = "grpo"
+    algorithm: ForGrpo[str] = "grpo"
     """One of those in [algorithms.md](algorithms.md). It presets the keys marked \\*."""
-    advantage: Text | None = None
+    advantage: ForGrpo[Text | None] = None
     """[Your own](extending.md#an-advantage) `module:function`, in the place of the algorithm's."""
     engine: Literal["tree", "stock"] = "tree"
     """`stock` is TRL's own trainer and transformers' `generate`, with no sharing."""
-    rollouts: Annotated[
-        Literal["local", "vllm-colocate", "vllm-server", "auto"], auto_as("vllm-colocate")
+    rollouts: ForGrpo[
+        Annotated[
+            Literal["local", "vllm-colocate", "vllm-server", "auto"], auto_as("vllm-colocate")
+        ]
     ] = "local"
     """What samples during training. `auto` is `vllm-colocate` wherever vLLM is installed. See
     [backends.md](backends.md)."""
     steps: PositiveInt = 160
     """Optimiser steps."""
-    max_samples: PositiveInt | None = None
+    max_samples: ForGrpo[PositiveInt | None] = None
     """A sampling budget: stop before `steps` once this many samples are drawn, kept or not."""
     prompts: PositiveInt = 8
     """The batch size over all ranks: problems in a GRPO step, or examples in an SFT step."""
-    samples: Annotated[int, Field(ge=2)] = 16
+    samples: ForGrpo[Annotated[int, Field(ge=2)]] = 16
     """The group size: how many samples each problem gets, TRL's `num_generations`."""
-    rounds: PositiveInt = _preset("rounds", 1)
+    rounds: ForGrpo[PositiveInt] = _preset("rounds", 1)
     """Dynamic sampling: above 1, drop all-right and all-wrong groups, and draw up to this many
     batches to fill one."""
-    updates: PositiveInt = _preset("updates", 1)
+    updates: ForGrpo[PositiveInt] = _preset("updates", 1)
     """Optimiser steps on each batch, TRL's `num_iterations`. Clipping acts from the second on."""
-    clip_low: Annotated[float, Field(gt=0, lt=1)] = _preset("clip_low", 0.2)
+    clip_low: ForGrpo[Annotated[float, Field(gt=0, lt=1)]] = _preset("clip_low", 0.2)
     """A token's probability ratio is clipped below at 1 minus this value, TRL's `epsilon`."""
-    clip_high: PositiveFloat = _preset("clip_high", 0.2)
+    clip_high: ForGrpo[PositiveFloat] = _preset("clip_high", 0.2)
     """The ratio is clipped above at 1 plus this value, TRL's `epsilon_high`."""
-    pass_k: PositiveInt = 4
+    pass_k: ForGrpo[PositiveInt] = 4
     """The k that `pass-at-k` trains for."""
     optimizer: Literal["adamw", "muon"] = "adamw"
     """`muon` suits a [small new model](stages.md#a-new-model). It cannot be sharded."""
@@ -80,31 +77,31 @@ class Train(Config):
     """How the learning rate decays."""
     warmup_steps: NonNegativeInt = 0
     """Steps over which the learning rate rises from 0."""
-    temperature: PositiveFloat = _preset("temperature", 1.0)
+    temperature: ForGrpo[PositiveFloat] = _preset("temperature", 1.0)
     """The temperature of the rollouts. They use no top-p or top-k, which would bias the
     gradient."""
-    kl: NonNegativeFloat = _preset("kl", 0.0)
+    kl: ForGrpo[NonNegativeFloat] = _preset("kl", 0.0)
     """The weight of the KL penalty, TRL's `beta`. The reference is the starting model, until a
     reset."""
-    forward_kl: NonNegativeFloat = 0.0
+    forward_kl: ForGrpo[NonNegativeFloat] = 0.0
     """The weight of KL(base, policy), to [keep its coverage](algorithms.md#forward-kl)."""
-    entropy: NonNegativeFloat = 0.0
+    entropy: ForGrpo[NonNegativeFloat] = 0.0
     """The weight of an entropy bonus, TRL's `entropy_coef`."""
-    mask_truncated: bool = False
+    mask_truncated: ForGrpo[bool] = False
     """Give no loss to samples that reach `sampling.max_tokens`. They still count in their group."""
-    teacher: Text | None = None
+    teacher: ForGrpo[Text | None] = None
     """For the algorithm `distill`: a model, or an earlier stage, with the policy's tokenizer."""
-    pass_rate: tuple[Share, Share] | None = None
+    pass_rate: ForGrpo[tuple[Share, Share] | None] = None
     """Train only on problems whose measured pass rate lies in `[low, high]`."""
-    pass_rate_problems: PositiveInt = 2000
+    pass_rate_problems: ForGrpo[PositiveInt] = 2000
     """A cap on the problems that are measured, each with `train.samples` samples."""
-    curriculum: bool = False
+    curriculum: ForGrpo[bool] = False
     """Draw most from the [levels of difficulty](algorithms.md#choosing-problems) that the policy
     now solves about half of the time."""
-    trl: dict[str, JsonValue] = Field(default={})
+    trl: ForGrpo[dict[str, JsonValue]] = Field(default={})
     """Further options of TRL's `GRPOConfig`, as `{name: value}`. One that would have no effect is
     refused."""
-    logged_rollouts: NonNegativeInt = 16
+    logged_rollouts: ForGrpo[Operational[NonNegativeInt]] = 16
     """Samples of each step that are kept in `rollouts.jsonl`."""
     validate_every: NonNegativeInt = _preset("validate_every", 0)
     """Steps between measures of pass@1 on the validation split. 0 is never."""
@@ -112,24 +109,24 @@ class Train(Config):
     """The most validation problems to sample each time."""
     validate_samples: PositiveInt = 4
     """Samples of each validation problem, drawn with the settings of `eval`."""
-    reset_every: NonNegativeInt = 0
+    reset_every: ForGrpo[NonNegativeInt] = 0
     """Steps between resets of the reference and the optimiser. 0 is never."""
-    reset_patience: NonNegativeInt = _preset("reset_patience", 0)
+    reset_patience: ForGrpo[NonNegativeInt] = _preset("reset_patience", 0)
     """Also reset after this many validations in a row with no new best. 0 is never."""
     max_grad_norm: PositiveFloat = 1.0
     """Gradients are clipped to this norm."""
-    batch_tokens: PositiveInt | None = None
+    batch_tokens: Operational[PositiveInt | None] = None
     """Tokens in one forward and backward pass. Unset: 1,024 on a CPU, 8,192 on a GPU."""
-    activation_checkpointing: bool | None = None
+    activation_checkpointing: Operational[bool | None] = None
     """Compute activations again in the backward pass (gradient checkpointing). Unset, it is on
     where a GPU's memory needs it."""
-    sharding: Literal["ddp", "zero2", "zero3", "zero3-offload"] = "ddp"
+    sharding: Operational[Literal["ddp", "zero2", "zero3", "zero3-offload"]] = "ddp"
     """How the model is split under `rlvr launch`. A lone process ignores it."""
     lora: PositiveInt | None = None
     """Train a LoRA adapter of this rank on all linear layers, with the base frozen."""
     lora_alpha: PositiveInt = 32
     """LoRA's alpha. Keeping it fixed keeps the best learning rate about the same at any rank."""
-    save_every: PositiveInt = 40
+    save_every: Operational[PositiveInt] = 40
     """Steps between checkpoints."""
 
     @field_validator("algorithm")
@@ -194,3 +191,18 @@ class Train(Config):
         """What falls due within a batch's updates waits for their end: a batch is never saved."""
         at_end = step % self.updates == 0
         return bool(every) and at_end and step // every > (step - self.updates) // every
+
+
+GRPO_KEYS = {name for name, field in Train.model_fields.items() if "grpo" in field.metadata}
+
+
+class TrainingSettings(EvaluationSettings):
+    """What every kind of training reads."""
+
+    train: Train = Train()
+
+    validates: ClassVar[bool] = True  # its model solves problems, which a reward model does not
+
+    @property
+    def uses_tree(self) -> bool:
+        return self.train.engine == "tree"

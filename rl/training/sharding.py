@@ -8,8 +8,8 @@ from importlib.util import find_spec
 from typing import Any
 
 from rl.core.ranks import LAUNCHED, WORLD, join
+from rl.core.settings import SHIPPED
 from rl.core.types import UserError
-from rl.study.recipes.load import SHIPPED
 from rl.training.settings import Train
 
 

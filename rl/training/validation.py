@@ -13,8 +13,7 @@ from rl.core.ranks import RANK, WORLD, gather
 from rl.core.types import Problem, UserError, stable_hash
 from rl.sampling.backends.loading import Loaded
 from rl.sampling.harness import Harness, training_harness
-from rl.study.recipes.recipe import Recipe
-from rl.training.settings import Train
+from rl.training.settings import Train, TrainingSettings
 
 
 @contextmanager
@@ -47,12 +46,14 @@ class ValidationCallback(TrainerCallback):
             state.log_history[-1]["validation"] = correct / len(self.jobs)
 
 
-def validation_callbacks(recipe: Recipe, loaded: Loaded, trainer: Any) -> list[ValidationCallback]:
-    train, task = recipe.train, recipe.task
-    if not (train.validate_every and recipe.trains):
+def validation_callbacks(
+    settings: TrainingSettings, loaded: Loaded, trainer: Any
+) -> list[ValidationCallback]:
+    train, task = settings.train, settings.task
+    if not (train.validate_every and settings.validates):
         return []
-    sampler = loaded.sampler(recipe.sampling.batch_tokens)
-    harness = training_harness(recipe, task.source("validation"), recipe.eval_decoding, sampler)
+    sampler = loaded.sampler(settings.sampling.batch_tokens)
+    harness = training_harness(settings, task.source("validation"), settings.eval_decoding, sampler)
     problems = harness.that_fit(task.problems("validation"), train.validate_problems)
     if not problems:
         raise UserError(
@@ -60,5 +61,5 @@ def validation_callbacks(recipe: Recipe, loaded: Loaded, trainer: Any) -> list[V
             "task.validation, or set train.validate_every and train.reset_patience to 0."
         )
     samples = range(train.validate_samples)
-    jobs = [(p, stable_hash(recipe.seed, "validate", p.id, n)) for p in problems for n in samples]
+    jobs = [(p, stable_hash(settings.seed, "validate", p.id, n)) for p in problems for n in samples]
     return [ValidationCallback(trainer, train, harness, jobs)]

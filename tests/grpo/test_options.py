@@ -14,11 +14,11 @@ from rl.core.store.files import read_rows
 from rl.core.types import Problem
 from rl.sampling.backends.loading import load_model
 from rl.study.recipes.load import load_recipe
-from rl.study.recipes.other_trainers import OURS
 from rl.study.recipes.recipe import Recipe
 from rl.training.grpo.problems import Curriculum
 from rl.training.grpo.setup import build_trainer, start_rollouts
 from rl.training.grpo.trl_options import ALWAYS_HONOURED, HONOURED_IF
+from rl.training.other_trainers import OURS
 from tests.tiny import CHAT_TEMPLATE
 
 

@@ -6,6 +6,7 @@ from safetensors.torch import load_file
 
 from rl.core.store.files import read_rows
 from rl.core.types import Decoding, SampleRequest, ScoreRequest, UserError
+from rl.evaluation.settings import NewModel
 from rl.methods.latent.grid import Grid
 from rl.methods.latent.network import LatentModel, latent_config
 from rl.methods.latent.sampler import LatentSampler
@@ -14,7 +15,6 @@ from rl.methods.latent.sudoku import Sudoku, solutions
 from rl.methods.latent.supervision import BatchSlot, Supervision
 from rl.sampling.backends.loading import load_model
 from rl.study.recipes.load import load_recipe
-from rl.training.sft.settings import NewModel
 from rl.verdict.report import build_report
 from tests.running import eval_recipe, run_recipe, train_recipe
 

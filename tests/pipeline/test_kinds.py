@@ -6,11 +6,11 @@ import pytest
 
 from rl.core.store.files import read_rows, write_rows
 from rl.core.store.layout import RunFolder
-from rl.study.kinds import KINDS, Kind
 from rl.study.plan import plan
 from rl.study.recipes.load import load_recipe
 from rl.study.unused_keys import warn_of_unused_keys, warn_of_unused_overrides
 from rl.training import loop
+from rl.training.kinds import KINDS, Kind
 from tests.running import run_recipe, train_recipe
 
 STAGES = {"cold": {"kind": "sft", "traces.form": "direct"}, "rl": {}}

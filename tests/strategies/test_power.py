@@ -10,7 +10,7 @@ from rl.core.types import Decoding, ScoreRequest, UserError
 from rl.evaluation.spec import hashed_keys
 from rl.sampling.backends.local import LocalSampler
 from rl.sampling.settings.strategy import Strategy
-from rl.sampling.strategies import start_attempt
+from rl.sampling.strategies.attempts import start_attempt
 from rl.sampling.strategies.context import StrategyContext
 from rl.sampling.strategies.scheduler import run_attempts
 from tests.tiny import byte_tokenizer, tiny_model

@@ -21,10 +21,10 @@ from rl.core.store.files import read_json, read_rows
 from rl.core.store.layout import RunFolder
 from rl.core.tracking import tracking
 from rl.core.tracking.mode import RUN_VARIABLES, choose_mode
+from rl.core.tracking.settings import Wandb
 from rl.core.types import UserError
 from rl.study.folders import locked
 from rl.study.recipes.load import load_recipe
-from rl.study.recipes.recipe import Wandb
 from tests.tracking.offline import segments
 
 KEY = "hush" * 10

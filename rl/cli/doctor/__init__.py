@@ -42,9 +42,9 @@ def examine(recipe: Recipe | None, ranks: int | None, nodes: int = 1) -> list[Ch
             continue
         plans.append(Workload(run, shape, machine.device, launched))
         checks.append(hardware.model(run, shape))
-    if trained := [each for each in plans if each.recipe.trains]:
+    if trained := [each for each in plans if each.settings.validates]:
         largest = max(trained, key=lambda each: memory_of(each).peak)
-        checks += hardware.memory(machine, largest.recipe, largest.shape, launched)
+        checks += hardware.memory(machine, largest.settings, largest.shape, launched)
         checks.append(hardware.disk(recipe, trained))
     if not any(check.status == "FAIL" for check in checks):
         checks += forecast(recipe)

@@ -8,7 +8,7 @@ BYTES_A_SAMPLED_TOKEN = 10  # its text and its id, in samples.jsonl
 
 def disk_of(plan: Workload) -> Parts:
     """Of one run, or of one member of a study."""
-    recipe, shape, train = plan.recipe, plan.shape, plan.recipe.train
+    recipe, shape, train = plan.settings, plan.shape, plan.settings.train
     model = plan.weight_bytes * shape.parameters
     # DeepSpeed saves the fp32 master, and the weights both for itself and for transformers.
     checkpoint = shape.trainable * (12 if plan.sharding == "ddp" else 12 + 2 * plan.weight_bytes)

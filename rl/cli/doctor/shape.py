@@ -5,9 +5,10 @@ import transformers
 from transformers import AutoConfig
 
 from rl.core.faults import model_error
+from rl.core.settings import NEW
 from rl.sampling.backends.checkpoints import adapter_base
 from rl.sampling.backends.loading import auto_class
-from rl.study.recipes.recipe import NEW, Recipe
+from rl.study.recipes.recipe import Recipe
 from rl.training.memory import Shape, shape_of_model
 from rl.training.sft.new_model import new_config
 

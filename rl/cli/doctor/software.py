@@ -11,7 +11,8 @@ from packaging.requirements import Requirement
 
 from rl.cli.doctor.check import Check
 from rl.core.tracking.mode import asked_mode, choose_mode
-from rl.study.recipes.recipe import Recipe, Wandb
+from rl.core.tracking.settings import Wandb
+from rl.study.recipes.recipe import Recipe
 
 NAME = "rlvr-lab"
 SHOWN = ("torch", "transformers", "trl")

@@ -2,15 +2,16 @@
 
 from collections.abc import Sequence
 
+from rl.core.settings import NEW
+from rl.evaluation.checks import check_evaluation
 from rl.evaluation.spec import problems_of, reported_problems, whole_test_set
 from rl.sampling.backends.checkpoints import check_loadable, with_weights
-from rl.sampling.backends.choose import check_evaluation
 from rl.study.benchmarks import on_benchmark, studies_in
 from rl.study.checks import check_strategy, check_study
 from rl.study.comparison import with_models_checked
 from rl.study.folders import check_folders, check_output
 from rl.study.plan import Study, plan
-from rl.study.recipes.recipe import NEW, Recipe
+from rl.study.recipes.recipe import Recipe
 
 
 def _check_models(runs: Sequence[Recipe]) -> None:

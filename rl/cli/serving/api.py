@@ -24,7 +24,7 @@ from rl.core.store.files import Json
 from rl.core.types import Rollout, StreamCallback, UserError
 from rl.rewards.thinking import opened_tag
 from rl.sampling.backends.openai_http import BadRequest
-from rl.sampling.strategies import check_continuation, start_attempt
+from rl.sampling.strategies.attempts import check_continuation, start_attempt
 from rl.sampling.strategies.context import StrategyContext
 from rl.study.recipes.recipe import Serve
 

@@ -5,14 +5,15 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from rl.core.settings import NEW
 from rl.core.store.layout import read_record, training_record
 from rl.core.types import UserError
-from rl.sampling.backends.choose import Backend, check_evaluation
+from rl.evaluation.checks import check_evaluation
 from rl.sampling.harness import Harness, make_harness, with_strategy
 from rl.sampling.prompts import PromptFormat
 from rl.sampling.settings.strategy import Strategy
 from rl.study.checks import check_strategy
-from rl.study.recipes.recipe import NEW, Recipe
+from rl.study.recipes.recipe import Recipe
 
 # No problem is read from it. It gives a base model with no other prompt its few-shot examples.
 NO_TASK = {"task": "gsm8k"}
@@ -70,7 +71,7 @@ def open_model(recipe: Recipe) -> Iterator[Harness]:
             "fitted.yaml that it writes as the recipe."
         )
     check_strategy(recipe.strategy)
-    with Backend.of(recipe).open(recipe.model) as sampler:
+    with recipe.backend.open(recipe.model) as sampler:
         task = recipe.task.source(recipe.eval.split)
         harness = _as_trained(make_harness(recipe, task, recipe.eval_decoding, sampler), recipe)
         yield with_strategy(harness, _trained_strategy(recipe))

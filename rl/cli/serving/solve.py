@@ -8,7 +8,7 @@ from rl.cli.serving.model import open_model
 from rl.core.console import printable, say, stderr, warn
 from rl.core.streams import bare_answer, split_thinking
 from rl.core.types import Problem, StreamCallback, UserError, stable_hash
-from rl.sampling.strategies import start_attempt
+from rl.sampling.strategies.attempts import start_attempt
 from rl.sampling.strategies.scheduler import run_attempts
 from rl.sampling.strategies.usage import TokenUsage, usage_of
 from rl.study.recipes.recipe import Recipe

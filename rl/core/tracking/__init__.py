@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
+from typing import Any, Protocol, cast
 
 from rl.core.console import say, warn
 from rl.core.ranks import RANK
@@ -14,8 +15,8 @@ from rl.core.store.layout import RunFolder
 from rl.core.tracking import logs
 from rl.core.tracking.background import BackgroundRun
 from rl.core.tracking.mode import asked_mode, choose_mode, user_settings
+from rl.core.tracking.settings import TrackedSettings
 from rl.core.types import stable_hash
-from rl.study.recipes.recipe import Recipe
 
 FINISH_SECONDS = 120.0
 FINISH_SECONDS_WHEN_STOPPING = 20.0  # launchers kill what is left after 30 s
@@ -44,8 +45,17 @@ class Tracker:
 UNTRACKED = Tracker()
 
 
+class Run(Protocol):
+    """What the tracker reads of the settings of each run that it follows."""
+
+    @property
+    def out(self) -> str: ...
+    @property
+    def train(self) -> Any: ...
+
+
 class WandbTracker(Tracker):
-    def __init__(self, recipe: Recipe, runs: Sequence[Recipe]):
+    def __init__(self, recipe: TrackedSettings, runs: Sequence[Run]):
         self.recipe = recipe
         self.config = recipe.model_dump(mode="json")
         self.top = RunFolder(RunFolder.at(recipe.out).root.resolve())
@@ -142,9 +152,9 @@ class WandbTracker(Tracker):
 
 
 @contextmanager
-def tracking(recipe: Recipe, runs: Sequence[Recipe] = ()) -> Iterator[Tracker]:
+def tracking(recipe: TrackedSettings, runs: Sequence[Run] = ()) -> Iterator[Tracker]:
     silent = RANK or asked_mode(recipe.wandb) == "disabled"
-    tracker = UNTRACKED if silent else WandbTracker(recipe, runs or [recipe])
+    tracker = UNTRACKED if silent else WandbTracker(recipe, runs or [cast(Run, recipe)])
     failed = True
     try:
         yield tracker

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from rl.study.recipes.recipe import Wandb
+from rl.core.tracking.settings import Wandb
 
 # These describe a run, and so ask for one. The API key and the server's address are only a login.
 RUN_VARIABLES = (

@@ -11,9 +11,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from transformers import PreTrainedConfig, PreTrainedModel
 
+from rl.evaluation.settings import NewModel
 from rl.methods.latent.grid import Grid
 from rl.methods.latent.settings import Latent
-from rl.training.sft.settings import NewModel
 
 
 class LatentConfig(PreTrainedConfig):

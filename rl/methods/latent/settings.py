@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field, PositiveInt
 
 from rl.core.schema import Config
+from rl.training.sft.settings import SupervisedSettings
 
 
 class Latent(Config):
@@ -21,3 +22,7 @@ class Latent(Config):
     """The most recursion steps on one problem."""
     ema: Annotated[float, Field(ge=0, lt=1)] = 0.999
     """The decay of the averaged weights, which are the ones that answer. 0 is off."""
+
+
+class LatentSettings(SupervisedSettings):
+    latent: Latent = Latent()

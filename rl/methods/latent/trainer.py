@@ -14,13 +14,13 @@ from rl.core.ranks import RANK, WORLD, gather, on_first_rank
 from rl.core.types import Problem, Split, UserError
 from rl.methods.latent.grid import Grid
 from rl.methods.latent.network import LatentModel, latent_config
+from rl.methods.latent.settings import LatentSettings
 from rl.methods.latent.supervision import BatchSlot, Supervision
 from rl.sampling.backends.loading import Loaded, quiet_transformers
 from rl.sampling.prompts import choose_format
-from rl.study.recipes.recipe import Recipe
 from rl.training.arguments import common_arguments, use_one_gpu
 from rl.training.batches import item_at
-from rl.training.loop import Training, supervised
+from rl.training.loop import Training
 
 SLOTS = "seats.pt"
 
@@ -45,23 +45,27 @@ class SupervisionCallback(TrainerCallback):
 
 
 class LatentTrainer(Trainer):
-    def __init__(self, loaded: Loaded, recipe: Recipe):
-        size, grid, prompt = recipe.train.prompts, loaded.tokenizer, choose_format(recipe, False)
+    def __init__(self, loaded: Loaded, settings: LatentSettings):
+        size, grid, prompt = (
+            settings.train.prompts,
+            loaded.tokenizer,
+            choose_format(settings, False),
+        )
         if size < WORLD:
             raise UserError(f"train.prompts is {size}, fewer than the {WORLD} ranks. Raise it.")
         loaded.model.average.requires_grad_(False)  # loading thaws it, and ranks would wait on it
         known = {each.name for each in fields(TrainingArguments)} - {"activation_checkpointing"}
-        keys = {k: v for k, v in common_arguments(recipe, loaded.model).items() if k in known}
+        keys = {k: v for k, v in common_arguments(settings, loaded.model).items() if k in known}
         args = TrainingArguments(**keys, per_device_train_batch_size=1, remove_unused_columns=False)
         ticks = [{"tick": 0}] * 1024 * WORLD  # they only count the steps
         super().__init__(
             loaded.model, use_one_gpu(args), train_dataset=ticks, processing_class=grid
         )
-        self.problems, self.seed = recipe.task.problems("train"), recipe.seed
+        self.problems, self.seed = settings.task.problems("train"), settings.seed
         examples = [(grid.question(prompt.render(p)), grid.answer(p.gold)) for p in self.problems]
         slots = [BatchSlot(place) for place in range(RANK, size, WORLD)]
-        example_at = partial(item_at, examples, recipe.seed)
-        self.supervision = Supervision(loaded.model, example_at, size, recipe.seed, slots)
+        example_at = partial(item_at, examples, settings.seed)
+        self.supervision = Supervision(loaded.model, example_at, size, settings.seed, slots)
         self.remove_callback(PrinterCallback)
         self.add_callback(SupervisionCallback(self.supervision))
 
@@ -87,18 +91,18 @@ class LatentTrainer(Trainer):
         return (item_at(self.problems, self.seed, at) for at in places)
 
 
-def prepare(recipe: Recipe, loaded: Loaded) -> Training:
-    recipe = supervised(recipe, len(recipe.task.problems("train")))
-    trainer = LatentTrainer(loaded, recipe)
-    return Training(recipe, f"{len(trainer.problems)} problems", trainer, trainer.seen)
+def prepare(settings: LatentSettings, loaded: Loaded) -> Training:
+    settings = settings.for_examples(len(settings.task.problems("train")))
+    trainer = LatentTrainer(loaded, settings)
+    return Training(settings, f"{len(trainer.problems)} problems", trainer, trainer.seen)
 
 
 @quiet_transformers()
-def save_new_model(recipe: Recipe, folder: Path) -> None:
+def save_new_model(settings: LatentSettings, folder: Path) -> None:
     # Held-out problems give only their lengths and characters, so that they too will fit.
-    problems = [each for split in get_args(Split) for each in recipe.task.problems(split)]
-    prompt = choose_format(recipe, has_chat_template=False)
+    problems = [each for split in get_args(Split) for each in settings.task.problems(split)]
+    prompt = choose_format(settings, has_chat_template=False)
     grid = Grid.fit([str(prompt.render(each)) for each in problems], [p.gold for p in problems])
-    torch.manual_seed(recipe.seed)
-    LatentModel(latent_config(recipe.new, recipe.latent, grid)).save_pretrained(folder)
+    torch.manual_seed(settings.seed)
+    LatentModel(latent_config(settings.new, settings.latent, grid)).save_pretrained(folder)
     grid.save_pretrained(folder)

@@ -8,7 +8,7 @@ from typing import Any
 from rl.core.console import plural, warn
 from rl.core.streams import split_steps
 from rl.core.types import Problem, UserError
-from rl.study.recipes.recipe import Recipe
+from rl.methods.reward_models.settings import RewardModelSettings
 from rl.tasks.conversations import Unusable, messages_in, read_conversation, transcript
 from rl.tasks.layouts import normalised, read_bare_gold, read_gold
 from rl.tasks.table import read_usable
@@ -132,7 +132,7 @@ def _responses(path: str, end: str) -> list[Solution]:
     return read_usable(rows, lambda row: _response(row, end), "solution")
 
 
-def training_solutions(recipe: Recipe) -> list[Solution]:
+def training_solutions(recipe: RewardModelSettings) -> list[Solution]:
     """With labels only where the file has them."""
     settings, held_out = recipe.reward_model, held_out_identities(recipe)
     assert settings.data

@@ -11,12 +11,11 @@ from rl.core.store.layout import RunFolder
 from rl.core.types import Problem, RequestGenerator, UserError, stable_hash
 from rl.evaluation.sampling import SAMPLES_IN_BATCH
 from rl.methods.reward_models.data import Solution, training_solutions
+from rl.methods.reward_models.settings import RewardModelSettings
 from rl.methods.scratchpads import examine
 from rl.rewards.thinking import opened_tag
-from rl.sampling.backends.choose import Backend
 from rl.sampling.harness import Harness, make_harness
 from rl.sampling.strategies.scheduler import run_attempts
-from rl.study.recipes.recipe import Recipe
 
 
 def prefix_key(problem: Problem, prefix: str) -> str:
@@ -33,7 +32,7 @@ def exact_labels(solution: Solution) -> tuple[float, ...]:
 
 
 def _label(
-    harness: Harness, recipe: Recipe, problem: Problem, prefix: str
+    harness: Harness, recipe: RewardModelSettings, problem: Problem, prefix: str
 ) -> RequestGenerator[Json]:
     key, prompt = prefix_key(problem, prefix), harness.prompt(problem)
     context = harness.context(problem.text, prompt, stable_hash(recipe.seed, "label", key))
@@ -56,7 +55,7 @@ def _done(run: RunFolder) -> set[str]:
     return {row["key"] for row in read_rows(run.labels)}
 
 
-def label_by_rollouts(recipe: Recipe) -> None:
+def label_by_rollouts(recipe: RewardModelSettings) -> None:
     """Solutions that share a prefix share its label."""
     distinct = {
         prefix_key(solution.problem, prefix): (solution.problem, prefix)
@@ -69,7 +68,7 @@ def label_by_rollouts(recipe: Recipe) -> None:
     whole = (keys[start : start + size] for start in range(0, len(keys), size))
     if not (batches := [batch for batch in whole if not done.issuperset(batch)]):
         return
-    with Backend.of(recipe).open(recipe.start) as sampler:
+    with recipe.backend.open(recipe.start) as sampler:
         harness, count = make_harness(recipe, recipe.task, recipe.eval_decoding, sampler), len(done)
 
         def label(batch: Sequence[str]) -> list[Json]:
@@ -83,7 +82,9 @@ def label_by_rollouts(recipe: Recipe) -> None:
                 show(count, f"{fmean(row['share'] for row in rows):.1%} right")
 
 
-def _labels(solution: Solution, recipe: Recipe, shares: Mapping[str, float]) -> Sequence[float]:
+def _labels(
+    solution: Solution, recipe: RewardModelSettings, shares: Mapping[str, float]
+) -> Sequence[float]:
     settings, problem = recipe.reward_model, solution.problem
     if settings.labels == "file":
         return solution.labels
@@ -96,7 +97,7 @@ def _labels(solution: Solution, recipe: Recipe, shares: Mapping[str, float]) -> 
     return [*(share if settings.soft else float(share > 0) for share in found), outcome]
 
 
-def labelled_solutions(recipe: Recipe) -> list[Solution]:
+def labelled_solutions(recipe: RewardModelSettings) -> list[Solution]:
     shares = {row["key"]: row["share"] for row in read_rows(recipe.folder.labels)}
     solutions = training_solutions(recipe)
     found = ((each, _labels(each, recipe, shares)) for each in solutions)

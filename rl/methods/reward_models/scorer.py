@@ -15,8 +15,8 @@ from rl.core.store.files import write_json
 from rl.core.store.layout import FORMAT, read_record, reward_model_folder, reward_model_record
 from rl.core.streams import split_steps
 from rl.core.types import RewardRequest, ScoreRequest, StepScores, Tokens
+from rl.methods.reward_models.settings import RewardModelConfig
 from rl.sampling.backends.loading import load_model
-from rl.sampling.settings.strategy import RewardModelConfig
 
 
 def verdict_tokens(tokenizer: Any) -> tuple[int, int]:

@@ -13,9 +13,8 @@ from rl.core.types import Problem, UserError
 from rl.evaluation.evaluator import Evaluator
 from rl.methods.reward_models.data import Solution, rated_solutions
 from rl.methods.reward_models.labels import exact_labels, label_by_rollouts
-from rl.study.kinds import Kind
-from rl.study.recipes.recipe import Recipe
-from rl.training.settings import SUPERVISED_KEYS
+from rl.methods.reward_models.settings import RewardModelSettings
+from rl.training.kinds import Kind
 from rl.training.sft.data import check_file
 from rl.training.sft.stage import new_language_model
 
@@ -23,7 +22,7 @@ SAMPLES_OF_A_PROBLEM = 4
 SOLUTIONS_IN_BATCH = 256
 
 
-def _validate(recipe: Recipe) -> None:
+def _validate(recipe: RewardModelSettings) -> None:
     if not recipe.reward_model.data:
         raise UserError(
             f"{recipe.out}: reward_model.data is missing. Set it to a file of solutions, or to a "
@@ -32,12 +31,12 @@ def _validate(recipe: Recipe) -> None:
 
 
 @on_first_rank
-def _check(runs: Sequence[Recipe]) -> None:
+def _check(runs: Sequence[RewardModelSettings]) -> None:
     for path in filter(None, (run.reward_model.test for run in runs)):
         check_file(path, "reward_model.test")
 
 
-def _make(recipe: Recipe, evaluator: Evaluator) -> None:
+def _make(recipe: RewardModelSettings, evaluator: Evaluator) -> None:
     from rl.methods.reward_models.trainer import prepare
     from rl.training.loop import train_model
 
@@ -59,7 +58,7 @@ def _sampled(folder: EvalFolder, end: str) -> list[tuple[Solution, bool]]:
     return solutions
 
 
-def _score_held_out(recipe: Recipe) -> None:
+def _score_held_out(recipe: RewardModelSettings) -> None:
     """Writes the model's scores of held-out solutions, beside the truth about each."""
     settings, run = recipe.reward_model, recipe.folder
     if on_first_rank(run.ratings.exists)():
@@ -95,8 +94,8 @@ def _score_held_out(recipe: Recipe) -> None:
 
 REWARD_MODEL = Kind(
     "reward model",
+    RewardModelSettings,
     _make,
-    reads=(*SUPERVISED_KEYS, "reward_model"),
     inputs=("reward_model.data",),
     validate=_validate,
     check=_check,

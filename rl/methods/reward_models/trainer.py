@@ -17,10 +17,10 @@ from rl.core.types import UserError
 from rl.methods.reward_models.data import Solution
 from rl.methods.reward_models.labels import labelled_solutions
 from rl.methods.reward_models.scorer import encode_steps, record_reward_model, verdict_tokens
+from rl.methods.reward_models.settings import RewardModelSettings
 from rl.sampling.backends.loading import Loaded
 from rl.sampling.engine.scoring import tree_logprobs
-from rl.study.recipes.recipe import Recipe
-from rl.training.loop import Training, supervised
+from rl.training.loop import Training
 from rl.training.sft.tokens import TokenizedExample
 from rl.training.sft.trainer import SupervisedTrainer
 
@@ -59,13 +59,15 @@ def _summed_by_step(example: TokenizedSolution, logprobs: Tensor) -> Tensor:
 
 
 class RewardTrainer(SupervisedTrainer):
+    settings: RewardModelSettings
+
     def loss_of(self, model: Any, examples: Sequence[Any], targets: int) -> Tensor:
         # A rank with nothing left to do still takes part, with a weight of zero.
         weight = bool(examples) * WORLD / targets
         examples = list[Any](examples or self.examples[:1])
         with self.accelerator.autocast():
             odds, logprobs = (self._on_tree if self.on_tree else self._padded)(model, examples)
-        if share := self.recipe.reward_model.likelihood:
+        if share := self.settings.reward_model.likelihood:
             odds = odds + share * torch.cat(list(map(_summed_by_step, examples, logprobs)))
         labels = torch.tensor([label for example in examples for label in example.labels]).to(odds)
         return F.binary_cross_entropy_with_logits(odds, labels, reduction="sum") * weight
@@ -76,7 +78,7 @@ class RewardTrainer(SupervisedTrainer):
         marked = [(tuple(e.tokens.tolist()), np.flatnonzero(e.loss_mask)) for e in examples]
         asked = [(text[: end + 1], (s,)) for text, ends in marked for end in ends for s in signs]
         solutions = [(text[: ends[0] + 1], text[ends[0] + 1 :]) for text, ends in marked]
-        solutions = solutions if self.recipe.reward_model.likelihood else []
+        solutions = solutions if self.settings.reward_model.likelihood else []
         logprobs, _ = tree_logprobs(model, [*asked, *solutions], 1.0)
         verdicts, *rest = logprobs.split([len(asked), *(len(steps) for _, steps in solutions)])
         return verdicts[::2] - verdicts[1::2], rest
@@ -94,17 +96,17 @@ class RewardTrainer(SupervisedTrainer):
         logits = model(input_ids=ids, use_cache=False).logits
         at_ends = logits[padded([example.loss_mask for example in examples])].float()
         rest = []
-        for row, example in enumerate(examples if self.recipe.reward_model.likelihood else ()):
+        for row, example in enumerate(examples if self.settings.reward_model.likelihood else ()):
             start, end = int(example.loss_mask.argmax()), len(example.tokens)
             steps = logits[row, start : end - 1].float(), ids[row, start + 1 : end]
             rest.append(-F.cross_entropy(*steps, reduction="none"))
         return at_ends[:, good] - at_ends[:, bad], rest
 
 
-def prepare(recipe: Recipe, loaded: Loaded) -> Training:
+def prepare(settings: RewardModelSettings, loaded: Loaded) -> Training:
     context = loaded.sampler(None).context_length
-    examples = tokenize_solutions(labelled_solutions(recipe), loaded.tokenizer, context)
-    recipe = supervised(recipe, len(examples))
-    trainer = RewardTrainer(loaded, recipe, examples)
-    describe = partial(record_reward_model, settings=recipe.reward_model)
-    return Training(recipe, f"{len(examples)} examples", trainer, trainer.seen, describe=describe)
+    examples = tokenize_solutions(labelled_solutions(settings), loaded.tokenizer, context)
+    settings = settings.for_examples(len(examples))
+    trainer = RewardTrainer(loaded, settings, examples)
+    describe = partial(record_reward_model, settings=settings.reward_model)
+    return Training(settings, f"{len(examples)} examples", trainer, trainer.seen, describe=describe)

@@ -15,16 +15,15 @@ from rl.core.store.layout import read_record
 from rl.core.store.records import note
 from rl.core.store.samples import SampleRow, read_samples
 from rl.core.types import Problem, UserError, stable_hash
+from rl.evaluation.checks import check_evaluation
 from rl.evaluation.evaluator import Evaluator
 from rl.evaluation.spec import EvalSpec, check_training_problems
 from rl.methods.scratchpads import can_examine, examine, has_loop, reasoning_of
+from rl.methods.star.settings import Collect, CollectSettings
 from rl.methods.test_time.revise import IN_CONTEXT, revision_prompt
 from rl.rewards.shaping import language_consistency
-from rl.sampling.backends.choose import check_evaluation
 from rl.sampling.prompts import choose_format, distinct_training_problems
-from rl.study.kinds import Kind
-from rl.study.recipes.recipe import Recipe
-from rl.training.sft.settings import Collect
+from rl.training.kinds import Kind
 
 LEAST_IN_ONE_SCRIPT = 0.9
 
@@ -109,7 +108,7 @@ def _listed(fates: Counter[str]) -> str:
     return ", ".join(f"{count} {fate}" for fate, count in fates.most_common())
 
 
-def _check(runs: Sequence[Recipe]) -> None:
+def _check(runs: Sequence[CollectSettings]) -> None:
     for run in runs:
         check_evaluation(run, after_training=False)
     check_training_problems(runs)
@@ -123,10 +122,10 @@ def _check(runs: Sequence[Recipe]) -> None:
             )
 
 
-def _make(recipe: Recipe, evaluator: Evaluator) -> None:
-    wanted, run = recipe.collect, recipe.folder
-    problems = distinct_training_problems(recipe)[recipe.prompt.shots :][: wanted.problems]
-    spec = EvalSpec.of(recipe, "collect", problems=problems).at_temperature(wanted.temperature)
+def _make(settings: CollectSettings, evaluator: Evaluator) -> None:
+    wanted, run = settings.collect, settings.folder
+    problems = distinct_training_problems(settings)[settings.prompt.shots :][: wanted.problems]
+    spec = EvalSpec.of(settings, "collect", problems=problems).at_temperature(wanted.temperature)
     spec = replace(spec, split="train", max_problems=wanted.problems, samples=wanted.samples)
     evaluator.finish(spec, run)
     rows, fates = _filter(spec, wanted)
@@ -148,4 +147,4 @@ def _make(recipe: Recipe, evaluator: Evaluator) -> None:
     on_first_rank(write_rows)(run.data, rows)
 
 
-COLLECT = Kind("data", _make, reads=("collect",), check=_check)
+COLLECT = Kind("data", CollectSettings, _make, check=_check)

@@ -15,10 +15,10 @@ from rl.core.store.samples import read_samples
 from rl.core.types import UserError
 from rl.evaluation.evaluator import Evaluator
 from rl.evaluation.leaks import mark_and_warn
+from rl.evaluation.settings import EvaluationSettings
 from rl.evaluation.spec import EvalSpec
 from rl.methods.test_time.allocation import allocate
 from rl.sampling.settings.strategy import Bin, Strategy
-from rl.study.recipes.recipe import Recipe
 
 NOTHING_MORE = Bin(start=0, name="weighted", samples=0)
 
@@ -29,7 +29,7 @@ class BudgetRun:
 
     line: str
     setting: str
-    recipe: Recipe
+    recipe: EvaluationSettings
 
 
 @on_first_rank
@@ -61,7 +61,7 @@ def _plan(
 
 
 def fitted(
-    spec: EvalSpec, recipe: Recipe, home: Path, finish: Callable[[EvalSpec], None]
+    spec: EvalSpec, recipe: EvaluationSettings, home: Path, finish: Callable[[EvalSpec], None]
 ) -> EvalSpec:
     """With a plan, if its strategy needs one. Each option is tried, in a folder of `home`."""
     if not (strategy := spec.strategy).is_unfitted:

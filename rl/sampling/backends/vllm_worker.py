@@ -1,4 +1,4 @@
-"""The process that holds vLLM for evaluations. `rl.sampling.backends.vllm` starts it, and ends it."""
+"""The process that holds vLLM for evaluations. `vllm.py` starts it, and ends it."""
 
 import os
 import signal

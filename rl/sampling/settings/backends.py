@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
 
-from rl.core.schema import Config
+from rl.core.schema import Config, Operational
 
 
 def _plain_url(url: str) -> str:
@@ -60,15 +60,15 @@ class Server(Config):
 
 
 class Vllm(Config):
-    url: Url | None = None
+    url: Operational[Url | None] = None
     """For `train.rollouts: vllm-server`: where `vllm serve` listens, without `/v1`."""
-    memory: Annotated[float, Field(gt=0, lt=1)] | None = None
+    memory: Operational[Annotated[float, Field(gt=0, lt=1)] | None] = None
     """vLLM's share of each GPU. Unset: 0.3 beside the trainer, and 0.8 in evaluation."""
-    tensor_parallel: PositiveInt = 1
+    tensor_parallel: Operational[PositiveInt] = 1
     """GPUs that share one copy of the model."""
     max_length: PositiveInt | None = None
     """The most tokens in a prompt and its response. Unset, it is the model's context. Beside the
     trainer, it is as much of that as fits in `vllm.memory`."""
-    timeout: Annotated[PositiveFloat, Field(le=86400)] = 1800
+    timeout: Operational[Annotated[PositiveFloat, Field(le=86400)]] = 1800
     """Seconds to wait for vLLM to start, to take new weights, to sample one batch of training,
     or to finish the next sample of an evaluation."""

@@ -14,7 +14,7 @@ from pydantic import (
     model_validator,
 )
 
-from rl.core.schema import Config, OneOrMore, Text, bare_text_as, key_error
+from rl.core.schema import Config, OneOrMore, Operational, Text, bare_text_as, key_error
 
 
 def _no_unread_escape(stops: tuple[str, ...]) -> tuple[str, ...]:
@@ -63,7 +63,7 @@ class Sampling(Config):
     [first batch](runs.md#the-length-of-a-response) has room to finish."""
     stop: Stops | None = None
     """Strings that end a response. Unset, the style's own are used."""
-    batch_tokens: PositiveInt | None = None
+    batch_tokens: Operational[PositiveInt | None] = None
     """Tokens whose keys and values are held at once. Unset: 1 GiB's worth, or a fifth of a GPU."""
     truncated: Literal["wrong", "graded"] = "wrong"
     """A response that is cut off before it marks an answer is `wrong`, or is `graded` by its last

@@ -1,10 +1,9 @@
-"""The keys of `strategy` and `reward_model`. Each docstring is its key's reference entry."""
+"""The keys of `strategy`. Each docstring is its key's reference entry."""
 
 from typing import Annotated, Literal, Self
 
 from pydantic import (
     Field,
-    NonNegativeFloat,
     NonNegativeInt,
     PositiveInt,
     field_validator,
@@ -183,22 +182,3 @@ class Strategy(Config):
     @property
     def is_unfitted(self) -> bool:
         return self.name == "optimal" and not self.plan
-
-
-class RewardModelConfig(Config):
-    labels: Literal["outcome", "rollouts", "exact", "file"] = "outcome"
-    """What each step is to predict. See [strategies.md](strategies.md#reward-models)."""
-    data: Text | None = None
-    """The solutions to learn from: a file, or the name of an earlier `collect` stage."""
-    test: Text | None = None
-    """A file in PRM800K's layout to measure it on. Unset, `model`'s own held-out samples."""
-    rollouts: PositiveInt = 8
-    """Completions of each step, for the labels `rollouts`."""
-    soft: bool = True
-    """A rollout label is the share of completions that end right. If off, it is whether any
-    does."""
-    likelihood: NonNegativeFloat = 0.0
-    """The weight with which the log-probability of the solution so far joins each step's log-odds.
-    Without it, a tiny model learns only how hard the problem is."""
-    separator: Text = "\n"
-    """The text that ends a step."""

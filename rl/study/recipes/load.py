@@ -12,20 +12,18 @@ import yaml
 from pydantic import ValidationError
 
 from rl.core.schema import as_list, explain, suggest
+from rl.core.settings import SHIPPED
 from rl.core.store.layout import RunFolder
 from rl.core.store.records import truncation_rule
 from rl.core.types import UserError
 from rl.study.recipes.benchmarks import as_changes, as_suite
 from rl.study.recipes.limits import check_counts
-from rl.study.recipes.other_trainers import our_key
 from rl.study.recipes.overrides import with_command_line
 from rl.study.recipes.recipe import Recipe
 from rl.study.recipes.yaml_loader import MAX_CHARACTERS, SizeCounter, parse_yaml
 from rl.tasks.tables import read_text
+from rl.training.other_trainers import our_key
 
-_PACKAGE = Path(__file__).parent.parent
-# A wheel carries the recipes inside the package; a checkout has them beside it.
-SHIPPED = _PACKAGE / "_recipes" if (_PACKAGE / "_recipes").is_dir() else _PACKAGE.parent / "recipes"
 TABLES = (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx", ".gz", ".arrow")
 
 

@@ -5,83 +5,32 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import reduce
 from operator import attrgetter
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from pydantic import (
     BeforeValidator,
     Field,
-    NonNegativeFloat,
     NonNegativeInt,
     PositiveInt,
     ValidationInfo,
+    create_model,
     field_validator,
-    model_validator,
 )
 
 from rl.core.schema import Config, OneOrMore, Text, key_error, suggest
-from rl.core.store.layout import RESERVED_NAMES, RunFolder
-from rl.core.types import Decoding
-from rl.evaluation.settings import Controls, Eval, ReportConfig
-from rl.methods.latent.settings import Latent
-from rl.methods.scratchpads import Traces
-from rl.sampling.settings.backends import KeyName, Server, Vllm
-from rl.sampling.settings.prompt import Prompt, Sampling
-from rl.sampling.settings.strategy import RewardModelConfig, Strategy
-from rl.study.kinds import KINDS, Kind, Product, kind_named
+from rl.core.settings import NEW, Seed, Settings
+from rl.core.store.layout import RESERVED_NAMES
+from rl.core.tracking.settings import TrackedSettings
+from rl.sampling.settings.backends import KeyName
+from rl.study import registry  # noqa: F401 (it fills the tables that a recipe is checked against)
 from rl.study.recipes.benchmarks import as_suite, folder_name
 from rl.study.recipes.overrides import dotted
-from rl.tasks.base import AnyTask
 from rl.tasks.file import File
-from rl.training.settings import Train
-from rl.training.sft.settings import Collect, Interpolate, NewModel, Sft
+from rl.training.grpo.settings import GrpoSettings
+from rl.training.kinds import KINDS, Kind, Product
+from rl.training.sft.settings import SftSettings
 
-Seed = Annotated[int, Field(ge=0, lt=2**31)]
-NEW = "new"  # as `model`: random weights
 BASE = "base"  # as a stage's `model`: the recipe's own
-
-
-class Reward(Config):
-    correct: NonNegativeFloat = 1.0
-    """The weight of a right answer. [algorithms.md](algorithms.md#rewards) defines each term."""
-    format: NonNegativeFloat = 0.0
-    """The weight of keeping to the form that the prompt asks for."""
-    length: NonNegativeFloat = 0.0
-    """The weight of a penalty on every token."""
-    call: NonNegativeFloat = 0.0
-    """The price of each call of a [tool](tools.md#rl-with-tools)."""
-    overlong: NonNegativeFloat | None = None
-    """The weight of a penalty on nearing `sampling.max_tokens`. Unset, the algorithm's own."""
-    overlong_buffer: Annotated[float, Field(gt=0, le=1)] = 0.2
-    """The share of `sampling.max_tokens` over which that penalty grows."""
-    repetition: NonNegativeFloat = 0.0
-    """The weight of a penalty on repeated runs of words."""
-    language: NonNegativeFloat = 0.0
-    """The weight of staying in the problem's script."""
-    custom: dict[str, float] = Field(default={})
-    """Your own functions and their weights, as `{module:function: weight}`."""
-
-    @field_validator("custom", mode="before")
-    @classmethod
-    def _a_bare_name_weighs_one(cls, given: object) -> object:
-        return {given: 1.0} if isinstance(given, str) else given
-
-    @model_validator(mode="after")
-    def _pays_for_something(self) -> Self:
-        weights = self.model_dump(exclude={"overlong_buffer", "custom"}) | self.custom
-        if not any(weights.values()):
-            raise ValueError("has only weights of 0, so there is nothing to learn. Raise one.")
-        return self
-
-
-class Wandb(Config):
-    mode: Literal["auto", "online", "offline", "disabled"] = "auto"
-    """`auto` follows `WANDB_MODE`, and [uploads only if you ask](runs.md#modes)."""
-    project: Text | None = None
-    """The wandb project. Unset, it is `WANDB_PROJECT` or `rlvr-lab`."""
-    entity: Text | None = None
-    """The team or user. Unset, it is `WANDB_ENTITY` or your default."""
-    name: Text | None = None
-    """The run's name. Unset, it is `WANDB_NAME` or the run folder's."""
 
 
 class Serve(Config):
@@ -103,20 +52,18 @@ class Serve(Config):
     """The largest request body, in bytes."""
 
 
-class Recipe(Config):
-    model: Text
-    """A hub name, a model's or a finished run's folder, or `new` for random weights."""
-    trained: OneOrMore[Text] = ()
-    """Finished models to compare with `model`, in place of training one. `rlvr compare` sets it."""
+class ReportConfig(Config):
+    margin: Annotated[float, Field(gt=0, lt=1)] = 0.03
+    """A difference in pass@k that is too small to matter."""
+    labels: OneOrMore[Text] = ()
+    """The models' names in tables and figures: the base's, then each trained model's or arm's."""
+
+
+class Recipe(GrpoSettings, SftSettings, TrackedSettings):
+    """The settings of all kinds of step together, and the keys that lay out a study."""
+
     adapters_on_base: bool = False
     """Put an adapter in `trained` on `model`, if the base that it names cannot be found."""
-    kind: str = "grpo"
-    """`grpo`, `sft`, `collect`, `reward-model`, `latent`, `interpolate` or `eval`. See
-    [stages.md](stages.md)."""
-    out: Text = "runs/run"
-    """The run folder. Unset, it is `runs/` and the recipe's name."""
-    seed: Seed = 0
-    """Decides the order of training problems and all sampling, but never the splits."""
     seeds: OneOrMore[Seed] = ()
     """Train once with each of these, in a subfolder. The base is evaluated once, with `seed`."""
     arms: dict[str, dict[str, Any]] = Field(default={})
@@ -127,30 +74,11 @@ class Recipe(Config):
     """Skip this stage when `model` is a pretrained model. Later stages then start from that."""
     budgets: dict[str, dict[str, Any]] = Field(default={})
     """[Strategies to compare](strategies.md#comparing-them), as `{name: {key: value}}`."""
-    task: AnyTask
-    """The problems: `{name: ...}`, `{path: ...}`, `{hub: ...}` or `{mix: ...}`."""
     benchmarks: Annotated[dict[Text, dict[str, Any]], BeforeValidator(as_suite)] = Field(default={})
     """Test sets, as `{label: task}` or `math-suite`. Each may have its own `eval`, `sampling` and
     `prompt` keys. See [compare.md](compare.md#benchmarks)."""
-    prompt: Prompt = Prompt()
-    sampling: Sampling = Sampling()
-    reward: Reward = Reward()
-    train: Train = Train()
-    new: NewModel = NewModel()
-    latent: Latent = Latent()
-    traces: Traces = Traces()
-    sft: Sft = Sft()
-    collect: Collect = Collect()
-    interpolate: Interpolate = Interpolate()
-    reward_model: RewardModelConfig = RewardModelConfig()
-    strategy: Strategy = Strategy()
-    eval: Eval = Eval()
     serve: Serve = Serve()
-    openai: Server = Server()
-    vllm: Vllm = Vllm()
-    controls: Controls = Controls()
     report: ReportConfig = ReportConfig()
-    wandb: Wandb = Wandb()
 
     @classmethod
     def dotted_keys(cls) -> Iterator[str]:
@@ -174,7 +102,12 @@ class Recipe(Config):
 
     @property
     def stage_kind(self) -> Kind:
-        return kind_named(self.kind)
+        return KINDS[self.kind]
+
+    @property
+    def stage_settings(self) -> Settings:
+        """The part of the recipe that its kind of stage reads."""
+        return self.stage_kind.settings.of(self)
 
     @property
     def makes(self) -> Product:
@@ -190,15 +123,6 @@ class Recipe(Config):
         return self.makes in ("policy", "reward model")
 
     @property
-    def folder(self) -> RunFolder:
-        return RunFolder.at(self.out)
-
-    @property
-    def start(self) -> str:
-        """What to load as the model that the run starts from."""
-        return str(self.folder.start) if self.model == NEW else self.model
-
-    @property
     def new_model(self) -> dict[str, Any]:
         """The keys that shape `model: new`."""
         return self.model_dump(include=set(self.stage_kind.new_model_keys))
@@ -207,11 +131,6 @@ class Recipe(Config):
     def product(self) -> Path:
         run = self.folder
         return run.model if self.makes_model else run.data if self.makes == "data" else run.root
-
-    @property
-    def eval_decoding(self) -> Decoding:
-        keys = self.eval
-        return Decoding(self.sampling.max_tokens, keys.temperature, keys.top_p, keys.top_k)
 
     def paths(self, key: str) -> list[str]:
         """What a key names: one path, none, or one for each of its entries."""
@@ -256,3 +175,11 @@ class Recipe(Config):
                 if key.partition(".")[0] in the_studys:
                     raise key_error(f"{name}.{key}", "is the whole study's. Set it at the top.")
         return flat
+
+
+if not TYPE_CHECKING:
+    # The registry's stage kinds and keys are part of every recipe.
+    _kinds = [kind.settings for kind in KINDS.values() if not issubclass(Recipe, kind.settings)]
+    _own_keys = create_model("Recipe", __base__=(Recipe, *_kinds), __module__=__name__)
+    Recipe = _own_keys.extended()
+    Recipe.__qualname__ = "Recipe"

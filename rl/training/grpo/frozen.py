@@ -9,17 +9,19 @@ from rl.sampling.backends.checkpoints import vocabulary
 from rl.sampling.backends.loading import load_model
 from rl.sampling.backends.local import LocalSampler
 from rl.sampling.harness import Harness
-from rl.study.recipes.recipe import Recipe
+from rl.training.grpo.settings import GrpoSettings
 
 
-def load_frozen(model: str, recipe: Recipe) -> LocalSampler:
+def load_frozen(model: str, settings: GrpoSettings) -> LocalSampler:
     """Before DeepSpeed starts, which would shard it. Each rank holds a whole copy."""
-    return load_model(model, tree=True, unmerged=True).frozen_sampler(recipe.sampling.batch_tokens)
+    return load_model(model, tree=True, unmerged=True).frozen_sampler(
+        settings.sampling.batch_tokens
+    )
 
 
-def base_harness(recipe: Recipe, harness: Harness) -> Harness | None:
-    is_needed = recipe.train.forward_kl
-    return replace(harness, sampler=load_frozen(recipe.start, recipe)) if is_needed else None
+def base_harness(settings: GrpoSettings, harness: Harness) -> Harness | None:
+    is_needed = settings.train.forward_kl
+    return replace(harness, sampler=load_frozen(settings.start, settings)) if is_needed else None
 
 
 def base_samples(base: Harness, jobs: Sequence[tuple[Problem, int]]) -> list[Rollout]:
@@ -39,15 +41,16 @@ class Teacher:
     temperature: float
 
     @classmethod
-    def of(cls, recipe: Recipe) -> "Teacher | None":
-        if not (model := recipe.train.teacher):
+    def of(cls, settings: GrpoSettings) -> "Teacher | None":
+        if not (model := settings.train.teacher):
             return None
-        if vocabulary(model) != vocabulary(recipe.start):
+        if vocabulary(model) != vocabulary(settings.start):
             raise UserError(
-                f"train.teacher is {model}, whose tokenizer is not that of {recipe.start}. Take a "
-                "teacher of the same family, or distil its samples with the kinds collect and sft."
+                f"train.teacher is {model}, whose tokenizer is not that of {settings.start}. "
+                "Take a teacher of the same family, or distil its samples with the kinds collect "
+                "and sft."
             )
-        return cls(load_frozen(model, recipe), recipe.train.temperature)
+        return cls(load_frozen(model, settings), settings.train.temperature)
 
     def advantages(self, rollouts: Sequence[Rollout]) -> list[list[float]]:
         """For each token, log teacher - log policy: a sample of minus KL(policy, teacher)."""

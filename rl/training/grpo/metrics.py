@@ -104,7 +104,7 @@ class GrpoLogger(MetricsLogger):
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         sampled = max((row.get("sampled", 0) for row in state.log_history), default=0)
-        self.rollouts.drawn = sampled // self.rollouts.recipe.train.samples
+        self.rollouts.drawn = sampled // self.rollouts.settings.train.samples
         if curriculum := self.rollouts.curriculum:
             for row in state.log_history:
                 rates = {level: row.get(RATE + level) for level in curriculum.rates}
@@ -119,7 +119,7 @@ class GrpoLogger(MetricsLogger):
 
     def record_samples(self, step: int) -> None:
         """Evenly spaced, as neighbours are samples of one problem."""
-        samples, train = self.samples(), self.rollouts.recipe.train
+        samples, train = self.samples(), self.rollouts.settings.train
         if samples and train.logged_rollouts and train.is_due(step, 1):
             kept = samples[:: -(-len(samples) // train.logged_rollouts)]
             append_rows(self.run.rollouts, ({"step": step, **each} for each in kept))
@@ -129,7 +129,7 @@ class GrpoLogger(MetricsLogger):
         self.computed_before = self.computed() if self.computed else 0
 
     def metrics(self, logged: Json) -> Mapping[str, float]:
-        group_size = self.rollouts.recipe.train.samples
+        group_size = self.rollouts.settings.train.samples
         logged["sampled"] = self.rollouts.drawn * group_size
         curriculum = self.rollouts.curriculum
         rates = {RATE + level: p for level, p in curriculum.rates.items()} if curriculum else {}
@@ -159,7 +159,7 @@ class GrpoLogger(MetricsLogger):
         ]
 
     def diagnose(self) -> None:
-        recipe = self.rollouts.recipe
+        recipe = self.rollouts.settings
         if self.rows[-1]["step"] == 1 and self.rollouts.latest:
             say(preview(self.rollouts.latest[0].graded))
         at_diagnosis = self.rows[-1]["step"] == min(STEPS_BEFORE_DIAGNOSIS, recipe.train.most_steps)

@@ -12,7 +12,7 @@ from rl.core.types import Decoding, Problem, UserError, stable_hash
 from rl.evaluation.evaluator import Evaluator
 from rl.evaluation.spec import EvalSpec
 from rl.sampling.prompts import distinct_training_problems
-from rl.study.recipes.recipe import Recipe
+from rl.training.grpo.settings import GrpoSettings
 
 MEMORY = 0.9  # of a level's running pass rate, at each group
 FLOOR = 0.01  # beside p (1 - p), so that a level that is too hard or mastered is still tried
@@ -26,20 +26,20 @@ def _pass_rates(spec: EvalSpec) -> dict[str, float]:
     return {id_: count / spec.samples for id_, count in right.items()}
 
 
-def chosen_problems(recipe: Recipe, evaluator: Evaluator) -> Sequence[Problem]:
+def chosen_problems(settings: GrpoSettings, evaluator: Evaluator) -> Sequence[Problem]:
     """Measuring is an evaluation, so it resumes and spreads over ranks. A problem that has no
     difficulty gets its measured rate as one, to the nearest quarter, for a curriculum."""
-    train, problems = recipe.train, recipe.task.problems("train")
+    train, problems = settings.train, settings.task.problems("train")
     if not train.pass_rate:
         return problems
     spec = replace(
-        EvalSpec.of(recipe, "pass-rate", problems=distinct_training_problems(recipe)),
+        EvalSpec.of(settings, "pass-rate", problems=distinct_training_problems(settings)),
         split="train",
         max_problems=train.pass_rate_problems,
         samples=train.samples,
-        decoding=Decoding(recipe.sampling.max_tokens, train.temperature),
+        decoding=Decoding(settings.sampling.max_tokens, train.temperature),
     )
-    evaluator.finish(spec := spec.in_own_folder(recipe.folder.evaluations))
+    evaluator.finish(spec := spec.in_own_folder(settings.folder.evaluations))
     rates, (low, high) = _pass_rates(spec), train.pass_rate
     kept = [problem for problem in problems if low <= rates.get(problem.id, -1) <= high]
     if not kept:

@@ -15,7 +15,7 @@ from torch import Tensor
 from transformers import TrainerCallback
 
 from rl.core.ranks import RANK
-from rl.study.recipes.recipe import Recipe
+from rl.training.grpo.settings import GrpoSettings
 from rl.training.validation import is_sound_step
 
 FILE = "reference.pt"
@@ -98,16 +98,16 @@ class ResetCallback(TrainerCallback):
     """Its memory is the trainer's log, which a checkpoint holds. It adds to that log."""
 
     trainer: Any
-    recipe: Recipe
+    settings: GrpoSettings
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         if self._reference_has_moved(state):
-            load_reference(self.trainer, self.recipe.folder.checkpoint(state.global_step))
+            load_reference(self.trainer, self.settings.folder.checkpoint(state.global_step))
 
     def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **_: Any) -> None:
         if not is_sound_step(logs):
             return
-        step, train, row = state.global_step, self.recipe.train, state.log_history[-1]
+        step, train, row = state.global_step, self.settings.train, state.log_history[-1]
         stalls = "validation" in row and stalled_validations(state.log_history)
         if train.is_due(step, train.reset_every) or 0 < train.reset_patience <= stalls:
             row["reset"] = 1
@@ -120,4 +120,4 @@ class ResetCallback(TrainerCallback):
             save_reference(self.trainer, Path(args.output_dir, f"checkpoint-{state.global_step}"))
 
     def _reference_has_moved(self, state: Any) -> bool:
-        return bool(self.recipe.train.kl) and any("reset" in row for row in state.log_history)
+        return bool(self.settings.train.kl) and any("reset" in row for row in state.log_history)

@@ -10,8 +10,8 @@ from rl.core.types import Problem, Span, UserError, stable_hash
 from rl.rewards import shaping
 from rl.rewards.thinking import CLOSING, OPENING, has_closed_thinking
 from rl.sampling.harness import Graded
-from rl.study.recipes.recipe import Recipe
 from rl.training.grpo.algorithms import Group
+from rl.training.grpo.settings import GrpoSettings
 
 IN_RANGE = f"at most {LARGEST_NUMBER:g} in size"
 
@@ -71,8 +71,8 @@ def custom_advantages(name: str, group: Group) -> list[float]:
     return [float(value) - mean for value in listed]
 
 
-def reward_terms(recipe: Recipe) -> dict[str, Term]:
-    weights, method, limit = recipe.reward, recipe.train.method, recipe.sampling.max_tokens
+def reward_terms(settings: GrpoSettings) -> dict[str, Term]:
+    weights, method, limit = settings.reward, settings.train.method, settings.sampling.max_tokens
     buffer = weights.overlong_buffer * limit
     built_in: dict[str, Callable[[Graded], float]] = {
         "correct": lambda graded: graded.verdict.score,

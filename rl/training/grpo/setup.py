@@ -19,7 +19,6 @@ from rl.sampling.backends.dropout import turn_off_dropout
 from rl.sampling.backends.loading import Loaded
 from rl.sampling.backends.weights import is_plain, load_weights
 from rl.sampling.harness import training_harness
-from rl.study.recipes.recipe import Recipe
 from rl.training.arguments import common_arguments, lora_config, name_base, use_one_gpu
 from rl.training.batches import item_at
 from rl.training.grpo.frozen import Teacher, base_harness
@@ -27,6 +26,7 @@ from rl.training.grpo.metrics import GrpoLogger
 from rl.training.grpo.problems import Curriculum
 from rl.training.grpo.resets import ResetCallback, add_reference_adapter
 from rl.training.grpo.reward import reward_terms
+from rl.training.grpo.settings import GrpoSettings
 from rl.training.grpo.trainer import Rollouts, StockTrainer, TreeTrainer, groups_per_rank
 from rl.training.grpo.trl_options import trl_options
 from rl.training.grpo.vllm import VllmRollouts
@@ -43,16 +43,18 @@ def _stock_micro_batch(rollouts: Rollouts, rows: int, batch_tokens: int) -> int:
     return max(size for size in range(1, fit + 1) if rows % size == 0)
 
 
-def grpo_config(recipe: Recipe, model: Any, rows: int, micro_batch: int, **more: Any) -> GRPOConfig:
-    train = recipe.train
+def grpo_config(
+    settings: GrpoSettings, model: Any, rows: int, micro_batch: int, **more: Any
+) -> GRPOConfig:
+    train = settings.train
     chosen = trl_options(train)
     loss = {**train.loss.options, **chosen}
     options = {
-        **common_arguments(recipe, model),
+        **common_arguments(settings, model),
         "num_generations": train.samples,
         "per_device_train_batch_size": micro_batch,
         "gradient_accumulation_steps": rows // micro_batch,
-        "max_completion_length": recipe.sampling.max_tokens,
+        "max_completion_length": settings.sampling.max_tokens,
         "temperature": train.temperature,
         "scale_rewards": "group" if train.method.scale_rewards else "none",
         "epsilon": train.clip_low,
@@ -92,12 +94,12 @@ def _true_warnings_only() -> Iterator[None]:
 
 
 @contextmanager
-def _reference_as_policy(recipe: Recipe, model: Any) -> Iterator[None]:
+def _reference_as_policy(settings: GrpoSettings, model: Any) -> Iterator[None]:
     """TRL loads the KL term's reference by name, which would miss an adapter or a prefix."""
-    if not recipe.train.kl or recipe.train.lora or is_plain(recipe.start):
+    if not settings.train.kl or settings.train.lora or is_plain(settings.start):
         yield
         return
-    reference = load_weights(parts_of(recipe.start), model.dtype)  # before DeepSpeed starts
+    reference = load_weights(parts_of(settings.start), model.dtype)  # before DeepSpeed starts
     with patch(f"{GRPOTrainer.__module__}.create_model_from_path", lambda *_, **__: reference):
         yield
 
@@ -107,23 +109,23 @@ def reward(score: list[float], **_: Any) -> list[float]:
     return score
 
 
-def start_rollouts(recipe: Recipe, loaded: Loaded, problems: Sequence[Problem]) -> Rollouts:
-    is_local, batch_tokens = recipe.train.rollouts == "local", recipe.sampling.batch_tokens
-    sampler = loaded.sampler(batch_tokens) if is_local else VllmRollouts(recipe, loaded)
-    decoding = Decoding(recipe.sampling.max_tokens, recipe.train.temperature)
-    harness = training_harness(recipe, recipe.task, decoding, sampler)
+def start_rollouts(settings: GrpoSettings, loaded: Loaded, problems: Sequence[Problem]) -> Rollouts:
+    is_local, batch_tokens = settings.train.rollouts == "local", settings.sampling.batch_tokens
+    sampler = loaded.sampler(batch_tokens) if is_local else VllmRollouts(settings, loaded)
+    decoding = Decoding(settings.sampling.max_tokens, settings.train.temperature)
+    harness = training_harness(settings, settings.task, decoding, sampler)
     problems = harness.that_fit(problems)
     return Rollouts(
-        *(recipe, harness, sampler, problems, reward_terms(recipe)),
-        curriculum=Curriculum.over(problems) if recipe.train.curriculum else None,
-        teacher=Teacher.of(recipe),
-        base=base_harness(recipe, harness),
+        *(settings, harness, sampler, problems, reward_terms(settings)),
+        curriculum=Curriculum.over(problems) if settings.train.curriculum else None,
+        teacher=Teacher.of(settings),
+        base=base_harness(settings, harness),
     )
 
 
 def build_trainer(loaded: Loaded, rollouts: Rollouts) -> Any:
     sampler = rollouts.sampler
-    with _reference_as_policy(rollouts.recipe, loaded.model):
+    with _reference_as_policy(rollouts.settings, loaded.model):
         if not isinstance(sampler, VllmRollouts):
             return _build_trainer(loaded, rollouts)
         with sampler.starting():
@@ -138,10 +140,10 @@ def build_trainer(loaded: Loaded, rollouts: Rollouts) -> Any:
 def _build_trainer(loaded: Loaded, rollouts: Rollouts, **more: Any) -> Any:
     """`more` goes to TRL's config."""
     os.environ.setdefault("TRL_EXPERIMENTAL_SILENCE", "1")
-    recipe, train, model = rollouts.recipe, rollouts.recipe.train, loaded.model
+    settings, train, model = rollouts.settings, rollouts.settings.train, loaded.model
     groups = groups_per_rank(train.prompts)
     rows = groups * train.samples
-    batch_tokens = recipe.train.batch_tokens or DEFAULT_BATCH_TOKENS[model.device.type]
+    batch_tokens = settings.train.batch_tokens or DEFAULT_BATCH_TOKENS[model.device.type]
     options = {
         "model": model,
         "processing_class": loaded.tokenizer,
@@ -149,17 +151,17 @@ def _build_trainer(loaded: Loaded, rollouts: Rollouts, **more: Any) -> Any:
         "reward_funcs": [reward],
         # It only sets the batch's size: `rollouts` picks each step's problems.
         "train_dataset": Dataset.from_dict({"prompt": [""] * groups * ranks.WORLD}),
-        "peft_config": lora_config(recipe.train),
+        "peft_config": lora_config(settings.train),
     }
     if loaded.on_tree:
         trainer = TreeTrainer(
-            args=grpo_config(recipe, model, rows, micro_batch=rows, **more),
+            args=grpo_config(settings, model, rows, micro_batch=rows, **more),
             batch_tokens=batch_tokens,
             rows_per_sample=groups * ranks.WORLD / train.prompts,
             **options,
         )
     else:
-        check_whole_groups(recipe.train)
+        check_whole_groups(settings.train)
         if train.forward_kl:
             raise UserError(
                 "train.forward_kl needs the token tree, and this run takes the stock path. "
@@ -167,7 +169,7 @@ def _build_trainer(loaded: Loaded, rollouts: Rollouts, **more: Any) -> Any:
             )
         more |= {"num_iterations": train.updates, "entropy_coef": train.entropy}
         micro_batch = _stock_micro_batch(rollouts, rows, batch_tokens)
-        config = grpo_config(recipe, model, rows, micro_batch, **more)
+        config = grpo_config(settings, model, rows, micro_batch, **more)
         trainer = StockTrainer(args=config, **options)
         for scorer in filter(None, (model, trainer.ref_model)):
             if hasattr(scorer.base_model, "wpe"):
@@ -176,7 +178,7 @@ def _build_trainer(loaded: Loaded, rollouts: Rollouts, **more: Any) -> Any:
         add_reference_adapter(trainer.model)
     if trainer.ref_model is not None:
         turn_off_dropout(trainer.ref_model)
-    name_base(trainer.model, recipe.start)
+    name_base(trainer.model, settings.start)
     trainer.remove_callback(PrinterCallback)
     return trainer
 
@@ -184,19 +186,19 @@ def _build_trainer(loaded: Loaded, rollouts: Rollouts, **more: Any) -> Any:
 def _seen(rollouts: Rollouts) -> Iterable[Problem]:
     if rollouts.curriculum:  # its draws cannot be replayed, and any may have been among them
         return rollouts.problems
-    return map(partial(item_at, rollouts.problems, rollouts.recipe.seed), range(rollouts.drawn))
+    return map(partial(item_at, rollouts.problems, rollouts.settings.seed), range(rollouts.drawn))
 
 
-def prepare(problems: Sequence[Problem], recipe: Recipe, loaded: Loaded) -> Training:
-    rollouts = start_rollouts(recipe, loaded, problems)
+def prepare(problems: Sequence[Problem], settings: GrpoSettings, loaded: Loaded) -> Training:
+    rollouts = start_rollouts(settings, loaded, problems)
     trainer, problems = build_trainer(loaded, rollouts), rollouts.problems
     computed = (lambda: rollouts.sampler.computed + trainer.computed) if loaded.on_tree else None
     return Training(
-        recipe,
+        settings,
         f"{len(problems)} problems",
         trainer,
         seen=partial(_seen, rollouts),
         logger=partial(GrpoLogger, rollouts=rollouts, computed=computed),
-        callbacks=[ResetCallback(trainer, recipe)],
+        callbacks=[ResetCallback(trainer, settings)],
         has_spent_budget=lambda: rollouts.has_spent_budget,
     )

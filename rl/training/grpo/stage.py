@@ -4,19 +4,19 @@ from collections.abc import Sequence
 from functools import partial
 
 from rl.core.plugins import check_arguments, check_scorer
-from rl.core.ranks import on_first_rank
+from rl.core.ranks import WORLD, on_first_rank
 from rl.core.types import UserError
 from rl.evaluation.evaluator import Evaluator
 from rl.evaluation.spec import check_training_problems
-from rl.sampling.backends.choose import check_rollouts
-from rl.study.kinds import Kind
-from rl.study.recipes.recipe import Recipe
+from rl.sampling.backends.choose import need_vllm
 from rl.training.grpo.problems import chosen_problems
+from rl.training.grpo.settings import GrpoSettings
 from rl.training.grpo.trl_options import trl_options
+from rl.training.kinds import Kind
 from rl.training.sharding import check_whole_groups
 
 
-def check_extensions(run: Recipe) -> None:
+def check_extensions(run: GrpoSettings) -> None:
     """The user's functions and TRL options, which do not depend on the machine or its ranks."""
     trl_options(run.train)
     for name in run.reward.custom:
@@ -25,9 +25,31 @@ def check_extensions(run: Recipe) -> None:
         check_arguments(run.train.advantage, "rewards", "correct")
 
 
-def _check(runs: Sequence[Recipe]) -> None:
-    check_rollouts(runs)
+def check_rollouts(settings: GrpoSettings) -> None:
+    rollouts, vllm = settings.train.rollouts, settings.vllm
+    if rollouts == "local":
+        return
+    if settings.strategy.uses_tools:
+        raise UserError(
+            f"train.rollouts is {rollouts}, where all ranks sample in step, and with tools each "
+            "takes its own number of turns. Set train.rollouts=local."
+        )
+    need_vllm("train.rollouts", rollouts, {"train.temperature": settings.train.temperature})
+    if rollouts == "vllm-server" and not vllm.url:
+        raise UserError(
+            "train.rollouts is vllm-server, but vllm.url is not set. "
+            "Set it to where `vllm serve` listens, as in vllm.url=http://HOST:PORT."
+        )
+    if rollouts == "vllm-colocate" and WORLD % vllm.tensor_parallel:
+        raise UserError(
+            f"vllm.tensor_parallel ({vllm.tensor_parallel}) must divide the number of ranks "
+            f"({WORLD}). Lower it, or start more ranks with `rlvr launch`."
+        )
+
+
+def _check(runs: Sequence[GrpoSettings]) -> None:
     for run in runs:
+        check_rollouts(run)
         if run.train.engine == "stock":
             on_first_rank(check_whole_groups)(run.train)
         if run.reward.call and not run.strategy.uses_tools:
@@ -38,18 +60,18 @@ def _check(runs: Sequence[Recipe]) -> None:
     check_training_problems(runs)
 
 
-def _make(recipe: Recipe, evaluator: Evaluator) -> None:
+def _make(settings: GrpoSettings, evaluator: Evaluator) -> None:
     from rl.training.grpo.setup import prepare
     from rl.training.loop import train_model
 
-    train_model(recipe, partial(prepare, chosen_problems(recipe, evaluator)), evaluator.tracker)
+    train_model(settings, partial(prepare, chosen_problems(settings, evaluator)), evaluator.tracker)
 
 
 # The base's samples show early whether RL has a chance.
 GRPO = Kind(
     "policy",
+    GrpoSettings,
     _make,
-    reads=("train", "reward"),
     models=("train.teacher",),
     check=_check,
     base_first=True,

@@ -27,12 +27,12 @@ from rl.sampling.engine.scoring import tree_logprobs, tree_logprobs_and_entropie
 from rl.sampling.engine.support import put_on_tree
 from rl.sampling.engine.trie import split_by_size
 from rl.sampling.harness import Graded, Harness
-from rl.study.recipes.recipe import Recipe
 from rl.training.batches import as_many_on_each_rank, backward_in_passes, item_at
 from rl.training.grpo.algorithms import Group
 from rl.training.grpo.frozen import Teacher, base_samples, drawn_logprobs
 from rl.training.grpo.problems import Curriculum, level_of
 from rl.training.grpo.reward import Rewarded, Term, custom_advantages, reward
+from rl.training.grpo.settings import GrpoSettings
 from rl.training.grpo.vllm import VllmRollouts
 from rl.training.settings import Train
 from rl.training.validation import sampling_mode
@@ -47,7 +47,7 @@ CLIPPED = "clip_ratio/region_mean"
 
 @dataclass
 class Rollouts:
-    recipe: Recipe
+    settings: GrpoSettings
     harness: Harness
     sampler: LocalSampler | VllmRollouts
     problems: Sequence[Problem]
@@ -63,11 +63,11 @@ class Rollouts:
 
     @property
     def has_spent_budget(self) -> bool:
-        return self.drawn >= self.recipe.train.max_groups
+        return self.drawn >= self.settings.train.max_groups
 
     def roll_out(self, placeholders: list[str], trainer: Any) -> dict[str, Any]:
         """TRL's `rollout_func`: this rank's batch, with what its advantages are made from."""
-        train, self.latest, self.from_base = self.recipe.train, [], []
+        train, self.latest, self.from_base = self.settings.train, [], []
         groups: list[list[Rewarded]] = []
         with nullcontext() if trainer.use_vllm else sampling_mode(trainer):
             for _ in range(train.rounds):
@@ -106,7 +106,7 @@ class Rollouts:
 
     def _sample_groups(self) -> list[list[Graded]]:
         """This rank's groups of a round. Problems and streams are alike on any number of ranks."""
-        train, seed, size = self.recipe.train, self.recipe.seed, self.recipe.train.samples
+        train, seed, size = self.settings.train, self.settings.seed, self.settings.train.samples
         places = range(self.drawn, min(self.drawn + train.prompts, train.max_groups))
         self.drawn = places.stop
         own = _own_share(places, train.prompts)
@@ -128,12 +128,12 @@ class Rollouts:
 
     def _problem_at(self, position: int) -> Problem:
         if self.curriculum:
-            return self.curriculum.problem_at(self.recipe.seed, position)
-        return item_at(self.problems, self.recipe.seed, position)
+            return self.curriculum.problem_at(self.settings.seed, position)
+        return item_at(self.problems, self.settings.seed, position)
 
     def _scores(self, samples: Sequence[Rewarded]) -> Sequence[float]:
         """The rewards, or an advantage of the algorithm's own."""
-        train, rewards = self.recipe.train, [each.reward for each in samples]
+        train, rewards = self.settings.train, [each.reward for each in samples]
         group = Group(rewards, [each.graded.verdict.correct for each in samples])
         if train.advantage:
             return custom_advantages(train.advantage, group)
@@ -149,7 +149,7 @@ class StockTrainer(GRPOTrainer):
 
     def _generate_and_score_completions(self, inputs: Any) -> dict[str, Any]:
         batch = super()._generate_and_score_completions(inputs)  # calls `roll_out`
-        method = self.rollouts.recipe.train.method
+        method = self.rollouts.settings.train.method
         if method.has_teacher or not method.centred:
             added = torch.zeros(batch["completion_ids"].shape)
             for row, values in enumerate(self.rollouts.added_advantages):
@@ -168,7 +168,7 @@ class TreeTrainer(StockTrainer):
     def __init__(self, *, batch_tokens: int, rows_per_sample: float, **options: Any):
         """`rows_per_sample` is above 1 where there are filler rows."""
         super().__init__(**options)
-        self.keys = self.rollouts.recipe.train
+        self.keys = self.rollouts.settings.train
         loss, self.batch_tokens, self.updates = self.keys.loss, batch_tokens, self.keys.updates
         self.clips_ratio = loss.clips_ratio and self.importance_sampling_level == "token"
         self.loss_scale = rows_per_sample if loss.normaliser == "rows" else 1.0

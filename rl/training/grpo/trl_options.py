@@ -9,8 +9,8 @@ from pydantic import TypeAdapter, ValidationError
 from rl.core.ranks import WORLD
 from rl.core.schema import suggest
 from rl.core.types import UserError
-from rl.study.recipes.other_trainers import our_key
 from rl.training.grpo.algorithms import LOSSES
+from rl.training.other_trainers import our_key
 from rl.training.settings import Train
 
 # We have a key for the usual values of these, and TRL has more.

@@ -23,7 +23,7 @@ from rl.sampling.backends.loading import Loaded
 from rl.sampling.backends.openai import MAX_STOPS
 from rl.sampling.backends.text import TokenSampler
 from rl.sampling.backends.vllm import DEFAULT_VARIABLES, model_shape, stop_options
-from rl.study.recipes.recipe import Recipe
+from rl.training.grpo.settings import GrpoSettings
 
 MEMORY_BESIDE_TRAINER = 0.3
 GRACE_SECONDS = 30
@@ -61,9 +61,9 @@ def _deadline(seconds: float, message: str) -> Iterator[None]:
 
 
 @contextmanager
-def _waiting(recipe: Recipe, doing: str) -> Iterator[None]:
-    remote, seconds = recipe.train.rollouts == "vllm-server", recipe.vllm.timeout
-    peer = f"The vLLM server at {recipe.vllm.url}" if remote else "The colocated vLLM"
+def _waiting(settings: GrpoSettings, doing: str) -> Iterator[None]:
+    remote, seconds = settings.train.rollouts == "vllm-server", settings.vllm.timeout
+    peer = f"The vLLM server at {settings.vllm.url}" if remote else "The colocated vLLM"
     fix = (
         "Check its log, and that it has GPUs of its own. The manual's Backends page has its flags."
         if remote
@@ -117,17 +117,17 @@ class VllmRollouts(TokenSampler):
     a group's samples all alike.
     """
 
-    def __init__(self, recipe: Recipe, loaded: Loaded):
-        self.recipe, model = recipe, loaded.model
+    def __init__(self, settings: GrpoSettings, loaded: Loaded):
+        self.settings, model = settings, loaded.model
         super().__init__(loaded.tokenizer, model.generation_config)
         own = getattr(model.config.get_text_config(), "max_position_embeddings", None)
-        self.context_length = min(filter(None, (recipe.vllm.max_length, own)), default=None)
-        self.prefix, self.is_remote = _text_prefix(model), recipe.train.rollouts == "vllm-server"
+        self.context_length = min(filter(None, (settings.vllm.max_length, own)), default=None)
+        self.prefix, self.is_remote = _text_prefix(model), settings.train.rollouts == "vllm-server"
         self.computed = 0  # as if vLLM shared nothing: what its cache saves is not ours to claim
 
     def trl_options(self, stops: Sequence[str]) -> dict[str, Any]:
         """For `GRPOConfig`."""
-        vllm, mode = self.recipe.vllm, self.recipe.train.rollouts.removeprefix("vllm-")
+        vllm, mode = self.settings.vllm, self.settings.train.rollouts.removeprefix("vllm-")
         if self.is_remote and len(stops) > MAX_STOPS:
             raise UserError(
                 f"The prompt has {len(stops)} stop strings, and a vLLM server takes {MAX_STOPS}. "
@@ -155,11 +155,11 @@ class VllmRollouts(TokenSampler):
 
         def shared(model: str, **options: Any) -> Any:
             """TRL's `model` is only the weights beneath any adapter, which may have prefixes."""
-            with plain_checkpoint(self.recipe.start) as plain:
+            with plain_checkpoint(self.settings.start) as plain:
                 return _shared_llm(start, plain, **options)
 
         with (
-            _waiting(self.recipe, "start"),
+            _waiting(self.settings, "start"),
             patch.object(vllm_generation, "LLM", shared, create=True),
         ):
             yield
@@ -174,7 +174,7 @@ class VllmRollouts(TokenSampler):
                 yield re.sub(r"^model\.", self.prefix, name), weight
 
         def sync_weights() -> None:
-            with _waiting(self.recipe, "take the new weights"):
+            with _waiting(self.settings, "take the new weights"):
                 send()
 
         generation.sync_weights, generation._iter_named_params = sync_weights, under_vllms_names
@@ -186,7 +186,7 @@ class VllmRollouts(TokenSampler):
         room = self.generation.llm.llm_engine.model_config.max_model_len
         if room == self.context_length:
             return  # the problems were chosen to fit this
-        needed = max(prompt_lengths) + self.recipe.sampling.max_tokens
+        needed = max(prompt_lengths) + self.settings.sampling.max_tokens
         if needed > room:
             raise UserError(
                 f"The longest prompt and its response may take {needed:,} tokens, and the "
@@ -198,12 +198,12 @@ class VllmRollouts(TokenSampler):
         """`requests` are whole groups, one after another."""
         prompts = [list(tokens_of(request.context)) for request in requests]
         # A server gets each group's prompt once, from all ranks together.
-        group = self.recipe.train.samples
+        group = self.settings.train.samples
         drawn: list[Any] = []
         logprobs: list[Any] = []
         size = max(SERVER_PROMPTS // WORLD, 1) * group if self.is_remote else len(prompts)
         for start in range(0, len(prompts), size):
-            with _waiting(self.recipe, "sample a batch"):
+            with _waiting(self.settings, "sample a batch"):
                 reply = self.generation.generate(prompts[start : start + size], None, group)
             drawn, logprobs = drawn + reply[1], logprobs + reply[2]
         self.computed += sum(map(len, prompts)) + sum(len(tokens) - 1 for tokens in drawn)

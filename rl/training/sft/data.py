@@ -12,12 +12,11 @@ from rl.core.schema import Config
 from rl.core.types import Problem, UserError, stable_hash
 from rl.methods.scratchpads import NoTrace, write_response
 from rl.methods.tools.examples import write_tool_trace
-from rl.study.recipes.recipe import Recipe
 from rl.tasks.base import BaseTask
 from rl.tasks.file import File
 from rl.tasks.tables.folders import is_saved_dataset, training_split
 from rl.training.sft.files import SftExample, holds_responses, read_examples
-from rl.training.sft.settings import SftSource
+from rl.training.sft.settings import SftSettings, SftSource, SupervisedSettings
 
 S = TypeVar("S", bound=Config)
 TRIED = 8
@@ -28,13 +27,13 @@ def _laid_over(general: S, own: S) -> S:
 
 
 def _with_traces(
-    problems: Sequence[Problem], source: SftSource, recipe: Recipe
+    problems: Sequence[Problem], source: SftSource, settings: SftSettings
 ) -> Iterator[SftExample]:
-    traces = _laid_over(recipe.traces, source.traces)
-    strategy = _laid_over(recipe.strategy, source.strategy)
+    traces = _laid_over(settings.traces, source.traces)
+    strategy = _laid_over(settings.strategy, source.strategy)
     lacking: dict[str, NoTrace] = {}
     for place, problem in enumerate([*problems] * source.draws):
-        rng = random.Random(stable_hash(recipe.seed, "trace", place))
+        rng = random.Random(stable_hash(settings.seed, "trace", place))
         bare = replace(problem, text=problem.question, chat=())  # a trace is written from this
         try:
             if strategy.uses_tools:
@@ -59,19 +58,19 @@ def check_file(path: str, key: str = "sft.data") -> None:
         )
 
 
-def examples_of(source: SftSource, recipe: Recipe) -> Iterator[SftExample]:
+def examples_of(source: SftSource, settings: SftSettings) -> Iterator[SftExample]:
     if not source.path:
-        return _with_traces((source.task or recipe.task).problems("train"), source, recipe)
+        return _with_traces((source.task or settings.task).problems("train"), source, settings)
     check_file(source.path)
     if holds_responses(path := training_split(source.path), source.encoding):
-        strategy = _laid_over(recipe.strategy, source.strategy)
+        strategy = _laid_over(settings.strategy, source.strategy)
         examples = read_examples(path, source.encoding)
         return (replace(example, strategy=strategy) for example in examples)
-    return _with_traces(File(path=(path,), encoding=source.encoding).everything, source, recipe)
+    return _with_traces(File(path=(path,), encoding=source.encoding).everything, source, settings)
 
 
-def held_out_identities(recipe: Recipe) -> set[str]:
-    task = recipe.task
+def held_out_identities(settings: SupervisedSettings) -> set[str]:
+    task = settings.task
     held_out = (*task.problems("validation"), *task.problems("test"))
     return {task.identity(problem.user_text) for problem in held_out}
 
@@ -91,8 +90,8 @@ def _warn_if_graded_wrong(examples: Sequence[SftExample], task: BaseTask) -> Non
         )
 
 
-def gather_examples(recipe: Recipe) -> list[SftExample]:
-    task, held_out, leaks = recipe.task, held_out_identities(recipe), 0
+def gather_examples(settings: SftSettings) -> list[SftExample]:
+    task, held_out, leaks = settings.task, held_out_identities(settings), 0
 
     def is_fair(example: SftExample) -> bool:
         nonlocal leaks
@@ -101,14 +100,14 @@ def gather_examples(recipe: Recipe) -> list[SftExample]:
 
     examples = [
         example
-        for source in recipe.sft.data
-        for example in islice(filter(is_fair, examples_of(source, recipe)), source.examples)
+        for source in settings.sft.data
+        for example in islice(filter(is_fair, examples_of(source, settings)), source.examples)
     ]
     if leaks:
         warn(f"Left out {plural(leaks, 'example')} of the task's validation or test problems.")
     if not examples:
         raise UserError("sft.data gives no example to learn from. Check its sources.")
-    traces = (_laid_over(recipe.traces, source.traces) for source in recipe.sft.data)
+    traces = (_laid_over(settings.traces, source.traces) for source in settings.sft.data)
     if all(each.paths == "solution" for each in traces):  # most guesses are meant to be wrong
         _warn_if_graded_wrong(examples, task)
     return examples

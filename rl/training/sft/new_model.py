@@ -7,8 +7,8 @@ import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
 
+from rl.evaluation.settings import NewModel
 from rl.sampling.backends.loading import quiet_transformers
-from rl.training.sft.settings import NewModel
 
 END = "<|endoftext|>"
 TAGS = [f"<{slash}{name}>" for name in ("scratch", "think", "answer") for slash in ("", "/")]

@@ -1,11 +1,11 @@
-"""The keys of `new`, `sft` and `collect`. Each docstring is that key's entry in the reference."""
+"""The keys of `sft`. Each docstring is that key's entry in the reference."""
 
+import math
+from collections.abc import Iterator
 from typing import Annotated, Any, Self
 
 from pydantic import (
     AfterValidator,
-    Field,
-    NonNegativeFloat,
     PositiveFloat,
     PositiveInt,
     field_validator,
@@ -16,6 +16,7 @@ from rl.core.schema import Config, NonEmpty, Text, bare_text_as, key_error
 from rl.methods.scratchpads import Traces
 from rl.sampling.settings.strategy import Strategy
 from rl.tasks.base import AnyTask
+from rl.training.settings import GRPO_KEYS, Train, TrainingSettings
 
 
 def _has_placeholders(hint: str) -> str:
@@ -26,23 +27,6 @@ def _has_placeholders(hint: str) -> str:
 
 
 Hint = Annotated[str, AfterValidator(_has_placeholders)]
-
-
-class NewModel(Config):
-    layers: PositiveInt = 4
-    """The number of layers in the Llama that `model: new` starts from random weights."""
-    width: PositiveInt = 128
-    """The hidden size of that model."""
-    heads: PositiveInt = 4
-    """The number of attention heads in that model."""
-    context: PositiveInt = 2048
-    """The context length of that model, in tokens."""
-
-    @model_validator(mode="after")
-    def _heads_fit(self) -> Self:
-        if self.width % (2 * self.heads):  # rotary positions turn pairs of numbers
-            raise key_error("width", f"must be a multiple of {2 * self.heads}, twice the heads.")
-        return self
 
 
 class SftSource(Config):
@@ -80,29 +64,25 @@ class Sft(Config):
         return bare_text_as("path", given)
 
 
-class Collect(Config):
-    problems: PositiveInt = 1000
-    """A cap on the training problems to sample."""
-    samples: PositiveInt = 4
-    """How many responses to sample for each problem."""
-    keep: PositiveInt = 1
-    """The most distinct responses to keep for one problem."""
-    temperature: NonNegativeFloat = 1.0
-    """The sampling temperature; 0 is greedy. The backend, top-p and top-k are those of `eval`."""
-    correct: bool = True
-    """Keep only right answers."""
-    readable: bool = True
-    """Keep only responses that stop by themselves, with no loop, in the problem's script."""
-    sound: bool = False
-    """Keep only reasoning that passes the [exact step checker](traces.md)."""
-    revisions: bool = False
-    """Put up to four of the problem's wrong samples before each example, to train for `revise`."""
-    hint: Hint | None = None
-    """Retry unsolved problems under this template, which holds `{problem}` and `{answer}`."""
+class SupervisedSettings(TrainingSettings):
+    """What any training on examples reads: SFT, and the methods that build on its loop."""
+
+    sft: Sft = Sft()
+
+    @classmethod
+    def keys_read(cls) -> Iterator[str]:
+        for key in super().keys_read():
+            is_grpos = key.startswith("train.") and key.removeprefix("train.") in GRPO_KEYS
+            if not is_grpos and (key != "sft.data" or issubclass(cls, SftSettings)):
+                yield key
+
+    def for_examples(self, examples: int) -> Self:
+        """Returns the settings without GRPO's keys, and with any epochs turned into steps."""
+        keys = self.train.model_dump(exclude=GRPO_KEYS)
+        if epochs := self.sft.epochs:
+            keys["steps"] = math.ceil(epochs * examples / self.train.prompts)
+        return self.model_copy(update={"train": Train(**keys)})
 
 
-class Interpolate(Config):
-    trained: Text | None = None
-    """The model, or the earlier stage, whose weights are mixed with those of `model`."""
-    weight: Annotated[float, Field(gt=0, le=1)] = 0.5
-    """The trained model's share of the mixed weights."""
+class SftSettings(SupervisedSettings):
+    """The settings of the stage kind `sft`, which alone reads `sft.data`."""

@@ -3,28 +3,27 @@
 from pathlib import Path
 
 from rl.evaluation.evaluator import Evaluator
-from rl.study.kinds import Kind
-from rl.study.recipes.recipe import Recipe
-from rl.training.settings import SUPERVISED_KEYS
+from rl.training.kinds import Kind
+from rl.training.sft.settings import SftSettings
 
 
-def _make(recipe: Recipe, evaluator: Evaluator) -> None:
+def _make(settings: SftSettings, evaluator: Evaluator) -> None:
     from rl.training.loop import train_model
     from rl.training.sft.trainer import prepare
 
-    train_model(recipe, prepare, evaluator.tracker)
+    train_model(settings, prepare, evaluator.tracker)
 
 
-def new_language_model(recipe: Recipe, folder: Path) -> None:
+def new_language_model(settings: SftSettings, folder: Path) -> None:
     from rl.training.sft.new_model import save_new_model
 
-    save_new_model(recipe.new, recipe.seed, folder)
+    save_new_model(settings.new, settings.seed, folder)
 
 
 SFT = Kind(
     "policy",
+    SftSettings,
     _make,
-    reads=(*SUPERVISED_KEYS, "sft"),
     inputs=("sft.data",),
     new_model=new_language_model,
 )

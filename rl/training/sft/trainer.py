@@ -21,12 +21,12 @@ from rl.sampling.engine.layers import rope_switch
 from rl.sampling.engine.scoring import tree_logprobs
 from rl.sampling.engine.trie import split_by_size
 from rl.sampling.prompts import choose_format
-from rl.study.recipes.recipe import Recipe
 from rl.training.arguments import common_arguments, lora_config, name_base, use_one_gpu
 from rl.training.batches import as_many_on_each_rank, backward_in_passes, item_at
-from rl.training.loop import Training, supervised
+from rl.training.loop import Training
 from rl.training.memory import DEFAULT_BATCH_TOKENS
 from rl.training.sft.data import gather_examples
+from rl.training.sft.settings import SftSettings, SupervisedSettings
 from rl.training.sft.tokens import TokenizedExample, tokenize_examples
 
 NO_LOSS = -100
@@ -44,10 +44,12 @@ def _padded_passes(examples: Sequence[TokenizedExample], batch_tokens: int) -> l
 
 
 class SupervisedTrainer(SFTTrainer):
-    def __init__(self, loaded: Loaded, recipe: Recipe, examples: Sequence[TokenizedExample]):
+    def __init__(
+        self, loaded: Loaded, settings: SupervisedSettings, examples: Sequence[TokenizedExample]
+    ):
         model = loaded.model
         config = SFTConfig(
-            **common_arguments(recipe, model),
+            **common_arguments(settings, model),
             per_device_train_batch_size=1,
             dataset_kwargs={"skip_prepare_dataset": True},
         )
@@ -58,16 +60,16 @@ class SupervisedTrainer(SFTTrainer):
             args=use_one_gpu(config),
             train_dataset=ticks,
             processing_class=loaded.tokenizer,
-            peft_config=lora_config(recipe.train),
+            peft_config=lora_config(settings.train),
         )
-        name_base(self.model, recipe.start)
+        name_base(self.model, settings.start)
         self.remove_callback(PrinterCallback)
-        self.recipe, self.examples, self.on_tree = recipe, examples, loaded.on_tree
-        self.batch_tokens = recipe.train.batch_tokens or DEFAULT_BATCH_TOKENS[model.device.type]
+        self.settings, self.examples, self.on_tree = settings, examples, loaded.on_tree
+        self.batch_tokens = settings.train.batch_tokens or DEFAULT_BATCH_TOKENS[model.device.type]
 
     def batch_at(self, step: int) -> list[TokenizedExample]:
         """Over all ranks. The first step is 0."""
-        size, seed = self.recipe.train.prompts, self.recipe.seed
+        size, seed = self.settings.train.prompts, self.settings.seed
         return [item_at(self.examples, seed, at) for at in range(step * size, (step + 1) * size)]
 
     def seen(self) -> Iterable[Problem]:
@@ -113,11 +115,11 @@ class SupervisedTrainer(SFTTrainer):
         return self.compute_loss(model, inputs, num_items_in_batch=targets)
 
 
-def prepare(recipe: Recipe, loaded: Loaded) -> Training:
-    sampler, longest = loaded.sampler(None), recipe.sampling.max_tokens
-    prompt, written = choose_format(recipe, sampler.has_chat_template), gather_examples(recipe)
-    sampler.codec.chat_template_kwargs = recipe.sampling.chat_template_kwargs
+def prepare(settings: SftSettings, loaded: Loaded) -> Training:
+    sampler, longest = loaded.sampler(None), settings.sampling.max_tokens
+    prompt, written = choose_format(settings, sampler.has_chat_template), gather_examples(settings)
+    sampler.codec.chat_template_kwargs = settings.sampling.chat_template_kwargs
     examples = tokenize_examples(written, prompt, sampler.codec, sampler.context_length, longest)
-    recipe = supervised(recipe, len(examples))
-    trainer = SupervisedTrainer(loaded, recipe, examples)
-    return Training(recipe, f"{len(examples)} examples", trainer, trainer.seen)
+    settings = settings.for_examples(len(examples))
+    trainer = SupervisedTrainer(loaded, settings, examples)
+    return Training(settings, f"{len(examples)} examples", trainer, trainer.seen)

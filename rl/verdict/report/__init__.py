@@ -1,7 +1,7 @@
 """Evaluations in; a terminal summary, a web page, JSON, Markdown and figures out.
 
-`rl.verdict.readers` reads the files, and `rows` makes one table of them. A `Report` is a selection of its
-rows, with a section from each topic in `evidence`. `terminal` and `write` show it.
+`readers` reads the files, and `rows` makes one table of them. A `Report` is a selection of its
+rows, with a section from each topic. `terminal` and `write` show it.
 """
 
 from rl.verdict.readers.options import ReadOptions

@@ -1,4 +1,4 @@
-"""The draw in Triton. The same uniform number gives the token that `rl.sampling.engine.draw` gives."""
+"""The draw in Triton. The same uniform number gives the token that `engine/draw.py` gives."""
 
 import torch
 import triton

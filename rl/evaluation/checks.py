@@ -1,0 +1,49 @@
+"""Refuses an evaluation that its backend cannot do, before any work is spent."""
+
+import os
+from collections.abc import Container
+from pathlib import Path
+
+from rl.core.store.layout import grid_record
+from rl.core.types import UserError
+from rl.evaluation.settings import EvaluationSettings
+from rl.sampling.backends.choose import need_vllm
+
+
+def check_power_sampling(settings: EvaluationSettings, latent_models: Container[str] = ()) -> None:
+    """`latent_models` are the paths of those that are yet to be trained."""
+    if settings.strategy.name != "power":
+        return
+    why = "strategy.name is power, which weighs samples by the probability of their tokens"
+    if settings.eval.backend != "local":
+        raise UserError(
+            f"{why}, and eval.backend is {settings.eval.backend}, which cannot score text. "
+            "Set eval.backend=local, or choose another strategy."
+        )
+    has_grid = os.path.isfile(grid_record(Path(settings.model)))  # noqa: PTH113 (never raises)
+    if settings.kind == "latent" or settings.model in latent_models or has_grid:
+        raise UserError(f"{why}, and a latent model writes none. Use the strategy single or vote.")
+
+
+def check_evaluation(settings: EvaluationSettings, *, after_training: bool) -> None:
+    check_power_sampling(settings)
+    if settings.eval.backend == "vllm":
+        keys = settings.eval
+        temperatures = {
+            "eval.temperature": keys.temperature,
+            "eval.fair_temperatures": max(keys.fair_temperatures, default=0) * keys.fair,
+            "controls.temperatures": max(settings.controls.temperatures, default=0),
+        }
+        need_vllm("eval.backend", "vllm", temperatures)
+    if settings.eval.backend != "openai":
+        return
+    if after_training:
+        raise UserError(
+            "eval.backend is openai, but a server cannot hold the model that this run trains. "
+            "Set eval.backend to local or vllm. For a server's own model, use `rlvr eval`."
+        )
+    if not settings.openai.url:
+        raise UserError(
+            "eval.backend is openai, but openai.url is not set. "
+            "Set it to the server's address, as in openai.url=http://HOST:PORT/v1."
+        )

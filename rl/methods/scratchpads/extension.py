@@ -1,0 +1,5 @@
+"""What this folder adds to the core."""
+
+
+def register() -> None:
+    pass
