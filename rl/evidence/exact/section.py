@@ -8,6 +8,7 @@ import numpy as np
 from rl.core.store.files import Json
 from rl.core.types import UserError
 from rl.evidence.exact.bounds import LARGEST_K, crossings, log_spaced_ks, pass_at_k_of
+from rl.verdict.comparison import SIDES
 from rl.verdict.readers.types import Side
 from rl.verdict.report.pair import Pair
 from rl.verdict.report.section import Chart, Section, Series, Table, chart_by_k
@@ -82,7 +83,7 @@ def about_crossings(found: Json, how: str) -> str:
 
 
 def table(found: Mapping[str, Json], pair: Pair) -> Table:
-    columns = [(role, cut) for cut in found for role in ("base", "trained")]
+    columns = [(role, cut) for cut in found for role in SIDES]
     rows = [
         [f"{k:,}", *("[{:.3f}, {:.3f}]".format(*found[cut][role][str(k)]) for role, cut in columns)]
         for k in sorted({1, pair.overall.k, *POWERS})

@@ -41,9 +41,7 @@ def new_problems(selection: Selection) -> NewProblems | None:
         where = " in at least one seed" if len(entry.rows) > 1 else ""
         about = f"Training made {plural(len(new), 'problem')} new{where}."
         if still_open:
-            about += (
-                f" For {len(still_open):,} more it is open, and the upper bound allows for them."
-            )
+            about += f" The upper bound also allows for {plural(len(still_open), 'open problem')}."
     elif still_open and entry.pooled.verdict == "inconclusive":
         about = (
             f"The trained model solved these. The base has had fewer than {BASE_TRIES:,} tries "
@@ -52,13 +50,16 @@ def new_problems(selection: Selection) -> NewProblems | None:
     else:
         return None
     if len(new or still_open) > MOST_SHOWN:
-        about += f" These are the {MOST_SHOWN} that it solves most often. report.json has all ids."
+        about += (
+            f" Here are the {MOST_SHOWN} that the trained model solves most often, and report.json "
+            "lists them all."
+        )
 
     candidates = []
     for seed in entry.pooled.seeds:
         flags = seed.novelty.is_new if new else seed.novelty.is_open
         rates = seed.passes["trained"][:, 0]
-        candidates += [(rates[row], seed, row) for row in flags.nonzero()[0]]
+        candidates += [(rates[row], seed, row) for row in flags.nonzero()[0].tolist()]
     shown: dict[str, tuple[Problem, list[Attempts]]] = {}
     for _, seed, row in sorted(candidates, key=lambda each: -each[0]):
         problem = seed.problems[row]

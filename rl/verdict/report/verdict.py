@@ -44,7 +44,9 @@ WHY_NONE: dict[NoVerdict, str] = {
 def new_ids(pooled: OverSeeds) -> list[str]:
     """The problems that are new in any seed."""
     found = (
-        seed.problems[row] for seed in pooled.seeds for row in seed.novelty.is_new.nonzero()[0]
+        seed.problems[row]
+        for seed in pooled.seeds
+        for row in seed.novelty.is_new.nonzero()[0].tolist()
     )
     return sorted({problem.id for problem in found})
 
@@ -52,7 +54,9 @@ def new_ids(pooled: OverSeeds) -> list[str]:
 def open_ids(pooled: OverSeeds) -> list[str]:
     """The problems that are not settled in some seed, and are new in none."""
     found = (
-        seed.problems[row] for seed in pooled.seeds for row in seed.novelty.is_open.nonzero()[0]
+        seed.problems[row]
+        for seed in pooled.seeds
+        for row in seed.novelty.is_open.nonzero()[0].tolist()
     )
     return sorted({problem.id for problem in found} - set(new_ids(pooled)))
 
@@ -196,7 +200,9 @@ def next_step(selection: Selection) -> str:
         if _never_trained(entry):
             return NO_GRADIENT
         return _to_settle(entry) if entry.pooled.verdict == "inconclusive" else ""
-    if any(entry.pooled.verdict in (None, "inconclusive") for entry in selection.entries):
+    tests = selection.benchmarks.values() if selection.is_suite else [selection]
+    verdicts = {entry.pooled.verdict for test in tests for entry in test.entries}
+    if verdicts & {None, "inconclusive"}:
         return "Where a verdict is missing or inconclusive, its own page says how to get one."
     return ""
 
@@ -219,8 +225,8 @@ def _to_settle(entry: Entry) -> str:
             )
     elif any((seed.is_open & ~seed.wants_tries()).any() for seed in judgement.seeds):
         parts.append(
-            "Some successes may be guesses, which more tries cannot settle: "
-            "use problems whose answers are harder to guess."
+            "Some successes may be guesses, so more tries at these problems will not help. "
+            "Answers that are harder to guess would."
         )
     if any(seed.weight_k < TRAINED_TRIES for seed in judgement.seeds):
         parts.append(f"The trained model needs at least {TRAINED_TRIES} samples of each problem.")
