@@ -41,9 +41,7 @@ def new_problems(selection: Selection) -> NewProblems | None:
         where = " in at least one seed" if len(entry.rows) > 1 else ""
         about = f"Training made {plural(len(new), 'problem')} new{where}."
         if still_open:
-            about += (
-                f" For {len(still_open):,} more it is open, and the upper bound allows for them."
-            )
+            about += f" The upper bound also allows for {plural(len(still_open), 'open problem')}."
     elif still_open and entry.pooled.verdict == "inconclusive":
         about = (
             f"The trained model solved these. The base has had fewer than {BASE_TRIES:,} tries "

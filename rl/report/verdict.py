@@ -196,7 +196,9 @@ def next_step(selection: Selection) -> str:
         if _never_trained(entry):
             return NO_GRADIENT
         return _to_settle(entry) if entry.pooled.verdict == "inconclusive" else ""
-    if any(entry.pooled.verdict in (None, "inconclusive") for entry in selection.entries):
+    tests = selection.benchmarks.values() if selection.is_suite else [selection]
+    verdicts = {entry.pooled.verdict for test in tests for entry in test.entries}
+    if verdicts & {None, "inconclusive"}:
         return "Where a verdict is missing or inconclusive, its own page says how to get one."
     return ""
 

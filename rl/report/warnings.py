@@ -75,8 +75,7 @@ def said_once(by_name: Mapping[str, Iterable[Remark]]) -> list[Remark]:
 
 
 def _on_entry(entry: Entry) -> Iterator[Remark]:
-    for row in entry.rows:
-        yield from _on_row(row)
+    yield from said_once({row.key.seed: _on_row(row) for row in entry.rows})
     yield from _doubts(entry.pairs, entry.pooled)
     if entry.pooled.verdict == "expanded" and not entry.is_searched:
         yield Remark(NO_SEARCH)

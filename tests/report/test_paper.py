@@ -63,6 +63,7 @@ def test_an_unfinished_benchmark_is_left_out_and_still_allowed_for(tmp_path):
     report = rl.load(tmp_path).to_json()
     assert list(report["benchmarks"]) == ["A"] and report["benchmarks"]["A"]["allowed_for"] == 2
     assert "B is unfinished" in report["warnings"][0]
+    assert "its own page says how" in report["next_step"]
     with pytest.raises(rl.UserError, match="needs 2 different names"):
         rl.load(tmp_path, labels=["one"])
 

@@ -10,7 +10,7 @@ from rl.report import build_report, print_report, write_report
 from rl.report.charts import verdict_panels
 from rl.runs.files import write_json, write_rows
 from rl.runs.layout import RunFolder
-from tests.report.studies import arms_with_seeds, leaf, seeds_with_stages, study
+from tests.report.studies import arms_with_seeds, evaluation, leaf, seeds_with_stages, study
 
 
 def charts(report):
@@ -123,3 +123,10 @@ def test_the_chart_of_changes_names_each_k_once(tmp_path, samples, named):
     (tmp_path / "t.csv").write_text(f"id,n,base_c,a_c,b_c\np,{samples},0,1,1\nq,{samples},1,0,1\n")
     chart = verdict_panels(build_report([tmp_path / "t.csv"]))[-1]
     assert chart.title == f"The change in {named}, with 97.5% bands"
+
+
+def test_a_warning_about_one_seed_names_it(tmp_path):
+    names = [leaf(tmp_path / f"seed-{seed}", seed).name for seed in (1, 2)]
+    evaluation(RunFolder(tmp_path / "seed-2").eval("trained"), [0] * 60)
+    (warning,) = build_report([study(tmp_path, "seeds", names)]).warnings
+    assert warning.startswith("seed-2: No sample of the trained model is right")

@@ -89,6 +89,7 @@ def test_the_summary_is_short_and_the_page_leads_with_the_new_problems(expanded)
     assert page.count("base: 0 of 4,096 correct") == page.count("trained: 12 of 16 correct") == 3
     folded = re.findall("<summary>(.*?)</summary>", page)
     assert len(set(folded)) == len(folded)
+    assert "pass@k under the recipe" not in page  # here those are the main figure's curves
 
 
 def test_inconclusive_names_the_open_problems_and_the_command(tmp_path):

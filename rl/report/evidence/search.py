@@ -40,7 +40,9 @@ def search(pair: Pair) -> Section | None:
         )
     )
     charts = []
-    if ids := [i for i in pair.ids if all(i in each.tallies for each in models.values())]:
+    ids = [i for i in pair.ids if all(i in each.tallies for each in models.values())]
+    # Where the search kept the recipe's settings, the main figure has these curves already.
+    if ids and any(each.search["best"]["folder"] for each in models.values()):
         k = min(pair.overall.k, *(each.curve_counts(ids).max_k for each in models.values()))
         own = pair.curves_of(models, ids, k)
         rows = []
