@@ -58,7 +58,7 @@ def test_the_latex_table_compiles(report, tmp_path):
 
 
 def test_an_unfinished_benchmark_is_left_out_and_still_allowed_for(tmp_path):
-    write_suite(tmp_path, [], ["A", "B"])
+    write_suite(tmp_path, [], ["A", "B"], problems=4)
     shutil.rmtree(tmp_path / "benchmarks/B/eval/trained")
     report = rl.load(tmp_path).to_json()
     assert list(report["benchmarks"]) == ["A"] and report["benchmarks"]["A"]["allowed_for"] == 2
