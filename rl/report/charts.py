@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean
+from typing import Literal
 
 from rl.report import wording
 from rl.report.rows import Entry, Selection
@@ -30,7 +31,7 @@ def verdict_panels(selection: Selection) -> list[Chart]:
     ks = range(1, pooled.k + 1)
     series = [Series(base, ks, pooled.curves["base"].tolist(), "base")]
     for each in selection.lines:
-        role = "other" if selection.members else "trained"
+        role: Literal["other", "trained"] = "other" if selection.members else "trained"
         series.append(each.pairs[0].overall.series(each.name, "trained", role))
     seeds = len(entry.rows)
     label = f"mean of {seeds} seeds, {level} band" if seeds > 1 else f"difference, {level} band"

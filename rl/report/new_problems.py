@@ -56,7 +56,7 @@ def new_problems(selection: Selection) -> NewProblems | None:
     for seed in entry.pooled.seeds:
         flags = seed.novelty.is_new if new else seed.novelty.is_open
         rates = seed.passes["trained"][:, 0]
-        candidates += [(rates[row], seed, row) for row in flags.nonzero()[0]]
+        candidates += [(rates[row], seed, row) for row in flags.nonzero()[0].tolist()]
     shown: dict[str, tuple[Problem, list[Attempts]]] = {}
     for _, seed, row in sorted(candidates, key=lambda each: -each[0]):
         problem = seed.problems[row]

@@ -44,7 +44,9 @@ WHY_NONE: dict[NoVerdict, str] = {
 def new_ids(pooled: OverSeeds) -> list[str]:
     """The problems that are new in any seed."""
     found = (
-        seed.problems[row] for seed in pooled.seeds for row in seed.novelty.is_new.nonzero()[0]
+        seed.problems[row]
+        for seed in pooled.seeds
+        for row in seed.novelty.is_new.nonzero()[0].tolist()
     )
     return sorted({problem.id for problem in found})
 
@@ -52,7 +54,9 @@ def new_ids(pooled: OverSeeds) -> list[str]:
 def open_ids(pooled: OverSeeds) -> list[str]:
     """The problems that are not settled in some seed, and are new in none."""
     found = (
-        seed.problems[row] for seed in pooled.seeds for row in seed.novelty.is_open.nonzero()[0]
+        seed.problems[row]
+        for seed in pooled.seeds
+        for row in seed.novelty.is_open.nonzero()[0].tolist()
     )
     return sorted({problem.id for problem in found} - set(new_ids(pooled)))
 

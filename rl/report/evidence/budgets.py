@@ -75,7 +75,8 @@ def _s1(points: Sequence[Json]) -> Json | None:
 
 def _ceiling(name: str, samples: BudgetSamples) -> Json:
     results = samples.metrics["correct"].values()
-    counts = Counts(*(np.array([int(f(each)) for each in results]) for f in (len, sum)))
+    drawn = np.array([len(each) for each in results])
+    counts = Counts(drawn, np.array([int(sum(each)) for each in results]))
     curve = pass_at_k(counts, min(map(len, results))).mean(axis=0)
     ks = shown_ks(len(curve))
     return {

@@ -10,6 +10,7 @@ from rl.analysis.passk import Floats
 from rl.core import UserError
 from rl.report.pair import Pair
 from rl.report.section import Chart, Section, Series, Table, chart_by_k
+from rl.results.comparison import SIDES
 from rl.results.types import Side
 from rl.runs.files import Json
 
@@ -82,7 +83,7 @@ def about_crossings(found: Json, how: str) -> str:
 
 
 def table(found: Mapping[str, Json], pair: Pair) -> Table:
-    columns = [(role, cut) for cut in found for role in ("base", "trained")]
+    columns = [(role, cut) for cut in found for role in SIDES]
     rows = [
         [f"{k:,}", *("[{:.3f}, {:.3f}]".format(*found[cut][role][str(k)]) for role, cut in columns)]
         for k in sorted({1, pair.overall.k, *POWERS})
