@@ -50,7 +50,10 @@ def new_problems(selection: Selection) -> NewProblems | None:
     else:
         return None
     if len(new or still_open) > MOST_SHOWN:
-        about += f" These are the {MOST_SHOWN} that it solves most often. report.json has all ids."
+        about += (
+            f" Here are the {MOST_SHOWN} that the trained model solves most often, and report.json "
+            "lists them all."
+        )
 
     candidates = []
     for seed in entry.pooled.seeds:
