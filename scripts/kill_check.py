@@ -17,7 +17,7 @@ from rl.runs.layout import RunFolder
 
 
 def outcome(run: RunFolder) -> dict[str, object]:
-    files = [*run.root.glob("eval/*/*.jsonl"), *run.root.glob("model/*.safetensors")]
+    files = [*run.root.glob("eval/**/*.jsonl"), *run.root.glob("model/*.safetensors")]
     found: dict[str, object] = {
         str(path.relative_to(run.root)): path.read_bytes() for path in files
     }
@@ -35,7 +35,7 @@ def phase(run: RunFolder) -> str:
 
 def written(run: RunFolder) -> int:
     """Lines of metrics and samples: a measure of progress that ignores start-up time."""
-    logs = [run.metrics, *run.root.glob("eval/*/samples.jsonl")]
+    logs = [run.metrics, *run.root.glob("eval/**/samples.jsonl")]
     return sum(path.read_bytes().count(b"\n") for path in logs if path.exists())
 
 

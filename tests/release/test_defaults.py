@@ -12,8 +12,8 @@ import pytest
 from rl.config.load import load_recipe
 
 CASES = json.loads((Path(__file__).parent / "defaults-1.json").read_text())
-# Defaults that were changed on purpose. CHANGELOG.md has the upgrade step for each.
-CHANGED = {"sampling.max_tokens": 1024}
+# Defaults that were changed or removed on purpose. CHANGELOG.md has the upgrade step for each.
+CHANGED = {"sampling.max_tokens": 1024, "eval.fair": True, "eval.extra_samples": "absent"}
 
 
 def as_now(pinned):

@@ -21,7 +21,14 @@ from rl.report import build_report
 HERE = Path(__file__).parent
 FINISHED = ["arms", "seeds", "search", "latent", "lone"]
 OUT = Path("moved")
-NOT_PROSE = {"verdict", "gap", "name", "members_are"}
+AS_RELEASED = ("eval.fair=false", "eval.base_tries=0")  # which saves most of a tiny run's time
+NOT_PROSE = {"gap", "name", "members_are"}
+# The stored reports judged by an earlier rule. CHANGELOG.md has the upgrade steps.
+OLD_RULE = {"verdict", "verdict_without", "verdict_holds", "problems_needed", "importance"}
+# They also took Student's quantile from a series, which was a little low on so few problems.
+INTERVALS = re.compile(r"band.*|(.*_)?(low|high)")
+# What a resumed folder may gain, for the present verdict.
+GAINED = re.compile(r"further-tries|trained-on\.jsonl|search|(base|trained)-fair-\w+")
 
 
 class FirstFigure(BaseException):
@@ -63,13 +70,20 @@ def work():
     }
 
 
+def may_be_gained(name):
+    return any(map(GAINED.fullmatch, Path(name).parts))
+
+
 def changed_since(before):
+    """Stored files that were changed or lost, and new ones that the verdict does not explain."""
     after = work()
-    return {name for name in before | after if before.get(name) != after.get(name)}
+    names = {*before, *(name for name in after if not may_be_gained(name))}
+    return {name for name in names if before.get(name) != after.get(name)}
 
 
 def evaluations():
-    return {*OUT.glob("**/eval/*"), *OUT.rglob("eval.json")}
+    found = (*OUT.glob("**/eval/*"), *OUT.rglob("eval.json"))
+    return {path for path in found if not may_be_gained(path)}
 
 
 def rows(path):
@@ -87,7 +101,9 @@ def assert_whole(name, problems, samples):
 
 
 def figures(value, path=()):
-    """Each number, null and verdict by its place, with the length of each list that has any."""
+    """Each number and null by its place, with the length of each list that has any."""
+    if not OLD_RULE.isdisjoint(path):
+        return {}
     if isinstance(value, dict | list):
         found = {}
         for key, each in value.items() if isinstance(value, dict) else enumerate(value):
@@ -102,7 +118,12 @@ def report(folder):
 
 def assert_reports(stored):
     then, now = figures(stored), figures(report(OUT))
-    assert {path: now.get(path, "absent") for path in then} == pytest.approx(then)
+    for path, value in then.items():
+        is_interval = any(INTERVALS.fullmatch(str(key)) for key in path)
+        expected = (
+            pytest.approx(value, rel=0.05, abs=0.002) if is_interval else pytest.approx(value)
+        )
+        assert now.get(path, "absent") == expected, path
 
 
 @pytest.mark.parametrize("name", FINISHED)
@@ -124,7 +145,7 @@ def test_the_whole_command_writes_the_page_again():
 
 def test_a_half_trained_run_goes_on_from_its_checkpoint():
     before = move("half-trained")
-    run("half-trained")
+    run("half-trained", *AS_RELEASED)
     assert_goes_on(before, "metrics.jsonl")  # a step that was taken again has other `seconds`
     assert [row["step"] for row in rows(OUT / "metrics.jsonl")] == [1, 2, 3, 4]
     assert changed_since(before) & before.keys() == {"metrics.jsonl"}
@@ -135,7 +156,7 @@ def test_a_half_trained_run_goes_on_from_its_checkpoint():
 
 def test_a_half_drawn_evaluation_is_finished():
     before, samples = move("half-drawn"), "eval/trained/samples.jsonl"
-    run("half-drawn")
+    run("half-drawn", *AS_RELEASED)
     assert_goes_on(before, samples)
     assert_whole(samples, 4, 8)
     assert changed_since(before) & before.keys() == {samples}
@@ -154,7 +175,7 @@ def test_a_half_drawn_evaluation_is_finished():
 )
 def test_an_evaluation_tops_up(name, samples, problems):
     before = move(name)
-    run(name, "eval.samples=11")
+    run(name, "eval.samples=11", *AS_RELEASED)
     assert_whole(samples, problems, 11)
     for changed in changed_since(before) & before.keys():
         assert Path(changed).name in ("samples.jsonl", "reach.jsonl", "ratings.jsonl")
@@ -205,7 +226,7 @@ def fresh_keys():
     }
     for name, overrides in changes.items():
         out = Path("fresh", name)
-        run(name, *overrides, out=out)
+        run(name, *overrides, *AS_RELEASED, out=out)
         keys["report.json"].update(report_keys(report(out)))
         for path in (*out.rglob("metrics.jsonl"), *out.rglob("samples.jsonl")):
             place = re.sub(r"(budget|ceiling|tuning|control)-[^/]+", r"\1", path.as_posix())

@@ -68,16 +68,6 @@ def test_a_finished_folder_keeps_its_figures_and_resumes_with_nothing_redone(nam
     assert measured(report(OUT)) == pytest.approx(stored)
 
 
-def test_the_extra_samples_top_up():
-    before = move("long")
-    (extra,) = (name for name in before if name.startswith("eval/extra-"))
-    problems = {row["problem_id"] for row in rows(OUT / extra)}
-    run("long", "eval.extra_samples=20")
-    assert_goes_on(before, extra)
-    assert_whole(extra, len(problems), 20)
-    assert {name for name in changed_since(before) if name.endswith("samples.jsonl")} == {extra}
-
-
 def test_a_killed_training_goes_back_to_its_checkpoint_and_no_further():
     before = move("killed")
     first, second, unsaved = rows(OUT / "metrics.jsonl")

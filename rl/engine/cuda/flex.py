@@ -22,7 +22,10 @@ RECOMPILE_LIMIT = 64
 def _kernel(is_cuda: bool) -> Callable[..., Any]:
     if not is_cuda:
         return flex_attention
-    return torch.compile(flex_attention, dynamic=True, recompile_limit=RECOMPILE_LIMIT)
+    # torch 2.13 takes `recompile_limit`, but its overloads leave it out.
+    return torch.compile(  # type: ignore[call-overload]
+        flex_attention, dynamic=True, recompile_limit=RECOMPILE_LIMIT
+    )
 
 
 def _padded_length(nodes: int) -> int:
