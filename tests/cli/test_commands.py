@@ -9,7 +9,7 @@ import pytest
 def test_run_then_run_again_then_report(rlvr, tiny_recipe, tmp_path):
     first = rlvr("run", tiny_recipe)
     assert first.returncode == 0, first.stderr
-    assert "pass@k" in first.stdout
+    assert "Verdict: " in first.stdout
     assert "Prompt:" in first.stderr
     assert "Prompt:" not in first.stdout
     metrics = (tmp_path / "run/metrics.jsonl").read_text()

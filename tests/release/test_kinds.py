@@ -119,11 +119,9 @@ def report(folder):
 def assert_reports(stored):
     then, now = figures(stored), figures(report(OUT))
     for path, value in then.items():
-        is_interval = any(INTERVALS.fullmatch(str(key)) for key in path)
-        expected = (
-            pytest.approx(value, rel=0.05, abs=0.002) if is_interval else pytest.approx(value)
-        )
-        assert now.get(path, "absent") == expected, path
+        is_interval = value and any(INTERVALS.fullmatch(str(key)) for key in path)
+        tolerance = {"rel": 0.05, "abs": 0.002} if is_interval else {}
+        assert now.get(path, "absent") == pytest.approx(value, **tolerance), path
 
 
 @pytest.mark.parametrize("name", FINISHED)

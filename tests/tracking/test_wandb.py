@@ -126,7 +126,7 @@ def test_seeds_share_a_run_and_earlier_steps_are_filled_in(tiny_recipe, tmp_path
     assert not list(tmp_path.glob("run/seed-*/wandb*"))
     for seed in ("seed-1", "seed-2"):
         assert len(segment.column(f"{seed}/train/reward")) == 2
-        report = json.loads((tmp_path / "run" / seed / "report.json").read_text())
+        report = read_json(tmp_path / "run" / seed / "report.json")
         assert segment.summary[f"{seed}/sentence"] == report["sentence"]
         assert segment.table(f"{seed}/samples/trained")
 
