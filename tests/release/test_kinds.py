@@ -130,7 +130,10 @@ def test_a_finished_folder_reports_as_it_did_and_resumes_with_nothing_redone(nam
     stored = json.loads((OUT / "report.json").read_text())
     assert_reports(stored)
     run(name)
-    assert changed_since(before) == set()
+    # Seeds get a new copy of their shared base, once that has had its search.
+    copies = {f"seed-{n}/eval/base/samples.jsonl" for n in (0, 1) if name == "seeds"}
+    assert changed_since(before) <= copies
+    assert all((OUT / copy).read_bytes() == before[copy][0] for copy in copies)
     assert evaluations() == folders
     assert_reports(stored)
 
