@@ -184,7 +184,7 @@ def search(
         offered = candidates(sampler.has_chat_template)
         searched[shared] = _search(tuning, offered, temperatures, _budget(spec), sampler)
     lent = [problem.id for problem in lent_problems(spec, keys)]
-    found = searched[shared] | {"format": FORMAT, "key": key, "lent": lent}
+    found: Json = searched[shared] | {"format": FORMAT, "key": key, "lent": lent}
     for goal in CHOICES:
         found[goal] = found[goal] | {"folder": _folder_of(_without(spec, lent), found[goal])}
     say(f"Chosen: {found['best']['prompt']}, at temperature {found['best']['temperature']:g}")

@@ -1,8 +1,6 @@
 """Checks a job's inputs on the login node, so that a mistake does not wait in the queue."""
 
-from collections.abc import Sequence
-
-from rl.backends.checkpoints import check_loadable, with_weights
+from rl.backends.checkpoints import check_model, with_weights
 from rl.backends.choose import check_evaluation
 from rl.config.recipe import NEW, Recipe
 from rl.evaluation.spec import problems_of, reported_problems, whole_test_set
@@ -13,19 +11,6 @@ from rl.pipeline.folders import check_folders, check_output
 from rl.pipeline.plan import Study, plan
 
 
-def _check_models(runs: Sequence[Recipe]) -> None:
-    """Reads the config of each model that no stage makes. No weights are downloaded."""
-    skipped = {NEW, *(str(run.product) for run in runs)}
-    for run in runs:
-        models = [] if run.eval.backend == "openai" else [run.model]
-        for key in run.stage_kind.models:
-            models += run.paths(key)
-        for model in models:
-            if model not in skipped:
-                check_loadable(with_weights(model), model)
-                skipped.add(model)
-
-
 def _check_evaluation(recipe: Recipe) -> None:
     for each in [on_benchmark(recipe, label) for label in recipe.benchmarks] or [recipe]:
         check_evaluation(each, after_training=False)
@@ -34,7 +19,8 @@ def _check_evaluation(recipe: Recipe) -> None:
         else:
             problems_of(each.task, each.eval.split)
     check_strategy(recipe.strategy)
-    _check_models([recipe.model_copy(update={"kind": "eval"})])
+    if recipe.eval.backend != "openai" and recipe.model != NEW:
+        check_model(with_weights(recipe.model))
 
 
 def _on_one_rank(run: Recipe) -> Study:
@@ -55,5 +41,4 @@ def check_job(recipe: Recipe, command: str) -> None:
     check_study(study, [_on_one_rank(run) for run in runs])
     for run in runs:
         reported_problems(run)
-    _check_models([*study.runs, *study.budget_runs])
     check_folders(studies, None if studies[0] is study else study.recipe)

@@ -63,8 +63,8 @@ def finish_deepspeed(trainer: Any) -> None:
 
     # The hooks of an engine keep its weights and its optimiser alive until it is destroyed.
     for name in ("model_wrapped", "ref_model"):
-        if hasattr(engine := getattr(trainer, name, None), "destroy"):
-            engine.destroy()
+        if destroy := getattr(getattr(trainer, name, None), "destroy", None):
+            destroy()
     # While its config is set, transformers would shard every model that is loaded later.
     unset_hf_deepspeed_config()
     os.environ.pop("ACCELERATE_USE_DEEPSPEED", None)
