@@ -225,8 +225,8 @@ def _to_settle(entry: Entry) -> str:
             )
     elif any((seed.is_open & ~seed.wants_tries()).any() for seed in judgement.seeds):
         parts.append(
-            "Some successes may be guesses, which more tries cannot settle: "
-            "use problems whose answers are harder to guess."
+            "Some successes may be guesses, so more tries at these problems will not help. "
+            "Answers that are harder to guess would."
         )
     if any(seed.weight_k < TRAINED_TRIES for seed in judgement.seeds):
         parts.append(f"The trained model needs at least {TRAINED_TRIES} samples of each problem.")
