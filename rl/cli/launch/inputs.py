@@ -1,5 +1,6 @@
 """Checks a job's inputs on the login node, so that a mistake does not wait in the queue."""
 
+from rl.core.settings import NEW
 from rl.evaluation.checks import check_evaluation
 from rl.evaluation.spec import problems_of, reported_problems, whole_test_set
 from rl.sampling.backends.checkpoints import check_model, with_weights
