@@ -1,9 +1,10 @@
 """Warns of keys that are spelled rightly, and that nothing will read."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from operator import attrgetter
 
 from rl.core.console import warn
+from rl.core.key_rules import NEEDS, Need
 from rl.core.schema import is_within
 from rl.core.settings import NEW
 from rl.evaluation.spec import SHORT
@@ -12,41 +13,43 @@ from rl.study.plan import Study
 from rl.study.recipes.recipe import Recipe
 from rl.training.kinds import is_read
 
-# Keys or sections, what they need, and whether a run has it.
-NEEDS: tuple[tuple[str, str, Callable[[Recipe], object]], ...] = (
-    ("train.pass_k", "train.algorithm=pass-at-k", lambda r: r.train.algorithm == "pass-at-k"),
-    ("train.pass_rate_problems", "train.pass_rate", lambda r: r.train.pass_rate),
-    ("train.lora_alpha", "train.lora", lambda r: r.train.lora),
-    ("train.clip_low train.clip_high", "train.updates above 1", lambda r: r.train.updates > 1),
-    (
+# The needs of the core's keys. Methods and evidence add theirs to `NEEDS`.
+CORE_NEEDS = (
+    Need("train.pass_k", "train.algorithm=pass-at-k", lambda r: r.train.algorithm == "pass-at-k"),
+    Need("train.pass_rate_problems", "train.pass_rate", lambda r: r.train.pass_rate),
+    Need("train.lora_alpha", "train.lora", lambda r: r.train.lora),
+    Need("train.clip_low train.clip_high", "train.updates above 1", lambda r: r.train.updates > 1),
+    Need(
         "train.validate_problems train.validate_samples",
         "train.validate_every",
         lambda r: r.train.validate_every,
     ),
-    ("reward", "an algorithm that is no control", lambda r: not r.train.method.spurious_reward),
-    ("new latent", "model=new", lambda r: r.model == NEW),
-    ("openai", "eval.backend=openai", lambda r: r.eval.backend == "openai"),
-    ("controls", "a base of its own, with no eval.against", lambda r: not r.eval.against),
-    (
+    Need("reward", "an algorithm that is no control", lambda r: not r.train.method.spurious_reward),
+    Need("new latent", "model=new", lambda r: r.model == NEW),
+    Need("openai", "eval.backend=openai", lambda r: r.eval.backend == "openai"),
+    Need("controls", "a base of its own, with no eval.against", lambda r: not r.eval.against),
+    Need(
         "eval.fair_prompts eval.fair_temperatures eval.fair_problems",
         "eval.fair",
         lambda r: r.eval.fair,
     ),
-    ("eval.exact", f"sampling.max_tokens up to {SHORT}", lambda r: r.sampling.max_tokens <= SHORT),
-    ("eval.exact_nodes", "eval.exact", lambda r: r.eval.exact),
-    (
+    Need(
+        "eval.exact", f"sampling.max_tokens up to {SHORT}", lambda r: r.sampling.max_tokens <= SHORT
+    ),
+    Need("eval.exact_nodes", "eval.exact", lambda r: r.eval.exact),
+    Need(
         "eval.exact eval.divergence",
         "single samples, and a base of its own with no eval.against",
         lambda r: r.strategy.is_plain and not r.eval.against,
     ),
-    ("adapters_on_base", "models to compare, as in `rlvr compare`", lambda r: r.trained),
-    ("eval.every", "a run that trains", lambda r: r.makes_model),
-    (
+    Need("adapters_on_base", "models to compare, as in `rlvr compare`", lambda r: r.trained),
+    Need("eval.every", "a run that trains", lambda r: r.makes_model),
+    Need(
         "reward_model.rollouts reward_model.soft",
         "reward_model.labels=rollouts",
         lambda r: r.reward_model.labels == "rollouts",
     ),
-    (
+    Need(
         "strategy.wait_text strategy.cue strategy.answer_tokens",
         "a limit on thinking, such as strategy.max_thinking",
         lambda r: r.strategy.forces,
@@ -63,8 +66,10 @@ def _why_unused(key: str, run: Recipe) -> str | None:
     used |= {each.strategy.name for each in run.sft.data}
     if readers and not (used | {"revise" * run.collect.revisions}).intersection(readers):
         return f"the strategy {run.strategy.name} does not read it"
-    lacking = (what for keys, what, has in NEEDS if is_within(key, keys.split()) and not has(run))
-    return next((f"it needs {what}" for what in lacking), None)
+    for need in (*CORE_NEEDS, *NEEDS):
+        if is_within(key, need.keys.split()) and not need.is_met(run):
+            return f"it needs {need.what}"
+    return None
 
 
 def _unused(keys: Iterable[str], runs: Sequence[Recipe], where: str) -> Iterator[str]:

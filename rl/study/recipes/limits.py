@@ -6,6 +6,7 @@ They are no part of the keys' types, as a recipe that an older run stored must s
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from rl.core.key_rules import COUNT_LIMITS
 from rl.core.schema import Config
 from rl.core.types import UserError
 from rl.study.recipes.recipe import Recipe
@@ -29,7 +30,8 @@ RUNS_IN_STUDY = 10**4
 
 def limit_of(key: str) -> int:
     parts = key.split(".")
-    return LIMITS.get(".".join(parts[-2:])) or LIMITS.get(parts[-1], ANY_COUNT)
+    limits = LIMITS | COUNT_LIMITS
+    return limits.get(".".join(parts[-2:])) or limits.get(parts[-1], ANY_COUNT)
 
 
 def _counts(value: Any, key: str) -> Iterator[tuple[str, float]]:
