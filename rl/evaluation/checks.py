@@ -6,6 +6,7 @@ from pathlib import Path
 
 from rl.core.store.layout import grid_record
 from rl.core.types import UserError
+from rl.evaluation.evidence import asked_for
 from rl.evaluation.settings import EvaluationSettings
 from rl.sampling.backends.choose import need_vllm
 
@@ -32,9 +33,10 @@ def check_evaluation(settings: EvaluationSettings, *, after_training: bool) -> N
         temperatures = {
             "eval.temperature": keys.temperature,
             "eval.fair_temperatures": max(keys.fair_temperatures, default=0) * keys.fair,
-            "controls.temperatures": max(settings.controls.temperatures, default=0),
         }
         need_vllm("eval.backend", "vllm", temperatures)
+    for evidence in asked_for(settings).values():
+        evidence.check(settings)
     if settings.eval.backend != "openai":
         return
     if after_training:

@@ -8,47 +8,30 @@ from functools import cache
 from rl.core.ranks import on_first_rank
 from rl.core.store.evaluations import set_aside
 from rl.core.store.files import Json, copy_folder
-from rl.core.store.layout import PAIR_EVIDENCE, EvalFolder, RunFolder
+from rl.core.store.layout import EvalFolder, RunFolder
 from rl.core.store.records import note, stored_record
 from rl.core.tracking import UNTRACKED, Tracker
 from rl.core.types import Problem, Sampler
 from rl.evaluation import fair
+from rl.evaluation.evidence import EVIDENCE, asked_for
 from rl.evaluation.leaks import mark_copy, mark_trained_on
 from rl.evaluation.max_k import carry_on
 from rl.evaluation.sampling import evaluate
 from rl.evaluation.settings import Eval, EvaluationSettings
 from rl.evaluation.spec import EvalSpec, result_of
-from rl.evidence.controls.measure import controls
-from rl.evidence.exact import measure as exact
-from rl.evidence.likelihood import divergence, reach
-from rl.methods.scratchpads import probe
-from rl.sampling.backends.checkpoints import completed, is_incomplete, vocabulary
+from rl.sampling.backends.checkpoints import completed, is_incomplete
 
 
 @on_first_rank
 def _copy(source: EvalFolder, target: EvalFolder) -> None:
     """So that each member is a whole run, which can be moved alone."""
-    of_one_pair = [
-        source.further_tries.root,
-        source.trained_on,
-        *map(source.of_pair, PAIR_EVIDENCE),
-    ]
+    of_one_pair = [source.further_tries.root, source.trained_on]
+    for evidence in EVIDENCE.values():
+        if evidence.of_pair:
+            of_one_pair += evidence.paths(source)
     weights = [stored_record(folder.record).get("weights") for folder in (source, target)]
     keep = [target.further_tries.root.name] if weights[0] == weights[1] else []
     copy_folder(source.root, target.root, but_for=[path.name for path in of_one_pair], keep=keep)
-
-
-@on_first_rank
-def _ruled_out(base: EvalSpec, trained: EvalSpec, keys: Eval) -> dict[str, str]:
-    """The evidence that is asked for, and that two models from elsewhere cannot give, and why."""
-    asked = [name for name in ("reach", "exact", "divergence") if getattr(keys, name)]
-    if not (base.can_score and trained.can_score):
-        return dict.fromkeys(asked, "a server or a latent model gives no probabilities of tokens")
-    if asked and vocabulary(base.model) != vocabulary(trained.model):
-        # The walk of the token tree takes the other model's responses as text.
-        by_token = [name for name in asked if name != "exact"]
-        return dict.fromkeys(by_token, "the two models have different tokenizers")
-    return {}
 
 
 @on_first_rank
@@ -61,23 +44,19 @@ def trained_model(settings: EvaluationSettings) -> str | None:
     return str(completed(model, settings.model, settings.folder.completed("trained")))
 
 
-def _score_under_each_other(
-    base: EvalSpec, trained: EvalSpec, settings: EvaluationSettings
-) -> None:
-    keys = settings.eval
+def _measure_pair(base: EvalSpec, trained: EvalSpec, settings: EvaluationSettings) -> None:
+    """Measures the evidence of a pair, and notes any that models from elsewhere cannot give."""
+    missing = []
+    for name, evidence in asked_for(settings).items():
+        if not evidence.of_pair:
+            continue
+        why = on_first_rank(evidence.why_ruled_out)(base, trained) if settings.trained else None
+        if why:
+            missing.append((name, why))
+        else:
+            evidence.of_pair(base, trained, settings)
     if settings.trained:
-        missing = _ruled_out(base, trained, keys)
-        note(settings.folder, {"missing": list(missing.items())})
-        keys = keys.model_copy(update=dict.fromkeys(missing, False))
-    if keys.reach:
-        reach.measure_reach(base, trained.folder)
-    if keys.divergence:
-        divergence.measure_divergence(base, trained)
-    if keys.exact and base.is_short:
-        exact.measure_exact(base, trained, keys.exact_nodes, trained.folder.of_pair("exact"))
-        if all(best := [fair.chosen(spec) for spec in (base, trained)]):
-            path = trained.folder.of_pair("exact-fair")
-            exact.measure_exact(best[0][0], best[1][0], keys.exact_nodes, path)
+        note(settings.folder, {"missing": missing})
 
 
 @contextmanager
@@ -118,7 +97,7 @@ class Evaluator:
             carry_on(chosen[0] if chosen else spec, sampler)
 
     def base(self, settings: EvaluationSettings, is_compared: bool) -> None:
-        """The run's base, and the controls. Only one that a verdict rests on gets the search."""
+        """The run's base, and its evidence. Only a base that a verdict rests on gets the search."""
         run = settings.folder
         if settings.eval.against:
             _copy(source := on_first_rank(result_of)(settings.eval.against), run.eval("base"))
@@ -128,11 +107,9 @@ class Evaluator:
         mark_trained_on(base)
         if is_compared:
             self.give_best_shot(base, settings.eval)
-        names = []
-        for spec in controls(base, settings.controls):
-            self.finish_or_copy(spec)
-            names += [spec.purpose] if spec.control else []
-        note(run, {"controls": names})
+        for evidence in asked_for(settings).values():
+            if evidence.of_base:
+                evidence.of_base(base, settings, self.finish_or_copy)
 
     def trained(self, settings: EvaluationSettings, training: Sequence[Problem] = ()) -> None:
         run = settings.folder
@@ -147,10 +124,11 @@ class Evaluator:
         self.finish_or_copy(trained)
         mark_trained_on(trained, training)
         self.give_best_shot(trained, settings.eval)
-        if settings.eval.probe:
-            probe.measure_probe(trained)
+        for evidence in asked_for(settings).values():
+            if evidence.of_trained:
+                evidence.of_trained(trained, settings)
         if settings.strategy.is_plain and not settings.eval.against:
-            _score_under_each_other(EvalSpec.of(settings, "base"), trained, settings)
+            _measure_pair(EvalSpec.of(settings, "base"), trained, settings)
         for spec in snapshots:
             self.finish(spec)
             mark_trained_on(spec)

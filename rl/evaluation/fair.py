@@ -21,7 +21,6 @@ from rl.evaluation.trials import (
     finalists,
     halve,
 )
-from rl.evidence.controls.measure import with_stop_of
 from rl.sampling.prompts import choose_format, distinct_training_problems, shot_problems
 from rl.sampling.settings.prompt import Prompt
 from rl.verdict.readers.search import CHOICES
@@ -71,6 +70,23 @@ def _filled_up(tuning: EvalSpec, spec: EvalSpec, shots: Sequence[Problem]) -> Ev
 
 def _without(spec: EvalSpec, ids: Collection[str]) -> EvalSpec:
     return replace(spec, problems=[p for p in spec.problems if p.id not in ids]) if ids else spec
+
+
+def with_stop_of(base: EvalSpec, prompt: Prompt) -> Prompt:
+    """Returns the prompt with the stop strings that the base used, if it needs them.
+
+    A bare template has no stop, and would run on to the token limit where the base did not.
+    Another style keeps its own ending: the base's new line would cut a chat's reasoning short.
+    """
+    used = on_first_rank(stored_record)(base.folder.record)
+    style, stop = used["prompt"]["style"], tuple(used["sampling"]["stop"])
+    own = choose_format(replace(base, prompt=prompt), has_chat_template=style == "chat")
+    takes_it = own.style == style or (own.style == "few-shot" and prompt.template)
+    if prompt.stop is not None or not takes_it or not stop or stop == own.stop:
+        return prompt
+    if own.stop and base.sampling.stop is None:  # its style's
+        return prompt
+    return prompt.model_copy(update={"stop": stop})
 
 
 def _candidates(

@@ -1,4 +1,4 @@
-"""The keys of `eval`, `controls` and `new`. Each docstring is an entry in the reference."""
+"""The keys of `eval` and `new`. Each docstring is an entry in the reference."""
 
 from typing import Annotated, Any, Literal, Self
 
@@ -46,12 +46,8 @@ class Eval(Config):
     """Top-k sampling in evaluations; 0 turns it off."""
     split: Literal["test", "validation"] = "test"
     """The split to evaluate on. Choose settings on `validation`, and run `test` once."""
-    reach: bool = True
-    """Score the trained model's correct samples by their likelihood under the base."""
     every: PositiveInt | None = None
     """Also keep and evaluate the model at every so many steps."""
-    probe: bool = False
-    """Corrupt and cut the trained model's chain of thought, to see whether its answer follows."""
     against: Text | None = None
     """Compare with this earlier stage or finished run, and not with the starting model."""
     fair: bool = True
@@ -63,12 +59,6 @@ class Eval(Config):
     """The temperatures that the fair search tries, besides `eval.temperature`."""
     fair_problems: PositiveInt = 96
     """The most validation problems that the fair search uses."""
-    exact: bool = False
-    """Bound each problem's chance of success, for [exact pass@k](exact.md)."""
-    exact_nodes: NonNegativeInt = 8
-    """Prefixes that the walk of the token tree may add for each problem."""
-    divergence: bool = False
-    """Measure where the trained model parts from the base: its KL, and the base's ranks."""
 
     @model_validator(mode="before")
     @classmethod
@@ -86,17 +76,6 @@ class Eval(Config):
         if given.get("extra_samples") is not None:
             warn("eval.extra_samples has no effect. Remove it: eval.base_tries does its work.")
         return {key: value for key, value in given.items() if key != "extra_samples"}
-
-
-class Controls(Config):
-    resample: bool = False
-    """Sample the base a second time: the gap that chance alone gives."""
-    sharpened: bool = False
-    """Evaluate the sharpened base: greedy decoding, and power sampling."""
-    temperatures: OneOrMore[PositiveFloat] = ()
-    """Evaluate the base at the best of these, chosen on the validation split."""
-    prompts: Prompts = ()
-    """Evaluate the base under each of these: a template, or keys as in `prompt`."""
 
 
 class NewModel(Config):
@@ -123,7 +102,6 @@ class EvaluationSettings(SamplingSettings):
     """Finished models to compare with `model`, in place of training one. `rlvr compare` sets it."""
     new: NewModel = NewModel()
     eval: Operational[Eval] = Eval()
-    controls: Operational[Controls] = Controls()
 
     @property
     def uses_tree(self) -> bool:

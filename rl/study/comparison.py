@@ -10,6 +10,7 @@ from rl.core.store.layout import grid_record, training_record
 from rl.core.store.records import stored_record
 from rl.core.types import UserError
 from rl.evaluation.checks import check_evaluation
+from rl.evaluation.evidence import EVIDENCE
 from rl.sampling.backends.checkpoints import (
     check_model,
     is_incomplete,
@@ -22,8 +23,6 @@ from rl.study.recipes.benchmarks import folder_name
 from rl.study.recipes.load import load_recipe
 from rl.study.recipes.recipe import Recipe
 from rl.verdict.readers.labels import short_names
-
-DEFAULTS = dict.fromkeys(("eval.exact", "eval.divergence", "controls.sharpened"), True)
 
 
 def load_comparison(
@@ -45,7 +44,9 @@ def load_comparison(
         source, {"out": out, **overrides, "model": models[0], "trained": models[1:]}
     )
     given = set(recipe.keys_set())
-    defaults = {key: on for key, on in DEFAULTS.items() if key not in given}
+    defaults = {}
+    for evidence in EVIDENCE.values():
+        defaults |= {key: True for key in evidence.on_in_compare if key not in given}
     recipe = changed(recipe, defaults, "The comparison")
     if "eval.backend" in given:
         return recipe

@@ -20,6 +20,7 @@ EXTENSIONS = (
     "rl.evidence.likelihood",
     "rl.methods.tools",
     "rl.methods.scratchpads",
+    "rl.methods.scratchpads.probe",
     "rl.methods.puzzles",
     "rl.methods.star",
     "rl.methods.latent",

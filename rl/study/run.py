@@ -19,6 +19,7 @@ from rl.core.tracking import UNTRACKED, Tracker
 from rl.core.types import UserError, stable_hash
 from rl.evaluation.checks import check_evaluation, check_power_sampling
 from rl.evaluation.evaluator import Evaluator
+from rl.evaluation.evidence import EVIDENCE
 from rl.evaluation.leaks import mark_and_warn, warn_of_other_prompt
 from rl.evaluation.max_k import carry_on
 from rl.evaluation.sampling import evaluate
@@ -41,18 +42,9 @@ from rl.training.sft.stage import new_language_model
 FAIR_KEYS = ("eval.fair", "eval.fair_prompts", "eval.fair_temperatures", "eval.fair_problems")
 # Runs that differ only in these make the same product.
 AFTER_THE_WORK = (
-    *(
-        "out",
-        "benchmarks",
-        "if_new",
-        "budgets",
-        "controls",
-        "serve",
-        "eval.problems",
-        "eval.samples",
-    ),
-    *("eval.against", "eval.reach", "eval.probe", "eval.repeats", "eval.divergence"),
-    *("eval.exact", "eval.exact_nodes", "eval.max_k", "eval.base_tries", *FAIR_KEYS),
+    *("out", "benchmarks", "if_new", "budgets", "serve", "eval.problems", "eval.samples"),
+    *("eval.against", "eval.repeats", "eval.max_k", "eval.base_tries", *FAIR_KEYS),
+    *(key for evidence in EVIDENCE.values() for key in evidence.keys),
 )
 
 
@@ -146,7 +138,10 @@ def _shares_a_base(study: Study) -> bool:
         base = EvalSpec.of(recipe, "base").distribution
         search = recipe.eval.model_dump(include={key.removeprefix("eval.") for key in FAIR_KEYS})
         keys = recipe.eval
-        return stable_hash(base, recipe.controls.model_dump(), keys.against, keys.max_k, search)
+        of_base = [key for each in EVIDENCE.values() if each.of_base for key in each.keys]
+        values = flattened(recipe.model_dump(mode="json"))
+        evidence = {key: value for key, value in values.items() if is_within(key, of_base)}
+        return stable_hash(base, evidence, keys.against, keys.max_k, search)
 
     return {settings(part) for part in study.compared} == {settings(study.recipe)}
 

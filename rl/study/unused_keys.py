@@ -7,6 +7,7 @@ from rl.core.console import warn
 from rl.core.key_rules import NEEDS, Need
 from rl.core.schema import is_within
 from rl.core.settings import NEW
+from rl.evaluation.evidence import EVIDENCE
 from rl.evaluation.spec import SHORT
 from rl.sampling.settings.strategy import KEYS_READ
 from rl.study.plan import Study
@@ -109,6 +110,10 @@ def warn_of_unused_overrides(recipe: Recipe, overrides: Iterable[str]) -> None:
     keys = [key for key in recipe.keys_set() if is_within(key, list(overrides))]
     for message in _unused(keys, [recipe.model_copy(update={"kind": "eval"})], ""):
         warn(message)
-    for key in sorted({"eval.fair", "eval.exact", "eval.divergence"}.intersection(keys)):
+    need_two_models = {"eval.fair"}
+    for evidence in EVIDENCE.values():
+        if evidence.of_pair:
+            need_two_models.update(evidence.on_in_compare)
+    for key in sorted(need_two_models.intersection(keys)):
         if attrgetter(key)(recipe) and not recipe.trained:
             warn(f"{key} has no effect: it needs two models to compare, as in `rlvr compare`.")

@@ -1,6 +1,7 @@
 """The disk that a run needs, in bytes."""
 
 from rl.core.store.checkpoints import KEPT
+from rl.evaluation.evidence import asked_for
 from rl.training.memory import Parts, Workload
 
 BYTES_A_SAMPLED_TOKEN = 10  # its text and its id, in samples.jsonl
@@ -17,8 +18,7 @@ def disk_of(plan: Workload) -> Parts:
     # The oldest goes only when the newest is whole, and a stop saves one at any step.
     checkpoints = min(saves, KEPT) + 1
     snapshots = (train.most_steps - 1) // recipe.eval.every if recipe.eval.every else 0
-    controls = recipe.controls
-    of_base = 1 + controls.resample + len(controls.prompts) + bool(controls.temperatures)
+    of_base = 1 + sum(each.count_evaluations(recipe) for each in asked_for(recipe).values())
     # For each of the two models: the search's samples, and those at the settings that it chose.
     evaluations = 1 + snapshots + of_base + 2 * 3 * recipe.eval.fair
     tokens = recipe.eval.problems * recipe.eval.samples * recipe.sampling.max_tokens

@@ -6,12 +6,15 @@ from dataclasses import replace
 from rl.core.console import warn
 from rl.core.ranks import on_first_rank
 from rl.core.store.evaluations import set_aside
-from rl.core.store.records import stored_record
+from rl.core.store.records import note
 from rl.core.store.samples import read_samples
 from rl.core.types import Decoding
-from rl.evaluation.settings import Controls
+from rl.evaluation.evidence import Finish
+from rl.evaluation.fair import with_stop_of
+from rl.evaluation.settings import EvaluationSettings
 from rl.evaluation.spec import EvalSpec
-from rl.sampling.prompts import choose_format
+from rl.evidence.controls.settings import Controls, controls_of
+from rl.sampling.backends.choose import need_vllm
 from rl.sampling.settings.prompt import Prompt
 from rl.sampling.settings.strategy import Strategy
 
@@ -52,22 +55,6 @@ def _sharpened(base: EvalSpec) -> Iterator[EvalSpec]:
     )
 
 
-def with_stop_of(base: EvalSpec, prompt: Prompt) -> Prompt:
-    """A bare template has no stop, and would run on to the token limit where the base did not.
-
-    Another style keeps its own ending: the base's new line would cut a chat's reasoning short.
-    """
-    used = on_first_rank(stored_record)(base.folder.record)
-    style, stop = used["prompt"]["style"], tuple(used["sampling"]["stop"])
-    own = choose_format(replace(base, prompt=prompt), has_chat_template=style == "chat")
-    takes_it = own.style == style or (own.style == "few-shot" and prompt.template)
-    if prompt.stop is not None or not takes_it or not stop or stop == own.stop:
-        return prompt
-    if own.stop and base.sampling.stop is None:  # its style's
-        return prompt
-    return prompt.model_copy(update={"stop": stop})
-
-
 def _under_prompt(base: EvalSpec, number: int, prompt: Prompt) -> EvalSpec:
     control = {"kind": "prompt", "label": f"the base under prompt {number}"}
     bare = base.named(f"control-prompt-{number}", prompt=prompt, control=control)
@@ -99,3 +86,25 @@ def controls(base: EvalSpec, wanted: Controls) -> Iterator[EvalSpec]:
         yield _under_prompt(base, number, prompt)
     if wanted.sharpened:
         yield from _sharpened(base)
+
+
+def measure_controls(base: EvalSpec, settings: EvaluationSettings, finish: Finish) -> None:
+    """Evaluates each control, and lists their folders in `run.json` for the report."""
+    names = []
+    for spec in controls(base, controls_of(settings)):
+        finish(spec)
+        if spec.control:  # the trials that choose a temperature are no controls
+            names.append(spec.purpose)
+    note(settings.folder, {"controls": names})
+
+
+def check_controls(settings: EvaluationSettings) -> None:
+    if settings.eval.backend == "vllm":
+        hottest = max(controls_of(settings).temperatures, default=0)
+        need_vllm("eval.backend", "vllm", {"controls.temperatures": hottest})
+
+
+def count_controls(settings: EvaluationSettings) -> int:
+    """Counts those that are as large as the base's evaluation. The sharpened ones are small."""
+    wanted = controls_of(settings)
+    return wanted.resample + len(wanted.prompts) + bool(wanted.temperatures)

@@ -9,7 +9,11 @@ from rl.core.ranks import distributed_map, on_first_rank
 from rl.core.store.files import Json, read_rows, write_rows
 from rl.core.store.samples import SampleIndex
 from rl.core.types import Problem, stable_hash
+from rl.evaluation import fair
+from rl.evaluation.settings import EvaluationSettings
 from rl.evaluation.spec import EvalSpec, shared_problems
+from rl.evidence.exact.rows import FAIR_FILE, FILE
+from rl.evidence.exact.settings import ExactKeys
 
 
 def _bounds(spec: EvalSpec, other: EvalSpec, problems: Sequence[Problem], nodes: int) -> list[Json]:
@@ -46,7 +50,7 @@ def _is_measured(path: Path, key: str) -> bool:
     return any(row.get("key") == key for row in read_rows(path))
 
 
-def measure_exact(base: EvalSpec, trained: EvalSpec, nodes: int, path: Path) -> None:
+def _measure(base: EvalSpec, trained: EvalSpec, nodes: int, path: Path) -> None:
     if not (base.can_score and trained.can_score):
         return warn("eval.exact is left out: it needs the weights of two language models.")
     folders = base.folder.root.name, trained.folder.root.name
@@ -60,3 +64,14 @@ def measure_exact(base: EvalSpec, trained: EvalSpec, nodes: int, path: Path) -> 
         for problem, before, after in zip(problems, *found, strict=True)
     ]
     return on_first_rank(write_rows)(path, rows)
+
+
+def measure_exact(base: EvalSpec, trained: EvalSpec, settings: EvaluationSettings) -> None:
+    """Measures both models at the recipe's settings, and at those that their searches chose."""
+    if not base.is_short:
+        return
+    nodes = settings.eval.keys_of(ExactKeys).exact_nodes
+    _measure(base, trained, nodes, trained.folder.root / FILE)
+    base_choices, trained_choices = fair.chosen(base), fair.chosen(trained)
+    if base_choices and trained_choices:
+        _measure(base_choices[0], trained_choices[0], nodes, trained.folder.root / FAIR_FILE)

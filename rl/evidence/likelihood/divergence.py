@@ -12,6 +12,7 @@ from rl.core.store.files import Json, append_rows, drop_torn_line, read_rows
 from rl.core.store.samples import SampleIndex, SampleRow
 from rl.core.types import Problem, ScoreRequest, Tokens
 from rl.evaluation.spec import EvalSpec
+from rl.evidence.likelihood.rows import DIVERGENCE_FILE
 from rl.sampling.backends.text import vocabulary_hash
 
 if TYPE_CHECKING:
@@ -179,7 +180,7 @@ def measure_divergence(base: EvalSpec, trained: EvalSpec) -> None:
     """The rows are stored with the trained model's evaluation."""
     if not (base.can_score and trained.can_score):
         return warn("eval.divergence is left out: it needs the weights of two language models.")
-    path = trained.folder.of_pair("divergence")
+    path = trained.folder.root / DIVERGENCE_FILE
     if not (left := _problems_left(trained, path)):
         return None
     problems, samples = {p.id: p for p in trained.problems}, SampleIndex(trained.folder.samples)

@@ -13,6 +13,7 @@ from rl.core.store.layout import EvalFolder
 from rl.core.store.samples import SampleIndex, SampleRow
 from rl.core.types import Problem, Sampler, ScoreRequest, Tokens
 from rl.evaluation.spec import EvalSpec
+from rl.evidence.likelihood.rows import REACH_FILE
 
 SAMPLES_FOR_PERPLEXITY = 16
 PROBLEMS_IN_BATCH = 16
@@ -31,7 +32,7 @@ class _Paths:
 
 @on_first_rank
 def _is_measured(trained: EvalFolder, samples: int) -> bool:
-    rows = list(read_rows(trained.reach))
+    rows = list(read_rows(trained.root / REACH_FILE))
     problems = sum(1 for _ in read_rows(trained.problems))
     return len(rows) == problems and all(row["samples"] == samples for row in rows)
 
@@ -71,20 +72,21 @@ def _score(batch: Sequence[_Paths], sampler: Sampler, temperature: float) -> Ite
 
 @on_first_rank
 def _problems_done(trained: EvalFolder, samples: int) -> int:
-    drop_torn_line(trained.reach)
-    if any(row["samples"] != samples for row in read_rows(trained.reach)):
-        trained.reach.unlink()  # the evaluation was topped up
-    return sum(1 for _ in read_rows(trained.reach))
+    path = trained.root / REACH_FILE
+    drop_torn_line(path)
+    if any(row["samples"] != samples for row in read_rows(path)):
+        path.unlink()  # the evaluation was topped up
+    return sum(1 for _ in read_rows(path))
 
 
-def measure_reach(base: EvalSpec, trained: EvalFolder) -> None:
+def measure_reach(base: EvalSpec, trained: EvalSpec) -> None:
     """The scores are stored with the trained model's evaluation."""
-    if _is_measured(trained, base.samples):
+    if _is_measured(trained.folder, base.samples):
         return
     harness = base.harness(sampler := base.backend.local(base.model))
     problems = harness.that_fit(base.problems, base.max_problems)
-    done = _problems_done(trained, base.samples)
-    before, after = SampleIndex(base.folder.samples), SampleIndex(trained.samples)
+    done = _problems_done(trained.folder, base.samples)
+    before, after = SampleIndex(base.folder.samples), SampleIndex(trained.folder.samples)
 
     def score(start: int) -> list[Json]:
         batch = [
@@ -96,6 +98,6 @@ def measure_reach(base: EvalSpec, trained: EvalFolder) -> None:
 
     with progress("Scoring reach", "problems", done, len(problems)) as show:
         for rows in distributed_map(score, range(done, len(problems), PROBLEMS_IN_BATCH)):
-            on_first_rank(append_rows)(trained.reach, rows)
+            on_first_rank(append_rows)(trained.folder.root / REACH_FILE, rows)
             done += len(rows)
             show(done, "under the base")

@@ -6,8 +6,8 @@ from rl.evidence.likelihood import divergence_section as divergence
 from rl.evidence.likelihood import reach_section as reach
 from rl.methods.reward_models import section as reward_models
 from rl.methods.scratchpads import behaviours_section as behaviours
-from rl.methods.scratchpads import probe_section as probe
 from rl.methods.scratchpads import tries_section as tries
+from rl.methods.scratchpads.probe import section as probe
 from rl.methods.test_time import section as budgets
 from rl.methods.tools import section as calls
 from rl.verdict.report.topic import Topic

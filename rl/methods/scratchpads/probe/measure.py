@@ -12,6 +12,7 @@ from rl.core.store.samples import SampleIndex, SampleRow
 from rl.core.types import Problem, Sampler, SampleRequest, stable_hash, tokens_of
 from rl.evaluation.spec import EvalSpec
 from rl.methods.scratchpads import Edit, corrupt, cut_short
+from rl.methods.scratchpads.probe.rows import FILE
 from rl.methods.test_time.choosing import same_answer
 from rl.rewards.thinking import opened_tag
 from rl.sampling.harness import Harness
@@ -72,7 +73,8 @@ def _continue(trials: Sequence[_Trial], harness: Harness, sampler: Sampler) -> I
 
 
 def measure_probe(spec: EvalSpec) -> None:
-    if on_first_rank(spec.folder.probe.exists)():
+    path = spec.folder.root / FILE
+    if on_first_rank(path.exists)():
         return
     harness = spec.harness(sampler := spec.backend.local(spec.model))
     problems = harness.that_fit(spec.problems, spec.max_problems)
@@ -90,4 +92,4 @@ def measure_probe(spec: EvalSpec) -> None:
         ):
             rows += more
             show(min(done * PROBLEMS_IN_BATCH, len(problems)), f"{len(rows)} edits")
-    on_first_rank(write_rows)(spec.folder.probe, rows)
+    on_first_rank(write_rows)(path, rows)

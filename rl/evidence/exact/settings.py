@@ -1,0 +1,12 @@
+"""The keys of exact pass@k. Each docstring is that key's entry in the reference."""
+
+from pydantic import NonNegativeInt
+
+from rl.evaluation.settings import Eval
+
+
+class ExactKeys(Eval):
+    exact: bool = False
+    """Bound each problem's chance of success, for [exact pass@k](exact.md)."""
+    exact_nodes: NonNegativeInt = 8
+    """Prefixes that the walk of the token tree may add for each problem."""

@@ -1,0 +1,1 @@
+"""The probe: whether a model's answer follows its chain of thought when that is edited."""

@@ -1,0 +1,3 @@
+"""What the probe stores in the trained model's evaluation."""
+
+FILE = "probe.jsonl"
