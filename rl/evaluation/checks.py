@@ -8,7 +8,6 @@ from rl.core.store.layout import grid_record
 from rl.core.types import UserError
 from rl.evaluation.evidence import asked_for
 from rl.evaluation.settings import EvaluationSettings
-from rl.sampling.backends.choose import need_vllm
 
 
 def check_power_sampling(settings: EvaluationSettings, latent_models: Container[str] = ()) -> None:
@@ -16,7 +15,7 @@ def check_power_sampling(settings: EvaluationSettings, latent_models: Container[
     if settings.strategy.name != "power":
         return
     why = "strategy.name is power, which weighs samples by the probability of their tokens"
-    if settings.eval.backend != "local":
+    if not settings.eval.capabilities.can_score:
         raise UserError(
             f"{why}, and eval.backend is {settings.eval.backend}, which cannot score text. "
             "Set eval.backend=local, or choose another strategy."
@@ -28,24 +27,20 @@ def check_power_sampling(settings: EvaluationSettings, latent_models: Container[
 
 def check_evaluation(settings: EvaluationSettings, *, after_training: bool) -> None:
     check_power_sampling(settings)
-    if settings.eval.backend == "vllm":
-        keys = settings.eval
-        temperatures = {
-            "eval.temperature": keys.temperature,
-            "eval.fair_temperatures": max(keys.fair_temperatures, default=0) * keys.fair,
-        }
-        need_vllm("eval.backend", "vllm", temperatures)
+    keys = settings.eval
+    temperatures = {"eval.temperature": keys.temperature}
+    if keys.fair:
+        temperatures["eval.fair_temperatures"] = max(keys.fair_temperatures, default=0)
+    keys.capabilities.check("eval.backend", keys.backend, temperatures)
     for evidence in asked_for(settings).values():
         evidence.check(settings)
-    if settings.eval.backend != "openai":
-        return
-    if after_training:
+    if after_training and not keys.capabilities.holds_weights:
         raise UserError(
-            "eval.backend is openai, but a server cannot hold the model that this run trains. "
-            "Set eval.backend to local or vllm. For a server's own model, use `rlvr eval`."
+            f"eval.backend is {keys.backend}, but a server cannot hold the model that this run "
+            "trains. Set eval.backend to local or vllm. For a server's own model, use `rlvr eval`."
         )
-    if not settings.openai.url:
+    if keys.capabilities.needs_url and not settings.openai.url:
         raise UserError(
-            "eval.backend is openai, but openai.url is not set. "
+            f"eval.backend is {keys.backend}, but openai.url is not set. "
             "Set it to the server's address, as in openai.url=http://HOST:PORT/v1."
         )

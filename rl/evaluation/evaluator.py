@@ -39,7 +39,7 @@ def trained_model(settings: EvaluationSettings) -> str | None:
     if not settings.trained:
         return None if settings.kind == "eval" else str(settings.folder.model)
     model = settings.trained[0]
-    if settings.eval.backend == "openai" or not is_incomplete(model):
+    if not settings.eval.capabilities.holds_weights or not is_incomplete(model):
         return model
     return str(completed(model, settings.model, settings.folder.completed("trained")))
 

@@ -14,7 +14,7 @@ from pydantic import (
 from rl.core.console import warn
 from rl.core.schema import Config, OneOrMore, Operational, Text, key_error
 from rl.core.types import Decoding
-from rl.sampling.backends.choose import Backend
+from rl.sampling.backends.choose import BACKENDS, Backend, Capabilities
 from rl.sampling.settings import SamplingSettings
 from rl.sampling.settings.backends import auto_as
 from rl.sampling.settings.prompt import Prompts
@@ -59,6 +59,11 @@ class Eval(Config):
     """The temperatures that the fair search tries, besides `eval.temperature`."""
     fair_problems: PositiveInt = 96
     """The most validation problems that the fair search uses."""
+
+    @property
+    def capabilities(self) -> Capabilities:
+        """What the chosen backend can do."""
+        return BACKENDS[self.backend].capabilities
 
     @model_validator(mode="before")
     @classmethod

@@ -213,7 +213,7 @@ class EvalSpec:
     @property
     def can_score(self) -> bool:
         """A server's weights are not here, and a latent model gives no token a probability."""
-        return self.backend.name != "openai" and not self.is_latent
+        return self.backend.capabilities.holds_weights and not self.is_latent
 
     @property
     def is_short(self) -> bool:

@@ -49,7 +49,7 @@ def _check_links(runs: Sequence[Recipe]) -> None:
 
 def _models_loaded(run: Recipe) -> list[str]:
     """Lists the models that a run loads, other than those in `trained`."""
-    is_served = run.eval.backend == "openai" and not run.makes_model
+    is_served = not run.eval.capabilities.holds_weights and not run.makes_model
     models = [] if is_served or run.model == NEW else [run.model]
     for key in run.stage_kind.models:
         models += run.paths(key)
@@ -69,7 +69,7 @@ def _check_models(runs: Sequence[Recipe]) -> None:
         models = _models_loaded(run)
         if run.strategy.scorer and run.strategy.scorer not in made:
             models.append(str(reward_model_folder(run.strategy.scorer)))
-        compared = run.trained if run.eval.backend != "openai" else ()
+        compared = run.trained if run.eval.capabilities.holds_weights else ()
         for model in (*models, *compared):
             # Work that is finished can be reported on after its models have gone.
             if model in checked or (Progress.of(run.folder) and not is_available(model)):

@@ -60,8 +60,10 @@ def _default_backend(recipe: Recipe) -> str:
     fastest = changed(recipe, {"eval.backend": "auto"}, "The comparison")
     models = (recipe.model, *recipe.trained)
     has_latent = any(os.path.isfile(grid_record(Path(each))) for each in models)  # noqa: PTH113
-    if fastest.eval.backend == "local" or has_latent:
+    if has_latent:
         return "local"
+    if fastest.eval.capabilities.can_score:  # it then does all that our own engine does
+        return fastest.eval.backend
     try:
         for study in studies_in(plan(fastest)):
             for run in (*study.runs, *study.budget_runs):
@@ -102,6 +104,6 @@ def _changes(recipe: Recipe) -> dict[str, Any]:
 
 def with_models_checked(recipe: Recipe) -> Recipe:
     """With each model's own folder, and a prompt that all of them can take."""
-    if not recipe.trained or recipe.eval.backend == "openai":
+    if not recipe.trained or not recipe.eval.capabilities.holds_weights:
         return recipe
     return changed(recipe, _changes(recipe), "The comparison")

@@ -27,7 +27,7 @@ CORE_NEEDS = (
     ),
     Need("reward", "an algorithm that is no control", lambda r: not r.train.method.spurious_reward),
     Need("new latent", "model=new", lambda r: r.model == NEW),
-    Need("openai", "eval.backend=openai", lambda r: r.eval.backend == "openai"),
+    Need("openai", "eval.backend=openai", lambda r: r.eval.capabilities.needs_url),
     Need("controls", "a base of its own, with no eval.against", lambda r: not r.eval.against),
     Need(
         "eval.fair_prompts eval.fair_temperatures eval.fair_problems",

@@ -121,9 +121,9 @@ def _autocast_copy(plan: Workload) -> float:
 def _sampling(plan: Workload) -> Parts:
     settings, shape, device = plan.settings, plan.shape, plan.device
     gathered = {"gathered copy": plan.weight_bytes * shape.parameters * ("zero3" in plan.sharding)}
-    if settings.train.rollouts == "vllm-colocate":  # it sleeps during the update
+    if settings.train.rollout_backend.is_colocated:  # it sleeps during the update
         return {"vLLM": (settings.vllm.memory or COLOCATED_SHARE) * device.memory}
-    if settings.train.rollouts != "local":
+    if settings.train.rollout_backend.uses_vllm:
         return {}  # weights go to vLLM a layer at a time
     per_token = 2 * shape.layers * shape.kv_width * plan.compute_bytes
     on_gpu = device.memory if device.kind == "cuda" else None

@@ -1,6 +1,6 @@
 """The keys of `train`. Each docstring is that key's entry in the reference."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
 from pydantic import (
@@ -30,6 +30,27 @@ def _preset(key: str, otherwise: float) -> Any:
     return Field(
         default_factory=lambda keys: ALGORITHMS[keys["algorithm"]].presets.get(key, otherwise)
     )
+
+
+@dataclass(frozen=True)
+class RolloutBackend:
+    """Where the samples of a training step are drawn."""
+
+    is_colocated: bool = False
+    """vLLM draws them on the trainer's own GPUs."""
+    is_remote: bool = False
+    """The vLLM server at `vllm.url` draws them."""
+
+    @property
+    def uses_vllm(self) -> bool:
+        return self.is_colocated or self.is_remote
+
+
+ROLLOUT_BACKENDS = {
+    "local": RolloutBackend(),
+    "vllm-colocate": RolloutBackend(is_colocated=True),
+    "vllm-server": RolloutBackend(is_remote=True),
+}
 
 
 class Train(Config):
@@ -163,6 +184,10 @@ class Train(Config):
                 "of steps open. Set it to constant.",
             )
         return self
+
+    @property
+    def rollout_backend(self) -> RolloutBackend:
+        return ROLLOUT_BACKENDS[self.rollouts]
 
     @property
     def method(self) -> Algorithm:

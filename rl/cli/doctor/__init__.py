@@ -37,7 +37,7 @@ def examine(recipe: Recipe | None, ranks: int | None, nodes: int = 1) -> list[Ch
         try:
             shape = shape_of(run.model_copy(update={"model": first.model, "new": first.new}))
         except UserError as error:
-            served = run.eval.backend == "openai"  # it then needs only its name
+            served = not run.eval.capabilities.holds_weights  # it then needs only its name
             checks.append(Check("warn" if served else "FAIL", "model", str(error)))
             continue
         plans.append(Workload(run, shape, machine.device, launched))

@@ -57,7 +57,7 @@ def devices(machine: Machine, recipe: Recipe | None, launched: int | None) -> It
         nodes = -(-launched // machine.gpus)
         fix = f"Launch with --nodes {nodes} --ranks {machine.gpus}, or ask for fewer."
         yield Check("warn", "devices", f"{launched} ranks are more than this node's GPUs.", fix)
-    if recipe and not machine.gpus and recipe.train.rollouts != "local":
+    if recipe and not machine.gpus and recipe.train.rollout_backend.uses_vllm:
         fix = "Run on a GPU, or set train.rollouts=local."
         yield Check("FAIL", "devices", f"{recipe.train.rollouts} needs a GPU.", fix)
 

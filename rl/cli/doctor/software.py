@@ -61,13 +61,16 @@ def _names_gym(keys: Any) -> bool:
 
 def extras(recipe: Recipe, launched: bool) -> Iterator[Check]:
     train = recipe.train
-    needs = [
-        ("deepspeed", "train.sharding", launched and train.sharding != "ddp"),
-        ("vllm", "train.rollouts", train.rollouts != "local"),
-        ("vllm", "eval.backend", recipe.eval.backend == "vllm"),
-        ("reasoning-gym", "the task", _names_gym(recipe.task.model_dump(mode="json"))),
-    ]
-    for extra, key in {extra: key for extra, key, needed in needs if needed}.items():
+    needed_by = {}  # each extra, and the key that needs it
+    if launched and train.sharding != "ddp":
+        needed_by["deepspeed"] = "train.sharding"
+    if train.rollout_backend.uses_vllm:
+        needed_by["vllm"] = "train.rollouts"
+    if recipe.eval.capabilities.extra:
+        needed_by[recipe.eval.capabilities.extra] = "eval.backend"
+    if _names_gym(recipe.task.model_dump(mode="json")):
+        needed_by["reasoning-gym"] = "the task"
+    for extra, key in needed_by.items():
         unmet = list(_unmet(declared(extra), "extras", f", and {key} needs it"))
         yield from unmet or [Check("ok", "extras", f"{extra} is installed, for {key}.")]
 
@@ -87,7 +90,7 @@ def keys(recipe: Recipe | None) -> Iterator[Check]:
         yield Check("note", "keys", "wandb logs offline. To upload, set wandb.mode=online.")
     else:
         yield Check("ok", "keys", f"wandb is {mode}{', with a key' * (mode == 'online')}.")
-    if recipe and recipe.eval.backend == "openai" and (name := recipe.openai.key_env):
+    if recipe and recipe.eval.capabilities.needs_url and (name := recipe.openai.key_env):
         if os.environ.get(name):
             yield Check("ok", "keys", f"{name} is set.")
         else:

@@ -20,7 +20,7 @@ def _check_evaluation(recipe: Recipe) -> None:
         else:
             problems_of(each.task, each.eval.split)
     check_strategy(recipe.strategy)
-    if recipe.eval.backend != "openai" and recipe.model != NEW:
+    if recipe.eval.capabilities.holds_weights and recipe.model != NEW:
         check_model(with_weights(recipe.model))
 
 

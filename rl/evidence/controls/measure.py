@@ -14,7 +14,6 @@ from rl.evaluation.fair import with_stop_of
 from rl.evaluation.settings import EvaluationSettings
 from rl.evaluation.spec import EvalSpec
 from rl.evidence.controls.settings import Controls, controls_of
-from rl.sampling.backends.choose import need_vllm
 from rl.sampling.settings.prompt import Prompt
 from rl.sampling.settings.strategy import Strategy
 
@@ -99,9 +98,9 @@ def measure_controls(base: EvalSpec, settings: EvaluationSettings, finish: Finis
 
 
 def check_controls(settings: EvaluationSettings) -> None:
-    if settings.eval.backend == "vllm":
-        hottest = max(controls_of(settings).temperatures, default=0)
-        need_vllm("eval.backend", "vllm", {"controls.temperatures": hottest})
+    keys = settings.eval
+    hottest = max(controls_of(settings).temperatures, default=0)
+    keys.capabilities.check("eval.backend", keys.backend, {"controls.temperatures": hottest})
 
 
 def count_controls(settings: EvaluationSettings) -> int:

@@ -110,7 +110,8 @@ def reward(score: list[float], **_: Any) -> list[float]:
 
 
 def start_rollouts(settings: GrpoSettings, loaded: Loaded, problems: Sequence[Problem]) -> Rollouts:
-    is_local, batch_tokens = settings.train.rollouts == "local", settings.sampling.batch_tokens
+    is_local = not settings.train.rollout_backend.uses_vllm
+    batch_tokens = settings.sampling.batch_tokens
     sampler = loaded.sampler(batch_tokens) if is_local else VllmRollouts(settings, loaded)
     decoding = Decoding(settings.sampling.max_tokens, settings.train.temperature)
     harness = training_harness(settings, settings.task, decoding, sampler)

@@ -8,7 +8,7 @@ from rl.core.ranks import WORLD, on_first_rank
 from rl.core.types import UserError
 from rl.evaluation.evaluator import Evaluator
 from rl.evaluation.spec import check_training_problems
-from rl.sampling.backends.choose import need_vllm
+from rl.sampling.backends.choose import VLLM
 from rl.training.grpo.problems import chosen_problems
 from rl.training.grpo.settings import GrpoSettings
 from rl.training.grpo.trl_options import trl_options
@@ -27,20 +27,21 @@ def check_extensions(run: GrpoSettings) -> None:
 
 def check_rollouts(settings: GrpoSettings) -> None:
     rollouts, vllm = settings.train.rollouts, settings.vllm
-    if rollouts == "local":
+    backend = settings.train.rollout_backend
+    if not backend.uses_vllm:
         return
     if settings.strategy.uses_tools:
         raise UserError(
             f"train.rollouts is {rollouts}, where all ranks sample in step, and with tools each "
             "takes its own number of turns. Set train.rollouts=local."
         )
-    need_vllm("train.rollouts", rollouts, {"train.temperature": settings.train.temperature})
-    if rollouts == "vllm-server" and not vllm.url:
+    VLLM.check("train.rollouts", rollouts, {"train.temperature": settings.train.temperature})
+    if backend.is_remote and not vllm.url:
         raise UserError(
             "train.rollouts is vllm-server, but vllm.url is not set. "
             "Set it to where `vllm serve` listens, as in vllm.url=http://HOST:PORT."
         )
-    if rollouts == "vllm-colocate" and WORLD % vllm.tensor_parallel:
+    if backend.is_colocated and WORLD % vllm.tensor_parallel:
         raise UserError(
             f"vllm.tensor_parallel ({vllm.tensor_parallel}) must divide the number of ranks "
             f"({WORLD}). Lower it, or start more ranks with `rlvr launch`."

@@ -111,7 +111,7 @@ class Rollouts:
         self.drawn = places.stop
         own = _own_share(places, train.prompts)
         # vLLM needs as many rows from each rank, so a short share draws some in vain.
-        spare = groups_per_rank(train.prompts) - len(own) if train.rollouts != "local" else 0
+        spare = groups_per_rank(train.prompts) - len(own) if train.rollout_backend.uses_vllm else 0
         jobs = [
             (self._problem_at(at), stable_hash(seed, "train", at, sample))
             for at in [*own, *[places.start] * spare]

@@ -92,25 +92,26 @@ HONOURED_IF: list[tuple[str, str, Callable[[Train], bool]]] = [
     (
         "vllm_importance_sampling_correction",
         "train.rollouts on vLLM",
-        lambda train: train.rollouts != "local",
+        lambda train: train.rollout_backend.uses_vllm,
     ),
     (
         "vllm_importance_sampling_mode vllm_importance_sampling_cap "
         "vllm_importance_sampling_clip_max vllm_importance_sampling_clip_min",
         "train.rollouts on vLLM, with its correction on",
         lambda train: (
-            train.rollouts != "local" and _is_on(train, "vllm_importance_sampling_correction", True)
+            train.rollout_backend.uses_vllm
+            and _is_on(train, "vllm_importance_sampling_correction", True)
         ),
     ),
     (
         "vllm_model_impl vllm_enable_sleep_mode vllm_max_model_length",
         "train.rollouts=vllm-colocate",
-        lambda train: train.rollouts == "vllm-colocate",
+        lambda train: train.rollout_backend.is_colocated,
     ),
     (
         "vllm_group_port vllm_server_timeout",
         "train.rollouts=vllm-server",
-        lambda train: train.rollouts == "vllm-server",
+        lambda train: train.rollout_backend.is_remote,
     ),
 ]
 

@@ -62,7 +62,7 @@ def _deadline(seconds: float, message: str) -> Iterator[None]:
 
 @contextmanager
 def _waiting(settings: GrpoSettings, doing: str) -> Iterator[None]:
-    remote, seconds = settings.train.rollouts == "vllm-server", settings.vllm.timeout
+    remote, seconds = settings.train.rollout_backend.is_remote, settings.vllm.timeout
     peer = f"The vLLM server at {settings.vllm.url}" if remote else "The colocated vLLM"
     fix = (
         "Check its log, and that it has GPUs of its own. The manual's Backends page has its flags."
@@ -122,7 +122,8 @@ class VllmRollouts(TokenSampler):
         super().__init__(loaded.tokenizer, model.generation_config)
         own = getattr(model.config.get_text_config(), "max_position_embeddings", None)
         self.context_length = min(filter(None, (settings.vllm.max_length, own)), default=None)
-        self.prefix, self.is_remote = _text_prefix(model), settings.train.rollouts == "vllm-server"
+        self.prefix = _text_prefix(model)
+        self.is_remote = settings.train.rollout_backend.is_remote
         self.computed = 0  # as if vLLM shared nothing: what its cache saves is not ours to claim
 
     def trl_options(self, stops: Sequence[str]) -> dict[str, Any]:
