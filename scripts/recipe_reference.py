@@ -2,11 +2,10 @@
 
 import json
 from collections.abc import Iterator
-from pkgutil import resolve_name
 
 from rl.core.schema import Config
 from rl.study.recipes.recipe import Recipe
-from rl.tasks.base import CUSTOM, NAMED, SOURCES, BaseTask
+from rl.tasks.base import FUNCTION, NAMED, SOURCES, BaseTask
 from rl.tasks.table import RowTask
 from rl.training.other_trainers import THEIRS
 from rl.training.sft.settings import SftSource
@@ -53,10 +52,10 @@ def page() -> str:
     parts += ["\n".join([HEAD, *rows(SftSource, skip=("traces", "strategy"))]), "## Every task"]
     parts += ["\n".join([HEAD, *rows(BaseTask, "task.")])]
     sources = SOURCES | {f"name: {name}": target for name, target in NAMED.items()}
-    sources["name: module:function"] = CUSTOM
+    sources[FUNCTION] = sources.pop(FUNCTION)  # it comes after the names
     for title, target in sources.items():
         if target != NAMED["gsm8k"]:  # these have the keys of `hub`
-            own = rows(resolve_name(target), "task.", skip=tuple(RowTask.model_fields))
+            own = rows(target, "task.", skip=tuple(RowTask.model_fields))
             parts += [f"## Task `{title}`", "\n".join([HEAD, *own])]
     parts += ["## Tasks that read rows", BY_NAME]
     parts += ["\n".join([HEAD, *rows(RowTask, "task.", skip=tuple(BaseTask.model_fields))])]

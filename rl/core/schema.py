@@ -14,6 +14,7 @@ from pydantic import (
     create_model,
     model_validator,
 )
+from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails, InitErrorDetails, PydanticCustomError
 
 T = TypeVar("T")
@@ -65,6 +66,10 @@ class Config(BaseModel):
         """Returns this section as the subclass that adds a method's keys, with their defaults."""
         return self if isinstance(self, added) else added.model_construct(**dict(self))
 
+    def laid_over(self, general: Self) -> Self:
+        """Returns `general`, changed by those of this section's keys that were given."""
+        return general.model_copy(update={key: getattr(self, key) for key in self.model_fields_set})
+
     def counted_keys(self) -> dict[str, Any]:
         """Returns the dotted keys that are not `Operational`, with their values as JSON."""
         keys, values = {}, self.model_dump(mode="json")
@@ -114,6 +119,15 @@ class Config(BaseModel):
         return given
 
 
+def _extended_entries(field: FieldInfo, added: tuple[type[Config], ...]) -> tuple[Any, Any] | None:
+    """Returns the type and default of a list of sections, if keys were added to its entries."""
+    plain = type(field.default[0])
+    if not issubclass(plain, Config) or (wider := _extended(plain, added)) is plain:
+        return None
+    kind = Annotated[(tuple[wider, ...], *field.metadata, Field(description=field.description))]  # type: ignore[valid-type]
+    return kind, tuple(wider(**entry.model_dump(exclude_unset=True)) for entry in field.default)
+
+
 @cache
 def _extended(section: type[Config], added: tuple[type[Config], ...]) -> Any:
     own = [keys for keys in added if issubclass(section, keys.__bases__) and keys is not section]
@@ -121,6 +135,10 @@ def _extended(section: type[Config], added: tuple[type[Config], ...]) -> Any:
     subsections: dict[str, Any] = {}
     for each in (section, *own):
         for name, field in each.model_fields.items():
+            if isinstance(field.default, tuple) and field.default:  # perhaps a list of sections
+                if entries := _extended_entries(field, added):
+                    subsections[name] = entries
+                continue
             plain = type(field.default)
             if issubclass(plain, Config) and (wider := _extended(plain, added)) is not plain:
                 kind = Operational[wider] if "operational" in field.metadata else wider  # type: ignore[valid-type]

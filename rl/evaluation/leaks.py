@@ -56,7 +56,7 @@ def record_training(
     about = {"format": FORMAT, "prompt": prompt, "max_tokens": settings.sampling.max_tokens}
     if settings.strategy.uses_tools:
         about["strategy"] = settings.strategy.model_dump(mode="json", exclude_unset=True)
-        about["tag"] = settings.traces.tag
+        about["tag"] = settings.response_format.tag
     write_json(
         training_record(model), about | {"problems": sorted(problems), "sketches": sorted(sketches)}
     )

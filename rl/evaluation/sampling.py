@@ -18,12 +18,12 @@ from rl.core.tracking import UNTRACKED, Tracker
 from rl.core.types import Problem, Rollout, Sampler, UserError, stable_hash
 from rl.evaluation.shares import map_in_shares
 from rl.evaluation.spec import EvalSpec
-from rl.methods.puzzles.base import Replayed
 from rl.rewards.thinking import CLOSING, OPENING, opened_marker, opened_tag
 from rl.rewards.verdict import VERSION
 from rl.sampling.engine.memory import release_free_pages
 from rl.sampling.harness import Graded, Harness, with_strategy
 from rl.sampling.prompts import is_templated
+from rl.tasks.base import VerdictWithNotes
 
 SAMPLES_IN_BATCH = 1024
 SAMPLES_IN_GPU_BATCH = 4096  # a GPU is nearly idle while a batch's longest samples finish
@@ -43,12 +43,14 @@ Draw = tuple[Problem, int, int]  # the problem, the sample's number and its seed
 
 def _sample_row(graded: Graded, sample: int) -> SampleRow:
     rollout, verdict = graded.rollout, graded.verdict
-    extra = {
-        **({"inserted": rollout.inserted} if rollout.inserted else {}),
-        **({"from_prose": True} if verdict.from_prose else {}),
-        **rollout.notes,
-        **(verdict.notes(rollout.finish == "length") if isinstance(verdict, Replayed) else {}),
-    }
+    extra: dict[str, object] = {}
+    if rollout.inserted:
+        extra["inserted"] = rollout.inserted
+    if verdict.from_prose:
+        extra["from_prose"] = True
+    extra.update(rollout.notes)
+    if isinstance(verdict, VerdictWithNotes):
+        extra.update(verdict.notes(rollout.finish == "length"))
     return SampleRow(
         problem_id=graded.problem.id,
         sample=sample,

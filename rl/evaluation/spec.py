@@ -16,10 +16,10 @@ from rl.core.store.records import FIRST_TRUNCATION_RULE, Changes, differences, s
 from rl.core.store.samples import read_samples, unfinished_problems
 from rl.core.types import Decoding, Problem, Sampler, Split, UserError, stable_hash
 from rl.evaluation.settings import EvaluationSettings
-from rl.methods.scratchpads import Traces
 from rl.sampling.backends.choose import Backend
 from rl.sampling.harness import Harness, make_harness
 from rl.sampling.prompts import choose_format, shot_problems
+from rl.sampling.response_format import ResponseFormat
 from rl.sampling.settings.prompt import Prompt, Sampling
 from rl.sampling.settings.strategy import Bin, Sandbox, Strategy
 from rl.tasks.base import GRADING_KEYS, BaseTask
@@ -108,7 +108,7 @@ class EvalSpec:
     samples: int
     max_k: int  # how far its curve goes, which may be beyond `samples`
     prompt: Prompt
-    traces: Traces
+    response_format: ResponseFormat
     sampling: Sampling
     decoding: Decoding  # but for its stop strings, which come with the prompt
     strategy: Strategy
@@ -140,7 +140,7 @@ class EvalSpec:
             samples=keys.samples,
             max_k=max(keys.max_k or 0, keys.samples),
             prompt=settings.prompt,
-            traces=settings.traces,
+            response_format=settings.response_format,
             sampling=settings.sampling,
             decoding=settings.eval_decoding,
             strategy=settings.strategy,

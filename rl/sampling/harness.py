@@ -188,7 +188,7 @@ def make_harness(
         prompt,
         replace(decoding, stop=(*prompt.stop, *sampler.turn_stops)),
         sampler,
-        tag=keys.traces.tag,
+        tag=keys.response_format.tag,
         truncates=keys.prompt.truncate,
         truncated=keys.sampling.truncated,
         thinking=keys.sampling.thinking or sampler.thinking,

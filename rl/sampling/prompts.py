@@ -8,7 +8,7 @@ from typing import Protocol
 
 from rl.core.markup import holds_markup, with_opening
 from rl.core.types import Chat, Problem, UserError
-from rl.methods.scratchpads import Traces, write_response
+from rl.sampling.response_format import ResponseFormat
 from rl.sampling.settings.prompt import Prompt, Sampling
 from rl.tasks.base import BaseTask
 
@@ -29,7 +29,7 @@ class PromptKeys(Protocol):
     @property
     def prompt(self) -> Prompt: ...
     @property
-    def traces(self) -> Traces: ...
+    def response_format(self) -> ResponseFormat: ...
     @property
     def sampling(self) -> Sampling: ...
 
@@ -116,11 +116,12 @@ def shot_problems(keys: PromptKeys) -> Sequence[Problem]:
 
 
 def _with_shots(keys: PromptKeys, prompt_format: PromptFormat) -> PromptFormat:
-    """Worked examples go before the problem."""
-    rng, traces = random.Random(0), keys.traces
+    """Returns the format with worked examples before the problem."""
+    rng = random.Random(0)
     shots = []
     for problem in shot_problems(keys):
-        pieces = write_response(replace(problem, text=problem.question, chat=()), traces, rng)
+        bare = replace(problem, text=problem.question, chat=())
+        pieces = keys.response_format.write(bare, rng)
         asked = prompt_format.fill(without_roles(problem), problem.gold)
         shots.append(asked + "".join(piece.text for piece in pieces))
     head = "\n\n".join(filter(None, [prompt_format.system, *shots]))
@@ -136,7 +137,7 @@ def choose_format(
         style = "chat" if has_chat_template and prompt.template is None else "few-shot"
     # A fine-tuned model ends by itself. One that copies examples runs on, and reasoning that comes
     # after the answer can no longer change it.
-    ends_at_answer = prompt.shots or keys.traces.form == "answer-first"
+    ends_at_answer = prompt.shots or keys.response_format.is_answer_first
     template, stop = {
         # The user's own examples may run over several lines, so a new line is no stop for them.
         "few-shot": (keys.task.few_shot, () if prompt.template else ("\n",)),

@@ -7,6 +7,7 @@ strategies, measurements and report sections. Nothing else in the core names one
 from importlib import import_module
 
 from rl.evaluation.settings import EvaluationSettings
+from rl.tasks.builtin import register_tasks
 from rl.training.grpo.stage import GRPO
 from rl.training.kinds import KINDS, Kind
 from rl.training.sft.stage import SFT
@@ -27,6 +28,7 @@ EXTENSIONS = (
     "rl.methods.interpolation",
 )
 
+register_tasks()
 KINDS.update(grpo=GRPO, sft=SFT, eval=Kind("evaluation", EvaluationSettings, base_first=True))
 for folder in EXTENSIONS:
     import_module(f"{folder}.extension").register()

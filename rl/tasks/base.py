@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import chain, islice, zip_longest
-from pkgutil import resolve_name
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, NonNegativeFloat, PositiveFloat, SerializeAsAny
@@ -19,21 +18,12 @@ from rl.tasks.marks import LONGEST_ANSWER, stated
 from rl.tasks.near_copies import group_leaders
 
 BENCHMARKS = ("gsm8k", "svamp", "math", "math-500", "aime", "amc", "minerva", "olympiadbench")
-NAMED = {
-    "arithmetic": "rl.tasks.arithmetic:Arithmetic",
-    "countdown": "rl.tasks.countdown:Countdown",
-    "hanoi": "rl.methods.puzzles.hanoi:Hanoi",
-    "river-crossing": "rl.methods.puzzles.river:RiverCrossing",
-    "checker-jumping": "rl.methods.puzzles.checkers:CheckerJumping",
-    "blocks-world": "rl.methods.puzzles.blocks:BlocksWorld",
-    "sudoku": "rl.methods.latent.sudoku:Sudoku",
-    "records": "rl.methods.tools.records:Records",
-    "reasoning-gym": "rl.tasks.gym:ReasoningGym",
-} | dict.fromkeys(BENCHMARKS, "rl.tasks.hub:Benchmark")
-CUSTOM = "rl.tasks.custom:CustomTask"
-# The key that says where the problems come from, and the task that it implies.
-SOURCES = {"path": "rl.tasks.file:File", "hub": "rl.tasks.hub:Hub", "mix": "rl.tasks.mix:Mix"}
-SOURCE_KEYS = ("name", *SOURCES)
+# The tasks that `task.name` can name. `rl.tasks.builtin` and the methods fill it.
+NAMED: dict[str, type["BaseTask"]] = {}
+# The tasks that are not chosen by a name: by the key `path`, `hub` or `mix`, or by `FUNCTION`.
+SOURCES: dict[str, type["BaseTask"]] = {}
+FUNCTION = "name: module:function"
+SOURCE_KEYS = ("name", "path", "hub", "mix")  # the keys that say where the problems come from
 GRADING_KEYS = ("answer", "tolerance", "allow_expressions", "same_form")
 LATER: dict[Split, list[Split]] = {"train": ["validation", "test"], "validation": ["test"]}
 
@@ -49,6 +39,14 @@ Answer: 42
 
 Question: {problem}
 Answer:"""
+
+
+class VerdictWithNotes(rewards.Verdict):
+    """A verdict from a task's own checker that has more to store than right or wrong."""
+
+    def notes(self, is_truncated: bool) -> dict[str, object]:
+        """Returns the columns that it adds to its sample's row."""
+        raise NotImplementedError
 
 
 def split_of(identity: str) -> Split:
@@ -70,13 +68,13 @@ def _task_class(given: dict[str, Any]) -> "type[BaseTask]":
     if "name" in given:
         name = str(given["name"])
         if ":" in name:
-            return resolve_name(CUSTOM)
+            return SOURCES[FUNCTION]
         if name not in NAMED:
             raise key_error("name", f"cannot be {name!r}. {suggest(name, NAMED)}")
-        return resolve_name(NAMED[name])
-    for key, target in SOURCES.items():
+        return NAMED[name]
+    for key in SOURCE_KEYS:
         if key in given:
-            return resolve_name(target)
+            return SOURCES[key]
     if unknown := [key for key in given if key not in BaseTask.model_fields]:
         raise key_error(unknown[0], f"names no source. {suggest(unknown[0], SOURCE_KEYS)}")
     raise ValueError(f"needs one of the keys {', '.join(SOURCE_KEYS)}.")

@@ -1,10 +1,10 @@
 import json
 import re
 from pathlib import Path
-from pkgutil import resolve_name
 
 import pytest
 
+from rl.core.key_rules import COUNT_LIMITS
 from rl.core.schema import Config
 from rl.core.types import UserError
 from rl.study.plan import plan
@@ -78,9 +78,7 @@ def counts_in(section, prefix):
 
 def test_every_count_has_a_limit_and_every_limit_a_count():
     cases = [(key, "arithmetic") for key in (*counts_in(Recipe, ""), "sft.epochs")]
-    cases += [
-        (key, name) for name in NAMED for key in counts_in(resolve_name(NAMED[name]), "task.")
-    ]
+    cases += [(key, name) for name in NAMED for key in counts_in(NAMED[name], "task.")]
     cases += [("sft.data.draws", "arithmetic")]
     holders = {"strategy.options": "{beam: [%d]}", "serve.efforts": "{low: %d}"}
     for key, task in cases:
@@ -89,7 +87,9 @@ def test_every_count_has_a_limit_and_every_limit_a_count():
         # Too many heads do not fit the width, which is said first.
         with pytest.raises(UserError, match="heads" if key == "new.heads" else re.escape(key)):
             load_recipe({"model": "m", "task": task}, ["prompt.style=scratchpad", *more, word])
-    assert all(any(f".{key}".endswith(f".{n}") for key, _ in cases) for n in limits.LIMITS)
+    assert all(
+        any(f".{key}".endswith(f".{n}") for key, _ in cases) for n in limits.LIMITS | COUNT_LIMITS
+    )
 
 
 @pytest.mark.parametrize(
@@ -126,7 +126,7 @@ def test_too_many_samples_in_all_are_refused_before_a_model_is_loaded(command, t
 
 def test_the_manual_states_each_limit():
     page = (Path(__file__).parents[2] / "docs/runs.md").read_text().partition("## Limits")[2]
-    for key, limit in limits.LIMITS.items():
+    for key, limit in (limits.LIMITS | COUNT_LIMITS).items():
         assert re.search(rf"\| {limit:,} \|.*`{key}`", page)
     others = (limits.ANY_COUNT, limits.NEW_PARAMETERS, MAX_DEPTH, MAX_VALUES, MAX_CHARACTERS)
     assert all(f"{limit:,} " in page for limit in others)

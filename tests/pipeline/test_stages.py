@@ -92,7 +92,7 @@ def test_a_stage_is_never_paired_with_another_model_than_it_was_built_on(staged)
 
 @pytest.mark.parametrize(
     ("keys", "message"),
-    [({"eval.against": "typo"}, "there is no typo"), ({"sft.data": "typo"}, "no collect stage")],
+    [({"eval.against": "typo"}, "there is no typo"), ({"sft.data": "typo"}, "no earlier stage")],
 )
 def test_a_dangling_link_is_refused_before_any_work(keys, message, staged, tmp_path):
     with pytest.raises(UserError, match=message):

@@ -5,7 +5,6 @@ import pytest
 
 from rl.core.types import Problem
 from rl.methods.scratchpads import (
-    NoTrace,
     Traces,
     count_phrases,
     examine,
@@ -13,6 +12,7 @@ from rl.methods.scratchpads import (
     reasoning_of,
     write_response,
 )
+from rl.sampling.response_format import NoExample
 from tests.traces.written import BUSY, SUM, TASKS, problems, written
 
 STYLES = ["nye", "compact"]
@@ -103,7 +103,7 @@ def test_a_solution_is_the_rationale():
 @pytest.mark.parametrize("form", ["scratchpad", "equation", "dots", "answer-first"])
 def test_a_problem_with_no_reasoning_is_refused(form):
     problem = Problem("capital", "The capital of Peru?", "Lima")
-    with pytest.raises(NoTrace, match="capital"):
+    with pytest.raises(NoExample, match="capital"):
         written(problem, form=form)
     assert written(problem, form="direct") == "<answer>Lima</answer>"
 

@@ -39,7 +39,7 @@ def _as_trained(harness: Harness, recipe: Recipe) -> Harness:
         prompt_format = PromptFormat(**record["prompt"] | {"stop": tuple(stop)})
     if "max_tokens" not in recipe.sampling.model_fields_set:
         decoding = replace(decoding, max_tokens=record.get("max_tokens", decoding.max_tokens))
-    tag = harness.tag if "tag" in recipe.traces.model_fields_set else record.get("tag", harness.tag)
+    tag = record.get("tag", harness.tag) if recipe.response_format.has_default_tag else harness.tag
     decoding = replace(decoding, stop=prompt_format.stop)
     return replace(harness, prompt_format=prompt_format, tag=tag, decoding=decoding)
 

@@ -13,7 +13,7 @@ from rl.core.types import Problem, Split, stable_hash
 from rl.rewards import Verdict
 from rl.rewards.thinking import after_thinking
 from rl.rewards.verdict import Reason
-from rl.tasks.base import Generated, round_robin
+from rl.tasks.base import Generated, VerdictWithNotes, round_robin
 from rl.tasks.marks import stated
 
 Move = tuple[str, ...]
@@ -33,7 +33,7 @@ class Board(Protocol):
 
 
 @dataclass(frozen=True)
-class Replayed(Verdict):
+class Replayed(VerdictWithNotes):
     outcome: str  # solved, illegal, unfinished or unparsed
     first_illegal: int | None = None  # counted from 1
     moves: int = 0

@@ -6,14 +6,12 @@ from rl.methods.scratchpads.checker import Examined, TraceStep, can_examine, exa
 from rl.methods.scratchpads.edits import Edit, corrupt, cut_short
 from rl.methods.scratchpads.settings import Traces
 from rl.methods.scratchpads.tries import count_tries, try_rates
-from rl.methods.scratchpads.writing import NoTrace, Piece, write_response
+from rl.methods.scratchpads.writing import write_response
 
 __all__ = [
     "Edit",
     "Examined",
     "Moves",
-    "NoTrace",
-    "Piece",
     "TraceStep",
     "Traces",
     "can_examine",

@@ -3,15 +3,15 @@
 import random
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from itertools import groupby
 
-from rl.core.types import Problem, UserError
+from rl.core.types import Problem
 from rl.methods.scratchpads.columns import read_sum
 from rl.methods.scratchpads.countdown import BinaryOp, CountdownProblem, operations_of, read_puzzle
 from rl.methods.scratchpads.guessing import write_guesses
 from rl.methods.scratchpads.lines import WAIT, Line, check_line
 from rl.methods.scratchpads.settings import Traces
+from rl.sampling.response_format import NoExample, Piece
 from rl.tasks.arithmetic import CHAIN
 from rl.tasks.countdown import solves
 
@@ -23,16 +23,6 @@ _OUR_TAGS = re.compile(r"</?(?:think|scratch)>|<answer>[^<]*</answer>")
 _NUMBER = r"\$?[0-9](?:[0-9,.]{0,30}[0-9])?%?"
 _SIGN = r"(?:[-+*/x\u00d7\u00f7]|\\times|\\cdot|\\div)"
 _EQUATION = re.compile(rf"(?<![\w.,^]){_NUMBER}(?: ?{_SIGN} ?{_NUMBER}){{1,30}} ?= ?-?{_NUMBER}")
-
-
-@dataclass(frozen=True)
-class Piece:
-    text: str
-    has_loss: bool  # the loss mask: False for an injected error, which is only context
-
-
-class NoTrace(UserError):
-    """The form needs a chain of thought, and the problem has none."""
 
 
 def write_response(problem: Problem, traces: Traces, rng: random.Random) -> list[Piece]:
@@ -72,7 +62,7 @@ def _reasoning(problem: Problem, traces: Traces, rng: random.Random) -> Iterable
     ops = operations_of(problem.gold)
     if puzzle and ops and solves(problem.gold, puzzle.numbers, puzzle.target):
         return _searched(puzzle, ops, traces, rng)
-    raise NoTrace(
+    raise NoExample(
         f"Problem {problem.id} has no worked solution, and a reasoning trace can be generated "
         "only for Countdown and for +, - and * of two numbers. Use a source with solutions, "
         "or the form direct."
@@ -88,7 +78,7 @@ def _equation(problem: Problem, traces: Traces) -> str:
         return f"{found.top} {found.sign} {found.bottom} = {problem.gold}"
     if puzzle := read_puzzle(problem.text):
         return f"{problem.gold} = {puzzle.target}"
-    raise NoTrace(
+    raise NoExample(
         f"The form {traces.form} needs an equation, and problem {problem.id} has none. "
         "Give it a solution with one, such as 48 / 2 = 24, or use another form."
     )

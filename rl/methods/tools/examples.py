@@ -5,11 +5,12 @@ import random
 from rl.core.streams import split_context
 from rl.core.types import Problem
 from rl.methods.puzzles.hanoi import read_hanoi
-from rl.methods.scratchpads import NoTrace, Piece, Traces, write_response
+from rl.methods.scratchpads import Traces, write_response
 from rl.methods.tools.calculator import calculator
 from rl.methods.tools.records import is_count
 from rl.methods.tools.sandbox import cut
 from rl.methods.tools.turns import END_OF_CODE, OBSERVATION, observed
+from rl.sampling.response_format import NoExample, Piece
 from rl.sampling.settings.strategy import Strategy
 from rl.tasks.arithmetic import CHAIN
 
@@ -56,7 +57,7 @@ def write_tool_trace(
             return [opening, _code(COUNT_IN_PIECES.format(BRANCHES**strategy.depth))]
         shown = cut(f"{split_context(text)[0]}\n", strategy.sandbox.characters).rstrip()
         return [opening, *_exchange(_code("print(context)"), shown), ending]
-    raise NoTrace(
+    raise NoExample(
         f"No SFT example of {strategy.name} can be written for problem {problem.id}. There are "
         "some for arithmetic (react, program), Hanoi (program) and counts of records (recursive). "
         "Give sft.data a file of responses, or a collect stage."

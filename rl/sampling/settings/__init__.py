@@ -2,7 +2,7 @@
 
 from rl.core.schema import Operational
 from rl.core.settings import Settings
-from rl.methods.scratchpads import Traces
+from rl.sampling.response_format import ResponseFormat
 from rl.sampling.settings.backends import Server, Vllm
 from rl.sampling.settings.prompt import Prompt, Sampling
 from rl.sampling.settings.strategy import Strategy
@@ -16,7 +16,11 @@ class SamplingSettings(Settings):
     """The problems: `{name: ...}`, `{path: ...}`, `{hub: ...}` or `{mix: ...}`."""
     prompt: Prompt = Prompt()
     sampling: Sampling = Sampling()
-    traces: Traces = Traces()
     strategy: Strategy = Strategy()
     openai: Operational[Server] = Server()
     vllm: Vllm = Vllm()
+
+    @property
+    def response_format(self) -> ResponseFormat:
+        """How responses are laid out. A method that adds keys for this overrides it."""
+        return ResponseFormat()

@@ -1,7 +1,6 @@
 """GRPO's metrics of each step's rollouts, and the warnings that they call for."""
 
 import math
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
@@ -10,8 +9,8 @@ from typing import Any
 from rl.core.console import say, warn
 from rl.core.ranks import gather
 from rl.core.store.files import Json, append_rows
-from rl.methods.scratchpads import count_tries, try_rates
 from rl.sampling.harness import Graded
+from rl.training.grpo.extra_metrics import EXTRA_METRICS
 from rl.training.grpo.reward import Rewarded
 from rl.training.grpo.trainer import CLIPPED, LOGPROB_GAP, Rollouts
 from rl.training.metrics import WINDOW, MetricsLogger
@@ -137,7 +136,7 @@ class GrpoLogger(MetricsLogger):
         own = list(map(_sample_metrics, self.rollouts.latest))
         return {
             **batch_metrics([each for of_rank in gather(own) for each in of_rank], group_size),
-            **try_rates(sum(gather(self._tries()), Counter())),
+            **self._extra_metrics(),
             "tokens_saved": self._tokens_saved(),
             "sampled": logged["sampled"],
             **rates,
@@ -170,9 +169,12 @@ class GrpoLogger(MetricsLogger):
             self.warned_of_shaping = True
             warn("The shaping rewards are rising while accuracy has halved. Lower their weights.")
 
-    def _tries(self) -> Counter[str]:
-        graded = (each.graded for each in self.rollouts.latest)
-        return sum((count_tries(g.problem.text, g.rollout.text) for g in graded), Counter())
+    def _extra_metrics(self) -> dict[str, float]:
+        graded = [each.graded for each in self.rollouts.latest]
+        metrics: dict[str, float] = {}
+        for measure in EXTRA_METRICS:
+            metrics.update(measure(graded))
+        return metrics
 
     def _tokens_saved(self) -> float:
         """Stock code puts every row through the model twice: to sample it and to train on it."""

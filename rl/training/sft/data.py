@@ -1,49 +1,55 @@
 """From the recipe's `sft.data` to examples, none of them on a held-out problem."""
 
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import TypeVar
+from typing import Any
 
 from rl.core.console import plural, warn
-from rl.core.schema import Config
 from rl.core.types import Problem, UserError, stable_hash
-from rl.methods.scratchpads import NoTrace, write_response
-from rl.methods.tools.examples import write_tool_trace
+from rl.sampling.response_format import NoExample, Piece
 from rl.tasks.base import BaseTask
 from rl.tasks.file import File
 from rl.tasks.tables.folders import is_saved_dataset, training_split
 from rl.training.sft.files import SftExample, holds_responses, read_examples
 from rl.training.sft.settings import SftSettings, SftSource, SupervisedSettings
 
-S = TypeVar("S", bound=Config)
-TRIED = 8
+# By a strategy's name: the function that writes responses which follow that strategy's protocol.
+# It is given the problem, the strategy's keys, the response format and a random stream.
+EXAMPLE_WRITERS: dict[str, Callable[[Problem, Any, Any, random.Random], list[Piece]]] = {}
+TRIED = 8  # the examples that are graded, to see whether the grader can read them
 
 
-def _laid_over(general: S, own: S) -> S:
-    return general.model_copy(update={key: getattr(own, key) for key in own.model_fields_set})
-
-
-def _with_traces(
+def _written_examples(
     problems: Sequence[Problem], source: SftSource, settings: SftSettings
 ) -> Iterator[SftExample]:
-    traces = _laid_over(settings.traces, source.traces)
-    strategy = _laid_over(settings.strategy, source.strategy)
-    lacking: dict[str, NoTrace] = {}
+    """Yields `source.draws` worked responses for each problem that can be given one."""
+    response_format = source.response_format(settings)
+    strategy = source.strategy.laid_over(settings.strategy)
+    writer = EXAMPLE_WRITERS.get(strategy.name)
+    lacking: dict[str, NoExample] = {}
     for place, problem in enumerate([*problems] * source.draws):
         rng = random.Random(stable_hash(settings.seed, "trace", place))
-        bare = replace(problem, text=problem.question, chat=())  # a trace is written from this
+        bare = replace(problem, text=problem.question, chat=())
         try:
-            if strategy.uses_tools:
-                response = write_tool_trace(bare, strategy, traces, rng)
+            if writer:
+                response = writer(bare, strategy, response_format, rng)
             else:
-                response = write_response(bare, traces, rng)
-            yield SftExample(problem, tuple(response), hint=source.hint, strategy=strategy)
-        except NoTrace as why:
+                response = response_format.write(bare, rng)
+        except NoExample as why:
             lacking[problem.id] = why
-    if first := next(iter(lacking.values()), None):
+            continue
+        yield SftExample(
+            problem,
+            tuple(response),
+            hint=source.hint,
+            strategy=strategy,
+            tag_key=response_format.tag_key,
+        )
+    if lacking:
+        first = next(iter(lacking.values()))
         if all(problem.id in lacking for problem in problems):
             raise first
         warn(f"Left out {plural(len(lacking), 'problem')} with no trace. The first: {first}")
@@ -53,20 +59,22 @@ def check_file(path: str, key: str = "sft.data") -> None:
     if not ((file := Path(path).expanduser()).is_file() or is_saved_dataset(file)):
         hub = "A data set on the hub goes there as {task: {hub: NAME}}."
         raise UserError(
-            f"{key} names {path}, which is no collect stage and no file (the current folder is "
+            f"{key} names {path}, which is no earlier stage and no file (the current folder is "
             f"{Path.cwd()}). {hub if key == 'sft.data' else 'Check the path.'}"
         )
 
 
 def examples_of(source: SftSource, settings: SftSettings) -> Iterator[SftExample]:
     if not source.path:
-        return _with_traces((source.task or settings.task).problems("train"), source, settings)
+        return _written_examples((source.task or settings.task).problems("train"), source, settings)
     check_file(source.path)
     if holds_responses(path := training_split(source.path), source.encoding):
-        strategy = _laid_over(settings.strategy, source.strategy)
+        strategy = source.strategy.laid_over(settings.strategy)
         examples = read_examples(path, source.encoding)
         return (replace(example, strategy=strategy) for example in examples)
-    return _with_traces(File(path=(path,), encoding=source.encoding).everything, source, settings)
+    return _written_examples(
+        File(path=(path,), encoding=source.encoding).everything, source, settings
+    )
 
 
 def held_out_identities(settings: SupervisedSettings) -> set[str]:
@@ -91,23 +99,24 @@ def _warn_if_graded_wrong(examples: Sequence[SftExample], task: BaseTask) -> Non
 
 
 def gather_examples(settings: SftSettings) -> list[SftExample]:
-    task, held_out, leaks = settings.task, held_out_identities(settings), 0
-
-    def is_fair(example: SftExample) -> bool:
-        nonlocal leaks
-        leaks += (leaked := bool(task.identities(example.problem) & held_out))
-        return not leaked
-
-    examples = [
-        example
-        for source in settings.sft.data
-        for example in islice(filter(is_fair, examples_of(source, settings)), source.examples)
-    ]
+    """Returns the examples of all sources, but for those on a validation or test problem."""
+    task, held_out = settings.task, held_out_identities(settings)
+    examples: list[SftExample] = []
+    leaks = 0
+    for source in settings.sft.data:
+        taken = 0
+        for example in examples_of(source, settings):
+            if task.identities(example.problem) & held_out:
+                leaks += 1
+                continue
+            examples.append(example)
+            taken += 1
+            if taken == source.examples:
+                break
     if leaks:
         warn(f"Left out {plural(leaks, 'example')} of the task's validation or test problems.")
     if not examples:
         raise UserError("sft.data gives no example to learn from. Check its sources.")
-    traces = (_laid_over(settings.traces, source.traces) for source in settings.sft.data)
-    if all(each.paths == "solution" for each in traces):  # most guesses are meant to be wrong
+    if all(source.response_format(settings).is_always_right for source in settings.sft.data):
         _warn_if_graded_wrong(examples, task)
     return examples

@@ -8,7 +8,7 @@ from typing import Any
 
 from rl.core.markup import holds_markup
 from rl.core.types import Chat, Problem
-from rl.methods.scratchpads import Piece
+from rl.sampling.response_format import Piece
 from rl.sampling.settings.strategy import Strategy
 from rl.tasks.conversations import Unusable, content_of, messages_in, read_conversation, transcript
 from rl.tasks.escapes import EATEN_BACKSLASH
@@ -30,6 +30,7 @@ class SftExample:
     prompt: str | Chat | None = None  # None is the recipe's prompt for the problem
     hint: str | None = None  # a template in the place of the recipe's
     strategy: Strategy = Strategy()  # noqa: RUF009 (frozen)
+    tag_key: str = ""  # the recipe key that chose the response's tag, if we wrote it
 
 
 def _rows(path: str, encoding: str | None) -> Iterator[Row]:

@@ -13,7 +13,8 @@ from pydantic import (
 )
 
 from rl.core.schema import Config, NonEmpty, Text, bare_text_as, key_error
-from rl.methods.scratchpads import Traces
+from rl.sampling.response_format import ResponseFormat
+from rl.sampling.settings import SamplingSettings
 from rl.sampling.settings.strategy import Strategy
 from rl.tasks.base import AnyTask
 from rl.training.settings import GRPO_KEYS, Train, TrainingSettings
@@ -36,7 +37,6 @@ class SftSource(Config):
     """That file's encoding, if it is text that is not UTF-8 and has no BOM, such as `cp1252`."""
     task: AnyTask | None = None
     """Or a task, whose training problems get traces. With neither, the recipe's own task."""
-    traces: Traces = Traces()
     strategy: Strategy = Strategy()
     draws: PositiveInt = 1
     """Traces to write for each problem, each with its own errors and dead ends."""
@@ -50,6 +50,10 @@ class SftSource(Config):
         if self.path and self.task:
             raise key_error("task", "cannot go with path. Make them two entries of the list.")
         return self
+
+    def response_format(self, settings: SamplingSettings) -> ResponseFormat:
+        """Returns how its examples are written. A method that adds keys for this overrides it."""
+        return settings.response_format
 
 
 class Sft(Config):

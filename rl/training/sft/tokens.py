@@ -7,12 +7,12 @@ import numpy as np
 
 from rl.core.console import plural, warn
 from rl.core.types import Problem, Span, UserError
-from rl.methods.scratchpads import Piece
 from rl.methods.tools.instructions import with_instructions
 from rl.rewards.thinking import opened_tag
 from rl.sampling.backends.stops import cut_at_stop
 from rl.sampling.backends.text import Codec
 from rl.sampling.prompts import PromptFormat, is_templated
+from rl.sampling.response_format import Piece
 from rl.training.sft.files import SftExample
 
 
@@ -40,8 +40,9 @@ def _prompt(example: SftExample, prompt_format: PromptFormat, codec: Codec) -> S
     return codec.prompt(own if codec.template else prompt_format.render(problem))
 
 
-def _after(prompt: Span, response: Sequence[Piece]) -> Sequence[Piece]:
-    """A tag that the prompt has opened is not written again."""
+def _after(prompt: Span, example: SftExample) -> Sequence[Piece]:
+    """Returns the example's response, without a tag that the prompt has opened already."""
+    response = example.response
     if not (tag := opened_tag(prompt.text)):
         return response
     first, *rest = response
@@ -49,9 +50,10 @@ def _after(prompt: Span, response: Sequence[Piece]) -> Sequence[Piece]:
         return [replace(first, text=first.text.lstrip().removeprefix(tag)), *rest]
     if tag.replace("<", "</") in "".join(piece.text for piece in response):
         return response
+    fix = f"Set {example.tag_key}={tag[1:-1]}" if example.tag_key else "Close it in each response"
     raise UserError(
         f"The prompt ends in {tag}, which the response {first.text[:40]!r} never closes. "
-        f"Set traces.tag={tag[1:-1]} for written traces, or set prompt.style=scratchpad."
+        f"{fix}, or set prompt.style=scratchpad."
     )
 
 
@@ -66,7 +68,7 @@ def _check_stops(text: str, stops: Sequence[str]) -> None:
 
 def _tokenize(example: SftExample, prompt_format: PromptFormat, codec: Codec) -> TokenizedExample:
     prompt = _prompt(example, prompt_format, codec)
-    pieces = _after(prompt, example.response)
+    pieces = _after(prompt, example)
     text = "".join(piece.text for piece in pieces)
     if example.prompt is None:
         _check_stops(text, prompt_format.stop_for(example.problem))

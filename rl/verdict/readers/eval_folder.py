@@ -21,7 +21,6 @@ from rl.verdict.readers.search import CHOICES, is_search
 from rl.verdict.readers.types import Evaluation, ProbeRates
 from rl.verdict.statistics.stopping import stopped_count
 
-TASKS_WITH_GRADERS = NAMED.keys() - {"arithmetic", *BENCHMARKS}
 EDITS = ("intact", "corrupt", "cut")
 OUTCOMES = ("changed", "correct", "follows")
 
@@ -143,7 +142,8 @@ def refuse_other_graders(folder: EvalFolder, record: Json) -> None:
 def other_grader(task: Any) -> str | None:
     if not isinstance(task, dict):
         return None
-    if task.get("grader") or str(task.get("name")) in TASKS_WITH_GRADERS:
+    with_own_grader = NAMED.keys() - {"arithmetic", *BENCHMARKS}
+    if task.get("grader") or str(task.get("name")) in with_own_grader:
         return str(task.get("grader") or task["name"])
     parts = [task.get("test"), task.get("validation"), *(task.get("mix") or [])]
     return next(filter(None, map(other_grader, parts)), None)
