@@ -1,17 +1,13 @@
 """Refuses an evaluation that its backend cannot do, before any work is spent."""
 
-import os
-from collections.abc import Container
-from pathlib import Path
-
-from rl.core.store.layout import grid_record
 from rl.core.types import UserError
 from rl.evaluation.evidence import asked_for
 from rl.evaluation.settings import EvaluationSettings
+from rl.sampling.backends.model_types import LANGUAGE, type_of_model
 
 
-def check_power_sampling(settings: EvaluationSettings, latent_models: Container[str] = ()) -> None:
-    """`latent_models` are the paths of those that are yet to be trained."""
+def check_power_sampling(settings: EvaluationSettings, trained_type: str = LANGUAGE) -> None:
+    """`trained_type` is the type of the model, if this run or an earlier stage is to train it."""
     if settings.strategy.name != "power":
         return
     why = "strategy.name is power, which weighs samples by the probability of their tokens"
@@ -20,9 +16,11 @@ def check_power_sampling(settings: EvaluationSettings, latent_models: Container[
             f"{why}, and eval.backend is {settings.eval.backend}, which cannot score text. "
             "Set eval.backend=local, or choose another strategy."
         )
-    has_grid = os.path.isfile(grid_record(Path(settings.model)))  # noqa: PTH113 (never raises)
-    if settings.kind == "latent" or settings.model in latent_models or has_grid:
-        raise UserError(f"{why}, and a latent model writes none. Use the strategy single or vote.")
+    for name in (trained_type, type_of_model(settings.model)):
+        if name != LANGUAGE:
+            raise UserError(
+                f"{why}, and a {name} model writes none. Use the strategy single or vote."
+            )
 
 
 def check_evaluation(settings: EvaluationSettings, *, after_training: bool) -> None:

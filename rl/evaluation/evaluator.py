@@ -20,6 +20,7 @@ from rl.evaluation.sampling import evaluate
 from rl.evaluation.settings import Eval, EvaluationSettings
 from rl.evaluation.spec import EvalSpec, result_of
 from rl.sampling.backends.checkpoints import completed, is_incomplete
+from rl.sampling.backends.model_types import is_language_model
 
 
 @on_first_rank
@@ -88,7 +89,7 @@ class Evaluator:
     def give_best_shot(self, spec: EvalSpec, keys: Eval) -> None:
         """The search, the evaluations at its choices, and the long curve of the best of them."""
         with lazy_sampler(spec) as sampler:
-            if keys.fair and not spec.is_latent:  # which reads no prompt
+            if keys.fair and is_language_model(spec.model):  # no other type reads a prompt
                 fair.search(spec, keys, sampler, self.searched)
             chosen = fair.chosen(spec)
             for best in chosen:

@@ -11,12 +11,13 @@ from rl.core.schema import Config, is_within
 from rl.core.settings import NEW
 from rl.core.store.digests import model_digests, weights_digest
 from rl.core.store.files import Json, read_rows
-from rl.core.store.layout import EvalFolder, RunFolder, grid_record, reward_model_folder
+from rl.core.store.layout import EvalFolder, RunFolder, reward_model_folder
 from rl.core.store.records import FIRST_TRUNCATION_RULE, Changes, differences, stored_record
 from rl.core.store.samples import read_samples, unfinished_problems
 from rl.core.types import Decoding, Problem, Sampler, Split, UserError, stable_hash
 from rl.evaluation.settings import EvaluationSettings
 from rl.sampling.backends.choose import Backend
+from rl.sampling.backends.model_types import is_language_model
 from rl.sampling.harness import Harness, make_harness
 from rl.sampling.prompts import choose_format, shot_problems
 from rl.sampling.response_format import ResponseFormat
@@ -207,13 +208,9 @@ class EvalSpec:
         return self.task.source(self.split)
 
     @property
-    def is_latent(self) -> bool:
-        return grid_record(Path(self.model)).is_file()
-
-    @property
     def can_score(self) -> bool:
-        """A server's weights are not here, and a latent model gives no token a probability."""
-        return self.backend.capabilities.holds_weights and not self.is_latent
+        """Only a language model whose weights are here gives its tokens' probabilities."""
+        return self.backend.capabilities.holds_weights and is_language_model(self.model)
 
     @property
     def is_short(self) -> bool:

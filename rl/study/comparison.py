@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from rl.core.ranks import on_first_rank
-from rl.core.store.layout import grid_record, training_record
+from rl.core.store.layout import training_record
 from rl.core.store.records import stored_record
 from rl.core.types import UserError
 from rl.evaluation.checks import check_evaluation
@@ -17,6 +17,7 @@ from rl.sampling.backends.checkpoints import (
     load_tokenizer,
     with_weights,
 )
+from rl.sampling.backends.model_types import is_language_model
 from rl.study.benchmarks import studies_in
 from rl.study.plan import changed, plan
 from rl.study.recipes.benchmarks import folder_name
@@ -59,8 +60,7 @@ def _default_backend(recipe: Recipe) -> str:
         return earlier["recipe"]["eval"].get("backend", "local")
     fastest = changed(recipe, {"eval.backend": "auto"}, "The comparison")
     models = (recipe.model, *recipe.trained)
-    has_latent = any(os.path.isfile(grid_record(Path(each))) for each in models)  # noqa: PTH113
-    if has_latent:
+    if not all(map(is_language_model, models)):
         return "local"
     if fastest.eval.capabilities.can_score:  # it then does all that our own engine does
         return fastest.eval.backend
@@ -76,7 +76,7 @@ def _default_backend(recipe: Recipe) -> str:
 
 
 def _can_chat(model: str, base: str) -> bool:
-    if grid_record(Path(model)).exists():
+    if not is_language_model(model):
         return False
     return bool(load_tokenizer(base if is_incomplete(model) else model).chat_template)
 

@@ -15,6 +15,7 @@ from rl.evaluation.evaluator import trained_model
 from rl.evaluation.length import Length, allowed_length, measure_length
 from rl.evaluation.spec import EvalSpec
 from rl.sampling.backends.checkpoints import load_tokenizer
+from rl.sampling.backends.model_types import is_language_model
 from rl.sampling.settings.prompt import Prompt
 from rl.study.plan import changed
 from rl.study.recipes.recipe import Recipe
@@ -69,7 +70,7 @@ def _measure(pilots: Sequence[Pilot], searches_prompts: bool) -> list[Length]:
     """Each model is loaded once, and measured once under each prompt on each set of problems."""
     by_model: dict[str, dict[int, Pilot]] = {}
     for spec, training in pilots:
-        if not spec.is_latent:  # which writes no text
+        if is_language_model(spec.model):  # no other type writes text
             key = stable_hash(spec.prompt.model_dump(), [p.text for p in spec.problems])
             by_model.setdefault(spec.model, {}).setdefault(key, (spec, training))
 

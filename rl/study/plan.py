@@ -151,7 +151,7 @@ def _points(recipe: Recipe, stages: Mapping[str, Study]) -> Iterator[BudgetRun]:
 def _validated(run: Recipe) -> Recipe:
     run.stage_kind.validate(run.stage_settings)
     if run.makes != "data":
-        check_power_sampling(run)
+        check_power_sampling(run, run.stage_kind.model_type)
     if run.model == NEW and (run.train.lora or not run.stage_kind.new_model):
         raise UserError(
             f"{run.out}: model is {NEW}, and random weights have to be trained on examples first. "

@@ -181,10 +181,10 @@ def run_study(study: Study, tracker: Tracker = UNTRACKED) -> RunFolder:
     keep_stored_splits([study])
     runs = _runs_in(study)
     made = {str(run.product) for run in study.runs}
-    latent_models = {str(run.product) for run in study.runs if run.kind == "latent"}
+    types = {str(run.product): run.stage_kind.model_type for run in study.runs}
     for run in runs:
         if run.makes != "data":
-            check_power_sampling(run, latent_models)
+            check_power_sampling(run, types.get(run.model, run.stage_kind.model_type))
             check_evaluation(run, after_training=run.trains or run.model in made)
             check_evaluation_size(run, len(reported_problems(run)))
     refuse_if_all_trained_on(study.compared)

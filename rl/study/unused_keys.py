@@ -26,7 +26,7 @@ CORE_NEEDS = (
         lambda r: r.train.validate_every,
     ),
     Need("reward", "an algorithm that is no control", lambda r: not r.train.method.spurious_reward),
-    Need("new latent", "model=new", lambda r: r.model == NEW),
+    Need("new", "model=new", lambda r: r.model == NEW),
     Need("openai", "eval.backend=openai", lambda r: r.eval.capabilities.needs_url),
     Need("controls", "a base of its own, with no eval.against", lambda r: not r.eval.against),
     Need(
@@ -46,11 +46,6 @@ CORE_NEEDS = (
     Need("adapters_on_base", "models to compare, as in `rlvr compare`", lambda r: r.trained),
     Need("eval.every", "a run that trains", lambda r: r.makes_model),
     Need(
-        "reward_model.rollouts reward_model.soft",
-        "reward_model.labels=rollouts",
-        lambda r: r.reward_model.labels == "rollouts",
-    ),
-    Need(
         "strategy.wait_text strategy.cue strategy.answer_tokens",
         "a limit on thinking, such as strategy.max_thinking",
         lambda r: r.strategy.forces,
@@ -62,10 +57,9 @@ def _why_unused(key: str, run: Recipe) -> str | None:
     if not is_read(key, run.stage_kind):
         return f"the kind {run.kind} does not read it"
     readers = [name for name, keys in KEYS_READ.items() if is_within(key, keys)]
-    # SFT data and `collect` write examples for strategies, too.
     used = {"custom" if run.strategy.is_custom else run.strategy.name}
-    used |= {each.strategy.name for each in run.sft.data}
-    if readers and not (used | {"revise" * run.collect.revisions}).intersection(readers):
+    used.update(run.stage_kind.writes_for(run.stage_settings))
+    if readers and not used.intersection(readers):
         return f"the strategy {run.strategy.name} does not read it"
     for need in (*CORE_NEEDS, *NEEDS):
         if is_within(key, need.keys.split()) and not need.is_met(run):

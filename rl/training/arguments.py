@@ -10,13 +10,14 @@ from peft import LoraConfig
 
 from rl.core.ranks import LAUNCHED, WORLD, gather
 from rl.sampling.backends.local import uses_bf16
+from rl.sampling.backends.model_types import is_language_model
 from rl.training.memory import Device, Workload, checkpoints_activations, shape_of_model
 from rl.training.settings import Train, TrainingSettings
 from rl.training.sharding import start_deepspeed
 
 
 def _checkpoints(settings: TrainingSettings, model: Any) -> bool:
-    if model.device.type != "cuda" or settings.kind == "latent":
+    if model.device.type != "cuda" or not is_language_model(settings.start):
         return bool(settings.train.activation_checkpointing)
     least = min(gather(torch.cuda.get_device_properties(model.device).total_memory))
     device, shape = (

@@ -8,14 +8,13 @@ from typing import Any
 
 from rl.core.ranks import gather, on_first_rank
 from rl.core.store.layout import RunFolder
-from rl.core.types import ScoreRequest, UserError
+from rl.core.types import UserError
 from rl.sampling.backends.loading import Loaded
 from rl.training.validation import sampling_mode
 
 # Sound models stay below a few thousand. Far larger weights need not give NaN: a norm that
 # overflows can turn every logit into 0.
 LARGEST_WEIGHT = 1e6
-PROBE = ScoreRequest((5, 6, 7, 8), (9,))
 
 
 def way_on(run: RunFolder, broken_step: int) -> str:
@@ -31,8 +30,7 @@ def _symptom(loaded: Loaded) -> str:
     trained = (each.detach() for each in loaded.model.parameters() if each.requires_grad)
     if not all(weight.abs().max() < LARGEST_WEIGHT for weight in trained if weight.numel()):
         return f"its weights are not finite, or above {LARGEST_WEIGHT:,.0f}"
-    probe = ScoreRequest((0,) * loaded.model.config.cells, (0,)) if loaded.is_latent else PROBE
-    ((logprob,),) = loaded.sampler(None).score([probe])
+    ((logprob,),) = loaded.sampler(None).score([loaded.trial_request])
     return "" if math.isfinite(logprob) else "its outputs are not finite"
 
 

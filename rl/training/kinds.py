@@ -1,6 +1,6 @@
 """A kind of stage: what it reads, what it makes, and how. The registry lists them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -8,6 +8,7 @@ from typing import Any, Literal
 from rl.core.schema import is_within
 from rl.core.settings import Settings
 from rl.evaluation.evaluator import Evaluator
+from rl.sampling.backends.model_types import LANGUAGE
 
 Product = Literal["policy", "reward model", "data", "evaluation"]
 
@@ -29,8 +30,11 @@ class Kind:
     check: Callable[[Sequence[Any]], None] = _nothing  # of its runs, on this machine
     new_model: Callable[[Any, Path], None] | None = None  # saves the weights of `model: new`
     new_model_keys: tuple[str, ...] = ("new",)  # the sections that shape them
+    model_type: str = LANGUAGE  # of the models that it starts from and makes
     base_first: bool = False  # evaluate the base before the work, and not after it
     assess: Callable[[Any], None] = _nothing  # measures a product that has no pass@k
+    # Names the strategies that it writes examples for, and whose keys it therefore reads.
+    writes_for: Callable[[Any], Iterable[str]] = lambda _: ()
 
 
 KINDS: dict[str, Kind] = {}

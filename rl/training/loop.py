@@ -21,9 +21,11 @@ from rl.core.tracking import Tracker
 from rl.core.types import Problem, UserError
 from rl.evaluation.leaks import record_training
 from rl.sampling.backends.loading import Loaded, load_model, quiet_transformers
+from rl.sampling.backends.model_types import LANGUAGE, type_of_model
 from rl.sampling.engine.memory import memory_returned
 from rl.training.checkpointing import CheckpointCallback
 from rl.training.health import check_health
+from rl.training.kinds import KINDS
 from rl.training.metrics import MetricsLogger
 from rl.training.muon import Muon
 from rl.training.saving import save_policy
@@ -71,22 +73,25 @@ def _drop_later_results(run: RunFolder, step: int) -> None:
     on_first_rank(discard)(run.ratings)
 
 
+def _check_model_type(settings: TrainingSettings) -> None:
+    """Refuses a model of a type that this kind of stage does not train."""
+    found, wanted = type_of_model(settings.start), KINDS[settings.kind].model_type
+    if found == wanted:
+        return
+    other = wanted if found == LANGUAGE else found
+    trainer = next(name for name, kind in KINDS.items() if kind.model_type == other)
+    raise UserError(
+        f"kind is {settings.kind}, and {settings.start} is a {found} model. Only kind={trainer} "
+        f"trains a {other} one, from model=new or from an earlier {trainer} run."
+    )
+
+
 @quiet_transformers()
 @memory_returned()
-def train_model(
-    settings: S,
-    prepare: Callable[[S, Loaded], Training],
-    tracker: Tracker,
-    latent: bool = False,
-) -> None:
+def train_model(settings: S, prepare: Callable[[S, Loaded], Training], tracker: Tracker) -> None:
     train, run = settings.train, settings.folder
     loaded = load_model(settings.start, tree=train.engine == "tree", fp32=not uses_deepspeed(train))
-    if loaded.is_latent != latent:
-        raise UserError(
-            f"kind is {settings.kind}, and {settings.start} is a "
-            f"{'latent' if loaded.is_latent else 'language'} model. Only kind=latent trains a "
-            "latent one, from model=new or from an earlier latent run."
-        )
+    _check_model_type(settings)
     loaded.tune_for_training()
     done = rewind(run, checkpoint_layout(train))
     _drop_later_results(run, done)

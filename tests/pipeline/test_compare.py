@@ -7,7 +7,6 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import rl
-from rl.core.store.layout import grid_record
 from rl.core.types import UserError
 from rl.study.benchmarks import studies_in
 from rl.study.comparison import load_comparison
@@ -218,7 +217,7 @@ def test_a_new_comparison_takes_vllm_where_that_can_do_the_work(adder, sums, tmp
     for keys in ({"eval.backend": "local"}, {"strategy.name": "power"}, {"eval.temperature": 3}):
         assert backend(adder(), keys) == "local"
     (latent := tmp_path / "latent").mkdir()
-    grid_record(latent).write_text("{}")
+    (latent / "grid.json").write_text("{}")
     assert backend(latent, {}) == "local"
     keys = QUICK | {"task.path": sums, "eval.backend": "local"}
     rl.compare(adder(), adder(), keys, out=tmp_path / "r")

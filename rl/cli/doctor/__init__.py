@@ -3,6 +3,7 @@
 from rl.cli.doctor.check import Check
 from rl.cli.doctor.software import extras, keys, libraries
 from rl.core.types import UserError
+from rl.sampling.backends.model_types import LANGUAGE
 from rl.study.plan import plan
 from rl.study.recipes.recipe import Recipe
 
@@ -32,7 +33,7 @@ def examine(recipe: Recipe | None, ranks: int | None, nodes: int = 1) -> list[Ch
     for run in plan(recipe).runs:
         checks += extras(run, launched is not None)
         first = origins[str(run.product)] = origins.get(run.model, run)
-        if "latent" in first.stage_kind.new_model_keys:  # a few million parameters, and no cache
+        if first.stage_kind.model_type != LANGUAGE:  # the estimates are for language models
             continue
         try:
             shape = shape_of(run.model_copy(update={"model": first.model, "new": first.new}))

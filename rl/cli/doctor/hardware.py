@@ -15,6 +15,7 @@ from rl.cli.doctor.disk import disk_of
 from rl.cli.doctor.shape import shape_of
 from rl.core.store.layout import RunFolder
 from rl.sampling.backends.local import uses_bf16
+from rl.sampling.backends.model_types import LANGUAGE
 from rl.study.recipes.recipe import Recipe
 from rl.training.memory import Device, Parts, Shape, Workload, memory_of
 
@@ -114,8 +115,8 @@ def offloaded_bytes(runs: Sequence[Recipe], ranks: int) -> float:
     most = 0.0
     for run in runs:
         first = origins[str(run.product)] = origins.get(run.model, run)
-        is_latent = "latent" in first.stage_kind.new_model_keys
-        if run.makes_model and run.train.sharding == "zero3-offload" and not is_latent:
+        is_estimated = first.stage_kind.model_type == LANGUAGE
+        if run.makes_model and run.train.sharding == "zero3-offload" and is_estimated:
             shape = shape_of(run.model_copy(update={"model": first.model, "new": first.new}))
             most = max(most, memory_of(Workload(run, shape, LARGE_GPU, ranks)).offloaded)
     return most

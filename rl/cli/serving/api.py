@@ -153,7 +153,7 @@ class Api:
         contexts = await asyncio.to_thread(request.contexts, self.scheduler.harness, self.settings)
         check_continuation(contexts[0])
         if contexts[0].settings.forces:
-            contexts[0].sampler.forced("")  # a latent model refuses, as the client's 400
+            contexts[0].sampler.forced("")  # a model that cannot go on refuses, as the client's 400
         shows = self.settings.reasoning and request.include_reasoning
         reply = Reply(self.name, kind is ChatRequest, shows, opened_tag(contexts[0].prompt.text))
         handle = RequestHandle(asyncio.get_running_loop())

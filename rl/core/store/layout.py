@@ -47,11 +47,6 @@ def model_card(model: Path) -> Path:
     return model / "README.md"
 
 
-def grid_record(model: Path) -> Path:
-    """Beside a latent model's weights, in the place of a tokenizer."""
-    return model / "grid.json"
-
-
 def reward_model_record(model: Path) -> Path:
     """Beside a reward model's weights: what it learned from, and what ends a step."""
     return model / "reward_model.json"

@@ -10,9 +10,9 @@ from itertools import accumulate, pairwise, zip_longest
 from pathlib import Path
 
 from rl.core.store.files import read_json, write_json
-from rl.core.store.layout import grid_record
 from rl.core.types import Tokens, UserError
 
+GRID_FILE = "grid.json"  # beside the weights, in the place of a tokenizer
 MOST_CELLS = 1024
 EMPTY = " "
 
@@ -49,10 +49,10 @@ class Grid:
 
     @classmethod
     def from_pretrained(cls, folder: str) -> "Grid":
-        return cls(**read_json(grid_record(Path(folder))))
+        return cls(**read_json(Path(folder, GRID_FILE)))
 
     def save_pretrained(self, folder: str | Path) -> None:
-        write_json(grid_record(Path(folder)), asdict(self))
+        write_json(Path(folder, GRID_FILE), asdict(self))
 
     @property
     def answer_widths(self) -> Sequence[int]:

@@ -21,7 +21,7 @@ def _make(settings: LatentSettings, evaluator: Evaluator) -> None:
     from rl.methods.latent.trainer import prepare
     from rl.training.loop import train_model
 
-    train_model(settings, prepare, evaluator.tracker, latent=True)
+    train_model(settings, prepare, evaluator.tracker)
 
 
 def _new_model(settings: LatentSettings, folder: Path) -> None:
@@ -38,4 +38,5 @@ LATENT = Kind(
     check=check_training_problems,
     new_model=_new_model,
     new_model_keys=("new", "latent"),
+    model_type="latent",
 )

@@ -147,4 +147,10 @@ def _make(settings: CollectSettings, evaluator: Evaluator) -> None:
     on_first_rank(write_rows)(run.data, rows)
 
 
-COLLECT = Kind("data", CollectSettings, _make, check=_check)
+COLLECT = Kind(
+    "data",
+    CollectSettings,
+    _make,
+    check=_check,
+    writes_for=lambda settings: ["revise"] if settings.collect.revisions else [],
+)

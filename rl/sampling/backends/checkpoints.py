@@ -13,11 +13,11 @@ from rl.core.faults import model_error
 from rl.core.store.adapter_folders import ADAPTER_CONFIG, VERL_ADAPTER, adapters_beside
 from rl.core.store.digests import weights_digest
 from rl.core.store.files import atomic, discard, read_json, write_json
-from rl.core.store.layout import grid_record
 from rl.core.store.model_files import check_model_files
 from rl.core.types import UserError
 from rl.sampling.backends.adapters import BASE_KEY, Parts, is_available, parts_of
 from rl.sampling.backends.adapters import adapter_base as adapter_base
+from rl.sampling.backends.model_types import is_language_model
 from rl.sampling.backends.tensors import model_file
 from rl.sampling.backends.text import vocabulary_hash
 
@@ -75,7 +75,7 @@ def lacks_its_base(model: str) -> bool:
 
 
 def is_incomplete(model: str) -> bool:
-    if not os.path.isdir(model) or grid_record(Path(model)).exists():  # noqa: PTH112
+    if not os.path.isdir(model) or not is_language_model(model):  # noqa: PTH112
         return False
     return lacks_its_base(model) or not (adapter_base(model) or _has_tokenizer(model))
 
@@ -89,8 +89,8 @@ def check_model(model: str, base: str = "", *, put_on_base: bool = False) -> Non
     from rl.sampling.backends.weights import check_weights, loading
 
     check_model_files(model)
-    if os.path.isfile(grid_record(Path(model))):  # noqa: PTH113 (never raises)
-        return  # a latent model is loaded strictly
+    if not is_language_model(model):
+        return  # other types are loaded strictly
     with loading(model):
         if put_on_base and is_incomplete(model) and lacks_its_base(model):
             beneath = parts_of(base)

@@ -1,8 +1,6 @@
 """Loads a model and its tokenizer from a folder or the hub."""
 
-import os
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -10,15 +8,13 @@ import torch
 from rl.core.console import warn
 from rl.core.ranks import LOCAL_RANK
 from rl.core.store.digests import hub_snapshot
-from rl.core.store.layout import grid_record
 from rl.core.store.model_files import check_model_files
-from rl.methods.latent.grid import Grid
-from rl.methods.latent.network import LatentModel
-from rl.methods.latent.sampler import LatentSampler
+from rl.core.types import ScoreRequest
 from rl.sampling.backends.adapters import parts_as_trained, parts_of
 from rl.sampling.backends.checkpoints import load_tokenizer
 from rl.sampling.backends.dropout import turn_off_dropout
 from rl.sampling.backends.local import LocalSampler, uses_bf16
+from rl.sampling.backends.model_types import MODEL_TYPES, type_of_model
 from rl.sampling.backends.weights import auto_class as auto_class
 from rl.sampling.backends.weights import load_weights, loading
 from rl.sampling.backends.weights import quiet_transformers as quiet_transformers
@@ -30,17 +26,18 @@ from rl.sampling.engine.support import try_tree
 
 @dataclass(frozen=True)
 class Loaded:
+    """A language model and its tokenizer. Each other type of model has a subclass."""
+
     model: Any
     tokenizer: Any
     on_tree: bool
 
     @property
-    def is_latent(self) -> bool:
-        return isinstance(self.model, LatentModel)
+    def trial_request(self) -> ScoreRequest:
+        """A request that the model can score whatever its task, to show that it gives numbers."""
+        return ScoreRequest((5, 6, 7, 8), (9,))
 
     def sampler(self, batch_tokens: int | None) -> Any:
-        if self.is_latent:
-            return LatentSampler(self.model, self.tokenizer)
         return LocalSampler(self.model, self.tokenizer, self.on_tree, batch_tokens, warn)
 
     def frozen_sampler(self, batch_tokens: int | None) -> LocalSampler:
@@ -82,9 +79,8 @@ def load_model(name: str, *, tree: bool, fp32: bool = False, unmerged: bool = Fa
     if tree and device.type == "cpu":
         tune_cpu_memory()
     check_model_files(name)
-    if os.path.isfile(grid_record(Path(name))):  # noqa: PTH113 (never raises)
-        latent = LatentModel.from_pretrained(name).to(device)
-        return Loaded(latent, Grid.from_pretrained(name), on_tree=False)
+    if other_type := MODEL_TYPES.get(type_of_model(name)):
+        return other_type.load(name, device)
     dtype = torch.bfloat16 if uses_bf16(device) and not fp32 else torch.float32
     apart = unmerged and dtype == torch.bfloat16
     with loading(name):

@@ -12,9 +12,9 @@ from rl.core.types import UserError
 from rl.study.recipes.recipe import Recipe
 
 _KEYS_BY_LIMIT = {
-    10**4: "layers heads lora rounds updates cycles latent.steps strategy.steps shots draws "
+    10**4: "layers heads lora rounds updates strategy.steps shots draws "
     "bins lookahead turns waits retries tensor_parallel",
-    10**5: "samples validate_samples rollouts repeats options prompts width shuffles",
+    10**5: "samples validate_samples repeats options prompts width",
     10**6: "eval.samples max_k exact_nodes epochs",
     10**7: "train.steps size context max_tokens max_thinking min_thinking answer_tokens efforts",
 }

@@ -26,4 +26,5 @@ SFT = Kind(
     _make,
     inputs=("sft.data",),
     new_model=new_language_model,
+    writes_for=lambda settings: [source.strategy.name for source in settings.sft.data],
 )
