@@ -12,7 +12,7 @@ import rl
 from rl import rewards
 from rl.cli.main import app
 from rl.cli.serving.api import make_app
-from rl.sampling.settings.strategy import NAMES
+from rl.sampling.settings.strategy import STRATEGIES
 from rl.study.recipes.load import shipped_recipes
 from rl.tasks.base import NAMED
 from rl.training.grpo.algorithms import ALGORITHMS
@@ -56,7 +56,7 @@ def offered() -> list[str]:
         "kind": KINDS,
         "task": NAMED,
         "algorithm": ALGORITHMS,
-        "strategy": NAMES,
+        "strategy": STRATEGIES,
         "route": [route.path for route in make_app(None, None).routes],
     }
     listed = (f"{kind} {name}" for kind, each in names.items() for name in each)

@@ -54,7 +54,7 @@ class ScriptedRewardModel:
 
 
 def attempt(model, reward_model=None, max_tokens=200, cap=None, problem="Q", **keys):
-    settings = Strategy(
+    settings = Strategy.extended()(
         reward_model="reward_model" if reward_model else None, cue="<answer>", **keys
     )
     prompt = model.prompt(f"{problem}\n")

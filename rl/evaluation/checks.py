@@ -6,11 +6,12 @@ from rl.evaluation.settings import EvaluationSettings
 from rl.sampling.backends.model_types import LANGUAGE, type_of_model
 
 
-def check_power_sampling(settings: EvaluationSettings, trained_type: str = LANGUAGE) -> None:
+def check_scoring(settings: EvaluationSettings, trained_type: str = LANGUAGE) -> None:
     """`trained_type` is the type of the model, if this run or an earlier stage is to train it."""
-    if settings.strategy.name != "power":
+    if not settings.strategy.row.scores_text:
         return
-    why = "strategy.name is power, which weighs samples by the probability of their tokens"
+    strategy = settings.strategy.name
+    why = f"strategy.name is {strategy}, which weighs samples by the probability of their tokens"
     if not settings.eval.capabilities.can_score:
         raise UserError(
             f"{why}, and eval.backend is {settings.eval.backend}, which cannot score text. "
@@ -18,13 +19,11 @@ def check_power_sampling(settings: EvaluationSettings, trained_type: str = LANGU
         )
     for name in (trained_type, type_of_model(settings.model)):
         if name != LANGUAGE:
-            raise UserError(
-                f"{why}, and a {name} model writes none. Use the strategy single or vote."
-            )
+            raise UserError(f"{why}, and a {name} model writes none. Choose another strategy.")
 
 
 def check_evaluation(settings: EvaluationSettings, *, after_training: bool) -> None:
-    check_power_sampling(settings)
+    check_scoring(settings)
     keys = settings.eval
     temperatures = {"eval.temperature": keys.temperature}
     if keys.fair:

@@ -36,8 +36,6 @@ class Eval(Config):
     base_tries: Annotated[int, Field(ge=0, le=4096)] = 4096
     """A cap on [the base's tries](verdict.md#the-bases-further-tries) at an open problem. A lower
     cap saves time, and can never give `expanded`."""
-    repeats: PositiveInt = 1
-    """Attempts at each problem, for each point of `budgets`."""
     temperature: NonNegativeFloat = 0.6
     """The sampling temperature of evaluations; 0 is greedy decoding."""
     top_p: Annotated[float, Field(gt=0, le=1)] = 0.95

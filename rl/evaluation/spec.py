@@ -22,7 +22,7 @@ from rl.sampling.harness import Harness, make_harness
 from rl.sampling.prompts import choose_format, shot_problems
 from rl.sampling.response_format import ResponseFormat
 from rl.sampling.settings.prompt import Prompt, Sampling
-from rl.sampling.settings.strategy import Bin, Sandbox, Strategy
+from rl.sampling.settings.strategy import Strategy
 from rl.tasks.base import GRADING_KEYS, BaseTask
 
 SHORT = 16  # tokens
@@ -37,11 +37,6 @@ SPEC_KEYS = (
 FORMAT_1_KEYS: dict[type[Config], str] = {
     Prompt: "style template system shots truncate",
     Sampling: "max_tokens stop batch_tokens",
-    Strategy: "name samples confidence max_thinking min_thinking waits wait_text cue answer_tokens "
-    "reward_model score width lookahead revise_text tokens options bins plan steps tools turns "
-    "calls depth instruct sandbox",
-    Bin: "start name samples",
-    Sandbox: "seconds megabytes characters",
     BaseTask: "answer tolerance allow_expressions",
 }
 
@@ -55,7 +50,9 @@ def hashed_keys(value: Any) -> Any:
         return list(map(hashed_keys, value))
     if not isinstance(value, Config):
         return value
-    frozen = next(keys for cls, keys in FORMAT_1_KEYS.items() if isinstance(value, cls)).split()
+    frozen = next(
+        (keys for cls, keys in FORMAT_1_KEYS.items() if isinstance(value, cls)), ""
+    ).split()
     changed = value.model_dump(exclude_defaults=True).keys()
     later = (changed & GRADING_KEYS if isinstance(value, BaseTask) else changed) - set(frozen)
     later -= {"truncated"}  # off its default in all of format 1's folders, and in `settings`
@@ -176,7 +173,7 @@ class EvalSpec:
             prompt=Prompt(**texts, stop=sampling["stop"]),
             sampling=self.sampling.model_copy(update=keys),
             decoding=Decoding(**own),
-            strategy=Strategy(**record["strategy"]),
+            strategy=Strategy.extended()(**record["strategy"]),
             random_weights=None,
         )
 

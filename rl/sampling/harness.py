@@ -18,7 +18,6 @@ from rl.core.types import (
     Task,
     UserError,
 )
-from rl.methods.tools.instructions import with_instructions
 from rl.rewards import Verdict
 from rl.rewards.thinking import Markers, as_graded, opened_tag, reply_so_far
 from rl.sampling.prompts import PromptFormat, PromptKeys, choose_format, is_templated
@@ -27,6 +26,7 @@ from rl.sampling.settings.strategy import Strategy
 from rl.sampling.strategies.attempts import start_attempt
 from rl.sampling.strategies.context import StrategyContext
 from rl.sampling.strategies.scheduler import run_attempts
+from rl.sampling.strategies.scoring import load_reward_model
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ class Harness:
             return replace(self.sampler.prompt(text), opening=opening_in_markup(text))
 
         def without(head: int) -> Span:
-            question = with_instructions(problem.question[head:], strategy or self.strategy)
+            question = (strategy or self.strategy).with_instructions(problem.question[head:])
             span = self.sampler.prompt(self.prompt_format.render(problem.asking(question)))
             return replace(span, opening=problem.opening)
 
@@ -92,12 +92,21 @@ class Harness:
         return replace(self, truncates=False).prompt(Problem("", problem, ""), strategy)
 
     def context(self, problem: str, prompt: Span, seed: int) -> StrategyContext:
-        first, by_text = self.task.answer == "first", self.task.votes_by_text
-        models = self.sampler, self.strategy, self.reward_model
-        asked = problem, prompt, self.decoding, seed
-        grading = first, by_text, self.truncated
         return StrategyContext(
-            *asked, *models, *grading, tag=self.tag, pose=self._prompt_for, thinking=self.thinking
+            problem=problem,
+            prompt=prompt,
+            decoding=self.decoding,
+            seed=seed,
+            sampler=self.sampler,
+            settings=self.strategy,
+            reward_model=self.reward_model,
+            first_answer_counts=self.task.answer == "first",
+            votes_by_text=self.task.votes_by_text,
+            truncated=self.truncated,
+            tag=self.tag,
+            pose=self._prompt_for,
+            thinking=self.thinking,
+            style=self.prompt_format.style,
         )
 
     def for_problem(self, problem: Problem) -> "Harness":
@@ -116,8 +125,8 @@ class Harness:
     def _start(self, problem: Problem, prompt: Span, seed: int) -> Attempt:
         if self.strategy.is_plain:
             return self._single(prompt, seed)
-        # A recursive model's input is the question. The other turns stay in its prompt.
-        text = problem.question if self.strategy.name == "recursive" else problem.text
+        # A long input is the question alone. The other turns of a chat stay in the prompt.
+        text = problem.question if self.strategy.row.reads_long_input else problem.text
         return start_attempt(self.context(text, prompt, seed))
 
     def roll_out(
@@ -204,15 +213,7 @@ def training_harness(
 
 
 def with_strategy(harness: Harness, strategy: Strategy) -> Harness:
-    if strategy.cue is None:
-        has_tags = harness.prompt_format.style in ("scratchpad", "r1-zero")
-        strategy = strategy.model_copy(update={"cue": "<answer>" if has_tags else "Final answer:"})
-    if strategy.steps and not harness.sampler.can_recurse:
-        raise UserError("strategy.steps is for a latent model, and this is none. Unset it.")
-    reward_model = None
-    if strategy.scorer:
-        from rl.methods.reward_models.scorer import shared_reward_model
-
-        reward_model = shared_reward_model(strategy.scorer)
-    decoding = replace(harness.decoding, steps=strategy.steps)
+    """Returns a harness that makes each attempt by `strategy`, with any reward model loaded."""
+    decoding = strategy.adapt_decoding(harness.decoding, harness.sampler)
+    reward_model = load_reward_model(strategy.scorer) if strategy.scorer else None
     return replace(harness, decoding=decoding, strategy=strategy, reward_model=reward_model)

@@ -10,7 +10,6 @@ from rl.core.store.model_files import check_model_files
 from rl.core.types import Problem, UserError
 from rl.evaluation.leaks import trained_on
 from rl.evaluation.spec import EvalSpec, result_of
-from rl.methods.tools.functions import load_tool
 from rl.sampling.backends.adapters import is_available
 from rl.sampling.backends.checkpoints import check_model
 from rl.sampling.settings.strategy import Strategy
@@ -27,9 +26,8 @@ def check_strategy(strategy: Strategy, made: frozenset[str] = frozenset()) -> No
     """`made` holds the paths that stages will make."""
     if strategy.is_custom:
         check_arguments(strategy.name, "model")
-    for spec in strategy.tools if strategy.name == "react" else ():
-        if spec != "python":
-            load_tool(spec)
+    if strategy.row.check:
+        strategy.row.check(strategy)
     if strategy.scorer and strategy.scorer not in made:
         reward_model_folder(strategy.scorer)
 
@@ -119,8 +117,8 @@ def check_study(study: Study, all_studies: Sequence[Study]) -> None:
             on_first_rank(check_launch)(run.train)
         if run.strategy.is_unfitted:
             raise UserError(
-                "strategy.name is optimal, whose plan is fitted by `rlvr eval` or as an entry of "
-                "budgets. Move it there, or set strategy.plan."
+                f"strategy.name is {run.strategy.name}, whose plan is fitted by `rlvr eval` or as "
+                "an entry of budgets. Move it there, or take the keys of a fitted.yaml."
             )
     for name in dict.fromkeys(run.kind for run in runs):
         KINDS[name].check([run.stage_settings for run in runs if run.kind == name])

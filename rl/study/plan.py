@@ -12,8 +12,9 @@ from rl.core.schema import explain, suggest
 from rl.core.settings import NEW
 from rl.core.store.layout import RESERVED_NAMES
 from rl.core.types import Problem, UserError, stable_hash
-from rl.evaluation.checks import check_power_sampling
-from rl.methods.test_time.budgets import BudgetRun
+from rl.evaluation.budgets import BUDGET_MEASURES, BudgetRun
+from rl.evaluation.checks import check_scoring
+from rl.sampling.settings.strategy import swept_keys
 from rl.study.recipes.benchmarks import folder_name
 from rl.study.recipes.limits import check_counts
 from rl.study.recipes.overrides import overridden
@@ -21,10 +22,6 @@ from rl.study.recipes.recipe import BASE, Recipe
 from rl.training.kinds import KINDS, Product
 from rl.training.other_trainers import our_key
 
-SWEPT = tuple(
-    f"strategy.{key}"
-    for key in ("samples", "max_thinking", "min_thinking", "waits", "tokens", "depth", "steps")
-)
 ONE_RUN: dict[str, Any] = {"stages": {}, "budgets": {}, "benchmarks": {}}
 NO_TRAINING = {"kind": "eval", "arms": {}, "seeds": (), "stages": {}, "budgets": {}}
 
@@ -133,25 +130,33 @@ def _stage(recipe: Recipe, name: str, earlier: Mapping[str, Study]) -> Study:
     return _linked(recipe, changes, earlier, f"The stage {name}")
 
 
+def _sweep(keys: Mapping[str, Any], origin: str) -> list[tuple[str, dict[str, Any]]]:
+    """Lists the points of one entry of `budgets`, each as its label and the key that it sets."""
+    swept = [key for key in swept_keys() if isinstance(keys.get(key), list)]
+    if not swept:
+        return [("", {})]
+    key = swept[-1]
+    if len(swept) > 1 or not keys[key]:
+        raise UserError(f"{origin}: one key takes a list, which cannot be empty. Fix {key}.")
+    return [(f"{key.partition('.')[2]} {value}", {key: value}) for value in keys[key]]
+
+
 def _points(recipe: Recipe, stages: Mapping[str, Study]) -> Iterator[BudgetRun]:
+    """Yields the run's extra evaluations, each under the keys of one entry of `budgets`."""
+    if recipe.budgets and not BUDGET_MEASURES:
+        raise UserError("budgets is set, and no method here measures them. Remove it.")
     start = {"model": str(recipe.product)} if recipe.trains and not recipe.stages else {}
     for line, keys in recipe.budgets.items():
         origin = f"The budget {line}"
-        swept = [key for key in SWEPT if isinstance(keys.get(key), list)]
-        if len(swept) > 1 or (swept and not keys[swept[0]]):
-            raise UserError(
-                f"{origin}: one key takes a list, which cannot be empty. Fix {swept[-1]}."
-            )
-        for setting in [{key: value} for key in swept for value in keys[key]] or [{}]:
+        for label, setting in _sweep(keys, origin):
             point = _linked(recipe, {**start, **keys, **setting, "kind": "eval"}, stages, origin)
-            label = "".join(f"{key.partition('.')[2]} {value}" for key, value in setting.items())
             yield BudgetRun(line, label, point.recipe)
 
 
 def _validated(run: Recipe) -> Recipe:
     run.stage_kind.validate(run.stage_settings)
     if run.makes != "data":
-        check_power_sampling(run, run.stage_kind.model_type)
+        check_scoring(run, run.stage_kind.model_type)
     if run.model == NEW and (run.train.lora or not run.stage_kind.new_model):
         raise UserError(
             f"{run.out}: model is {NEW}, and random weights have to be trained on examples first. "

@@ -13,7 +13,7 @@ from rl.core.store.layout import RunFolder
 from rl.core.store.records import Changes, describe_differences
 from rl.core.types import Problem, Split, UserError, stable_hash
 from rl.evaluation.spec import changes_samples, reported_problems
-from rl.sampling.settings.strategy import USE_TOOLS
+from rl.sampling.settings.strategy import STRATEGIES
 from rl.study.recipes.recipe import Recipe
 from rl.tasks.tables.folders import data_files
 from rl.training.kinds import is_read
@@ -90,8 +90,7 @@ def code_digests(recipe: Recipe, earlier: dict[str, str]) -> dict[str, str]:
 
     An edit gets no refusal, or a function that crashed in mid-run could never be fixed.
     """
-    strategy = recipe.strategy
-    named = [*recipe.reward.custom, recipe.train.advantage, strategy.name, *strategy.tools]
+    named = [*recipe.reward.custom, recipe.train.advantage, *recipe.strategy.user_code()]
     named += _graders(recipe.task.model_dump(mode="json"))
     now = {spec: digest for spec in named if spec and ":" in spec and (digest := code_digest(spec))}
     if edited := [spec for spec, digest in now.items() if earlier.get(spec, digest) != digest]:
@@ -148,7 +147,8 @@ def _changes_product(key: str, old: Any, new: Any, recipe: Recipe, progress: Pro
         is_later = name in FILTERS or (name == "samples" and new > old)
         return progress.collected and not (is_later and not recipe.folder.data.exists())
     if section == "strategy":  # tools are part of the policy
-        return progress.collected or recipe.strategy.uses_tools or old in USE_TOOLS
+        used_tools = name == "name" and old in STRATEGIES and STRATEGIES[old].uses_tools
+        return progress.collected or recipe.strategy.uses_tools or used_tools
     return not (key == "seeds" and (recipe.arms or (old and new)))
 
 

@@ -17,14 +17,14 @@ from rl.core.store.layout import EvalFolder, RunFolder, read_record
 from rl.core.store.records import flattened, note
 from rl.core.tracking import UNTRACKED, Tracker
 from rl.core.types import UserError, stable_hash
-from rl.evaluation.checks import check_evaluation, check_power_sampling
+from rl.evaluation.budgets import BUDGET_MEASURES, fitted
+from rl.evaluation.checks import check_evaluation, check_scoring
 from rl.evaluation.evaluator import Evaluator
 from rl.evaluation.evidence import EVIDENCE
 from rl.evaluation.leaks import mark_and_warn, warn_of_other_prompt
 from rl.evaluation.max_k import carry_on
 from rl.evaluation.sampling import evaluate
 from rl.evaluation.spec import EvalSpec, problems_of, reported_problems, whole_test_set
-from rl.methods.test_time.budgets import fitted, measure_budgets
 from rl.sampling.backends.vllm import one_vllm
 from rl.study.benchmarks import known_training, on_benchmark, studies_in
 from rl.study.checks import check_strategy, check_study, refuse_if_all_trained_on
@@ -130,7 +130,8 @@ class Pipeline:
         for member in study.members.values():
             say(f"\n{member.recipe.out}", "bold")
             self.run(member)
-        measure_budgets(study.points, run, self.evaluator)
+        for measure in BUDGET_MEASURES:
+            measure(study.points, run, self.evaluator)
 
 
 def _shares_a_base(study: Study) -> bool:
@@ -184,7 +185,7 @@ def run_study(study: Study, tracker: Tracker = UNTRACKED) -> RunFolder:
     types = {str(run.product): run.stage_kind.model_type for run in study.runs}
     for run in runs:
         if run.makes != "data":
-            check_power_sampling(run, types.get(run.model, run.stage_kind.model_type))
+            check_scoring(run, types.get(run.model, run.stage_kind.model_type))
             check_evaluation(run, after_training=run.trains or run.model in made)
             check_evaluation_size(run, len(reported_problems(run)))
     refuse_if_all_trained_on(study.compared)

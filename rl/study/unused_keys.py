@@ -9,7 +9,7 @@ from rl.core.schema import is_within
 from rl.core.settings import NEW
 from rl.evaluation.evidence import EVIDENCE
 from rl.evaluation.spec import SHORT
-from rl.sampling.settings.strategy import KEYS_READ
+from rl.sampling.settings.strategy import CUSTOM, STRATEGIES, StrategyRow
 from rl.study.plan import Study
 from rl.study.recipes.recipe import Recipe
 from rl.training.kinds import is_read
@@ -45,21 +45,19 @@ CORE_NEEDS = (
     ),
     Need("adapters_on_base", "models to compare, as in `rlvr compare`", lambda r: r.trained),
     Need("eval.every", "a run that trains", lambda r: r.makes_model),
-    Need(
-        "strategy.wait_text strategy.cue strategy.answer_tokens",
-        "a limit on thinking, such as strategy.max_thinking",
-        lambda r: r.strategy.forces,
-    ),
 )
+
+
+def _is_own_key(key: str, strategies: Iterable[StrategyRow]) -> bool:
+    """Returns whether any of these strategies lists the dotted key among its own."""
+    return any(is_within(key, [f"strategy.{own}" for own in row.keys]) for row in strategies)
 
 
 def _why_unused(key: str, run: Recipe) -> str | None:
     if not is_read(key, run.stage_kind):
         return f"the kind {run.kind} does not read it"
-    readers = [name for name, keys in KEYS_READ.items() if is_within(key, keys)]
-    used = {"custom" if run.strategy.is_custom else run.strategy.name}
-    used.update(run.stage_kind.writes_for(run.stage_settings))
-    if readers and not used.intersection(readers):
+    is_a_strategys = _is_own_key(key, [*STRATEGIES.values(), CUSTOM])
+    if is_a_strategys and not _is_own_key(key, run.strategies_used()):
         return f"the strategy {run.strategy.name} does not read it"
     for need in (*CORE_NEEDS, *NEEDS):
         if is_within(key, need.keys.split()) and not need.is_met(run):

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from rl.core.types import Decoding, ScoreRequest, UserError
-from rl.evaluation.spec import hashed_keys
+from rl.methods.test_time import power
 from rl.sampling.backends.local import LocalSampler
 from rl.sampling.settings.strategy import Strategy
 from rl.sampling.strategies.attempts import start_attempt
@@ -33,7 +33,9 @@ def sampler():
 
 
 def attempts(sampler, runs, decoding=Decoding(4, stop=("\n",)), budget=None, **keys):  # noqa: B008
-    context = StrategyContext("", sampler.prompt("?"), decoding, 0, sampler, Strategy(**keys))
+    context = StrategyContext(
+        "", sampler.prompt("?"), decoding, 0, sampler, Strategy.extended()(**keys)
+    )
     return run_attempts([start_attempt(context.turn(run), budget) for run in range(runs)], sampler)
 
 
@@ -46,29 +48,33 @@ def distance_from_power(sampler, rollouts, exponent):
     return sum(max(w / total - counts[t] / len(rollouts), 0) for t, w in weights.items())
 
 
-@pytest.mark.parametrize("block", [1, 2, None])
-def test_frequencies_approach_the_power_of_whole_responses(sampler, block):
-    rollouts = attempts(sampler, RUNS, name="power", samples=32, exponent=2, block=block)
+@pytest.mark.parametrize("block", [1, 2, 8])
+def test_frequencies_approach_the_power_of_whole_responses(sampler, block, monkeypatch):
+    monkeypatch.setattr(power, "SHORTEST_BLOCK", block)
+    rollouts = attempts(sampler, RUNS, name="power", samples=32, exponent=2)
     assert distance_from_power(sampler, rollouts, 2) < 0.1
 
 
-def test_a_low_temperature_misses_what_power_sampling_finds(sampler):
+def test_a_low_temperature_misses_what_power_sampling_finds(sampler, monkeypatch):
+    monkeypatch.setattr(power, "SHORTEST_BLOCK", 1)
     cold = attempts(sampler, RUNS, Decoding(4, 0.25, stop=("\n",)))
     assert distance_from_power(sampler, cold, 4) > 0.6
-    found = attempts(sampler, 100, name="power", samples=32, exponent=4, block=1)
+    found = attempts(sampler, 100, name="power", samples=32, exponent=4)
     assert distance_from_power(sampler, found, 4) < 0.1
 
 
-def test_a_stop_may_lie_across_two_blocks(sampler):
+def test_a_stop_may_lie_across_two_blocks(sampler, monkeypatch):
+    monkeypatch.setattr(power, "SHORTEST_BLOCK", 2)
     decoding = Decoding(6, stop=("c\n",))
-    rollouts = attempts(sampler, 20, decoding, name="power", samples=1, exponent=1, block=2)
+    rollouts = attempts(sampler, 20, decoding, name="power", samples=1, exponent=1)
     stopped = [rollout for rollout in rollouts if rollout.text == "b"]
     assert stopped
     assert {(r.finish, r.tokens) for r in stopped} == {("stop", sampler.forced("bc\n").tokens)}
 
 
-def test_every_particle_counts_and_a_budget_holds(sampler):
-    keys = {"name": "power", "samples": 4, "block": 2}
+def test_every_particle_counts_and_a_budget_holds(sampler, monkeypatch):
+    monkeypatch.setattr(power, "SHORTEST_BLOCK", 2)
+    keys = {"name": "power", "samples": 4}
     (whole,) = attempts(sampler, 1, Decoding(5), **keys)
     assert (len(whole.tokens), whole.generated_tokens, whole.finish) == (5, 20, "length")
     (short,) = attempts(sampler, 1, Decoding(5), budget=9, **keys)
@@ -80,8 +86,3 @@ def test_it_is_refused_before_any_sample_where_nothing_can_score(sampler, monkey
     context = StrategyContext("", sampler.prompt("?"), Decoding(4), 0, sampler)
     with pytest.raises(UserError, match=r"eval\.backend=local"):
         start_attempt(replace(context, settings=Strategy(name="power")))
-
-
-def test_its_keys_rename_no_other_strategys_folder():
-    assert not {"exponent", "block"} & hashed_keys(Strategy(name="vote")).keys()
-    assert hashed_keys(Strategy(name="power", exponent=2))["exponent"] == 2

@@ -94,12 +94,12 @@ def test_an_error_goes_back_and_the_output_is_the_answer():
 
 def solved(task, problem, script, **keys):
     form = PromptFormat("scratchpad", "{problem}\n", None, ())
-    harness = Harness(task, form, Decoding(999), Scripted(script), Strategy(**keys))
+    harness = Harness(task, form, Decoding(999), Scripted(script), Strategy.extended()(**keys))
     return harness.attempt([(problem, 0)])[0], harness.sampler
 
 
 def lesson(problem, **keys):
-    return write_tool_trace(problem, Strategy(**keys), Traces(), random.Random(0))
+    return write_tool_trace(problem, Strategy.extended()(**keys), Traces(), random.Random(0))
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from rl.core.types import UserError
 from rl.methods.tools.functions import load_tool
 from rl.methods.tools.sandbox import Repl
-from rl.sampling.settings.strategy import Sandbox
+from rl.methods.tools.settings import Sandbox
 from rl.sampling.strategies.scheduler import run_attempts
 from tests.scripted import Scripted
 

@@ -24,7 +24,7 @@ from rl.core.store.files import Json
 from rl.core.types import Rollout, StreamCallback, UserError
 from rl.rewards.thinking import opened_tag
 from rl.sampling.backends.openai_http import BadRequest
-from rl.sampling.strategies.attempts import check_continuation, start_attempt
+from rl.sampling.strategies.attempts import start_attempt
 from rl.sampling.strategies.context import StrategyContext
 from rl.study.recipes.recipe import Serve
 
@@ -151,9 +151,8 @@ class Api:
         request = await _read_request(http, kind, self.settings.max_bytes)
         self.describe(request.model)
         contexts = await asyncio.to_thread(request.contexts, self.scheduler.harness, self.settings)
-        check_continuation(contexts[0])
-        if contexts[0].settings.forces:
-            contexts[0].sampler.forced("")  # a model that cannot go on refuses, as the client's 400
+        first = contexts[0]  # checked here, so that a refusal is the client's 400
+        first.settings.check_sampler(first.sampler, first.can_continue)
         shows = self.settings.reasoning and request.include_reasoning
         reply = Reply(self.name, kind is ChatRequest, shows, opened_tag(contexts[0].prompt.text))
         handle = RequestHandle(asyncio.get_running_loop())

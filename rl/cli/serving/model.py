@@ -50,10 +50,11 @@ def _trained_strategy(recipe: Recipe) -> Strategy:
     stored = read_record(path).get("strategy") if path.exists() else None
     if not stored or "name" in own:
         return recipe.strategy
-    strategy = Strategy(**stored | own)
+    strategy = Strategy.extended()(**stored | own)
     # A model's folder may come from anyone, and so never names code to import.
-    if strategy.is_custom or ("tools" not in own and any(":" in tool for tool in strategy.tools)):
-        raise UserError(f"{path} names {strategy.tools}. To use them, set strategy.tools yourself.")
+    for function, key in strategy.user_code().items():
+        if function not in recipe.strategy.user_code():
+            raise UserError(f"{path} names {function}. To use it, set {key} yourself.")
     return strategy
 
 
@@ -67,8 +68,8 @@ def open_model(recipe: Recipe) -> Iterator[Harness]:
         )
     if recipe.strategy.is_unfitted:
         raise UserError(
-            "strategy.name is optimal, with no plan. Fit one with `rlvr eval`, and give the "
-            "fitted.yaml that it writes as the recipe."
+            f"strategy.name is {recipe.strategy.name}, with no plan. Fit one with `rlvr eval`, and "
+            "give the fitted.yaml that it writes as the recipe."
         )
     check_strategy(recipe.strategy)
     with recipe.backend.open(recipe.model) as sampler:

@@ -9,7 +9,6 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, 
 from rl.core.schema import OneOrMore, Text
 from rl.core.streams import with_context
 from rl.core.types import Chat, Problem, Span, stable_hash
-from rl.methods.tools.instructions import with_instructions
 from rl.sampling.harness import Harness
 from rl.sampling.settings.strategy import Strategy
 from rl.sampling.strategies.context import StrategyContext
@@ -118,14 +117,15 @@ class CompletionRequest(BaseModel):
         if effort is None:
             return strategy
         shares = {name: int(share * harness.decoding.max_tokens) for name, share in EFFORTS.items()}
-        if effort not in (budgets := shares | settings.efforts):
+        budgets = shares | settings.efforts
+        if effort not in budgets:
             message = f"reasoning_effort must be one of {', '.join(budgets)}."
             raise ApiError(message, param="reasoning_effort")
-        if not strategy.takes_limits:
+        limited = strategy.with_thinking_limit(budgets[effort])
+        if limited is None:
             message = f"This server runs {strategy.name}, which takes no such limit. Leave it out."
             raise ApiError(message, param="reasoning_effort", code="unsupported_parameter")
-        least = min(strategy.min_thinking or 0, budgets[effort])
-        return strategy.model_copy(update={"max_thinking": budgets[effort], "min_thinking": least})
+        return limited
 
 
 def _check_length(prompt: Span, window: int | None) -> None:
@@ -157,9 +157,9 @@ class ChatRequest(CompletionRequest):
         problem, prompt_format = last["content"], harness.prompt_format
         if any(message["role"] == "system" for message in before) and prompt_format.style == "chat":
             prompt_format = replace(prompt_format, system=None)
-        if harness.strategy.name == "recursive" and before:  # the earlier messages are its input
+        if harness.strategy.row.reads_long_input and before:  # the earlier messages are its input
             problem, before = with_context("\n\n".join(m["content"] for m in before), problem), []
-        text = with_instructions(problem, harness.strategy)
+        text = harness.strategy.with_instructions(problem)
         prompt = prompt_format.render(Problem("", text, ""))
         if isinstance(prompt, str):  # such a model has no roles
             prompt = "\n\n".join([*(m["content"] for m in before), prompt])

@@ -8,6 +8,7 @@ from rl.cli.serving.model import open_model
 from rl.core.console import printable, say, stderr, warn
 from rl.core.streams import bare_answer, split_thinking
 from rl.core.types import Problem, StreamCallback, UserError, stable_hash
+from rl.sampling.settings.strategy import STRATEGIES
 from rl.sampling.strategies.attempts import start_attempt
 from rl.sampling.strategies.scheduler import run_attempts
 from rl.sampling.strategies.usage import TokenUsage, usage_of
@@ -42,15 +43,23 @@ def _itemised(usage: TokenUsage, notes: Mapping[str, Any]) -> str:
     return f"Tokens: {', '.join(parts)}." + (f" Calls: {calls:,}." if calls else "")
 
 
+def _long_input_advice() -> str:
+    """Returns a sentence that names a strategy for an input of any length, if there is one."""
+    for name, row in STRATEGIES.items():
+        if row.reads_long_input:
+            return f" To read all of it, set strategy.name={name}."
+    return ""
+
+
 def solve(recipe: Recipe, problem: str) -> None:
     with open_model(recipe) as harness:
         prompt, echo = harness.prompt(Problem("", problem, "")), Echo()
         if prompt != replace(harness, truncates=False).prompt(Problem("", problem, "")):
-            warn("Only the problem's end fits. To read all of it, set strategy.name=recursive.")
+            warn(f"Only the problem's end fits.{_long_input_advice()}")
         if (window := harness.sampler.context_length) and prompt.length >= window:
             raise UserError(
                 f"The prompt has {prompt.length} tokens, and the model reads {window}. "
-                "Shorten it, or set strategy.name=recursive."
+                f"Shorten it.{_long_input_advice()}"
             )
         context = harness.context(problem, prompt, stable_hash(recipe.seed, "solve"))
         stream = StreamCallback(lambda: False, lambda text: echo.show(context.response(text)))
@@ -58,6 +67,7 @@ def solve(recipe: Recipe, problem: str) -> None:
         (rollout,) = run_attempts([attempt], harness.sampler, harness.reward_model)
         echo.show(context.response(rollout.text), finished=True)
         if rollout.finish == "length":
-            other = "turns" if harness.strategy.uses_tools else "max_thinking"
-            warn(f"It ran out of room. Raise sampling.max_tokens, or set strategy.{other}.")
+            key = harness.strategy.length_key
+            other = f", or set {key}" if key else ""
+            warn(f"It ran out of room. Raise sampling.max_tokens{other}.")
         say(_itemised(usage_of(rollout, harness.sampler), rollout.notes))

@@ -3,4 +3,6 @@
 # Recipe keys that earlier releases had, with what a recipe that still sets one is told.
 REMOVED_KEYS: dict[str, str] = {
     "eval.extra_samples": "eval.base_tries does its work.",
+    "strategy.answer_tokens": "A forced answer has up to 64 tokens.",
+    "strategy.block": "A block is an eighth of sampling.max_tokens, and at least 8 tokens.",
 }

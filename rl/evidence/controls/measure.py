@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 from rl.core.console import warn
 from rl.core.ranks import on_first_rank
@@ -15,10 +16,11 @@ from rl.evaluation.settings import EvaluationSettings
 from rl.evaluation.spec import EvalSpec
 from rl.evidence.controls.settings import Controls, controls_of
 from rl.sampling.settings.prompt import Prompt
-from rl.sampling.settings.strategy import Strategy
+from rl.sampling.settings.strategy import STRATEGIES, Strategy
 
 # Only pass@1 is compared, and its error lies mostly between problems, so one run will do.
-POWER, POWER_RUNS = Strategy(name="power", samples=8, exponent=4.0), 1
+POWER_RUNS = 1
+POWER: dict[str, Any] = {"name": "power", "samples": 8, "exponent": 4.0}
 
 
 @on_first_rank
@@ -41,6 +43,8 @@ def _sharpened(base: EvalSpec) -> Iterator[EvalSpec]:
     limit = base.decoding.max_tokens
     control = {"kind": "greedy", "label": "the sharpened base (greedy)"}
     yield base.named("control-greedy", control=control, samples=1, decoding=Decoding(limit, 0.0))
+    if POWER["name"] not in STRATEGIES:
+        return
     if not base.can_score:
         warn("controls.sharpened has no power sampling here: it needs a language model's weights.")
         return
@@ -48,8 +52,8 @@ def _sharpened(base: EvalSpec) -> Iterator[EvalSpec]:
         "control-power",
         control={"kind": "power", "label": "the sharpened base (power sampling)"},
         samples=POWER_RUNS,
-        decoding=Decoding(limit, 1 / POWER.exponent),
-        strategy=POWER,
+        decoding=Decoding(limit, 1 / POWER["exponent"]),
+        strategy=Strategy.extended()(**POWER),
         backend=replace(base.backend, name="local"),
     )
 

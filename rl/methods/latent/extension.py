@@ -3,9 +3,11 @@
 from typing import Any
 
 from rl.core.key_rules import COUNT_LIMITS, NEEDS, Need
+from rl.core.schema import ADDED_KEYS
 from rl.core.settings import NEW
 from rl.methods.latent.grid import GRID_FILE
 from rl.methods.latent.stage import LATENT
+from rl.methods.latent.strategy_keys import StepKeys
 from rl.methods.latent.sudoku import Sudoku
 from rl.sampling.backends.model_types import MODEL_TYPES, ModelType
 from rl.tasks.base import NAMED
@@ -19,6 +21,8 @@ def _load(folder: str, device: Any) -> Any:
 
 
 def register() -> None:
+    ADDED_KEYS.append(StepKeys)
+    COUNT_LIMITS["strategy.steps"] = 10**4
     KINDS["latent"] = LATENT
     NAMED["sudoku"] = Sudoku
     MODEL_TYPES["latent"] = ModelType(GRID_FILE, _load)

@@ -1,11 +1,20 @@
 """What this folder adds to the core."""
 
 from rl.core.key_rules import COUNT_LIMITS, NEEDS, Need
+from rl.core.types import RewardModel
 from rl.methods.reward_models.stage import REWARD_MODEL
+from rl.sampling.strategies.scoring import REWARD_MODEL_LOADERS
 from rl.training.kinds import KINDS
 
 
+def _load(folder: str) -> RewardModel:
+    from rl.methods.reward_models.scorer import shared_reward_model
+
+    return shared_reward_model(folder)
+
+
 def register() -> None:
+    REWARD_MODEL_LOADERS.append(_load)
     KINDS["reward-model"] = REWARD_MODEL
     COUNT_LIMITS["rollouts"] = 10**5
     NEEDS.append(

@@ -21,6 +21,7 @@ from rl.evaluation.spec import EvalSpec, check_training_problems
 from rl.methods.scratchpads import can_examine, examine, has_loop, reasoning_of
 from rl.methods.star.settings import Collect, CollectSettings
 from rl.methods.test_time.revise import IN_CONTEXT, revision_prompt
+from rl.methods.test_time.settings import SearchKeys
 from rl.rewards.shaping import language_consistency
 from rl.sampling.prompts import choose_format, distinct_training_problems
 from rl.training.kinds import Kind
@@ -54,7 +55,10 @@ def _revision(spec: EvalSpec, record: Json, problem: Problem, wrong: list[str], 
     prompt_format = choose_format(spec, has_chat_template=record["prompt"]["style"] == "chat")
     attempts = alike[-count:] if count else []
     prompt = revision_prompt(
-        prompt_format.render(problem), attempts, spec.strategy.revise_text, problem.opening
+        prompt_format.render(problem),
+        attempts,
+        spec.strategy.keys_of(SearchKeys).revise_text,
+        problem.opening,
     )
     if isinstance(prompt, str):
         return {"problem_id": problem.id, "prompt": prompt, "completion": right}

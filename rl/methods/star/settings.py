@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pydantic import NonNegativeFloat, PositiveInt
 
 from rl.core.schema import Config
+from rl.sampling.settings.strategy import STRATEGIES, StrategyRow
 from rl.training.settings import TrainingSettings
 from rl.training.sft.settings import Hint
 
@@ -32,6 +33,11 @@ class Collect(Config):
 
 class CollectSettings(TrainingSettings):
     collect: Collect = Collect()
+
+    def strategies_used(self) -> list[StrategyRow]:
+        """Examples of revision are written as the strategy `revise` would ask for them."""
+        used = super().strategies_used()
+        return [*used, STRATEGIES["revise"]] if self.collect.revisions else used
 
     @classmethod
     def keys_read(cls) -> Iterator[str]:

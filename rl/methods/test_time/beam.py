@@ -4,9 +4,11 @@ import math
 from typing import Any
 
 from rl.core.types import Attempt, RequestGenerator, Rollout
-from rl.methods.test_time.choosing import reward_weighted_vote, score_responses
+from rl.methods.test_time.choosing import reward_weighted_vote
+from rl.methods.test_time.settings import SearchKeys
 from rl.sampling.strategies.context import StrategyContext
 from rl.sampling.strategies.scheduler import together
+from rl.sampling.strategies.scoring import score_responses
 
 MAX_ROUNDS = 40  # after these, each beam runs to its end
 
@@ -22,7 +24,7 @@ def _step(context: StrategyContext, rollout: Rollout, **decoding: Any) -> Reques
 
 
 def _looked_ahead(context: StrategyContext, rollout: Rollout, pause: str) -> RequestGenerator[str]:
-    for _ in range(context.settings.lookahead):
+    for _ in range(context.settings.keys_of(SearchKeys).lookahead):
         rollout, goes_on = yield from _step(context, rollout, pause=pause, temperature=0)
         if not goes_on:
             break
@@ -32,7 +34,7 @@ def _looked_ahead(context: StrategyContext, rollout: Rollout, pause: str) -> Req
 def beams(context: StrategyContext, count: int) -> RequestGenerator[list[Rollout]]:
     """`count` finished responses. Each that finishes leaves one fewer to search with."""
     assert context.reward_model
-    pause, width = context.reward_model.separator, context.settings.width
+    pause, width = context.reward_model.separator, context.settings.keys_of(SearchKeys).width
     live, finished = [Rollout((context.prompt,), "length")] * count, []
     for round_ in range(MAX_ROUNDS + 1):
         if round_ == MAX_ROUNDS:
@@ -40,7 +42,8 @@ def beams(context: StrategyContext, count: int) -> RequestGenerator[list[Rollout
         steps = [_step(context.fork(round_, at), one, pause=pause) for at, one in enumerate(live)]
         stepped = yield from together(steps)
         finished += [rollout for rollout, goes_on in stepped if not goes_on]
-        if not (live := [rollout for rollout, goes_on in stepped if goes_on]):
+        live = [rollout for rollout, goes_on in stepped if goes_on]
+        if not live:
             break
         texts = yield from together([_looked_ahead(context.fork(), one, pause) for one in live])
         scores = yield from score_responses(context, texts)

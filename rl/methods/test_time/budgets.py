@@ -1,7 +1,7 @@
 """Test-time scaling: each point of `budgets`, and the plan that `optimal` is fitted to follow."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,36 +13,32 @@ from rl.core.store.layout import RunFolder
 from rl.core.store.records import note
 from rl.core.store.samples import read_samples
 from rl.core.types import UserError
+from rl.evaluation.budgets import BudgetRun, fitted
 from rl.evaluation.evaluator import Evaluator
+from rl.evaluation.evidence import Finish
 from rl.evaluation.leaks import mark_and_warn
 from rl.evaluation.settings import EvaluationSettings
 from rl.evaluation.spec import EvalSpec
 from rl.methods.test_time.allocation import allocate
-from rl.sampling.settings.strategy import Bin, Strategy
+from rl.methods.test_time.settings import Bin, BudgetKeys, SearchKeys
+from rl.sampling.settings.strategy import Strategy
+from rl.verdict.statistics.passk import Floats
 
 NOTHING_MORE = Bin(start=0, name="weighted", samples=0)
 
 
-@dataclass(frozen=True)
-class BudgetRun:
-    """One entry of `budgets`, at one value of its list."""
-
-    line: str
-    setting: str
-    recipe: EvaluationSettings
+def _outcomes(trial: EvalSpec) -> Floats:
+    """Returns a row for each sample: its estimate of difficulty, its grade and its tokens."""
+    rows = read_samples(trial.folder.samples)
+    return np.array([[row.extra["estimate"], row.correct, row.tokens] for row in rows])
 
 
 @on_first_rank
 def _plan(
-    settings: Strategy, options: Sequence[Bin], trials: Sequence[EvalSpec]
+    settings: SearchKeys, options: Sequence[Bin], trials: Sequence[EvalSpec]
 ) -> tuple[Bin, ...]:
     assert settings.tokens
-    rows = [
-        np.array(
-            [[r.extra["estimate"], r.correct, r.tokens] for r in read_samples(t.folder.samples)]
-        )
-        for t in trials
-    ]
+    rows = [_outcomes(trial) for trial in trials]
     starts = np.unique(np.quantile(rows[0][:, 0], np.arange(settings.bins) / settings.bins))
     gains, costs = np.zeros((2, len(starts), len(options)))
     for option, (estimate, correct, tokens) in enumerate(each.T for each in rows):
@@ -60,16 +56,16 @@ def _plan(
     )
 
 
-def fitted(
-    spec: EvalSpec, recipe: EvaluationSettings, home: Path, finish: Callable[[EvalSpec], None]
-) -> EvalSpec:
-    """With a plan, if its strategy needs one. Each option is tried, in a folder of `home`."""
-    if not (strategy := spec.strategy).is_unfitted:
-        return spec
-    more = (Bin(start=0, name=name, samples=n) for name, ns in strategy.options.items() for n in ns)
-    options = [NOTHING_MORE, *more]
+def fit_plan(spec: EvalSpec, recipe: EvaluationSettings, home: Path, finish: Finish) -> EvalSpec:
+    """Returns `spec` with a plan for `optimal`. Each option is tried, in a folder of `home`."""
+    strategy = spec.strategy.keys_of(SearchKeys)
+    options = [NOTHING_MORE]
+    for name, sizes in strategy.options.items():
+        for size in sizes:
+            options.append(Bin(start=0, name=name, samples=size))
+    repeats = recipe.eval.keys_of(BudgetKeys).repeats
     # The same for every budget. All options draw the same estimates, so they are paired.
-    tuning = replace(spec.for_tuning(), samples=recipe.eval.repeats, purpose="tuning")
+    tuning = replace(spec.for_tuning(), samples=repeats, purpose="tuning")
     alone = (strategy.model_copy(update={"plan": (each,), "tokens": None}) for each in options)
     trials = [replace(tuning, strategy=each).in_own_folder(home) for each in alone]
     for trial in trials:
@@ -95,7 +91,7 @@ def measure_budgets(points: Sequence[BudgetRun], run: RunFolder, evaluator: Eval
             ceilings.add(ceiling.folder)
             evaluator.finish_or_copy(ceiling)
             mark_and_warn(ceiling)
-        spec = replace(spec, samples=recipe.eval.repeats).in_own_folder(home)
+        spec = replace(spec, samples=recipe.eval.keys_of(BudgetKeys).repeats).in_own_folder(home)
         evaluator.finish(fitted(spec, recipe, home, evaluator.finish))
         names = {"samples": spec.folder.root.name, "ceiling": ceiling.folder.root.name}
         listed.append({"line": point.line, "setting": point.setting, **names})

@@ -1,23 +1,17 @@
 """Choosing among responses with no gold answer: by their answers, and by a reward model."""
 
-import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from operator import eq
 
-from rl.core.types import RequestGenerator, RewardRequest, Rollout
+from rl.core.types import RequestGenerator, Rollout
 from rl.rewards import grade
 from rl.rewards.thinking import after_thinking
 from rl.rewards.truncation import has_marked_answer
 from rl.sampling.strategies.context import StrategyContext
+from rl.sampling.strategies.scoring import score_responses
 from rl.tasks.marks import stated
-
-AGGREGATES: dict[str, Callable[[Sequence[float]], float]] = {
-    "min": min,
-    "product": math.prod,
-    "last": lambda scores: scores[-1],
-}
 
 
 @lru_cache(maxsize=2**14)
@@ -63,16 +57,6 @@ def weighted_vote(
     groups = group_by_answer(context, rollouts) or [[0]]
     winners = max(groups, key=lambda group: sum(weights[index] for index in group))
     return rollouts[max(winners, key=weights.__getitem__)]
-
-
-def score_responses(
-    context: StrategyContext, texts: Sequence[str]
-) -> RequestGenerator[list[float]]:
-    # An ORM's or a value model's last score covers the whole response. A PRM judges each step.
-    is_prm = context.reward_model and context.reward_model.labels in ("exact", "file")
-    aggregate = AGGREGATES[context.settings.score or ("min" if is_prm else "last")]
-    replies = yield [RewardRequest(context.problem, context.response(text)) for text in texts]
-    return [aggregate(reply.scores[1:] or [0.0]) for reply in replies]
 
 
 def reward_weighted_vote(

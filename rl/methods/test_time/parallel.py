@@ -6,10 +6,11 @@ from rl.core.types import Attempt, Rollout
 from rl.methods.test_time.choosing import (
     group_by_answer,
     reward_weighted_vote,
-    score_responses,
     weighted_vote,
 )
+from rl.methods.test_time.settings import SearchKeys
 from rl.sampling.strategies.context import StrategyContext
+from rl.sampling.strategies.scoring import score_responses
 from rl.sampling.strategies.single import sample_n
 
 
@@ -23,10 +24,11 @@ def is_safe(leader: int, rival: int, left: int, confidence: float) -> bool:
 
 def vote(context: StrategyContext) -> Attempt:
     """Self-consistency (Wang et al.): the majority answer, with early stopping."""
+    confidence = context.settings.keys_of(SearchKeys).confidence
     drawn: list[Rollout] = []
     while True:
         leader, rival = sorted([*map(len, group_by_answer(context, drawn)), 0, 0], reverse=True)[:2]
-        left, confidence = context.settings.samples - len(drawn), context.settings.confidence
+        left = context.settings.samples - len(drawn)
         # The fewest that could settle it, if they all went to the leader.
         more = next(n for n in range(left + 1) if is_safe(leader + n, rival, left - n, confidence))
         if not more:

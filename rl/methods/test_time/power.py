@@ -4,6 +4,7 @@ A low temperature sharpens each token by itself, and so cannot see that a likely
 to unlikely ones. Here it only proposes, and weights correct it to the power of whole responses.
 """
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -16,9 +17,9 @@ from rl.core.types import (
     Rollout,
     ScoreRequest,
     Span,
-    UserError,
     stable_hash,
 )
+from rl.methods.test_time.settings import SearchKeys
 from rl.sampling.strategies.context import StrategyContext
 from rl.sampling.strategies.scheduler import together
 
@@ -34,12 +35,8 @@ class _Particle:
     goes_on: bool
 
 
-def check_scoring(context: StrategyContext) -> None:
-    if context.settings.name == "power" and not context.sampler.can_score:
-        raise UserError(
-            "strategy.name is power, which weighs samples by their probability, and this model or "
-            "backend cannot score text. Use a language model with eval.backend=local."
-        )
+def _exponent(context: StrategyContext) -> float:
+    return context.settings.keys_of(SearchKeys).exponent
 
 
 def _joined(context: StrategyContext, head: Span, block: Span) -> Completion:
@@ -58,7 +55,7 @@ def _extend(context: StrategyContext, old: _Particle, block: int) -> RequestGene
     if not old.goes_on:
         return old
     head, limit = old.so_far.span, context.decoding.max_tokens
-    size, temperature = min(block, limit - head.length), 1 / context.settings.exponent
+    size, temperature = min(block, limit - head.length), 1 / _exponent(context)
     request = context.request(max_tokens=size, temperature=temperature, top_p=1.0, top_k=0)
     (reply,) = yield [replace(request, context=(context.prompt, head))]
     if not reply.span.tokens:
@@ -82,7 +79,7 @@ def _log_gains(
     if len(distinct) == 1:
         return np.zeros(len(asked))
     scores = dict(zip(distinct, (yield distinct), strict=True))
-    target = context.settings.exponent * np.array([sum(scores[request]) for request in asked])
+    target = _exponent(context) * np.array([sum(scores[request]) for request in asked])
     return target - np.array([sum(span.logprobs[start:]) for start, span in steps])
 
 
@@ -99,7 +96,7 @@ def _resample(shares: Floats, count: int, seed: int) -> list[int]:
 
 def power(context: StrategyContext) -> Attempt:
     count = context.settings.samples
-    block = context.settings.block or max(-(-context.decoding.max_tokens // ROUNDS), SHORTEST_BLOCK)
+    block = max(math.ceil(context.decoding.max_tokens / ROUNDS), SHORTEST_BLOCK)
     particles = [_Particle(Completion(Span("model", ""), "length"), True)] * count
     log_weights, round_ = np.zeros(count), 0
     # A finished particle stays, with its weight, so that short and long responses compete.

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from rl.core.types import Attempt, Chat, RequestGenerator, Rollout, split_opening
 from rl.methods.test_time.choosing import reward_weighted_vote, weighted_vote
+from rl.methods.test_time.settings import SearchKeys
 from rl.rewards.thinking import opened_tag
 from rl.sampling.strategies.context import StrategyContext
 from rl.sampling.strategies.single import single
@@ -30,9 +31,10 @@ def revision_prompt(
 def revisions(context: StrategyContext, count: int) -> RequestGenerator[list[Rollout]]:
     chain: list[Rollout] = []
     first, opening = context.prompt.chat or context.prompt.text, context.prompt.opening
+    request = context.settings.keys_of(SearchKeys).revise_text
     for number in range(count):
         earlier = [rollout.text for rollout in chain[-IN_CONTEXT:]]
-        content = revision_prompt(first, earlier, context.settings.revise_text, opening)
+        content = revision_prompt(first, earlier, request, opening)
         prompt = replace(context.sampler.prompt(content), opening=opening)
         rollout = yield from single(replace(context.fork(number), prompt=prompt))
         chain.append(replace(rollout, spans=(context.prompt, *rollout.spans[1:])))

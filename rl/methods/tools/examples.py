@@ -9,6 +9,7 @@ from rl.methods.scratchpads import Traces, write_response
 from rl.methods.tools.calculator import calculator
 from rl.methods.tools.records import is_count
 from rl.methods.tools.sandbox import cut
+from rl.methods.tools.settings import ToolKeys
 from rl.methods.tools.turns import END_OF_CODE, OBSERVATION, observed
 from rl.sampling.response_format import NoExample, Piece
 from rl.sampling.settings.strategy import Strategy
@@ -40,6 +41,7 @@ def _exchange(said: Piece, observation: str) -> list[Piece]:
 def write_tool_trace(
     problem: Problem, strategy: Strategy, traces: Traces, rng: random.Random
 ) -> list[Piece]:
+    keys = strategy.keys_of(ToolKeys)
     opening, text = Piece(f"<{traces.tag}>\n", True), problem.text
     ending = Piece(f"</{traces.tag}>\n<answer>{problem.gold}</answer>", True)
     if strategy.name == "react" and CHAIN.fullmatch(text):
@@ -53,9 +55,12 @@ def write_tool_trace(
     if strategy.name == "program" and (hanoi := read_hanoi(text)):
         return [opening, _code(HANOI.format(*hanoi))]
     if strategy.name == "recursive" and is_count(text):
-        if strategy.depth:
-            return [opening, _code(COUNT_IN_PIECES.format(BRANCHES**strategy.depth))]
-        shown = cut(f"{split_context(text)[0]}\n", strategy.sandbox.characters).rstrip()
+        if keys.depth:
+            return [
+                opening,
+                _code(COUNT_IN_PIECES.format(BRANCHES**keys.depth)),
+            ]
+        shown = cut(f"{split_context(text)[0]}\n", keys.sandbox.characters).rstrip()
         return [opening, *_exchange(_code("print(context)"), shown), ending]
     raise NoExample(
         f"No SFT example of {strategy.name} can be written for problem {problem.id}. There are "

@@ -4,26 +4,20 @@ from dataclasses import replace
 
 from rl.core.types import Attempt, RequestGenerator
 from rl.methods.tools.sandbox import CUT, Repl
+from rl.methods.tools.settings import ToolKeys
 from rl.methods.tools.turns import END_OF_CODE, NO_CALL_LEFT, FinalAnswer, code_in, converse
-from rl.sampling.settings.strategy import Strategy
 from rl.sampling.strategies.context import StrategyContext
 
 
-def instructions(_: Strategy) -> str:
-    return (
-        "Write a Python program, in a ```python block, that prints the answer and nothing else. "
-        "It may import math, re, itertools, collections, functools, json and decimal."
-    )
-
-
 def program(context: StrategyContext) -> Attempt:
-    repl, calls = Repl(context.settings.sandbox, context.seed), 0
+    settings = context.settings.keys_of(ToolKeys)
+    repl, calls = Repl(settings.sandbox, context.seed), 0
 
     def act(output: str) -> RequestGenerator[str | FinalAnswer | None]:
         nonlocal calls
         if (code := code_in(output)) is None:
             return None
-        if calls == context.settings.calls:
+        if calls == settings.calls:
             return NO_CALL_LEFT
         calls += 1
         ran = yield from repl.run(code)

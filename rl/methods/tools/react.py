@@ -8,22 +8,11 @@ from itertools import accumulate
 from rl.core.types import Attempt, RequestGenerator, ToolCall
 from rl.methods.tools.functions import load_tool
 from rl.methods.tools.sandbox import Repl, cut
+from rl.methods.tools.settings import ToolKeys
 from rl.methods.tools.turns import NO_CALL_LEFT, OBSERVATION, FinalAnswer, converse
-from rl.sampling.settings.strategy import Strategy
 from rl.sampling.strategies.context import StrategyContext
 
 _START = re.compile(r"Action(?: \d+)?: *(\w+)\[")
-PYTHON = "python[code] Runs it, and shows what it prints. Variables are kept."
-
-
-def instructions(settings: Strategy) -> str:
-    usages = [PYTHON if spec == "python" else load_tool(spec).usage for spec in settings.tools]
-    return (
-        "Work in turns. In each, write a line `Thought: ...` and then `Action: tool[input]`, and "
-        "wait for the tool's observation. The actions are:\n"
-        + "".join(f"{usage}\n" for usage in usages)
-        + "Finish[answer] Gives the final answer."
-    )
 
 
 def _action(output: str) -> tuple[str, str] | None:
@@ -41,8 +30,9 @@ def _action(output: str) -> tuple[str, str] | None:
 
 
 def react(context: StrategyContext) -> Attempt:
-    settings, calls = context.settings, 0
-    tools = {tool.name: tool for tool in map(load_tool, filter("python".__ne__, settings.tools))}
+    settings, calls = context.settings.keys_of(ToolKeys), 0
+    functions = [load_tool(spec) for spec in settings.tools if spec != "python"]
+    tools = {tool.name: tool for tool in functions}
     repl = Repl(settings.sandbox, context.seed) if "python" in settings.tools else None
 
     def act(output: str) -> RequestGenerator[str | FinalAnswer | None]:

@@ -7,8 +7,8 @@ from typing import Any
 from rl.core.streams import bare_answer, split_context, split_thinking, with_context
 from rl.core.types import Attempt, RequestGenerator, Rollout
 from rl.methods.tools.sandbox import Refused, Repl
+from rl.methods.tools.settings import ToolKeys
 from rl.methods.tools.turns import END_OF_CODE, FinalAnswer, code_in, converse
-from rl.sampling.settings.strategy import Strategy
 from rl.sampling.strategies.context import StrategyContext
 from rl.sampling.strategies.scheduler import together
 from rl.sampling.strategies.single import single
@@ -22,26 +22,6 @@ def llm_query(question, context=""):
 def FINAL(answer):
     _final(str(answer))
 """
-
-
-def instructions(settings: Strategy) -> str:
-    sub_calls = (
-        "`llm_query(question, text)` asks another model about a piece of text, and returns its "
-        "answer. Given a list of pieces, it asks about all at once, and returns a list. "
-    )
-    return (
-        "The input is too long to show. It is the string `context` in a Python session, and the "
-        "question is `question`. Write code in a ```python block, and wait to be shown what it "
-        f"prints. Variables are kept. {sub_calls * bool(settings.depth)}"
-        "When you know the answer, call `FINAL(answer)` in a block."
-    )
-
-
-def summary(problem: str, depth: int) -> str:
-    """What the model is told in the place of the problem."""
-    text, question = split_context(problem)
-    lines = len(text.splitlines())
-    return f"{question}\nlines: {lines}, characters: {len(text)}, depth: {depth}"
 
 
 @dataclass
@@ -60,10 +40,15 @@ class Host:
     sub_calls: list[Rollout] = field(default_factory=list)
     answer: str | None = None
 
+    @property
+    def settings(self) -> ToolKeys:
+        return self.context.settings.keys_of(ToolKeys)
+
     def query(self, *args: Any) -> RequestGenerator[list[str]]:
         match args:
             case (str(question), list(pieces)) if all(isinstance(each, str) for each in pieces):
-                if not (depth := self.context.settings.depth):
+                depth = self.settings.depth
+                if not depth:
                     raise Refused("there are no sub-calls at depth 0")
             case _:
                 raise Refused("call llm_query(question, text)")
@@ -71,7 +56,7 @@ class Host:
         if calls > self.budget.calls:
             raise Refused(f"that needs {calls} calls, and {self.budget.calls} are left")
         keys = {"depth": depth - 1} if depth > 1 else {"name": "single"}
-        settings, first = self.context.settings.model_copy(update=keys), len(self.sub_calls)
+        settings, first = self.settings.model_copy(update=keys), len(self.sub_calls)
         forks = [
             self.context.fork("call", number).about(with_context(piece, question), settings)
             for number, piece in enumerate(pieces, first)
@@ -89,7 +74,7 @@ class Host:
     def final(self, *args: Any) -> RequestGenerator[None]:
         if self.answer is not None or [type(each) for each in args] != [str]:
             raise Refused("call FINAL(answer), once")
-        self.answer = args[0][: self.context.settings.sandbox.characters]
+        self.answer = args[0][: self.settings.sandbox.characters]
         yield from ()
 
 
@@ -97,7 +82,7 @@ def _call(context: StrategyContext, budget: CallBudget) -> Attempt:
     host, (text, question) = Host(context, budget), split_context(context.problem)
     variables = {"context": text, "question": question}
     functions: Any = {"_query": host.query, "_final": host.final}
-    repl = Repl(context.settings.sandbox, context.seed, variables, PRELUDE, functions)
+    repl = Repl(host.settings.sandbox, context.seed, variables, PRELUDE, functions)
 
     def act(output: str) -> RequestGenerator[str | FinalAnswer | None]:
         if (code := code_in(output)) is None:
@@ -121,7 +106,7 @@ def _all_calls(tree: list[Any]) -> list[list[Any]]:
 
 
 def recursive(context: StrategyContext) -> Attempt:
-    rollout = yield from _call(context, CallBudget(context.settings.calls))
+    rollout = yield from _call(context, CallBudget(context.settings.keys_of(ToolKeys).calls))
     nodes = _all_calls(tree := _tree(rollout))
     calls, read = len(nodes) - 1, sum(read for read, _, _ in nodes)
     return replace(rollout, notes={"calls": calls, "prompt_tokens": read, "tree": tree})

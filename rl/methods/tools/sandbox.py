@@ -17,7 +17,7 @@ import pydantic_monty as monty
 
 from rl.core.console import warn
 from rl.core.types import RequestGenerator, ToolCall, UserError
-from rl.sampling.settings.strategy import Sandbox
+from rl.methods.tools.settings import Sandbox
 
 MOST_REFUSALS = 20
 CUT = "\n[cut]"

@@ -15,6 +15,7 @@ from rl.core.types import (
     Span,
     split_opening,
 )
+from rl.methods.tools.settings import ToolKeys
 from rl.rewards.thinking import ANY_TAG, after_thinking, opened_tag
 from rl.sampling.strategies.context import StrategyContext
 
@@ -44,7 +45,10 @@ def code_in(text: str) -> str | None:
 
 def observed(output: str, observation: str) -> str:
     """What follows `output`. An executor's text can end neither the thinking nor an answer."""
-    lead = "" if output.endswith(OBSERVATION) else "\n" * (output[-1:] != "\n") + OBSERVATION
+    if output.endswith(OBSERVATION):
+        lead = ""
+    else:
+        lead = OBSERVATION if output.endswith("\n") else f"\n{OBSERVATION}"
     harmless = ANY_TAG.sub(lambda tag: f"< {tag[0][1:]}", observation)
     return f"{lead}: {harmless}\n"
 
@@ -85,7 +89,7 @@ def converse(context: StrategyContext, pause: str, act: Act) -> Attempt:
             spans.append(context.sampler.forced(f"{closing()}\n{answer}"))
         return Rollout((context.prompt, *spans), finish)
 
-    for turn in range(context.settings.turns):
+    for turn in range(context.settings.keys_of(ToolKeys).turns):
         (completion,) = yield [_request(context.turn(turn), spans, pause)]
         text = completion.span.text
         if completion.finish == "length":

@@ -5,7 +5,7 @@ from rl.core.settings import Settings
 from rl.sampling.response_format import ResponseFormat
 from rl.sampling.settings.backends import Server, Vllm
 from rl.sampling.settings.prompt import Prompt, Sampling
-from rl.sampling.settings.strategy import Strategy
+from rl.sampling.settings.strategy import Strategy, StrategyRow
 from rl.tasks.base import AnyTask
 
 
@@ -19,6 +19,10 @@ class SamplingSettings(Settings):
     strategy: Strategy = Strategy()
     openai: Operational[Server] = Server()
     vllm: Vllm = Vllm()
+
+    def strategies_used(self) -> list[StrategyRow]:
+        """Lists the strategies whose keys the step reads, to run them or to write examples."""
+        return [self.strategy.row]
 
     @property
     def response_format(self) -> ResponseFormat:

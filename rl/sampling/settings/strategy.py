@@ -1,184 +1,127 @@
-"""The keys of `strategy`. Each docstring is its key's reference entry."""
+"""The keys of `strategy`, and the table of strategies. Each key's docstring is its reference entry.
 
-from typing import Annotated, Literal, Self
+A method ships a strategy by adding a row to `STRATEGIES`. Its own keys go in a subclass of
+`Strategy`, which may also override the questions that the core asks of that section.
+"""
 
-from pydantic import (
-    Field,
-    NonNegativeInt,
-    PositiveInt,
-    field_validator,
-    model_validator,
-)
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, Self, TypeVar
 
-from rl.core.schema import Config, OneOrMore, Text, key_error, suggest
+from pydantic import PositiveInt, field_validator
 
-Search = Literal["weighted", "beam", "revise"]
-USE_TOOLS = ("react", "program", "recursive")
-# Every strategy, with those keys that it reads and some other does not.
-_OWN_KEYS = {
-    "single": "",
-    "vote": "samples confidence",
-    "best-of-n": "samples reward_model score",
-    "weighted": "samples reward_model score",
-    "beam": "samples reward_model score width lookahead",
-    "revise": "samples reward_model score revise_text",
-    "optimal": "samples reward_model score width lookahead revise_text tokens options bins plan",
-    "power": "samples exponent block",
-    "react": "tools turns calls instruct sandbox",
-    "program": "turns calls instruct sandbox",
-    "recursive": "turns calls depth instruct sandbox",
-}
-NAMES = tuple(_OWN_KEYS)
-KEYS_READ = {
-    name: [f"strategy.{key}" for key in keys.split()]
-    for name, keys in (_OWN_KEYS | {"custom": "samples reward_model score"}).items()
-}
-NEED_A_REWARD_MODEL = ("best-of-n", "weighted", "beam", "optimal")
+from rl.core.schema import Config, Text, suggest
+from rl.core.types import Attempt, Decoding, Sampler, UserError
+
+T = TypeVar("T")
+# Marks a key that an entry of `budgets` may sweep, by giving it a list of values.
+Swept = Annotated[T, "swept"]
 
 
-class Bin(Config):
-    """What `optimal` does with the problems whose estimate is at least `start`."""
+@dataclass(frozen=True)
+class StrategyRow:
+    """What the core needs to know about one strategy."""
 
-    start: float
-    name: Search
-    samples: NonNegativeInt
+    # The generator, which is given a `StrategyContext`. The core runs its own two without this.
+    attempt: Callable[[Any], Attempt] | None = None
+    keys: tuple[str, ...] = ()  # the keys of `strategy` that it reads and some other does not
+    is_parallel: bool = False  # it draws `strategy.samples` responses at once
+    scores_text: bool = False  # it asks for the model's probability of given tokens
+    uses_tools: bool = False  # it is part of the policy, and so is used in training too
+    reads_long_input: bool = False  # it is handed the question, which the prompt only describes
+    # Given the problem and the `Strategy`, it returns what the model is told instead.
+    instructions: Callable[[str, Any], str] | None = None
+    # Given the `Strategy`, it raises a `UserError` if the strategy cannot run on this machine.
+    check: Callable[[Any], None] | None = None
 
 
-class Sandbox(Config):
-    seconds: Annotated[float, Field(gt=0, le=3600)] = 2.0
-    """The longest that a program may run, its sub-calls aside."""
-    megabytes: Annotated[int, Field(ge=1, le=2**20)] = 256
-    """The most memory that a program may take."""
-    characters: PositiveInt = 20_000
-    """The most of a program's or a tool's output that is kept."""
+STRATEGIES: dict[str, StrategyRow] = {"single": StrategyRow()}
+# The row of any user's `module:function`.
+CUSTOM = StrategyRow(keys=("samples", "reward_model", "score"), is_parallel=True)
 
 
 class Strategy(Config):
     name: str = "single"
     """How each attempt is made: [one of ours](strategies.md), or `module:function`."""
-    samples: PositiveInt = 8
-    """N: the samples, beams, particles or revisions in one attempt. `optimal` draws this many
-    samples to estimate the difficulty."""
-    confidence: Annotated[float, Field(gt=0.5, le=1)] = 1.0
-    """`vote` stops sampling once the leading answer is this likely to stay ahead. At 1, it stops
-    only when no other answer can catch up."""
-    max_thinking: NonNegativeInt | None = None
-    """Cut the thinking at this many tokens, and force an answer."""
-    min_thinking: NonNegativeInt | None = None
-    """If the model ends its thinking before this many tokens, append `wait_text` and go on."""
-    waits: NonNegativeInt | None = None
-    """Append `wait_text` at least this many times, however long the thinking is."""
-    wait_text: Text = "Wait"
-    """The words that extend the thinking."""
-    cue: str | None = None
-    """What begins a forced answer. Unset: `<answer>` in a style with tags, else `Final answer:`."""
-    answer_tokens: PositiveInt = 64
-    """The longest forced answer."""
+    samples: Swept[PositiveInt] = 8
+    """N: the samples, beams, particles or revisions in one attempt."""
     reward_model: Text | None = None
     """A reward model's folder, or the name of the stage that trains it."""
     score: Literal["min", "product", "last"] | None = None
     """A response's score, from those of its steps. Unset: `min` for right-or-wrong step labels."""
-    width: PositiveInt = 4
-    """M: the continuations of each beam that is kept."""
-    lookahead: NonNegativeInt = 0
-    """Score a beam after this many more greedy steps."""
-    revise_text: Text = "That may be wrong. Try again."
-    """The text that asks for a revision."""
-    tokens: PositiveInt | None = None
-    """For `optimal`: the mean tokens to spend on a problem, its estimate included."""
-    options: dict[Search, OneOrMore[PositiveInt]] = Field(
-        default={"weighted": (2, 6, 14, 30), "beam": (4, 16)}, min_length=1
-    )
-    """What `optimal` may do after its estimate, besides nothing, as `{name: [N, ...]}`."""
-    bins: PositiveInt = 5
-    """For `optimal`: the number of difficulty bins."""
-    plan: tuple[Bin, ...] = ()
-    """For `optimal`: the strategy in each bin. Unset, it is fitted on the validation split."""
-    exponent: Annotated[float, Field(ge=1, le=100)] = 4.0
-    """`power` draws a response in proportion to its probability raised to this."""
-    block: PositiveInt | None = None
-    """For `power`: the tokens between resamplings. Unset, it is an eighth of `sampling.max_tokens`,
-    and at least 8."""
-    steps: PositiveInt | None = None
-    """A [latent model](latent.md) takes exactly this many steps. Unset, it halts by itself."""
-    tools: Annotated[OneOrMore[Text], Field(min_length=1)] = ("calculator",)
-    """For `react`: any of `calculator`, `python` and your own `module:function`."""
-    turns: PositiveInt = 8
-    """The most turns that a model with tools may take."""
-    calls: NonNegativeInt = 1000
-    """The most calls in an attempt: of tools, or of sub-models over all depths."""
-    depth: Annotated[int, Field(ge=0, le=16)] = 1
-    """For `recursive`. 0 has no sub-calls, and 1 plain ones. Deeper ones run code too."""
-    instruct: bool = True
-    """Explain the tools before the problem. A model fine-tuned on them can do without."""
-    sandbox: Sandbox = Sandbox()
 
     @field_validator("name")
     @classmethod
     def _is_known(cls, name: str) -> str:
-        if name not in NAMES and ":" not in name:
-            raise ValueError(f"cannot be {name!r}. {suggest(name, NAMES)}")
+        if name not in STRATEGIES and ":" not in name:
+            raise ValueError(f"cannot be {name!r}. {suggest(name, STRATEGIES)}")
         return name
 
-    @field_validator("tools")
-    @classmethod
-    def _are_tools(cls, tools: tuple[str, ...]) -> tuple[str, ...]:
-        if strangers := [t for t in tools if t not in ("calculator", "python") and ":" not in t]:
-            raise ValueError(f"has {strangers[0]!r}. Use calculator, python or module:function.")
-        if len({tool.rpartition(":")[2] for tool in tools}) < len(tools):
-            raise ValueError("has two of one name, which the model cannot tell apart. Rename one.")
-        return tools
-
-    @model_validator(mode="after")
-    def _fits_together(self) -> Self:
-        if self.name in NEED_A_REWARD_MODEL and not self.reward_model:
-            raise key_error(
-                "reward_model",
-                f"is needed by {self.name}. Train one with kind=reward-model, and name its folder.",
-            )
-        if self.name == "optimal" and not (self.tokens or self.plan):
-            raise key_error("tokens", "is needed by optimal. Set it to the mean tokens to spend.")
-        if self.max_thinking is not None and (self.min_thinking or 0) > self.max_thinking:
-            raise key_error("min_thinking", "is above strategy.max_thinking. Lower it.")
-        if self.forces and not self.takes_limits:
-            raise key_error("name", f"is {self.name}, which takes no limit on thinking. Unset it.")
-        return self
+    @property
+    def row(self) -> StrategyRow:
+        return STRATEGIES.get(self.name, CUSTOM)
 
     @property
-    def forces(self) -> bool:
-        return (self.max_thinking, self.min_thinking, self.waits) != (None, None, None)
+    def is_custom(self) -> bool:
+        return self.name not in STRATEGIES
 
     @property
     def scorer(self) -> str | None:
         """The reward model, if this strategy uses it."""
-        is_read = "strategy.reward_model" in KEYS_READ.get(self.name, KEYS_READ["custom"])
-        return self.reward_model if is_read else None
-
-    @property
-    def is_custom(self) -> bool:
-        return self.name not in NAMES
+        return self.reward_model if "reward_model" in self.row.keys else None
 
     @property
     def samples_at_once(self) -> int:
-        return 1 if self.name in ("single", "revise", *USE_TOOLS) else self.samples
+        return self.samples if self.row.is_parallel else 1
 
     @property
     def uses_tools(self) -> bool:
-        return self.name in USE_TOOLS
+        return self.row.uses_tools
 
-    @property
-    def takes_limits(self) -> bool:
-        return not (self.uses_beams or self.uses_tools or self.name == "power")
+    def with_instructions(self, problem: str) -> str:
+        """Returns what the model is told in the place of the bare problem."""
+        return self.row.instructions(problem, self) if self.row.instructions else problem
 
-    @property
-    def uses_beams(self) -> bool:
-        choices = [each.name for each in self.plan] or list(self.options)
-        return "beam" in (choices if self.name == "optimal" else [self.name])
+    # A subclass overrides those of the following to which its own keys matter.
 
     @property
     def is_plain(self) -> bool:
-        return self.name == "single" and not (self.forces or self.steps)
+        """Whether an attempt is one sample, drawn as it would be with no `strategy` keys."""
+        return self.name == "single"
 
     @property
     def is_unfitted(self) -> bool:
-        return self.name == "optimal" and not self.plan
+        """Whether some keys have still to be fitted on validation problems, before it can run."""
+        return False
+
+    @property
+    def length_key(self) -> str | None:
+        """The key that may help when a response runs out of room, besides `sampling.max_tokens`."""
+        return None
+
+    def user_code(self) -> dict[str, str]:
+        """Maps each `module:function` that these keys name to the dotted key that names it."""
+        return {self.name: "strategy.name"} if self.is_custom else {}
+
+    def with_thinking_limit(self, tokens: int) -> Self | None:
+        """Returns it with its thinking cut at `tokens`, or None if it takes no such limit."""
+        return None
+
+    def adapt_decoding(self, decoding: Decoding, sampler: Sampler) -> Decoding:
+        """Returns `decoding` with what these keys ask of every request to `sampler`."""
+        return decoding
+
+    def check_sampler(self, sampler: Sampler, can_continue: bool) -> None:
+        """Refuses a sampler that cannot run it. `can_continue` is as in `StrategyContext`."""
+        if self.row.scores_text and not sampler.can_score:
+            raise UserError(
+                f"strategy.name is {self.name}, which weighs samples by their probability, and "
+                "this model or backend cannot score text. Use a language model with "
+                "eval.backend=local."
+            )
+
+
+def swept_keys() -> list[str]:
+    """Lists the dotted keys that are marked as `Swept`."""
+    fields = Strategy.extended().model_fields
+    return [f"strategy.{name}" for name, field in fields.items() if "swept" in field.metadata]

@@ -33,6 +33,7 @@ class StrategyContext:
     tag: str = "scratch"  # around thinking that a strategy opens itself
     pose: Callable[[str, Strategy], Span] | None = None  # the prompt for another problem
     thinking: Markers = ()
+    style: str = "few-shot"  # as `prompt.style`, once `auto` is settled
 
     @property
     def can_continue(self) -> bool:

@@ -7,9 +7,9 @@ from typing import Any
 from rl.core.plugins import FAILURES, describe, load_plugin
 from rl.core.types import Attempt, RequestGenerator, Rollout, UserError
 from rl.core.watchdog import watched
-from rl.methods.test_time.choosing import score_responses
 from rl.sampling.strategies.context import StrategyContext
 from rl.sampling.strategies.scheduler import together
+from rl.sampling.strategies.scoring import score_responses
 from rl.sampling.strategies.single import single
 
 

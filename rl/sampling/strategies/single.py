@@ -1,14 +1,20 @@
 """The plainest strategy, from which the others are built: one sample."""
 
+from collections.abc import Callable
+
 from rl.core.types import Attempt, RequestGenerator, Rollout
-from rl.methods.test_time.forcing import within_budget
 from rl.sampling.strategies.context import StrategyContext
 from rl.sampling.strategies.scheduler import together
 
+# Other ways to draw one sample. Each returns None unless the keys of `strategy` ask for it.
+SAMPLE_VARIANTS: list[Callable[[StrategyContext], Attempt | None]] = []
+
 
 def single(context: StrategyContext) -> Attempt:
-    if context.settings.forces:
-        return (yield from within_budget(context))
+    for variant in SAMPLE_VARIANTS:
+        attempt = variant(context)
+        if attempt is not None:
+            return (yield from attempt)
     (completion,) = yield [context.request()]
     return Rollout((context.prompt, completion.span), completion.finish, notes=completion.notes)
 

@@ -12,11 +12,10 @@ from rl.core.types import UserError
 from rl.study.recipes.recipe import Recipe
 
 _KEYS_BY_LIMIT = {
-    10**4: "layers heads lora rounds updates strategy.steps shots draws "
-    "bins lookahead turns waits retries tensor_parallel",
-    10**5: "samples validate_samples repeats options prompts width",
+    10**4: "layers heads lora rounds updates shots draws retries tensor_parallel",
+    10**5: "samples validate_samples prompts width",
     10**6: "eval.samples max_k exact_nodes epochs",
-    10**7: "train.steps size context max_tokens max_thinking min_thinking answer_tokens efforts",
+    10**7: "train.steps size context max_tokens efforts",
 }
 # By a key's last two parts, or else by its last.
 LIMITS = {key: limit for limit, keys in _KEYS_BY_LIMIT.items() for key in keys.split()}

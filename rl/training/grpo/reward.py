@@ -22,6 +22,17 @@ class Term:
     value: Callable[[Graded], float]
 
 
+@dataclass(frozen=True)
+class AddedTerm:
+    """A term that a method adds. Its weight is a key that the method adds to `reward`."""
+
+    value: Callable[[Graded], float]
+    check: Callable[[GrpoSettings], None]  # refuses a run that weighs the term and cannot use it
+
+
+ADDED_TERMS: dict[str, AddedTerm] = {}  # by the key of its weight
+
+
 def _asks_for_thinking(prompt: Span) -> bool:
     """Return whether the prompt names a think tag, other than in the assistant's earlier turns."""
     text = prompt.text
@@ -78,7 +89,7 @@ def reward_terms(settings: GrpoSettings) -> dict[str, Term]:
         "correct": lambda graded: graded.verdict.score,
         "format": _well_formed,
         "length": lambda graded: -graded.rollout.generated_tokens / limit,
-        "call": lambda graded: -graded.rollout.notes.get("calls", 0),
+        **{name: term.value for name, term in ADDED_TERMS.items()},
         "overlong": lambda g: shaping.overlong_penalty(g.rollout.generated_tokens, limit, buffer),
         "repetition": lambda graded: shaping.repetition_penalty(graded.rollout.text),
         "language": lambda g: shaping.language_consistency(g.rollout.text, g.problem.question),

@@ -15,8 +15,6 @@ class Reward(Config):
     """The weight of keeping to the form that the prompt asks for."""
     length: NonNegativeFloat = 0.0
     """The weight of a penalty on every token."""
-    call: NonNegativeFloat = 0.0
-    """The price of each call of a [tool](tools.md#rl-with-tools)."""
     overlong: NonNegativeFloat | None = None
     """The weight of a penalty on nearing `sampling.max_tokens`. Unset, the algorithm's own."""
     overlong_buffer: Annotated[float, Field(gt=0, le=1)] = 0.2

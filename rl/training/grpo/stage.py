@@ -10,6 +10,7 @@ from rl.evaluation.evaluator import Evaluator
 from rl.evaluation.spec import check_training_problems
 from rl.sampling.backends.choose import VLLM
 from rl.training.grpo.problems import chosen_problems
+from rl.training.grpo.reward import ADDED_TERMS
 from rl.training.grpo.settings import GrpoSettings
 from rl.training.grpo.trl_options import trl_options
 from rl.training.kinds import Kind
@@ -53,10 +54,9 @@ def _check(runs: Sequence[GrpoSettings]) -> None:
         check_rollouts(run)
         if run.train.engine == "stock":
             on_first_rank(check_whole_groups)(run.train)
-        if run.reward.call and not run.strategy.uses_tools:
-            raise UserError(
-                "reward.call prices tools, and there are none. Set strategy.name=react."
-            )
+        for name, term in ADDED_TERMS.items():
+            if getattr(run.reward, name):
+                term.check(run)
         check_extensions(run)
     check_training_problems(runs)
 

@@ -15,7 +15,7 @@ from pydantic import (
 from rl.core.schema import Config, NonEmpty, Text, bare_text_as, key_error
 from rl.sampling.response_format import ResponseFormat
 from rl.sampling.settings import SamplingSettings
-from rl.sampling.settings.strategy import Strategy
+from rl.sampling.settings.strategy import Strategy, StrategyRow
 from rl.tasks.base import AnyTask
 from rl.training.settings import GRPO_KEYS, Train, TrainingSettings
 
@@ -90,3 +90,7 @@ class SupervisedSettings(TrainingSettings):
 
 class SftSettings(SupervisedSettings):
     """The settings of the stage kind `sft`, which alone reads `sft.data`."""
+
+    def strategies_used(self) -> list[StrategyRow]:
+        """A source's examples are written for its own strategy, if it names one."""
+        return [*super().strategies_used(), *(source.strategy.row for source in self.sft.data)]

@@ -7,7 +7,6 @@ import numpy as np
 
 from rl.core.console import plural, warn
 from rl.core.types import Problem, Span, UserError
-from rl.methods.tools.instructions import with_instructions
 from rl.rewards.thinking import opened_tag
 from rl.sampling.backends.stops import cut_at_stop
 from rl.sampling.backends.text import Codec
@@ -35,7 +34,7 @@ def _prompt(example: SftExample, prompt_format: PromptFormat, codec: Codec) -> S
     if templated or is_templated(problem):
         return codec.prompt(templated or problem.text)
     if own is None:
-        problem = problem.asking(with_instructions(problem.question, example.strategy))
+        problem = problem.asking(example.strategy.with_instructions(problem.question))
         return codec.prompt(prompt_format.with_hint(example.hint).render(problem))
     return codec.prompt(own if codec.template else prompt_format.render(problem))
 
