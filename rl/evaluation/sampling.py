@@ -10,7 +10,7 @@ from operator import itemgetter
 from rl.core.console import plural, progress, say, warn
 from rl.core.markup import opening_in_markup
 from rl.core.ranks import WORLD, on_first_rank
-from rl.core.store.files import drop_torn_line, read_rows, write_json, write_rows
+from rl.core.store.files import Json, drop_torn_line, read_rows, write_json, write_rows
 from rl.core.store.layout import FORMAT
 from rl.core.store.records import describe_differences, stored_record, verifiers, versions
 from rl.core.store.samples import SampleRow, append_samples, read_samples
@@ -43,7 +43,7 @@ Draw = tuple[Problem, int, int]  # the problem, the sample's number and its seed
 
 def _sample_row(graded: Graded, sample: int) -> SampleRow:
     rollout, verdict = graded.rollout, graded.verdict
-    extra: dict[str, object] = {}
+    extra: Json = {}
     if rollout.inserted:
         extra["inserted"] = rollout.inserted
     if verdict.from_prose:

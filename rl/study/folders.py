@@ -116,8 +116,8 @@ def refuse_foreign_files(study: Study) -> None:
     recipe, run = study.recipe, study.recipe.folder
     written = []
     if recipe.makes_model and not study.members:
-        written += [run.metrics, run.rollouts, run.failed_batch, run.ratings]
-        written += [run.labels] if recipe.makes == "reward model" else []
+        written += [run.metrics, run.rollouts, run.failed_batch]
+        written += [run.root / name for name in recipe.stage_kind.files]
     found = foreign_to_run(run, written)
     refuse_to_replace(found + _foreign_to_any_command(run.root) + _foreign_to_tables(recipe))
 
@@ -172,8 +172,8 @@ def _open(study: Study, changes: Changes) -> None:
     if any(key.startswith("collect.") for key in changes):
         discard(run.eval("hinted").root)  # other problems may now be the unsolved ones
     is_relabelled = "model" in changes or any(key.startswith("reward_model.") for key in changes)
-    if is_relabelled and not not_ours([run.labels]):
-        discard(run.labels)
+    if is_relabelled and not not_ours([run.root / "labels.jsonl"]):
+        discard(run.root / "labels.jsonl")
     is_reshaped = any(key.startswith(SHAPE_A_NEW_MODEL) for key in changes)
     if is_reshaped and recipe.model == NEW and not Progress.of(run):
         discard(run.start)

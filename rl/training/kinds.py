@@ -33,6 +33,7 @@ class Kind:
     model_type: str = LANGUAGE  # of the models that it starts from and makes
     base_first: bool = False  # evaluate the base before the work, and not after it
     assess: Callable[[Any], None] = _nothing  # measures a product that has no pass@k
+    files: tuple[str, ...] = ()  # its own in the run folder, each with a row in `ownership.FIELDS`
     # Names the strategies that it writes examples for, and whose keys it therefore reads.
     writes_for: Callable[[Any], Iterable[str]] = lambda _: ()
 

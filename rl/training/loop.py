@@ -14,7 +14,7 @@ from rl.core.faults import Stopped, signals_deferred
 from rl.core.ranks import LAUNCHED, RANK, WORLD, extend_step_patience, gather, on_first_rank
 from rl.core.store.checkpoints import rewind
 from rl.core.store.evaluations import set_aside
-from rl.core.store.files import atomic, discard
+from rl.core.store.files import atomic
 from rl.core.store.layout import RunFolder
 from rl.core.store.records import note
 from rl.core.tracking import Tracker
@@ -70,7 +70,6 @@ def _drop_later_results(run: RunFolder, step: int) -> None:
     later = [f"step-{each}" for each in on_first_rank(run.evaluated_steps)() if each > step]
     for name in ("trained", *later):
         set_aside(run.eval(name))
-    on_first_rank(discard)(run.ratings)
 
 
 def _check_model_type(settings: TrainingSettings) -> None:

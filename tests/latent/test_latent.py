@@ -101,7 +101,8 @@ def test_it_learns_and_is_evaluated_and_reported_like_any_other_model(tmp_path):
     keys += ["train.prompts=16", "budgets.fixed.strategy.steps=[1, 6]", "eval.probe=true"]
     run = run_recipe(recipe(tmp_path / "run", *keys))
     report = build_report([run.root]).to_json()
-    assert report["verdict"] == "expanded" and list(read_rows(run.metrics))[-1]["validation"] > 0.3
+    assert report["verdict"] is None  # a base of random weights gets none
+    assert list(read_rows(run.metrics))[-1]["validation"] > 0.3
     untrained, trained = (each["2 blanks"] for each in report["levels"].values())
     assert untrained["steps"] == 4 > trained["steps"] and untrained["flops"] > trained["flops"]
     assert [point["steps"] for point in report["budgets"]["lines"][0]["points"]] == [1, 6]

@@ -53,7 +53,7 @@ def test_an_evaluation_does_not_replace_its_input(tiny_recipe, tmp_path, monkeyp
 @pytest.mark.parametrize(
     ("command", "name", "word"),
     [
-        *(("train", name, "seed=0") for name in ("rollouts.jsonl", "ratings.jsonl", "run.json")),
+        *(("train", name, "seed=0") for name in ("rollouts.jsonl", "run.json")),
         *(("train", name, "seed=0") for name in ("failed-batch.jsonl", "wandb.json", ".lock")),
         *(("run", name, "seed=0") for name in ("report.md", "eval/a.py", "snapshots/step-9/a")),
         *(("evaluate", name, "seed=0") for name in ("samples.jsonl", "eval.json", "report.json")),
@@ -79,12 +79,15 @@ def test_a_name_that_is_taken_is_refused_before_any_work(
 
 def test_files_that_come_later_are_kept(tiny_recipe, tmp_path):
     out = tmp_path / "run"
-    harmless = [out / name for name in ("log.txt", "counts.csv", ".trash/a", "figures/mine.png")]
+    harmless = [
+        out / name
+        for name in ("log.txt", "counts.csv", "ratings.jsonl", ".trash/a", "figures/mine.png")
+    ]
     for path in harmless:
         put(path)
     rl.run(tiny_recipe, [*QUICK, "train.logged_rollouts=0"])
     longer = [*QUICK, "train.steps=2"]
-    for name in ("rollouts.jsonl", "ratings.jsonl", "report.md", "eval/step-1/samples.jsonl"):
+    for name in ("rollouts.jsonl", "report.md", "eval/step-1/samples.jsonl"):
         put(out / name)
         assert_refused(lambda: rl.run(tiny_recipe, longer), out, name)
         (out / name).unlink()

@@ -13,6 +13,8 @@ OWN_PROMPT = "the recipe's"  # its name in the record of a prompt search
 PAIR_EVIDENCE = ("reach", "exact", "exact-fair", "divergence")
 # A study's members cannot take these.
 RESERVED_NAMES = ("checkpoints", "eval", "figures", "model", "snapshots", "start", "wandb")
+# Methods list here what their stages write on the way to a product, as paths within a run folder.
+PREPARED: list[str] = []
 
 
 def read_record(path: Path) -> Json:
@@ -102,11 +104,6 @@ class EvalFolder:
         """One of `PAIR_EVIDENCE`, which lies with the trained model's samples."""
         return self.root / f"{name}.jsonl"
 
-    @property
-    def fitted(self) -> Path:
-        """A recipe that holds the plan which `optimal` followed here."""
-        return self.root / "fitted.yaml"
-
 
 @dataclass(frozen=True)
 class RunFolder:
@@ -153,7 +150,7 @@ class RunFolder:
 
     @property
     def data(self) -> Path:
-        """The examples that `collect` has kept."""
+        """The examples that a stage has made for SFT."""
         return self.root / "data.jsonl"
 
     @property
@@ -182,27 +179,11 @@ class RunFolder:
         return _steps_in(self.evaluations)
 
     @property
-    def labels(self) -> Path:
-        """For a reward model: how often each prefix of a solution was completed rightly."""
-        return self.root / "labels.jsonl"
-
-    @property
-    def ratings(self) -> Path:
-        """A reward model's scores of held-out solutions."""
-        return self.root / "ratings.jsonl"
-
-    @property
     def work(self) -> list[Path]:
         """What making a model or a data set leaves, in the order in which it is written."""
-        samples = (self.eval(name).root for name in ("collect", "hinted"))
-        on_the_way = (
-            self.labels,
-            self.metrics,
-            self.rollouts,
-            self.snapshot(0).parent,
-            self.checkpoints,
-        )
-        return [*samples, *on_the_way, self.model, self.data]
+        prepared = [self.root / name for name in PREPARED]
+        on_the_way = [self.metrics, self.rollouts, self.snapshot(0).parent, self.checkpoints]
+        return [*prepared, *on_the_way, self.model, self.data]
 
     def final_model(self) -> Path | None:
         """That of a finished run, or of the last stage that trains one."""

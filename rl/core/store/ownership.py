@@ -20,8 +20,6 @@ FIELDS = {
     "metrics.jsonl": {"step", "seconds"},
     "rollouts.jsonl": {"step", "problem", "gold", "text", "correct", "reward"},
     "failed-batch.jsonl": {"problem", "gold", "text"},
-    "labels.jsonl": {"key", "share"},
-    "ratings.jsonl": {"problem_id", "scores", "labels"},
 }
 
 

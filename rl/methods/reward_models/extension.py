@@ -1,7 +1,10 @@
 """What this folder adds to the core."""
 
 from rl.core.key_rules import COUNT_LIMITS, NEEDS, Need
+from rl.core.store.layout import PREPARED
+from rl.core.store.ownership import FIELDS
 from rl.core.types import RewardModel
+from rl.methods.reward_models.files import LABELS, RATINGS
 from rl.methods.reward_models.stage import REWARD_MODEL
 from rl.sampling.strategies.scoring import REWARD_MODEL_LOADERS
 from rl.training.kinds import KINDS
@@ -24,3 +27,6 @@ def register() -> None:
             lambda recipe: recipe.reward_model.labels == "rollouts",
         )
     )
+    PREPARED.append(LABELS)
+    FIELDS[LABELS] = {"key", "share"}
+    FIELDS[RATINGS] = {"problem_id", "scores", "labels"}

@@ -11,6 +11,7 @@ from rl.core.store.layout import RunFolder
 from rl.core.types import Problem, RequestGenerator, UserError, stable_hash
 from rl.evaluation.sampling import SAMPLES_IN_BATCH
 from rl.methods.reward_models.data import Solution, training_solutions
+from rl.methods.reward_models.files import LABELS
 from rl.methods.reward_models.settings import RewardModelSettings
 from rl.methods.scratchpads import examine
 from rl.rewards.thinking import opened_tag
@@ -51,8 +52,8 @@ def _label(
 
 @on_first_rank
 def _done(run: RunFolder) -> set[str]:
-    drop_torn_line(run.labels)
-    return {row["key"] for row in read_rows(run.labels)}
+    drop_torn_line(run.root / LABELS)
+    return {row["key"] for row in read_rows(run.root / LABELS)}
 
 
 def label_by_rollouts(recipe: RewardModelSettings) -> None:
@@ -77,7 +78,7 @@ def label_by_rollouts(recipe: RewardModelSettings) -> None:
 
         with progress("Completing prefixes", "prefixes", count, len(keys)) as show:
             for rows in distributed_map(label, batches):
-                on_first_rank(append_rows)(run.labels, rows)
+                on_first_rank(append_rows)(run.root / LABELS, rows)
                 count += len(rows)
                 show(count, f"{fmean(row['share'] for row in rows):.1%} right")
 
@@ -98,7 +99,7 @@ def _labels(
 
 
 def labelled_solutions(recipe: RewardModelSettings) -> list[Solution]:
-    shares = {row["key"]: row["share"] for row in read_rows(recipe.folder.labels)}
+    shares = {row["key"]: row["share"] for row in read_rows(recipe.folder.root / LABELS)}
     solutions = training_solutions(recipe)
     found = ((each, _labels(each, recipe, shares)) for each in solutions)
     labelled = [replace(each, labels=tuple(labels)) for each, labels in found if labels]

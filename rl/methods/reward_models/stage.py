@@ -5,13 +5,14 @@ from dataclasses import replace
 
 from rl.core.console import progress
 from rl.core.ranks import distributed_map, on_first_rank
-from rl.core.store.files import Json, read_rows, write_rows
+from rl.core.store.files import Json, discard, read_rows, write_rows
 from rl.core.store.layout import EvalFolder, read_record
 from rl.core.store.samples import read_samples
 from rl.core.streams import split_steps
 from rl.core.types import Problem, UserError
 from rl.evaluation.evaluator import Evaluator
 from rl.methods.reward_models.data import Solution, rated_solutions
+from rl.methods.reward_models.files import LABELS, RATINGS
 from rl.methods.reward_models.labels import exact_labels, label_by_rollouts
 from rl.methods.reward_models.settings import RewardModelSettings
 from rl.training.kinds import Kind
@@ -42,6 +43,7 @@ def _make(recipe: RewardModelSettings, evaluator: Evaluator) -> None:
 
     if recipe.reward_model.labels == "rollouts":
         label_by_rollouts(recipe)
+    on_first_rank(discard)(recipe.folder.root / RATINGS)  # they are those of other weights
     train_model(recipe, prepare, evaluator.tracker)
 
 
@@ -61,7 +63,7 @@ def _sampled(folder: EvalFolder, end: str) -> list[tuple[Solution, bool]]:
 def _score_held_out(recipe: RewardModelSettings) -> None:
     """Writes the model's scores of held-out solutions, beside the truth about each."""
     settings, run = recipe.reward_model, recipe.folder
-    if on_first_rank(run.ratings.exists)():
+    if on_first_rank((run.root / RATINGS).exists)():
         return
     from rl.methods.reward_models.scorer import LocalRewardModel
 
@@ -89,7 +91,7 @@ def _score_held_out(recipe: RewardModelSettings) -> None:
         for more in distributed_map(score, range(0, len(tested), SOLUTIONS_IN_BATCH)):
             rows += more
             show(len(rows), "held out")
-    on_first_rank(write_rows)(run.ratings, rows)
+    on_first_rank(write_rows)(run.root / RATINGS, rows)
 
 
 REWARD_MODEL = Kind(
@@ -101,4 +103,5 @@ REWARD_MODEL = Kind(
     check=_check,
     new_model=new_language_model,
     assess=_score_held_out,
+    files=(LABELS, RATINGS),
 )

@@ -9,6 +9,7 @@ from rl.core.store.files import Json, read_rows
 from rl.core.store.layout import EvalFolder, RunFolder, read_record
 from rl.core.store.samples import read_samples
 from rl.core.types import UserError
+from rl.methods.reward_models.files import RATINGS
 
 EXTRAS = ("rated_tokens", "thinking_tokens", "looped", "steps", "flops")
 
@@ -72,5 +73,5 @@ def read_budgets(run: RunFolder, record: Json) -> list[BudgetPoint]:
 
 def read_ratings(run: RunFolder, record: Json) -> dict[str, list[Json]]:
     """A stage's are under its name, and the run's own under none."""
-    files = {name: RunFolder(run.root / name).ratings for name in record.get("reward_models", ())}
+    files = {name: run.root / name / RATINGS for name in record.get("reward_models", ())}
     return {name: rows for name, file in files.items() if (rows := list(read_rows(file)))}

@@ -75,7 +75,7 @@ def fit_plan(spec: EvalSpec, recipe: EvaluationSettings, home: Path, finish: Fin
     keys = recipe.model_dump(mode="json", include=sections, exclude_unset=True)
     keys |= {"strategy": strategy.model_dump(mode="json", exclude_unset=True)}
     keys["eval"] = keys.get("eval", {}) | {"samples": spec.samples}
-    on_first_rank(write_json)(spec.folder.fitted, {"model": spec.model, **keys})
+    on_first_rank(write_json)(spec.folder.root / "fitted.yaml", {"model": spec.model, **keys})
     return replace(spec, strategy=strategy)
 
 

@@ -38,10 +38,19 @@ def _task(value: Any, key: str, register: Register) -> Any:
     return keys
 
 
+def _holds_a_task(key: str) -> bool:
+    """A section's own key named `test` or `validation` is no task."""
+    parent, _, last = key.rpartition(".")
+    field = Recipe.model_fields.get(parent.rpartition(".")[2])
+    if field and isinstance(field.default, Config) and last in type(field.default).model_fields:
+        return False
+    return last in TASK_KEYS
+
+
 def as_recipe_keys(value: Any, register: Register, key: str = "") -> Any:
     """Only what YAML could hold, so that the recipe can be stored and compared."""
     last = key.rpartition(".")[2]
-    if last in TASK_KEYS and not key.endswith("reward_model.test"):
+    if _holds_a_task(key):
         value = _task(value, last, register)
     if key.endswith("reward.custom") and isinstance(value, list | tuple):
         value = dict.fromkeys(value, 1.0)
