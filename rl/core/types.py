@@ -172,7 +172,6 @@ class Decoding:
     top_k: int = 0
     stop: tuple[str, ...] = ()
     pause: str = ""  # ends a sample that is to be continued, and stays in its text
-    steps: int | None = None  # of a latent model's recursion. None leaves it to halt
 
     @property
     def endings(self) -> tuple[str, ...]:
@@ -272,7 +271,6 @@ class Sampler(Protocol):
     can_score: bool = False
     has_token_ids: bool = True  # in its spans. A server gives only text and a count
     can_continue_chat: bool = True  # from the middle of the assistant's turn
-    can_recurse: bool = False  # for `Decoding.steps`, as a latent model does
     schedules_itself: bool = False  # it budgets its own memory, and wants a long queue
     concurrency: int | None = None  # requests in flight, if it takes them one by one
     parameters: int | None = None  # those that a token is multiplied by, where known

@@ -25,7 +25,7 @@ class SampleRow:
     reason: str = ""
     token_ids: Tokens = ()
     prompt_tokens: int = 0
-    extra: Json = field(default_factory=dict)  # what strategies, puzzles and latent models add
+    extra: Json = field(default_factory=dict)  # what strategies, verdicts and samplers add
 
     def to_json(self) -> Json:
         return {key: getattr(self, key) for key in KEYS} | self.extra

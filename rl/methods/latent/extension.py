@@ -22,9 +22,9 @@ def _load(folder: str, device: Any) -> Any:
 
 def register() -> None:
     ADDED_KEYS.append(StepKeys)
-    COUNT_LIMITS["strategy.steps"] = 10**4
     KINDS["latent"] = LATENT
     NAMED["sudoku"] = Sudoku
     MODEL_TYPES["latent"] = ModelType(GRID_FILE, _load)
     NEEDS.append(Need("latent", "model=new", lambda recipe: recipe.model == NEW))
-    COUNT_LIMITS.update({"cycles": 10**4, "latent.steps": 10**4, "shuffles": 10**5})
+    COUNT_LIMITS.update(dict.fromkeys(["cycles", "latent.steps", "strategy.steps"], 10**4))
+    COUNT_LIMITS["shuffles"] = 10**5

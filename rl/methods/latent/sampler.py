@@ -13,7 +13,6 @@ from rl.core.types import (
     Chat,
     Completion,
     Decoding,
-    Sampler,
     SampleRequest,
     ScoreRequest,
     Span,
@@ -22,14 +21,15 @@ from rl.core.types import (
 )
 from rl.methods.latent.grid import Grid
 from rl.methods.latent.network import LatentModel
+from rl.methods.latent.strategy_keys import LatentDecoding, RecursingSampler
 from rl.sampling.engine.draw import draw, uniforms
 
 CELLS_IN_BATCH = 2**14
 Thought = tuple[Tensor, int]  # an answer's logits, and the steps taken
 
 
-class LatentSampler(Sampler):
-    can_score = can_recurse = True
+class LatentSampler(RecursingSampler):
+    can_score = True
 
     def __init__(self, model: LatentModel, grid: Grid):
         self.model, self.grid = model, grid
@@ -82,7 +82,8 @@ class LatentSampler(Sampler):
             yield from [Completion(Span("model", ""), "length")] * len(requests)
             return
         questions = [request.context[0].tokens for request in requests]
-        thought = self._think(questions, decoding.steps)
+        fixed = decoding.steps if isinstance(decoding, LatentDecoding) else None
+        thought = self._think(questions, fixed)
         logits = torch.stack([thought[question][0] for question in questions])
         seeds, rows = np.array([r.seed for r in requests], np.uint64), torch.arange(len(requests))
         points = (torch.from_numpy(uniforms(seeds, cell)) for cell in range(logits.size(1)))

@@ -1,11 +1,20 @@
 """The key of `strategy` that sets how long a latent model thinks."""
 
-from dataclasses import replace
+from dataclasses import dataclass
 
 from pydantic import PositiveInt
 
 from rl.core.types import Decoding, Sampler, UserError
 from rl.sampling.settings.strategy import Strategy, Swept
+
+
+@dataclass(frozen=True)
+class LatentDecoding(Decoding):
+    steps: int | None = None  # of the recursion. None leaves the model to halt by itself
+
+
+class RecursingSampler(Sampler):
+    """A sampler that obeys `LatentDecoding.steps`."""
 
 
 class StepKeys(Strategy):
@@ -17,6 +26,9 @@ class StepKeys(Strategy):
         return super().is_plain and not self.steps
 
     def adapt_decoding(self, decoding: Decoding, sampler: Sampler) -> Decoding:
-        if self.steps and not sampler.can_recurse:
+        if self.steps and not isinstance(sampler, RecursingSampler):
             raise UserError("strategy.steps is for a latent model, and this is none. Unset it.")
-        return replace(super().adapt_decoding(decoding, sampler), steps=self.steps)
+        decoding = super().adapt_decoding(decoding, sampler)
+        if isinstance(sampler, RecursingSampler):
+            return LatentDecoding(**vars(decoding) | {"steps": self.steps})
+        return decoding
