@@ -47,7 +47,7 @@ def read_study(root: Path) -> dict[str, Chances]:
 
 
 def _chances(seeds: Sequence[EvalFolder]) -> Chances:
-    rows = [list(read_rows(seed.of_pair("exact"))) for seed in seeds]
+    rows = [list(read_rows(seed.root / "exact.jsonl")) for seed in seeds]
     base, trained = (
         np.array([[row[role]["cut"][0] for row in seed] for seed in rows])
         for role in ("base", "trained")

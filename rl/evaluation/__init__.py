@@ -1,1 +1,1 @@
-"""Sampling and grading a model, and the evidence that needs a model: controls, reach, budgets."""
+"""Sampling and grading a model: what an evaluation is, the prompt search and further tries."""

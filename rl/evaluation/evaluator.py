@@ -13,7 +13,7 @@ from rl.core.store.records import note, stored_record
 from rl.core.tracking import UNTRACKED, Tracker
 from rl.core.types import Problem, Sampler
 from rl.evaluation import fair
-from rl.evaluation.evidence import EVIDENCE, asked_for
+from rl.evaluation.evidence import EVIDENCE, asked_for, can_measure_pair
 from rl.evaluation.leaks import mark_copy, mark_trained_on
 from rl.evaluation.max_k import carry_on
 from rl.evaluation.sampling import evaluate
@@ -128,7 +128,7 @@ class Evaluator:
         for evidence in asked_for(settings).values():
             if evidence.of_trained:
                 evidence.of_trained(trained, settings)
-        if settings.strategy.is_plain and not settings.eval.against:
+        if can_measure_pair(settings):
             _measure_pair(EvalSpec.of(settings, "base"), trained, settings)
         for spec in snapshots:
             self.finish(spec)

@@ -15,6 +15,7 @@ from rl.sampling.backends.checkpoints import vocabulary
 
 # Draws what an evaluation lacks, or copies an equal one.
 Finish = Callable[[EvalSpec], None]
+PAIR_NEEDS = "single samples, and a base of its own with no eval.against"
 
 
 @dataclass(frozen=True)
@@ -58,3 +59,8 @@ EVIDENCE: dict[str, Evidence] = {}  # by the name that a report gives it
 
 def asked_for(settings: EvaluationSettings) -> dict[str, Evidence]:
     return {name: each for name, each in EVIDENCE.items() if each.is_asked(settings)}
+
+
+def can_measure_pair(settings: EvaluationSettings) -> bool:
+    """Returns whether the run has what `PAIR_NEEDS` says, without which no `of_pair` is called."""
+    return settings.strategy.is_plain and not settings.eval.against

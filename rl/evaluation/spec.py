@@ -25,7 +25,6 @@ from rl.sampling.settings.prompt import Prompt, Sampling
 from rl.sampling.settings.strategy import Strategy
 from rl.tasks.base import GRADING_KEYS, BaseTask
 
-SHORT = 16  # tokens
 # The recipe keys that `EvalSpec.of` builds an identity from.
 SPEC_KEYS = (
     *("model", "seed", "new", "latent", "task", "prompt", "strategy", "vllm.max_length"),
@@ -186,8 +185,8 @@ class EvalSpec:
         problems = self.other_problems if self.is_whole else problems_of(self.task, split)
         if not problems:
             raise UserError(
-                "controls.temperatures chooses on validation problems, and all of these are test "
-                "problems. Name a source in task.validation, or give one temperature."
+                "A choice among settings needs validation problems, and all of these are test "
+                "problems. Name a source in task.validation, or give only one setting."
             )
         return replace(self, split=split, problems=problems)
 
@@ -208,11 +207,6 @@ class EvalSpec:
     def can_score(self) -> bool:
         """Only a language model whose weights are here gives its tokens' probabilities."""
         return self.backend.capabilities.holds_weights and is_language_model(self.model)
-
-    @property
-    def is_short(self) -> bool:
-        """Its right responses are few enough that their chances can be added up."""
-        return self.sampling.max_tokens <= SHORT and self.strategy.is_plain
 
     def harness(self, sampler: Sampler) -> Harness:
         """It draws single samples, until it is given the strategy."""

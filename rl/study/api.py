@@ -179,6 +179,7 @@ def load(
 
     The options are those of `rlvr report`.
     """
+    from rl.study import registry  # noqa: F401 (it adds to the readers and to the report)
     from rl.verdict.report import ReadOptions, build_report
 
     given, table = [Path(path).expanduser() for path in paths], Path(problems) if problems else None
@@ -202,14 +203,12 @@ def pass_at_k(n: Any, c: Any, k: Any) -> Any:
     Numbers give a number. Arrays broadcast, and give an array.
     """
     import numpy as np
+    from scipy.stats import hypergeom
 
     n, c, k = np.broadcast_arrays(*(np.asarray(each, dtype=float) for each in (n, c, k)))
     is_whole = all((each == each.round()).all() for each in (n, c, k))
     in_range = ((c >= 0) & (c <= n) & (k >= 1) & (k <= n)).all()
     if not (is_whole and np.isfinite(n).all() and in_range):
         raise UserError("pass_at_k(n, c, k) needs whole numbers with 0 <= c <= n and 1 <= k <= n.")
-    misses = np.ones(n.shape)
-    for drawn in range(int(k.max(initial=0))):  # as a product, so that no binomial overflows
-        left = np.maximum(n - drawn, 1)
-        misses *= np.where(drawn < k, np.maximum(left - c, 0) / left, 1)
-    return (1 - misses).item() if not misses.ndim else 1 - misses
+    chance = hypergeom.sf(0, n, c, k)  # that k draws without replacement hold a correct one
+    return chance if n.ndim else float(chance)

@@ -29,6 +29,7 @@ class Result:
     @cached_property
     def _report(self) -> "Report":
         """Read when first needed, which on all ranks but the first may be never."""
+        from rl.study import registry  # noqa: F401 (it adds to the readers and to the report)
         from rl.verdict.report import build_report
 
         if not (self._given or self._paths):

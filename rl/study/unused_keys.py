@@ -8,7 +8,6 @@ from rl.core.key_rules import NEEDS, Need
 from rl.core.schema import is_within
 from rl.core.settings import NEW
 from rl.evaluation.evidence import EVIDENCE
-from rl.evaluation.spec import SHORT
 from rl.sampling.settings.strategy import CUSTOM, STRATEGIES, StrategyRow
 from rl.study.plan import Study
 from rl.study.recipes.recipe import Recipe
@@ -28,20 +27,10 @@ CORE_NEEDS = (
     Need("reward", "an algorithm that is no control", lambda r: not r.train.method.spurious_reward),
     Need("new", "model=new", lambda r: r.model == NEW),
     Need("openai", "eval.backend=openai", lambda r: r.eval.capabilities.needs_url),
-    Need("controls", "a base of its own, with no eval.against", lambda r: not r.eval.against),
     Need(
         "eval.fair_prompts eval.fair_temperatures eval.fair_problems",
         "eval.fair",
         lambda r: r.eval.fair,
-    ),
-    Need(
-        "eval.exact", f"sampling.max_tokens up to {SHORT}", lambda r: r.sampling.max_tokens <= SHORT
-    ),
-    Need("eval.exact_nodes", "eval.exact", lambda r: r.eval.exact),
-    Need(
-        "eval.exact eval.divergence",
-        "single samples, and a base of its own with no eval.against",
-        lambda r: r.strategy.is_plain and not r.eval.against,
     ),
     Need("adapters_on_base", "models to compare, as in `rlvr compare`", lambda r: r.trained),
     Need("eval.every", "a run that trains", lambda r: r.makes_model),

@@ -1,6 +1,9 @@
 """Raw text after an answer marker, for worked solutions and tasks with their own checker."""
 
 import re
+from functools import lru_cache
+
+from rl.rewards import grade
 
 LONGEST_ANSWER = 20_000
 _BRACES = re.compile(r"(\\(?:boxed|fbox)\s*\{)|\\.|[{}]", re.DOTALL)
@@ -30,3 +33,9 @@ def stated(text: str, first: bool, one_line: bool) -> str:
     if one_line and not tagged and text:
         text = text.splitlines()[which]
     return _LEAD_IN.sub("", text)
+
+
+@lru_cache(maxsize=2**14)
+def same_answer(answer: str, other: str) -> bool:
+    """Returns whether the verifier holds two stated answers to be equal."""
+    return answer == other or grade(f"\\boxed{{{answer}}}", other).correct

@@ -61,7 +61,7 @@ def test_majority_matches_every_subset_tried(answers):
 
 
 def test_answer_entropy():
-    assert answer_entropy(Votes(2, (1, 1), 9)) == 1.5
+    assert answer_entropy(Votes(2, (1, 1), 9)) == pytest.approx(1.5)
     assert answer_entropy(Votes(0, (), 9)) == 0
 
 

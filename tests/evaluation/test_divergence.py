@@ -19,7 +19,7 @@ def test_ratios_ranks_and_marks_are_those_of_plain_forward_passes(tiny_recipe):
     models = [AutoModelForCausalLM.from_pretrained(name) for name in (recipe.model, run.model)]
     tokenizer = AutoTokenizer.from_pretrained(recipe.model)
     samples = list(read_rows(run.eval("trained").samples))
-    rows = list(read_rows(run.eval("trained").of_pair("divergence")))
+    rows = list(read_rows(run.eval("trained").root / "divergence.jsonl"))
     assert len(rows) == 6 and any(row["ranked"] for row in rows)
     for row in rows:
         prompt = tokenizer.encode(row["problem_id"].replace("+", " + ") + " =")
@@ -45,7 +45,7 @@ def test_ratios_ranks_and_marks_are_those_of_plain_forward_passes(tiny_recipe):
 
 
 def test_it_resumes_and_follows_a_top_up(tiny_recipe, monkeypatch):
-    path = run_recipe(load_recipe(tiny_recipe, KEYS)).eval("trained").of_pair("divergence")
+    path = run_recipe(load_recipe(tiny_recipe, KEYS)).eval("trained").root / "divergence.jsonl"
     whole = list(read_rows(path))
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
     run_recipe(load_recipe(tiny_recipe, KEYS))

@@ -52,7 +52,7 @@ def test_reach_is_the_bases_exact_probability_of_the_right_samples(tiny_recipe):
         logits = model(torch.tensor([prompt + list(tokens)])).logits[0, len(prompt) - 1 : -1]
         return (logits / temperature).log_softmax(-1)[range(len(tokens)), tokens].sum().item()
 
-    rows = list(read_rows(run.eval("trained").reach))
+    rows = list(read_rows(run.eval("trained").root / "reach.jsonl"))
     assert any(row["log_mass"] for row in rows)
     for row in rows:
         id_ = row["problem_id"]

@@ -102,7 +102,7 @@ def test_both_get_one_prompt_and_what_another_tokenizer_rules_out_is_named(adder
     base, trained = (each["prompt"] for each in report["evaluations"].values())
     assert base == trained
     assert list(report["missing"]) == ["reach", "divergence"] and report["exact"]
-    assert any("reach" in each and "different tokenizers" in each for each in report["warnings"])
+    assert any("reach" in each and "different tokenizers" in each for each in report["notes"])
 
 
 @pytest.mark.parametrize(

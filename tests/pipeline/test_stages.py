@@ -62,7 +62,7 @@ def test_a_chain_does_nothing_twice_even_after_a_move(staged, evaluated, tmp_pat
     assert afresh["pass_at_k"]["base"] == rl["pass_at_k"]["base"]
     assert more["pass_at_k"]["base"] == rl["pass_at_k"]["trained"]
     assert [row["against"] for row in report["summary"]] == [None, None, "rl"]
-    assert not RunFolder(top.root / "more").eval("base").reach.exists()
+    assert not (RunFolder(top.root / "more").eval("base").root / "reach.jsonl").exists()
     seen = [
         set(json.loads((top.root / name / "model" / "training.json").read_text())["problems"])
         for name in ("afresh", "more")
@@ -130,7 +130,7 @@ def test_a_new_model_learns_its_working_and_the_probe_shows_that_it_uses_it(tmp_
     losses = [row["loss"] for row in read_rows(run.metrics)]
     assert losses[-1] < losses[0] / 20
     assert all(row["finish"] == "stop" for row in read_rows(run.eval("trained").samples))
-    rows = list(read_rows(run.eval("trained").probe))
+    rows = list(read_rows(run.eval("trained").root / "probe.jsonl"))
     assert {row["edit"] for row in rows} >= {"cut", "intact"}
     assert all(row["text"].startswith("<scratch>\n") for row in rows)
     report = build_report([run.root])

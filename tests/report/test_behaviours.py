@@ -32,7 +32,7 @@ def evaluation(root, respond, n=4, probe=(), problems=PROBLEMS, **record):
     )
     write_json(folder.record, {"format": 1, "model": root.name} | record)
     if probe:
-        write_rows(folder.probe, probe)
+        write_rows(folder.root / "probe.jsonl", probe)
     return root
 
 

@@ -84,7 +84,7 @@ def test_exact_bounds_are_kept_apart_for_the_two_settings(run):
     for name, chance in (("exact", 0.25), ("exact-fair", 0.5)):
         bounds = dict.fromkeys(("cut", "uncut"), (chance, 0.75))
         rows = ({"problem_id": f"p{i}", "base": bounds, "trained": bounds} for i in range(60))
-        write_rows(run.eval("trained").of_pair(name), rows)
+        write_rows(run.eval("trained").root / f"{name}.jsonl", rows)
     report = build_report([run.root])
     found = report.to_json()
     assert found["exact"]["base"]["1"] == pytest.approx([0.25, 0.75])

@@ -141,13 +141,13 @@ def test_a_study_has_members_controls_and_checkpoints(tmp_path):
     evaluation(member.eval("trained").root)
     evaluation(member.eval("step-4").root)
     evaluation(member.eval("step-8").root, samples=3)
-    write_rows(member.eval("trained").reach, [{"problem_id": "p"}])
+    write_rows(member.eval("trained").root / "reach.jsonl", [{"problem_id": "p"}])
     results = read_results([tmp_path])
     assert (results.trained, list(results.members)) == (None, ["seed-0"])
     assert "seed-1 is unfinished" in results.warnings[0]
     found = results.members["seed-0"]
     assert [control.label for control in found.controls] == ["the base again"]
-    assert (list(found.checkpoints), len(found.trained.evidence["reach"])) == ([4], 1)
+    assert (list(found.checkpoints), len(found.trained.evidence["reach.jsonl"])) == ([4], 1)
     assert "step-8 is unfinished" in found.warnings[0]
 
 

@@ -3,7 +3,6 @@
 import json
 import random
 
-import numpy as np
 import pytest
 
 from rl.core.store.files import write_json, write_rows
@@ -12,7 +11,6 @@ from rl.core.store.samples import SampleRow
 from rl.core.types import UserError
 from rl.verdict.readers import ReadOptions, read_results
 from rl.verdict.report import build_report
-from rl.verdict.statistics.copies import pasted
 from tests.report.studies import search
 
 
@@ -75,28 +73,17 @@ def test_a_table_of_counts_that_repeats_a_problem(tmp_path, second, expected):
     assert counts(path) == {"a": expected, "c": (8, 3)}
 
 
-@pytest.mark.parametrize("times", [2, 3, 4])
-@pytest.mark.parametrize(("texts", "shuffled"), [(10**9, False), (10**9, True), (2, False)])
-def test_a_paste_is_undone(tmp_path, times, texts, shuffled):
-    rows = samples(texts=texts) * times
-    if shuffled:
-        random.Random(0).shuffle(rows)
-    path = saved(tmp_path / "samples.jsonl", rows)
-    assert counts(path) == counts(saved(tmp_path / "once.jsonl", samples(texts=texts)))
-    assert "repeats its samples" in warnings(path)
+def test_a_repeated_sample_id_is_refused(tmp_path):
+    rows = [row | {"sample": at % 8} for at, row in enumerate(samples())]
+    with pytest.raises(UserError, match=r"line 321: sample 0 of problem 'q0' .* Delete the copy"):
+        counts(saved(tmp_path / "samples.jsonl", rows + rows[:1]))
 
 
-def test_a_paste_of_some_problems_is_undone(tmp_path):
-    rows = samples()
-    once = counts(saved(tmp_path / "once.jsonl", rows))
-    assert counts(saved(tmp_path / "part.jsonl", rows + rows[:40])) == once
-
-
-@pytest.mark.parametrize("n", [2, 4, 16, 64])
-@pytest.mark.parametrize("chances", [[1], [0.98, 0.02], [0.5, 0.5], [1 / 7] * 7])
-def test_honest_repeats_are_no_paste(n, chances):
-    drawn = np.random.default_rng(n).choice(len(chances), (2000, n), p=chances)
-    assert pasted(drawn.tolist())[1] == []
+@pytest.mark.parametrize("texts", [10**9, 2])
+def test_a_pasted_file_with_no_sample_ids_is_warned_of(tmp_path, texts):
+    rows = samples(texts=texts)
+    assert "each of its samples 3 times" in warnings(saved(tmp_path / "pasted.jsonl", rows * 3))
+    assert "each of its samples" not in warnings(saved(tmp_path / "once.jsonl", rows))
 
 
 def test_a_short_problem_is_named_and_does_not_set_k(tmp_path):

@@ -59,7 +59,7 @@ def pair(tmp_path):
     row = {"temperature": 1.0, "log_ratios": [1.0, 3.0], "tokens": 20, "parting": 4, "samples": 8}
     row |= {"ranked": [mark[2:] for mark in marks if mark[3]], "shown": {LONG: marks}}
     ids = [each["problem_id"] for each in read_rows(folder.problems)]
-    write_rows(folder.of_pair("divergence"), [row | {"problem_id": id_} for id_ in ids])
+    write_rows(folder.root / "divergence.jsonl", [row | {"problem_id": id_} for id_ in ids])
     root = tmp_path / "run"
     (root / "eval").mkdir(parents=True)
     before.rename(root / "eval/base")
@@ -79,8 +79,8 @@ def test_the_excess_is_taken_where_the_counts_set_a_floor(pair):
 def test_greedy_samples_give_no_kl_and_a_damaged_row_is_left_out(pair):
     folder = EvalFolder(pair / "eval/trained")
     write_json(folder.record, {"format": 1, "sampling": {"temperature": 0}})
-    first, *rest = read_rows(folder.of_pair("divergence"))
-    write_rows(folder.of_pair("divergence"), [first | {"ranked": "x"}, [], *rest])
+    first, *rest = read_rows(folder.root / "divergence.jsonl")
+    write_rows(folder.root / "divergence.jsonl", [first | {"ranked": "x"}, [], *rest])
     found = build_report([pair]).to_json()["divergence"]
     assert (found["kl"], found["tokens"]) == (None, 59 * 20)
 

@@ -106,7 +106,7 @@ def test_a_run_trains_and_evaluates_on_vllm_in_full_and_with_lora(colocated, tmp
         assert len({row["text"] for row in rows[:16]}) > 1
         assert all("\n" not in row["text"] for row in rows)
         assert all(len(row["token_ids"]) == row["tokens"] for row in rows)
-        assert len(list(read_rows(evaluation.reach))) == 6
+        assert len(list(read_rows(evaluation.root / "reach.jsonl"))) == 6
 
 
 def test_the_stock_trainer_samples_from_its_weights(colocated, tmp_path):

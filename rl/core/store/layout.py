@@ -9,8 +9,6 @@ from rl.core.types import UserError
 FORMAT = 1
 COUNTS = "counts.csv"
 OWN_PROMPT = "the recipe's"  # its name in the record of a prompt search
-# What is measured of a base and a trained model together, with a row for each problem.
-PAIR_EVIDENCE = ("reach", "exact", "exact-fair", "divergence")
 # A study's members cannot take these.
 RESERVED_NAMES = ("checkpoints", "eval", "figures", "model", "snapshots", "start", "wandb")
 # Methods list here what their stages write on the way to a product, as paths within a run folder.
@@ -73,14 +71,6 @@ class EvalFolder:
         return self.root / "samples.jsonl"
 
     @property
-    def reach(self) -> Path:
-        return self.root / "reach.jsonl"
-
-    @property
-    def probe(self) -> Path:
-        return self.root / "probe.jsonl"
-
-    @property
     def fair(self) -> Path:
         """What the search of prompts and temperatures tried and chose, and its subfolders."""
         return self.root / "fair.json"
@@ -99,10 +89,6 @@ class EvalFolder:
     def to_max_k(self) -> "EvalFolder":
         """The samples that carry its curve on to `eval.max_k`, each until its eighth success."""
         return EvalFolder(self.root / "to-max-k")
-
-    def of_pair(self, name: str) -> Path:
-        """One of `PAIR_EVIDENCE`, which lies with the trained model's samples."""
-        return self.root / f"{name}.jsonl"
 
 
 @dataclass(frozen=True)

@@ -36,7 +36,7 @@ def _at_temperature(base: EvalSpec, value: float, why: str = "") -> EvalSpec:
 
 
 def _sharpened(base: EvalSpec) -> Iterator[EvalSpec]:
-    """The report knows these by how their labels begin, as counts.csv keeps no more."""
+    """Yields the base under greedy decoding and under power sampling, where it can have them."""
     if not base.strategy.is_plain:
         warn("controls.sharpened is left out: it compares single samples, with no strategy.")
         return

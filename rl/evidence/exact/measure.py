@@ -6,17 +6,19 @@ from pathlib import Path
 
 from rl.core.console import progress, warn
 from rl.core.ranks import distributed_map, on_first_rank
-from rl.core.store.files import Json, read_rows, write_rows
+from rl.core.store.files import read_rows, write_rows
 from rl.core.store.samples import SampleIndex
 from rl.core.types import Problem, stable_hash
 from rl.evaluation import fair
 from rl.evaluation.settings import EvaluationSettings
 from rl.evaluation.spec import EvalSpec, shared_problems
-from rl.evidence.exact.rows import FAIR_FILE, FILE
-from rl.evidence.exact.settings import ExactKeys
+from rl.evidence.exact.rows import EXACT, EXACT_FAIR, ChanceBounds, ExactRow
+from rl.evidence.exact.settings import SHORT, ExactKeys
 
 
-def _bounds(spec: EvalSpec, other: EvalSpec, problems: Sequence[Problem], nodes: int) -> list[Json]:
+def _bounds(
+    spec: EvalSpec, other: EvalSpec, problems: Sequence[Problem], nodes: int
+) -> list[ChanceBounds]:
     """The model is loaded only for as long as this, as both may not fit."""
     from rl.evidence.exact.token_tree import Walk, batches_of, run_walks, spellings, start_walk
 
@@ -31,13 +33,13 @@ def _bounds(spec: EvalSpec, other: EvalSpec, problems: Sequence[Problem], nodes:
         texts |= spellings(harness, problem)
         return start_walk(harness, problem, texts, drawn, len(decodings))
 
-    def walk(batch: list[Walk]) -> list[Json]:
+    def walk(batch: list[Walk]) -> list[ChanceBounds]:
         run_walks(batch, harness, list(decodings.values()), nodes)
         found = [dict(zip(decodings, each.bounds.tolist(), strict=True)) for each in batch]
         batch.clear()  # a large budget leaves large frontiers
         return found
 
-    bounds: list[Json] = []
+    bounds: list[ChanceBounds] = []
     with progress("Walking the token tree", "problems", 0, len(problems)) as show:
         for found in distributed_map(walk, list(batches_of(list(map(start, problems)), nodes))):
             bounds += found
@@ -60,7 +62,7 @@ def _measure(base: EvalSpec, trained: EvalSpec, nodes: int, path: Path) -> None:
     problems = shared_problems(base, trained)
     found = _bounds(base, trained, problems, nodes), _bounds(trained, base, problems, nodes)
     rows = [
-        {"problem_id": problem.id, "key": key, "nodes": nodes, "base": before, "trained": after}
+        ExactRow(problem_id=problem.id, key=key, nodes=nodes, base=before, trained=after)
         for problem, before, after in zip(problems, *found, strict=True)
     ]
     return on_first_rank(write_rows)(path, rows)
@@ -68,10 +70,10 @@ def _measure(base: EvalSpec, trained: EvalSpec, nodes: int, path: Path) -> None:
 
 def measure_exact(base: EvalSpec, trained: EvalSpec, settings: EvaluationSettings) -> None:
     """Measures both models at the recipe's settings, and at those that their searches chose."""
-    if not base.is_short:
+    if base.sampling.max_tokens > SHORT:
         return
     nodes = settings.eval.keys_of(ExactKeys).exact_nodes
-    _measure(base, trained, nodes, trained.folder.root / FILE)
+    _measure(base, trained, nodes, EXACT.path(trained.folder))
     base_choices, trained_choices = fair.chosen(base), fair.chosen(trained)
     if base_choices and trained_choices:
-        _measure(base_choices[0], trained_choices[0], nodes, trained.folder.root / FAIR_FILE)
+        _measure(base_choices[0], trained_choices[0], nodes, EXACT_FAIR.path(trained.folder))

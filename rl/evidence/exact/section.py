@@ -8,6 +8,7 @@ import numpy as np
 from rl.core.store.files import Json
 from rl.core.types import UserError
 from rl.evidence.exact.bounds import LARGEST_K, crossings, log_spaced_ks, pass_at_k_of
+from rl.evidence.exact.rows import EXACT, EXACT_FAIR
 from rl.verdict.comparison import SIDES
 from rl.verdict.readers.types import Side
 from rl.verdict.report.pair import Pair
@@ -25,8 +26,8 @@ NOTE = (
 
 
 def exact(pair: Pair) -> Section | None:
-    name = "exact-fair" if pair.is_at_best else "exact"  # of the stored file, and of the charts
-    by_id = {str(row.get("problem_id")): row for row in pair.stored(name)}
+    file = EXACT_FAIR if pair.is_at_best else EXACT
+    by_id = file.of(pair.run.trained) or {}
     if not by_id.keys() >= set(pair.ids):
         return None
     try:
@@ -35,12 +36,13 @@ def exact(pair: Pair) -> Section | None:
             for cut in CUTS
         }
     except (KeyError, TypeError, ValueError):
-        raise UserError(f"{name}.jsonl has a damaged row. Delete it, and run again.") from None
+        raise UserError(f"{file.name} has a damaged row. Delete it, and run again.") from None
     sampled = pair.overall.k
     ks = [*range(1, sampled + 1), *(k for k in POWERS if k > sampled)]
     found = {cut: findings(each, ks) for cut, each in bounds.items()}
     same = all(np.array_equal(bounds["cut"][role], bounds["uncut"][role]) for role in pair.counts)
     shown = ["cut"] if same else list(CUTS)
+    name = file.name.removesuffix(".jsonl")
     sentences = [about_crossings(found[cut], CUTS[cut]) for cut in shown]
     return Section(
         "Exact pass@k",

@@ -4,6 +4,8 @@ from pydantic import NonNegativeInt
 
 from rl.evaluation.settings import Eval
 
+SHORT = 16  # tokens. Up to this length, right responses are few enough to add up their chances
+
 
 class ExactKeys(Eval):
     exact: bool = False

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,7 +12,7 @@ from rl.core.store.files import Json, append_rows, drop_torn_line, read_rows
 from rl.core.store.samples import SampleIndex, SampleRow
 from rl.core.types import Problem, ScoreRequest, Tokens
 from rl.evaluation.spec import EvalSpec
-from rl.evidence.likelihood.rows import DIVERGENCE_FILE
+from rl.evidence.likelihood.rows import DIVERGENCE, DivergenceRow, Mark
 from rl.sampling.backends.text import vocabulary_hash
 
 if TYPE_CHECKING:
@@ -75,7 +75,8 @@ def _under_trained(
     trained: EvalSpec, batches: Sequence[list[_Chosen]], temperature: float
 ) -> tuple[list[list[Scores]], int]:
     """With a hash of its vocabulary. The model is let go on return, before the base is loaded."""
-    harness = trained.harness(sampler := trained.backend.local(trained.model))
+    sampler = trained.backend.local(trained.model)
+    harness = trained.harness(sampler)
 
     def score(batch: list[_Chosen]) -> list[Scores]:
         return _score(
@@ -110,7 +111,7 @@ def _ranks(sampler: "LocalSampler", paths: Sequence[Tokens]) -> dict[Tokens, int
 
 def _marks(
     sampler: "LocalSampler", text: str, tokens: Tokens, partings: list[_Parting]
-) -> Iterator[list[float | None]]:
+) -> Iterator[Mark]:
     """Where each token is in `text`. One that ended the response is an empty mark at its end."""
     widest = sorted(partings, key=lambda each: -each.log_ratio)[:MOST_MARKED]
     reached = 0
@@ -120,7 +121,7 @@ def _marks(
         start = min(len(head if text.startswith(head) else head.rstrip("\ufffd")), len(text))
         end = min(len(sampler.codec.decode(tokens[: each.at + 1])), len(text))
         if reached <= start and (start < end or start == len(text)):  # tokens may share a character
-            yield [start, end, each.probability, each.rank]
+            yield start, end, each.probability, each.rank
             reached = max(end, start + 1)
 
 
@@ -130,7 +131,7 @@ def _rows(
     batch: Sequence[_Chosen],
     trained_scores: list[Scores],
     temperature: float,
-) -> Iterator[Json]:
+) -> Iterator[DivergenceRow]:
     base_scores = _score(sampler, prompts, batch, temperature)
     problems = list(zip(prompts, batch, trained_scores, base_scores, strict=True))
     paths = {
@@ -143,7 +144,8 @@ def _rows(
     for prompt, chosen, trained, base in problems:
         partings = {}
         for tokens, before in base.items():
-            places = _parting_places(after := trained[tokens], before)
+            after = trained[tokens]
+            places = _parting_places(after, before)
             rank = {at: ranks[prompt + tokens[: at + 1]] for at in _to_rank(places)}
             partings[tokens] = [
                 _Parting(
@@ -152,18 +154,18 @@ def _rows(
                 for at in places
             ]
         measured = [each for tokens in chosen.measured for each in partings[tokens]]
-        yield {
-            "problem_id": chosen.problem.id,
-            "temperature": temperature,
-            "log_ratios": [round(sum(trained[y]) - sum(base[y]), 5) for y in chosen.measured],
-            "tokens": sum(map(len, chosen.measured)),
-            "parting": len(measured),
-            "ranked": [[each.probability, each.rank] for each in measured if each.rank],
-            "shown": {
-                text: list(_marks(sampler, text, tokens, partings[tokens]))
-                for text, tokens in chosen.shown.items()
-            },
-        }
+        shown = {}
+        for text, tokens in chosen.shown.items():
+            shown[text] = list(_marks(sampler, text, tokens, partings[tokens]))
+        yield DivergenceRow(
+            problem_id=chosen.problem.id,
+            temperature=temperature,
+            log_ratios=[round(sum(trained[y]) - sum(base[y]), 5) for y in chosen.measured],
+            tokens=sum(map(len, chosen.measured)),
+            parting=len(measured),
+            ranked=[(each.probability, each.rank) for each in measured if each.rank],
+            shown=shown,
+        )
 
 
 @on_first_rank
@@ -180,7 +182,7 @@ def measure_divergence(base: EvalSpec, trained: EvalSpec) -> None:
     """The rows are stored with the trained model's evaluation."""
     if not (base.can_score and trained.can_score):
         return warn("eval.divergence is left out: it needs the weights of two language models.")
-    path = trained.folder.root / DIVERGENCE_FILE
+    path = DIVERGENCE.path(trained.folder)
     if not (left := _problems_left(trained, path)):
         return None
     problems, samples = {p.id: p for p in trained.problems}, SampleIndex(trained.folder.samples)
@@ -188,14 +190,15 @@ def measure_divergence(base: EvalSpec, trained: EvalSpec) -> None:
     batches = [chosen[at : at + PROBLEMS_IN_BATCH] for at in range(0, len(left), PROBLEMS_IN_BATCH)]
     temperature = trained.decoding.temperature or 1.0
     scores, vocabulary = _under_trained(trained, batches, temperature)
-    harness = base.harness(sampler := base.backend.local(base.model))
+    sampler = base.backend.local(base.model)
+    harness = base.harness(sampler)
     if vocabulary_hash(sampler.codec.tokenizer) != vocabulary:
         return warn("eval.divergence is left out: the two models have different vocabularies.")
 
     def score(number: int) -> list[Json]:
         prompts = [harness.prompt(each.problem).tokens for each in batches[number]]
         rows = _rows(sampler, prompts, batches[number], scores[number], temperature)
-        return [row | {"samples": trained.samples} for row in rows]
+        return [asdict(replace(row, samples=trained.samples)) for row in rows]
 
     done = 0
     with progress("Scoring divergence", "problems", done, len(left)) as show:

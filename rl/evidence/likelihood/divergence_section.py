@@ -2,16 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import asdict, dataclass
-from functools import cache
 from statistics import fmean, median, stdev
-from typing import Annotated
-
-from pydantic import Field, FiniteFloat, NonNegativeInt, PositiveInt, TypeAdapter, ValidationError
 
 from rl.core.console import plural
 from rl.core.store.files import Json
+from rl.evidence.likelihood.rows import DIVERGENCE, DivergenceRow
 from rl.verdict.report import wording
 from rl.verdict.report.pair import Pair
 from rl.verdict.report.section import Section, Table
@@ -20,23 +16,6 @@ from rl.verdict.statistics.band import ALPHA, pointwise_critical, student
 RANKS = {"1": (1, 1), "2 or 3": (2, 3), "4 to 10": (4, 10), "over 10": (11, math.inf)}
 RARE = 0.01
 KL_ROWS = {"kl": "KL to the base", "least": "the least needed", "excess": "excess"}
-
-Probability = Annotated[float, Field(ge=0, le=1)]
-# A token's start and end in its text, and its probability and rank under the base.
-Mark = tuple[NonNegativeInt, NonNegativeInt, Probability, PositiveInt | None]
-
-
-@dataclass(frozen=True)
-class Scored:
-    """One row of divergence.jsonl."""
-
-    problem_id: str
-    temperature: FiniteFloat
-    log_ratios: Annotated[list[FiniteFloat], Field(min_length=1)]  # of whole responses
-    tokens: NonNegativeInt
-    parting: NonNegativeInt
-    ranked: list[tuple[Probability, PositiveInt]]
-    shown: dict[str, list[Mark]]  # by a sample's text
 
 
 @dataclass(frozen=True)
@@ -51,20 +30,6 @@ class Nats:
     @property
     def interval(self) -> str:
         return "none" if self.low is None else f"{self.low:.3f} to {self.high:.3f}"
-
-
-@cache
-def _reader() -> TypeAdapter[Scored]:
-    return TypeAdapter(Scored)
-
-
-def scored_problems(pair: Pair) -> dict[str, Scored]:
-    """A damaged row is left out, and the section says how many problems it has."""
-    rows = []
-    for row in pair.stored("divergence"):
-        with suppress(ValidationError):
-            rows.append(_reader().validate_python(row))
-    return {row.problem_id: row for row in rows}
 
 
 def least_kl(before: float, after: float) -> float:
@@ -83,7 +48,7 @@ def mean_of(values: Sequence[float], comparisons: int, is_floor: bool) -> Nats:
     return Nats(mean, low, mean + width, count)
 
 
-def estimates(rows: Sequence[Scored], pair: Pair) -> dict[str, Nats]:
+def estimates(rows: Sequence[DivergenceRow], pair: Pair) -> dict[str, Nats]:
     def floor(id_: str) -> float:
         tallies = (pair.evaluations[role].tallies[id_] for role in ("base", "trained"))
         return least_kl(*(tally.correct / tally.samples for tally in tallies))
@@ -106,7 +71,7 @@ def estimates(rows: Sequence[Scored], pair: Pair) -> dict[str, Nats]:
 def divergence(pair: Pair) -> Section | None:
     if pair.is_at_best:  # it is measured under the recipe's prompt
         return None
-    scored, trained = scored_problems(pair), pair.evaluations.get("trained")
+    scored, trained = DIVERGENCE.of(pair.run.trained) or {}, pair.evaluations.get("trained")
     rows = [scored[id_] for id_ in pair.ids if id_ in scored]
     if not trained or not rows:
         return None
@@ -163,7 +128,7 @@ def kl_table(found: dict[str, Nats], pair: Pair) -> Table:
     )
 
 
-def token_summary(rows: Sequence[Scored]) -> Json:
+def token_summary(rows: Sequence[DivergenceRow]) -> Json:
     ranked = [each for row in rows for each in row.ranked]
     return {
         "tokens": sum(row.tokens for row in rows),
@@ -185,7 +150,7 @@ def describe_tokens(found: Json) -> str:
     )
 
 
-def limits(rows: Sequence[Scored], has_kl: bool, is_cut: bool) -> str:
+def limits(rows: Sequence[DivergenceRow], has_kl: bool, is_cut: bool) -> str:
     samples = plural(max(len(row.log_ratios) for row in rows), "sample")
     text = (
         f"Both models score the first {samples} of each problem, at temperature "
@@ -195,10 +160,10 @@ def limits(rows: Sequence[Scored], has_kl: bool, is_cut: bool) -> str:
         " The samples and the success rates were drawn with a cut, so the KL and its excess are "
         "approximate. Evaluate with eval.top_p=1 and eval.top_k=0 to remove that."
     )
-    return text + approximate * (has_kl and is_cut)
+    return text + approximate if has_kl and is_cut else text
 
 
-def rank_table(rows: Sequence[Scored]) -> Table:
+def rank_table(rows: Sequence[DivergenceRow]) -> Table:
     ranked = [each for row in rows for each in row.ranked]
     cells = []
     for name, (best, worst) in RANKS.items():

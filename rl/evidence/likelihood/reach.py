@@ -8,12 +8,12 @@ import numpy as np
 
 from rl.core.console import progress
 from rl.core.ranks import distributed_map, on_first_rank
-from rl.core.store.files import Json, append_rows, drop_torn_line, read_rows
+from rl.core.store.files import append_rows, drop_torn_line, read_rows
 from rl.core.store.layout import EvalFolder
 from rl.core.store.samples import SampleIndex, SampleRow
 from rl.core.types import Problem, Sampler, ScoreRequest, Tokens
 from rl.evaluation.spec import EvalSpec
-from rl.evidence.likelihood.rows import REACH_FILE
+from rl.evidence.likelihood.rows import REACH, ReachRow
 
 SAMPLES_FOR_PERPLEXITY = 16
 PROBLEMS_IN_BATCH = 16
@@ -32,7 +32,7 @@ class _Paths:
 
 @on_first_rank
 def _is_measured(trained: EvalFolder, samples: int) -> bool:
-    rows = list(read_rows(trained.root / REACH_FILE))
+    rows = list(read_rows(REACH.path(trained)))
     problems = sum(1 for _ in read_rows(trained.problems))
     return len(rows) == problems and all(row["samples"] == samples for row in rows)
 
@@ -46,7 +46,9 @@ def _choose(
     return _Paths(problem, prompt, own, right[:SAMPLES_FOR_PERPLEXITY], new)
 
 
-def _score(batch: Sequence[_Paths], sampler: Sampler, temperature: float) -> Iterator[Json]:
+def _score(
+    batch: Sequence[_Paths], sampler: Sampler, temperature: float, samples: int
+) -> Iterator[ReachRow]:
     asked = [ScoreRequest(p.prompt, tokens) for p in batch for tokens in (*p.base, *p.trained)]
     asked += [ScoreRequest(p.prompt, tokens, temperature) for p in batch for tokens in p.new]
     distinct = list(dict.fromkeys(asked))
@@ -67,12 +69,13 @@ def _score(batch: Sequence[_Paths], sampler: Sampler, temperature: float) -> Ite
             "trained_perplexity": perplexities(p.prompt, p.trained),
             "paths": len(masses),
             "log_mass": float(np.logaddexp.reduce(masses)) if masses else None,
+            "samples": samples,
         }
 
 
 @on_first_rank
 def _problems_done(trained: EvalFolder, samples: int) -> int:
-    path = trained.root / REACH_FILE
+    path = REACH.path(trained)
     drop_torn_line(path)
     if any(row["samples"] != samples for row in read_rows(path)):
         path.unlink()  # the evaluation was topped up
@@ -83,21 +86,21 @@ def measure_reach(base: EvalSpec, trained: EvalSpec) -> None:
     """The scores are stored with the trained model's evaluation."""
     if _is_measured(trained.folder, base.samples):
         return
-    harness = base.harness(sampler := base.backend.local(base.model))
+    sampler = base.backend.local(base.model)
+    harness = base.harness(sampler)
     problems = harness.that_fit(base.problems, base.max_problems)
     done = _problems_done(trained.folder, base.samples)
     before, after = SampleIndex(base.folder.samples), SampleIndex(trained.folder.samples)
 
-    def score(start: int) -> list[Json]:
+    def score(start: int) -> list[ReachRow]:
         batch = [
             _choose(p, harness.prompt(p).tokens, before.rows(p.id), after.rows(p.id))
             for p in problems[start : start + PROBLEMS_IN_BATCH]
         ]
-        rows = _score(batch, sampler, base.decoding.temperature or 1.0)
-        return [row | {"samples": base.samples} for row in rows]
+        return list(_score(batch, sampler, base.decoding.temperature or 1.0, base.samples))
 
     with progress("Scoring reach", "problems", done, len(problems)) as show:
         for rows in distributed_map(score, range(done, len(problems), PROBLEMS_IN_BATCH)):
-            on_first_rank(append_rows)(trained.folder.root / REACH_FILE, rows)
+            on_first_rank(append_rows)(REACH.path(trained.folder), rows)
             done += len(rows)
             show(done, "under the base")

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from rl.core.console import plural
-from rl.core.store.files import Json
 from rl.evidence.likelihood.bounds import log10_tries, probably_solved
+from rl.evidence.likelihood.rows import REACH, ReachRow
 from rl.verdict.readers.types import Side
 from rl.verdict.report.pair import Pair
 from rl.verdict.report.section import Chart, Section, Series, Table
@@ -25,17 +25,17 @@ def is_number(value: object) -> bool:
 def reach(pair: Pair) -> Section | None:
     if pair.is_at_best:  # it is measured under the recipe's prompt
         return None
-    scored = {str(row.get("problem_id")): row for row in pair.stored("reach")}
+    scored = REACH.of(pair.run.trained) or {}
     rows = [scored[id_] for id_ in pair.ids if id_ in scored]
     if not rows:
         return None
     is_new = (pair.counts["base"].correct == 0) & (pair.counts["trained"].correct > 0)
     new = [id_ for id_, flag in zip(pair.ids, is_new, strict=True) if flag]
-    masses = {
-        id_: scored[id_]["log_mass"]
-        for id_ in new
-        if is_number(scored.get(id_, {}).get("log_mass"))
-    }
+    masses = {}
+    for id_ in new:
+        mass = scored[id_].get("log_mass") if id_ in scored else None
+        if mass is not None and is_number(mass):
+            masses[id_] = mass
     masses = dict(sorted(masses.items(), key=lambda item: -item[1]))
     within = {
         tries: sum(probably_solved(mass, tries) for mass in masses.values())
@@ -86,13 +86,13 @@ def limits(temperature: object) -> str:
     )
 
 
-def perplexities(rows: Sequence[Json]) -> dict[Side, list[float]]:
+def perplexities(rows: Sequence[ReachRow]) -> dict[Side, list[float]]:
     """Only on problems that the trained model solves, so that both are of the same problems."""
-    solved = [row for row in rows if row.get("trained_perplexity")]
-    found = {
-        role: [v for row in solved for v in row.get(f"{role}_perplexity") or () if is_number(v)]
-        for role in SAMPLES
-    }
+    found: dict[Side, list[float]] = {"base": [], "trained": []}
+    for row in rows:
+        if row.get("trained_perplexity"):
+            found["base"] += filter(is_number, row.get("base_perplexity") or ())
+            found["trained"] += filter(is_number, row["trained_perplexity"])
     return found if all(found.values()) else {}
 
 

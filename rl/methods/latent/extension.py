@@ -12,6 +12,7 @@ from rl.methods.latent.sudoku import Sudoku
 from rl.sampling.backends.model_types import MODEL_TYPES, ModelType
 from rl.tasks.base import NAMED
 from rl.training.kinds import KINDS
+from rl.verdict.readers.hooks import SAMPLE_METRICS, SampleMetric
 
 
 def _load(folder: str, device: Any) -> Any:
@@ -28,3 +29,4 @@ def register() -> None:
     NEEDS.append(Need("latent", "model=new", lambda recipe: recipe.model == NEW))
     COUNT_LIMITS.update(dict.fromkeys(["cycles", "latent.steps", "strategy.steps"], 10**4))
     COUNT_LIMITS["shuffles"] = 10**5
+    SAMPLE_METRICS["steps"] = SampleMetric("steps", "recursion steps", "{:.2f}")

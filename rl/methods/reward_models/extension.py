@@ -5,9 +5,12 @@ from rl.core.store.layout import PREPARED
 from rl.core.store.ownership import FIELDS
 from rl.core.types import RewardModel
 from rl.methods.reward_models.files import LABELS, RATINGS
+from rl.methods.reward_models.section import SCORES, reward_model_section
 from rl.methods.reward_models.stage import REWARD_MODEL
 from rl.sampling.strategies.scoring import REWARD_MODEL_LOADERS
 from rl.training.kinds import KINDS
+from rl.verdict.readers.hooks import RUN_DATA
+from rl.verdict.report.topic import TOPICS, Topic
 
 
 def _load(folder: str) -> RewardModel:
@@ -30,3 +33,5 @@ def register() -> None:
     PREPARED.append(LABELS)
     FIELDS[LABELS] = {"key", "share"}
     FIELDS[RATINGS] = {"problem_id", "scores", "labels"}
+    RUN_DATA.append(SCORES)
+    TOPICS.append(Topic(of_run=reward_model_section))

@@ -5,8 +5,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from statistics import fmean
 
-from rl.core.store.files import Json
+from rl.core.store.files import Json, read_rows
+from rl.core.store.layout import RunFolder
+from rl.methods.reward_models.files import RATINGS
 from rl.methods.reward_models.step_scores import area_under_roc, first_below, largest_drop
+from rl.verdict.readers.hooks import RunData
 from rl.verdict.readers.types import RunResults
 from rl.verdict.report.section import Section, Table
 from rl.verdict.statistics.band import rate
@@ -16,6 +19,15 @@ RATES = {
     "by_threshold": "found, by threshold",
     "passed": "sound ones passed",
 }
+
+
+def read_ratings(run: RunFolder, record: Json) -> dict[str, list[Json]]:
+    """Reads each reward model's scores: a stage's under its name, and the run's own under none."""
+    files = {name: run.root / name / RATINGS for name in record.get("reward_models", ())}
+    return {name: rows for name, file in files.items() if (rows := list(read_rows(file)))}
+
+
+SCORES = RunData("ratings", read_ratings)
 
 
 def _rate(rows: Sequence[Json], hit: Callable[[Json], bool]) -> Json | None:
@@ -53,7 +65,8 @@ def summarise(rows: Sequence[Json]) -> Json:
 
 
 def reward_model_section(run: RunResults) -> Section | None:
-    summary = {name or "model": summarise(rows) for name, rows in run.ratings.items()}
+    ratings = SCORES.of(run) or {}
+    summary = {name or "model": summarise(rows) for name, rows in ratings.items()}
     form = "{0[mean]:.3f} ({0[low]:.3f} to {0[high]:.3f})"
     rows = [
         [

@@ -20,9 +20,11 @@ def largest_drop(scores: Sequence[float]) -> int:
 
 def area_under_roc(scores: Sequence[float], correct: Sequence[bool]) -> float | None:
     """The chance that a right solution outscores a wrong one, with a tie as a half."""
+    from scipy.stats import mannwhitneyu  # slow to import, and few reports need it
+
     values, is_right = np.asarray(scores), np.asarray(correct, bool)
-    right, wrong = values[is_right], np.sort(values[~is_right])
+    right, wrong = values[is_right], values[~is_right]
     if not (len(right) and len(wrong)):
         return None
-    below = np.searchsorted(wrong, right, "left") + np.searchsorted(wrong, right, "right")
-    return float(np.mean(below) / 2 / len(wrong))
+    wins = mannwhitneyu(right, wrong, method="asymptotic").statistic
+    return float(wins / len(right) / len(wrong))

@@ -9,7 +9,7 @@ import numpy as np
 from rl.core.console import plural
 from rl.core.store.files import Json
 from rl.methods.scratchpads import can_examine
-from rl.methods.scratchpads.counting import SAMPLES_READ, Behaviours
+from rl.methods.scratchpads.counting import BEHAVIOURS, SAMPLES_READ, Behaviours
 from rl.verdict.readers.types import Side
 from rl.verdict.report import wording
 from rl.verdict.report.groups import MOST_GROUPS, group_by
@@ -34,7 +34,7 @@ HOW_OFTEN_RIGHT = ("always", "mostly", "sometimes", "never")
 
 
 def reasoning(pair: Pair) -> Section | None:
-    behaviours = {role: known for role in pair.counts if (known := pair.known(role, "behaviours"))}
+    behaviours = {role: known for role in pair.counts if (known := pair.counted(role, BEHAVIOURS))}
     shares = {role: shares_of(pair, role, each) for role, each in behaviours.items()}
     if not any(fmean(each["worked"]) >= FEWEST_REASONING for each in shares.values()):
         return None

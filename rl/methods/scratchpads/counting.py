@@ -1,8 +1,9 @@
 """Counts reasoning behaviours, such as checks and backtracks, in one problem's samples."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import lru_cache
+from typing import Self
 
 from rl.core.types import Problem
 from rl.methods.scratchpads import (
@@ -17,6 +18,8 @@ from rl.methods.scratchpads import (
     reasoning_of,
 )
 from rl.rewards.quantity import parse_quantity
+from rl.verdict.readers.hooks import SampleCounts
+from rl.verdict.readers.types import Sample
 
 SAMPLES_READ = 32  # of a problem: rates vary far more between problems than more samples would fix
 SHORTEST_REASONING = 10  # characters
@@ -71,8 +74,13 @@ class BehaviourCounter:
         self.counts = Behaviours()
         self._problem, self._opened_tag = problem, opened_tag
         self._is_ours = can_examine(problem.text)
+        self._lacks_texts = False
 
-    def add(self, text: str, correct: bool) -> None:
+    def add(self, sample: Sample) -> None:
+        text, correct = sample.text, bool(sample.correct)
+        if text is None:
+            self._lacks_texts = True
+            return
         counts, problem = self.counts, self._problem
         is_read = counts.read < SAMPLES_READ
         counts.read += is_read
@@ -84,6 +92,16 @@ class BehaviourCounter:
         if is_read and (features := _features(problem.text, self._opened_tag + text)):
             self._count(features, correct)
             counts.tries.update(count_tries(problem.text, self._opened_tag + text))
+
+    def absorb(self, other: Self) -> None:
+        self._lacks_texts |= other._lacks_texts
+        for each in fields(Behaviours):
+            total = getattr(self.counts, each.name) + getattr(other.counts, each.name)
+            setattr(self.counts, each.name, total)
+
+    def finish(self) -> Behaviours | None:
+        """Returns None if some samples have no text, as counts of the rest would mislead."""
+        return None if self._lacks_texts else self.counts
 
     def _count(self, features: TraceFeatures, correct: bool) -> None:
         counts, found = self.counts, features.behaviours
@@ -107,3 +125,6 @@ class BehaviourCounter:
         """Known only for numbers: anything more would take the task's own grader."""
         given, gold = parse_quantity(answer), parse_quantity(self._problem.gold)
         return given.value == gold.value if given and gold else None
+
+
+BEHAVIOURS = SampleCounts[Behaviours]("behaviours", BehaviourCounter)

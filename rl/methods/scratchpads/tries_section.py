@@ -6,6 +6,7 @@ from dataclasses import asdict
 from statistics import fmean
 
 from rl.methods.scratchpads import try_rates
+from rl.methods.scratchpads.counting import BEHAVIOURS
 from rl.verdict.report import wording
 from rl.verdict.report.pair import Pair
 from rl.verdict.report.rows import Entry
@@ -30,7 +31,7 @@ def tries(pair: Pair) -> Section | None:
     counts = {
         role: [each.tries for each in known]
         for role in pair.counts
-        if (known := pair.known(role, "behaviours"))
+        if (known := pair.counted(role, BEHAVIOURS))
     }
     rates = {role: try_rates(sum(each, Counter())) for role, each in counts.items()}
     if not any("checks" in each for each in rates.values()):

@@ -1,24 +1,18 @@
-"""Reads a run's test-time compute budgets and its reward models' scores: numbers, and no text."""
+"""Reads a run's test-time compute budgets: numbers, and no text."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from rl.core.store.files import Json, read_rows
+from rl.core.store.files import Json
 from rl.core.store.layout import EvalFolder, RunFolder, read_record
 from rl.core.store.samples import read_samples
 from rl.core.types import UserError
-from rl.methods.reward_models.files import RATINGS
+from rl.verdict.readers.hooks import RunData
+from rl.verdict.statistics.flops import estimate_flops
 
 EXTRAS = ("rated_tokens", "thinking_tokens", "looped", "steps", "flops")
-
-
-def estimate_flops(record: Json, tokens: float, rated_tokens: float) -> float | None:
-    """Two for each parameter and token, of the model and of the reward model."""
-    if not (parameters := record.get("parameters")):
-        return None
-    return 2 * (parameters * tokens + (record.get("reward_model_parameters") or 0) * rated_tokens)
 
 
 @dataclass(frozen=True)
@@ -71,7 +65,4 @@ def read_budgets(run: RunFolder, record: Json) -> list[BudgetPoint]:
     ]
 
 
-def read_ratings(run: RunFolder, record: Json) -> dict[str, list[Json]]:
-    """A stage's are under its name, and the run's own under none."""
-    files = {name: run.root / name / RATINGS for name in record.get("reward_models", ())}
-    return {name: rows for name, file in files.items() if (rows := list(read_rows(file)))}
+BUDGETS = RunData("budgets", read_budgets)

@@ -11,7 +11,7 @@ from rl.rewards.thinking import after_thinking
 from rl.rewards.truncation import has_marked_answer
 from rl.sampling.strategies.context import StrategyContext
 from rl.sampling.strategies.scoring import score_responses
-from rl.tasks.marks import stated
+from rl.tasks.marks import same_answer, stated
 
 
 @lru_cache(maxsize=2**14)
@@ -24,11 +24,6 @@ def _answer_in(response: str, first: bool) -> str | None:
 def _text_in(response: str, first: bool) -> str | None:
     text = after_thinking(response)
     return " ".join(re.findall(r"\w+|[^\s,;]", stated(text or "", first, one_line=False))) or None
-
-
-@lru_cache(maxsize=2**14)
-def same_answer(answer: str, other: str) -> bool:
-    return answer == other or grade(f"\\boxed{{{answer}}}", other).correct
 
 
 def _is_cut_short(context: StrategyContext, rollout: Rollout) -> bool:

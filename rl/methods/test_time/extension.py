@@ -4,15 +4,19 @@ from rl.core.key_rules import COUNT_LIMITS, NEEDS, Need
 from rl.core.schema import ADDED_KEYS
 from rl.evaluation.budgets import BUDGET_MEASURES, FITTERS
 from rl.methods.test_time.beam import beam
+from rl.methods.test_time.budget_points import BUDGETS
 from rl.methods.test_time.budgets import fit_plan, measure_budgets
 from rl.methods.test_time.forcing import budget_forcing
 from rl.methods.test_time.optimal import optimal
 from rl.methods.test_time.parallel import best_of_n, vote, weighted
 from rl.methods.test_time.power import power
 from rl.methods.test_time.revise import revise
+from rl.methods.test_time.section import budget_section, over_seeds
 from rl.methods.test_time.settings import BudgetKeys, SearchKeys
 from rl.sampling.settings.strategy import STRATEGIES, StrategyRow
 from rl.sampling.strategies.single import SAMPLE_VARIANTS
+from rl.verdict.readers.hooks import RUN_DATA
+from rl.verdict.report.topic import TOPICS, Topic
 
 SCORED = ("samples", "reward_model", "score")
 BEAM = (*SCORED, "width", "lookahead")
@@ -42,3 +46,5 @@ def register() -> None:
     SAMPLE_VARIANTS.append(budget_forcing)
     FITTERS["optimal"] = fit_plan
     BUDGET_MEASURES.append(measure_budgets)
+    RUN_DATA.append(BUDGETS)
+    TOPICS.append(Topic(of_run=budget_section, of_study=over_seeds))

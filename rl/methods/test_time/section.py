@@ -8,7 +8,7 @@ import numpy as np
 
 from rl.core.store.files import Json
 from rl.methods.test_time.allocation import scaling
-from rl.methods.test_time.budget_points import BudgetPoint, BudgetSamples
+from rl.methods.test_time.budget_points import BUDGETS, BudgetPoint, BudgetSamples
 from rl.verdict.readers.types import RunResults
 from rl.verdict.report.rows import Entry
 from rl.verdict.report.section import Chart, Section, Series, Table
@@ -198,9 +198,10 @@ def _best_budget(lines: Sequence[Json]) -> str:
 
 
 def budget_section(run: RunResults) -> Section | None:
-    if not run.budgets:
+    budgets = BUDGETS.of(run)
+    if not budgets:
         return None
-    summary = summarise(run.budgets)
+    summary = summarise(budgets)
     tables = [make(summary["lines"]) for make in (_points_table, _s1_table, _plans_table)]
     about = (
         "pass@k is what k samples would score if the gold answer chose among them. No choice "
@@ -235,8 +236,11 @@ def over_seeds(lines: Sequence[Entry]) -> Section | None:
     if len({row.key.seed for row in seeds} - {""}) < len(seeds):
         return None
     points: dict[tuple[str, str], list[Json]] = {}
-    for run in (seed.run for seed in seeds if seed.run.budgets):
-        for line in summarise(run.budgets)["lines"]:
+    for seed in seeds:
+        budgets = BUDGETS.of(seed.run)
+        if not budgets:
+            return None
+        for line in summarise(budgets)["lines"]:
             for point in line["points"]:
                 points.setdefault((line["name"], point["setting"]), []).append(point)
     rows = [_row(*key, each) for key, each in points.items() if len(each) == len(seeds)]

@@ -8,7 +8,8 @@ from rl.core.key_rules import COUNT_LIMITS
 from rl.core.schema import ADDED_KEYS
 from rl.core.types import Attempt, Problem, UserError
 from rl.methods.scratchpads.response_format import TraceFormat
-from rl.methods.tools import instructions
+from rl.methods.tools import instructions, section
+from rl.methods.tools.call_counts import CALLS
 from rl.methods.tools.functions import load_tool
 from rl.methods.tools.records import Records
 from rl.methods.tools.settings import CallPrice, ToolKeys
@@ -20,6 +21,8 @@ from rl.tasks.base import NAMED
 from rl.training.grpo.reward import ADDED_TERMS, AddedTerm
 from rl.training.grpo.settings import GrpoSettings
 from rl.training.sft.data import EXAMPLE_WRITERS
+from rl.verdict.readers.hooks import SAMPLE_COUNTS, SAMPLE_METRICS, SampleMetric
+from rl.verdict.report.topic import TOPICS, Topic
 
 
 def _on_first_use(name: str) -> Callable[[StrategyContext], Attempt]:
@@ -83,3 +86,8 @@ def register() -> None:
     NAMED["records"] = Records
     for name in ROWS:
         EXAMPLE_WRITERS[name] = _write_example
+    SAMPLE_METRICS["called"] = SampleMetric(
+        "calls", "share that make a call", "{:.3f}", value=lambda calls: calls > 0
+    )
+    SAMPLE_COUNTS.append(CALLS)
+    TOPICS.append(Topic(section.calls, of_study=section.side_by_side))

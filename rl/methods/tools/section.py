@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from rl.core.store.files import Json
-from rl.verdict.readers.types import Evaluation, Tree, size_of
+from rl.methods.tools.call_counts import CALLS, Tree, size_of
+from rl.verdict.readers.types import Evaluation
 from rl.verdict.report.pair import Pair
 from rl.verdict.report.rows import Entry
 from rl.verdict.report.section import Section, Table
@@ -20,7 +21,9 @@ def _rows(tree: Tree, name: str) -> Iterator[list[str]]:
         yield from _rows(each, f"{stem}{number}")
     if rest := below[SIBLINGS_SHOWN:]:
         sums = [*(sum(each[at] for each in rest) for at in (0, 1)), sum(map(size_of, rest))]
-        span = f"{stem}{SIBLINGS_SHOWN + 1}" + f" to {stem}{len(below)}" * (len(rest) > 1)
+        span = f"{stem}{SIBLINGS_SHOWN + 1}"
+        if len(rest) > 1:
+            span += f" to {stem}{len(below)}"
         yield [span, *(f"{each:,}" for each in sums)]
 
 
@@ -28,7 +31,7 @@ def call_trees(models: Models) -> Section | None:
     data: Json = {}
     costs, trees = [], []
     for name, evaluations in models.items():
-        pairs = [(id_, t.calls) for each in evaluations for id_, t in each.tallies.items()]
+        pairs = [(id_, CALLS.of(t)) for each in evaluations for id_, t in each.tallies.items()]
         if not (known := [(id_, calls) for id_, calls in pairs if calls]):
             continue
         samples, depths = sum(c.samples for _, c in known), max(len(c.by_depth) for _, c in known)

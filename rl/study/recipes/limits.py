@@ -14,7 +14,7 @@ from rl.study.recipes.recipe import Recipe
 _KEYS_BY_LIMIT = {
     10**4: "layers heads lora rounds updates shots draws retries tensor_parallel",
     10**5: "samples validate_samples prompts width",
-    10**6: "eval.samples max_k exact_nodes epochs",
+    10**6: "eval.samples max_k epochs",
     10**7: "train.steps size context max_tokens efforts",
 }
 # By a key's last two parts, or else by its last.

@@ -1,53 +1,23 @@
-"""Adds up one problem's samples as they stream past, keeping 24 bytes of each at most."""
+"""Adds up one problem's samples as they stream past, keeping 16 bytes of each at most."""
 
 from array import array
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import fields
 from functools import lru_cache
-from itertools import zip_longest
-from typing import Any, NamedTuple
+from typing import Any
 
-from rl.core.store.samples import SampleRow
 from rl.core.types import Problem
-from rl.methods.scratchpads.counting import BehaviourCounter, Behaviours
 from rl.rewards.literal import normalise
 from rl.rewards.quantity import parse_quantity
-from rl.verdict.readers.types import Calls, Example, Tally, is_tree
+from rl.verdict.readers.hooks import SAMPLE_COUNTS, SAMPLE_METRICS
+from rl.verdict.readers.types import Example, Sample, Tally
 
 EXAMPLES_OF_A_KIND = 2
-# What strategies, puzzles and latent models add to a sample's row.
-EXTRAS = {
-    "prompt_tokens",
-    "rated_tokens",
-    "steps",
-    "flops",
-    "calls",
-    "tree",
-    "outcome",
-    "first_illegal",
-}
+# The costs of a sample that its row may state, beside the tokens that it wrote.
+COSTS = ("prompt_tokens", "rated_tokens", "flops")
 # Those that `add` keeps.
 COUNTS = ("samples", "correct", "truncated", "empty", "timeouts", "from_prose")
 HEAD, TAIL = 900, 600  # characters of an example
-
-
-class Sample(NamedTuple):
-    """None stands for what the file does not say."""
-
-    text: str | None
-    correct: bool | None = None
-    answer: str | None = None  # empty if the grader found none
-    tokens: int | None = None
-    hit_limit: bool | None = None
-    timed_out: bool = False
-    extra: Mapping[str, Any] | None = None  # if the row is one of ours, or we graded it
-
-    @classmethod
-    def of(cls, row: SampleRow) -> "Sample":
-        hit_limit, timed_out = row.finish == "length", row.reason == "timeout"
-        extra = {"prompt_tokens": row.prompt_tokens, **row.extra}
-        return cls(row.text, row.correct, row.answer or "", row.tokens, hit_limit, timed_out, extra)
 
 
 @lru_cache(maxsize=2**16)
@@ -69,26 +39,14 @@ def shortened(text: str) -> str:
     return f"{text[:HEAD]}\n[... {left_out:,} characters ...]\n{text[-TAIL:]}"
 
 
-def one_in(hashes: Sequence[int], times: int) -> "array[int]":
-    """Of each value, the first of every `times`."""
-    seen: Counter[int] = Counter()
-    kept = array("q")
-    for each in hashes:
-        if seen[each] % times == 0:
-            kept.append(each)
-        seen[each] += 1
-    return kept
-
-
 class Accumulator:
     def __init__(self, problem: Problem, place: str, golds: Sequence[str], opened_tag: str):
         self.problem, self.opened_tag = problem, opened_tag
         self.golds = golds  # any of them is right
         self.tally = Tally(place=place)
-        self.behaviours = BehaviourCounter(problem, opened_tag)
+        self.counters = {each.name: each.start(problem, opened_tag) for each in SAMPLE_COUNTS}
         self.endings = [0, 0]  # samples known to have stopped, and to have hit the limit
         self.texts, self.votes = array("q"), array("q")  # hashes
-        self.marks = array("q")  # hashes of whole samples, where some may be copies
         self.room = [EXAMPLES_OF_A_KIND, EXAMPLES_OF_A_KIND]  # for wrong ones, and for right ones
         self.tokens = 0
         self.measured = self.answered = 0  # samples whose length is known, and whose answer is
@@ -118,25 +76,19 @@ class Accumulator:
                 self.room[right] -= 1
                 tally.examples.append(Example(shortened(text), right, answer or None))
             self.texts.append(hash(text))
-            self.behaviours.add(text, right)
         if extra:
-            self.add_extra(extra)
+            self.add_metrics(extra)
+        for counter in self.counters.values():
+            counter.add(sample)
 
-    def add_extra(self, row: Mapping[str, Any]) -> None:
-        tally = self.tally
-        for key in row.keys() & EXTRAS:
-            match key, row[key]:
-                case "calls", int(calls):
-                    tally.sums["called"] += calls > 0
-                case "first_illegal", int(move):
-                    tally.first_illegal.append(move)
-                case "outcome", str(outcome):
-                    tally.outcomes[outcome] += 1
-                case "tree", tree if is_tree(tree):
-                    tally.calls = tally.calls or Calls(tree)
-                    tally.calls.add(tree)
-                case _, int(value):
-                    tally.sums[key] += value
+    def add_metrics(self, row: Mapping[str, Any]) -> None:
+        sums = self.tally.sums
+        for key in COSTS:
+            if isinstance(row.get(key), int):
+                sums[key] += row[key]
+        for name, metric in SAMPLE_METRICS.items():
+            if isinstance(row.get(metric.key), int):
+                sums[name] += metric.value(row[metric.key])
 
     def is_shown(self, text: str) -> bool:
         short = shortened(text)
@@ -147,34 +99,14 @@ class Accumulator:
         self.tokens += tokens
         self.measured += samples
 
-    def thin(self, times: int) -> None:
-        """Every sample was added this many times, and is to count once."""
-        tally = self.tally
-        for name in COUNTS:
-            setattr(tally, name, getattr(tally, name) // times)
-        for counter in (tally.sums, tally.outcomes):
-            for key in counter:
-                counter[key] //= times
-        self.endings = [each // times for each in self.endings]
-        self.texts, self.votes = one_in(self.texts, times), one_in(self.votes, times)
-        self.marks = one_in(self.marks, times)
-        self.tokens //= times
-        self.measured //= times
-        self.answered //= times
-        self.behaviours.counts.sound //= times  # the others are shares of the samples read
-
     def absorb(self, other: "Accumulator") -> None:
         """Takes in other samples of the same problem."""
         tally, more = self.tally, other.tally
-        for name in (*COUNTS, "sums", "outcomes", "first_illegal"):
+        for name in COUNTS:
             setattr(tally, name, getattr(tally, name) + getattr(more, name))
-        ours, theirs = self.behaviours.counts, other.behaviours.counts
-        for name in (each.name for each in fields(Behaviours)):
-            setattr(ours, name, getattr(ours, name) + getattr(theirs, name))
-        if tally.calls and more.calls:
-            tally.calls.samples += more.calls.samples
-            levels = zip_longest(tally.calls.by_depth, more.calls.by_depth, fillvalue=[0, 0, 0])
-            tally.calls.by_depth = [list(map(sum, zip(*each, strict=True))) for each in levels]
+        tally.sums.update(more.sums)
+        for name, counter in self.counters.items():
+            counter.absorb(other.counters[name])
         for example in more.examples:
             if self.room[example.correct] and example not in tally.examples:
                 self.room[example.correct] -= 1
@@ -196,7 +128,10 @@ class Accumulator:
             tally.unparsed = tally.samples - tally.correct - len(self.votes)
         if len(self.texts) == tally.samples:
             tally.distinct_texts = len(set(self.texts))
-            tally.behaviours = self.behaviours.counts
         if sum(self.endings) == tally.samples:
             tally.stopped = self.endings[False]
+        for name, counter in self.counters.items():
+            counts = counter.finish()
+            if counts is not None:
+                tally.added[name] = counts
         return tally

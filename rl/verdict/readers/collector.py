@@ -15,10 +15,10 @@ from rl.rewards.truncation import has_marked_answer
 from rl.rewards.verdict import VERSION
 from rl.tasks.tables import Row, as_text
 from rl.verdict.readers import cells, repeats
-from rl.verdict.readers.accumulator import Accumulator, Sample
+from rl.verdict.readers.accumulator import Accumulator
 from rl.verdict.readers.guessing import note_guess_rates
 from rl.verdict.readers.options import ReadOptions
-from rl.verdict.readers.types import Evaluation
+from rl.verdict.readers.types import Evaluation, Sample
 
 
 class Collector:
@@ -107,8 +107,6 @@ class Collector:
 
     def add(self, accumulator: Accumulator, *samples: Sample) -> None:
         for sample in samples:
-            if not self.is_ours:
-                accumulator.marks.append(hash(sample[:-1]))  # all but `extra`, which has its number
             needs_grade = self.regrade or sample.correct is None
             if needs_grade and sample.text is not None and not accumulator.golds:
                 self._without_gold.add(accumulator)
@@ -182,7 +180,7 @@ class Collector:
         tallies = {}
         problems = {id_: self.options.completed(p) for id_, p in self.planned.items()}
         by_id = {f"{key[0]}/{key[1]}" if several else key[1]: each for key, each in sampled.items()}
-        repeated = [] if self.is_ours else repeats.undo_paste(self.path, by_id)
+        repeated = [] if self.is_ours else repeats.warn_of_paste(self.path, by_id)
         kept, merged = repeats.merge_samples(self.path, by_id, may_be_copies=not self.is_ours)
         for id_ in by_id.keys() - kept.keys():
             problems.pop(id_, None)

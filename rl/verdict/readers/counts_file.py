@@ -18,7 +18,7 @@ from rl.core.types import TAGS, Problem, UserError
 from rl.tasks.tables import Row
 from rl.tasks.tables.rows import fold
 from rl.verdict.comparison import why_no_verdict
-from rl.verdict.readers import cells, counts_extras
+from rl.verdict.readers import cells, counts_extras, old_counts
 from rl.verdict.readers.formats.counts import tally_in
 from rl.verdict.readers.options import ReadOptions
 from rl.verdict.readers.search import CHOICES, is_search
@@ -26,12 +26,6 @@ from rl.verdict.readers.types import Evaluation, MembersAre, RunResults, Tally, 
 from rl.verdict.table import runs_of
 
 MARK, VERSION = "rlvr_counts", "3"  # a column that tells our tables from users' own
-READABLE = ("1", "2", VERSION)
-# Versions 1 and 2 kept only a control's label.
-KINDS_OF_OLD_CONTROLS = {
-    "the sharpened base (greedy)": "greedy",
-    "the sharpened base (power sampling)": "power",
-}
 EXPECTED = ("problem_id", "n", MARK)
 SETTINGS = (MARK, "comparisons", "margin", "k", "base_model", "unfinished")
 KINDS: dict[str, MembersAre] = {singular(each): each for each in get_args(MembersAre)}
@@ -143,17 +137,19 @@ def read(path: Path, options: ReadOptions) -> RunResults:
     # From any row, so that the table can be sorted.
     settings = {key: next((row for row in rows if row.get(key)), None) for key in SETTINGS}
     text = {key: unquote(row.get(key)) for key, row in settings.items() if row}
-    if text.get(MARK) not in READABLE:
+    if text.get(MARK) not in (*old_counts.OLD_VERSIONS, VERSION):
         raise UserError(
             f"{path}: `{MARK}` is {text.get(MARK, 'empty')}, and this rlvr-lab reads up to "
             f"{VERSION}. Restore the row that holds the settings, or upgrade rlvr-lab."
         )
-    models = read_models(path, rows, options, is_old=text[MARK] != VERSION)
+    models = read_models(path, rows, options)
     base = next((each for parts, each in models if parts == ["base"]), None)
     if base is None:
         raise rows[0].lacks("base_correct", "Restore the table from a copy.")
     controls = [each for parts, each in models if parts[0].startswith("control=")]
     shared = RunResults(replace(base, label=text.get("base_model", "base")), controls=controls)
+    if text[MARK] != VERSION:
+        shared = old_counts.upgraded(shared)
     try:
         comparisons, k = int(text["comparisons"]), int(text["k"]) if "k" in text else None
         margin = float(text["margin"].replace(",", "."))
@@ -174,9 +170,7 @@ def read(path: Path, options: ReadOptions) -> RunResults:
     )
 
 
-def read_models(
-    path: Path, rows: Sequence[Row], options: ReadOptions, is_old: bool
-) -> list[ModelColumn]:
+def read_models(path: Path, rows: Sequence[Row], options: ReadOptions) -> list[ModelColumn]:
     by_id: dict[str, Row] = {}
     problems: dict[str, Problem] = {}
     seen: dict[str, str] = {}
@@ -207,11 +201,8 @@ def read_models(
         label = "/".join(map(value_of, parts[:-1])) or value_of(parts[0])
         known = {id_: problems[id_] for id_ in tallies}
         label = "trained" if parts[0].startswith("trained") else label
-        record = {}
-        if is_old and parts[0].startswith("control=") and label in KINDS_OF_OLD_CONTROLS:
-            record = {"control": {"kind": KINDS_OF_OLD_CONTROLS[label]}}
         name = column.removesuffix("_correct")
-        evaluation = Evaluation(path, tallies, known, record, label)
+        evaluation = Evaluation(path, tallies, known, label=label)
         models[name] = parts, counts_extras.read(name, evaluation, by_id, problems)
     evaluations = {name: evaluation for name, (_, evaluation) in models.items()}
     return [

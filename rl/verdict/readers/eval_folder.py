@@ -1,28 +1,24 @@
 """An evaluation folder of ours: its samples, and the files that describe them."""
 
-from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 from rl.core.store.files import Json, read_rows
-from rl.core.store.layout import PAIR_EVIDENCE, EvalFolder, RunFolder, read_record
+from rl.core.store.layout import EvalFolder, RunFolder, read_record
 from rl.core.store.samples import before_first_gap, numbered_samples, stored_grades
 from rl.core.types import Problem, UserError
 from rl.tasks import tables
 from rl.tasks.base import BENCHMARKS, NAMED
 from rl.verdict.readers import cells
-from rl.verdict.readers.accumulator import Accumulator, Sample
+from rl.verdict.readers.accumulator import Accumulator
 from rl.verdict.readers.collector import Collector
 from rl.verdict.readers.formats import plain
+from rl.verdict.readers.hooks import EVIDENCE_FILES
 from rl.verdict.readers.options import ReadOptions
 from rl.verdict.readers.search import CHOICES, is_search
-from rl.verdict.readers.types import Evaluation, ProbeRates
+from rl.verdict.readers.types import Evaluation, Sample
 from rl.verdict.statistics.stopping import stopped_count
-
-EDITS = ("intact", "corrupt", "cut")
-OUTCOMES = ("changed", "correct", "follows")
 
 
 def read_evaluation(folder: EvalFolder, options: ReadOptions) -> Evaluation:
@@ -73,19 +69,21 @@ def _read_samples(folder: EvalFolder, options: ReadOptions) -> Evaluation:
         collect(folder.samples, into)
     else:  # without eval.json, anything may have written it
         plain.read([folder.samples], into)
-    evidence = {
-        name: rows for name in PAIR_EVIDENCE if (rows := [*read_rows(folder.of_pair(name))])
-    }
-    probe = read_probe(folder.probe)
     found = into.finish()
-    warnings = found.warnings
+    evidence, warnings = _read_evidence(folder), found.warnings
     if evidence and into.changed:
-        why = "Reach is left out, as is all else that was measured on the old grades."
-        evidence, warnings = {}, (*warnings, why)
-    if probe and into.changed:
-        probe, warnings = {}, (*warnings, "The probe is left out: it holds the old grades.")
+        warnings += (f"Left out, as measured on the old grades: {', '.join(evidence)}.",)
+        evidence = {}
     label = str((record.get("control") or {}).get("label") or folder.root)
-    return replace(found, evidence=evidence, probe=probe, label=label, warnings=warnings)
+    return replace(found, evidence=evidence, label=label, warnings=warnings)
+
+
+def _read_evidence(folder: EvalFolder) -> dict[str, Any]:
+    evidence = {}
+    for file in EVIDENCE_FILES:
+        if contents := file.read(file.path(folder)):
+            evidence[file.name] = contents
+    return evidence
 
 
 def has_samples(folder: EvalFolder) -> bool:
@@ -164,27 +162,3 @@ def read_problems(path: Path) -> dict[str, Problem]:
         text, gold = str(values.get("problem", "")), str(values.get("gold", ""))
         problems[id_] = Problem(id_, text, gold, tags)
     return problems
-
-
-def _is_whole(row: Any) -> bool:
-    return (
-        isinstance(row, dict)
-        and isinstance(row.get("problem_id"), str)
-        and row.get("edit") in EDITS
-        and all(isinstance(row.get(key), bool) for key in ("changed", "correct"))
-        and isinstance(row.get("follows"), bool | None)
-    )
-
-
-def read_probe(path: Path) -> ProbeRates:
-    seen: dict[tuple[str, str], dict[str, list[bool]]] = defaultdict(lambda: defaultdict(list))
-    for number, row in enumerate(read_rows(path), 1):
-        if not _is_whole(row):
-            raise UserError(
-                f"{path}, row {number} needs a `problem_id`, an `edit` ({', '.join(EDITS)}), and "
-                "true or false for `changed`, `correct` and any `follows`. Fix or delete it."
-            )
-        for outcome in OUTCOMES:
-            if row.get(outcome) is not None:
-                seen[row["edit"], outcome][row["problem_id"]].append(row[outcome])
-    return {key: {id_: fmean(each) for id_, each in rows.items()} for key, rows in seen.items()}

@@ -25,6 +25,7 @@ from rl.verdict.readers.formats import (
     named,
     plain,
 )
+from rl.verdict.readers.hooks import EVIDENCE_FILES
 from rl.verdict.readers.options import ReadOptions
 from rl.verdict.readers.run_folder import is_run, read_run, warnings_of
 from rl.verdict.readers.tags import unify_tags
@@ -64,6 +65,13 @@ def read_results(paths: Sequence[Path], options: ReadOptions | None = None) -> R
     return results
 
 
+def _without_evidence_of_pair(evaluation: Evaluation) -> Evaluation:
+    """It was measured with the base of the evaluation's own run, and says nothing of another."""
+    of_pair = {file.name for file in EVIDENCE_FILES if file.is_of_pair}
+    kept = {name: rows for name, rows in evaluation.evidence.items() if name not in of_pair}
+    return replace(evaluation, evidence=kept)
+
+
 def read_evaluations(paths: Sequence[Path], options: ReadOptions) -> RunResults:
     for path in paths:
         if not path.exists():
@@ -82,8 +90,9 @@ def read_evaluations(paths: Sequence[Path], options: ReadOptions) -> RunResults:
             raise UserError(f"{path} holds {len(found)} models. Give it alone.")
         evaluations += found
     base, *others = evaluations
-    # Reach was scored under the base of the evaluation's own run, and says nothing of another.
-    others = [each if side_by_side(base, each) else replace(each, evidence={}) for each in others]
+    others = [
+        each if side_by_side(base, each) else _without_evidence_of_pair(each) for each in others
+    ]
     warnings = warnings_of(*evaluations)
     if len({path.resolve() for path in paths}) < len(paths):
         warnings += ("One path was given twice, so the same samples stand for two models.",)

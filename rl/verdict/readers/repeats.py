@@ -1,30 +1,37 @@
-"""What a file holds more than once: pasted samples, and one problem under several ids.
+"""What a file holds more than once: one problem under several ids, or all of its samples.
 
 The band takes problems to be independent, and pass@k takes samples to be. Each function here
-returns its warnings.
+returns its warnings. A sample whose id is repeated is refused earlier, by the file's reader.
 """
 
+import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from rl.core.types import Problem
 from rl.verdict.readers.accumulator import Accumulator
 from rl.verdict.readers.types import Tally
-from rl.verdict.statistics.copies import copied, pasted
+
+FEWEST_VARIED = 10  # problems. In fewer, every text may well come twice by chance
 
 
-def undo_paste(path: Path, by_id: Mapping[str, Accumulator]) -> list[str]:
-    ids = sorted(by_id)
-    times, found = pasted([by_id[id_].marks for id_ in ids])
-    if not found:
+def warn_of_paste(path: Path, by_id: Mapping[str, Accumulator]) -> list[str]:
+    """Notices a whole file that was pasted onto itself, whose samples have no ids to refuse it by.
+
+    A model may honestly say one thing every time, so only problems with several texts count.
+    """
+    times, varied = 0, 0
+    for accumulator in by_id.values():
+        copies = Counter(accumulator.texts).values()
+        if len(copies) > 1:
+            times = math.gcd(times, *copies)
+            varied += 1
+    if times < 2 or varied < FEWEST_VARIED:
         return []
-    for at in found:
-        by_id[ids[at]].thin(times)
-    often = "twice" if times == 2 else f"{times} times"
     return [
-        f"{path} repeats its samples: in {len(found):,} of {len(ids):,} problems, such as "
-        f"{ids[found[0]]!r}, each one is there {often}, which chance does not explain. They count "
-        "once. Remove the copies, or, if runs shared a seed, draw again with different seeds."
+        f"{path} seems to hold each of its samples {times} times, and they all count, which makes "
+        "pass@k too low. Remove the copies, or, if runs shared a seed, draw again with other seeds."
     ]
 
 
@@ -37,20 +44,30 @@ def same_problems(problems: Mapping[str, Problem]) -> list[list[str]]:
     return [ids for ids in groups.values() if len(ids) > 1]
 
 
+def _contents(accumulator: Accumulator) -> tuple[int, int, tuple[int, ...]]:
+    """Returns what two sets of samples share if one is a copy of the other, in any order."""
+    tally = accumulator.tally
+    return tally.samples, tally.correct, tuple(sorted(accumulator.texts))
+
+
 def merge_samples(
     path: Path, by_id: Mapping[str, Accumulator], may_be_copies: bool
 ) -> tuple[dict[str, Accumulator], list[str]]:
-    """Each problem under the first of its ids."""
+    """Puts each problem under the first of its ids, with the samples of them all.
+
+    Some repeats may agree by chance, so they are left out as copies only if all of them agree.
+    """
     groups = same_problems({id_: each.problem for id_, each in by_id.items()})
-    marks = [[by_id[id_].marks for id_ in ids] for ids in groups]
-    copies = copied(marks) if may_be_copies else set()
+    repeats = [(ids[0], id_) for ids in groups for id_ in ids[1:]]
+    are_copies = may_be_copies and all(
+        _contents(by_id[first]) == _contents(by_id[repeat]) for first, repeat in repeats
+    )
     kept = dict(by_id)
-    for number, ids in enumerate(groups):
-        for place, id_ in enumerate(ids[1:], 1):
-            other = kept.pop(id_)
-            if (number, place) not in copies:
-                kept[ids[0]].absorb(other)
-    return kept, about(path, groups, len(copies))
+    for first, repeat in repeats:
+        other = kept.pop(repeat)
+        if not are_copies:
+            kept[first].absorb(other)
+    return kept, about(path, groups, len(repeats) if are_copies else 0)
 
 
 def merge_counts(
@@ -61,7 +78,8 @@ def merge_counts(
     for tallies in models:
         found = {ids[0]: [tallies.pop(id_) for id_ in ids if id_ in tallies] for ids in groups}
         agree = all(len({(t.samples, t.correct) for t in each}) < 2 for each in found.values())
-        copies += agree * sum(len(ids) - 1 for ids in groups)
+        if agree:
+            copies += sum(len(ids) - 1 for ids in groups)
         for id_, each in found.items():
             if own := each[:1] if agree else each:
                 samples, correct = sum(t.samples for t in own), sum(t.correct for t in own)

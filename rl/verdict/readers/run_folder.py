@@ -11,8 +11,8 @@ from typing import get_args
 from rl.core.store.files import Json, read_rows
 from rl.core.store.layout import EvalFolder, RunFolder, read_record
 from rl.core.types import UserError
-from rl.methods.test_time.budget_points import read_budgets, read_ratings
 from rl.verdict.readers.eval_folder import has_samples, read_evaluation
+from rl.verdict.readers.hooks import RUN_DATA
 from rl.verdict.readers.options import ReadOptions
 from rl.verdict.readers.search import is_subfolder
 from rl.verdict.readers.types import Evaluation, MembersAre, RunResults, TrainingMetrics
@@ -110,7 +110,7 @@ def read_tree(run: RunFolder, options: ReadOptions, shared: RunResults | None) -
         results = RunResults(shared.base, run=record, controls=shared.controls)
     else:
         results = read_base(run, record, options)
-    results = replace(results, budgets=read_budgets(run, record), ratings=read_ratings(run, record))
+    results = replace(results, added={each.name: each.read(run, record) for each in RUN_DATA})
     names, members_are = planned_members(run)
     if not names:
         has_trained = results.base and record.get("compares", True)

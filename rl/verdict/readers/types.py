@@ -4,19 +4,15 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from rl.core.store.files import Json
-from rl.core.store.samples import unfinished_problems
+from rl.core.store.samples import SampleRow, unfinished_problems
 from rl.core.types import Problem
-from rl.methods.scratchpads.counting import Behaviours
-from rl.methods.test_time.budget_points import BudgetPoint
 from rl.verdict.statistics.passk import Counts, Floats
 
-# By edit and outcome, each problem's share. Rows where the outcome is unknown are left out.
-ProbeRates = Mapping[tuple[str, str], Mapping[str, float]]
 Side = Literal["base", "trained"]
 MembersAre = Literal["seeds", "arms", "stages", "models"]  # models are unrelated evaluations
 # Why two evaluations get curves and no verdict: they would say nothing about training.
@@ -24,39 +20,24 @@ NoVerdict = Literal["same weights", "random base", "different grading", "all tra
 TrainingMetrics = Mapping[
     str, Mapping[int, float]
 ]  # by the key in metrics.jsonl, then by training step
-Tree = list[Any]  # tokens read, tokens written, and the trees below
 
 
-def is_tree(tree: object) -> bool:
-    match tree:
-        case [int(), int(), list(below)]:
-            return all(map(is_tree, below))
-    return False
+class Sample(NamedTuple):
+    """One sample from any file. None stands for what the file does not say."""
 
+    text: str | None
+    correct: bool | None = None
+    answer: str | None = None  # empty if the grader found none
+    tokens: int | None = None
+    hit_limit: bool | None = None
+    timed_out: bool = False
+    extra: Mapping[str, Any] | None = None  # if the row is one of ours, or we graded it
 
-def size_of(tree: Tree) -> int:
-    """The calls below its root."""
-    return sum(1 + size_of(each) for each in tree[2])
-
-
-@dataclass
-class Calls:
-    """One problem's trees of recursive calls, added up. Only the largest is kept whole."""
-
-    largest: Tree
-    samples: int = 0
-    by_depth: list[list[int]] = field(default_factory=list)  # calls, tokens read, tokens written
-
-    def add(self, tree: Tree) -> None:
-        self.samples += 1
-        self.largest = max(self.largest, tree, key=size_of)
-        level, depth = [tree], 0
-        while level:
-            if depth == len(self.by_depth):
-                self.by_depth.append([0, 0, 0])
-            more = len(level), sum(each[0] for each in level), sum(each[1] for each in level)
-            self.by_depth[depth] = [a + b for a, b in zip(self.by_depth[depth], more, strict=True)]
-            level, depth = [below for each in level for below in each[2]], depth + 1
+    @classmethod
+    def of(cls, row: SampleRow) -> "Sample":
+        hit_limit, timed_out = row.finish == "length", row.reason == "timeout"
+        extra = {"prompt_tokens": row.prompt_tokens, **row.extra}
+        return cls(row.text, row.correct, row.answer or "", row.tokens, hit_limit, timed_out, extra)
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,11 +70,8 @@ class Tally:
     examples: list[Example] = field(default_factory=list)  # at most two right and two wrong
     place: str = ""  # of its first row, such as "counts.csv, line 7"
     stopped: int | None = None  # ended before the token limit
-    behaviours: Behaviours | None = None
     sums: Counter[str] = field(default_factory=Counter)  # of other metrics in the samples' rows
-    outcomes: Counter[str] = field(default_factory=Counter)  # of a puzzle
-    first_illegal: list[int] = field(default_factory=list)
-    calls: Calls | None = None
+    added: dict[str, Any] = field(default_factory=dict)  # by the names in `hooks.SAMPLE_COUNTS`
 
 
 @dataclass(frozen=True)
@@ -104,8 +82,7 @@ class Evaluation:
     record: Json = field(default_factory=dict)  # as in eval.json; empty where unknown
     label: str = ""  # a control's label, a table's column prefix, or else the path as given
     warnings: tuple[str, ...] = ()  # from reading; `RunResults.warnings` holds them all
-    probe: ProbeRates = field(default_factory=dict)
-    evidence: Mapping[str, list[Json]] = field(default_factory=dict)  # by `PAIR_EVIDENCE`
+    evidence: Mapping[str, Any] = field(default_factory=dict)  # see `hooks.EVIDENCE_FILES`
     search: Json = field(default_factory=dict)  # as in fair.json; empty if there was none
     best: "Evaluation | None" = None  # at the settings that the search chose for pass@K
     best_at_1: "Evaluation | None" = None  # and at those for pass@1, maybe with fewer samples
@@ -188,15 +165,14 @@ class RunResults:
     rollouts: Sequence[Json] = ()  # a few from the first step of training, and from the latest
     last_step: int | None = None  # the trained model's
     warnings: tuple[str, ...] = ()
-    controls: Sequence[Evaluation] = ()
+    controls: Sequence[Evaluation] = ()  # further evaluations of the base, outside the verdict
     checkpoints: Mapping[int, Evaluation] = field(default_factory=dict)  # by training step
     members: Mapping[str, "RunResults"] = field(default_factory=dict)  # then `trained` is None
     members_are: MembersAre = "seeds"
     unfinished: tuple[str, ...] = ()  # members that were planned, and are left out
     is_imported: bool = False  # it is no run of ours, so no command can be repeated
     owns_base: bool = False  # the base was read from this run's folder, so counts.csv goes there
-    budgets: Sequence[BudgetPoint] = ()
-    ratings: Mapping[str, Sequence[Json]] = field(default_factory=dict)  # by reward model
+    added: Mapping[str, Any] = field(default_factory=dict)  # by the names in `hooks.RUN_DATA`
     benchmarks: Mapping[str, "RunResults"] = field(default_factory=dict)  # by label
     labels: Mapping[Side, str] = field(default_factory=dict)  # the user's names for the models
     folder: str = ""  # a member's or a benchmark's, where its name is a label

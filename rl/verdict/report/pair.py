@@ -3,17 +3,20 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from rl.core.store.files import Json
 from rl.core.types import Problem
 from rl.verdict.comparison import SIDES, Comparison
+from rl.verdict.readers.hooks import SampleCounts
 from rl.verdict.readers.types import Evaluation, RunResults, Side, Tally
 from rl.verdict.report import wording
 from rl.verdict.report.section import Series, by_k, curves_json, intervals
 from rl.verdict.statistics.band import Band
 from rl.verdict.statistics.gap import ahead, coverage, noise_floor, paired_band
 from rl.verdict.statistics.passk import Counts, Floats, pass_at_k
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,9 +124,11 @@ class Pair:
         values = [getattr(tally, field) for tally in self.tallies(side)]
         return [] if None in values else values
 
-    def stored(self, name: str) -> Sequence[Json]:
-        """The rows that were measured of both models together, and stored under this name."""
-        return self.run.trained.evidence.get(name, ()) if self.run.trained else ()
+    def counted(self, side: Side, counts: SampleCounts[T]) -> list[T]:
+        """Returns a method's counts for each problem, or nothing if any problem lacks them."""
+        values = [counts.of(tally) for tally in self.tallies(side)]
+        known = [value for value in values if value is not None]
+        return known if len(known) == len(values) else []
 
     def name(self, side: Side) -> str:
         """For tables and legends. An evaluation alone need not be of a base model."""

@@ -19,12 +19,11 @@ from rl.verdict.report.pair import Pair
 from rl.verdict.report.paper import Paper, paper_on
 from rl.verdict.report.rows import Selection, rows_of
 from rl.verdict.report.section import Section, data_of
-from rl.verdict.report.topics import TOPICS
+from rl.verdict.report.topics import all_topics
 from rl.verdict.report.warnings import Remark, remarks_on, said_once
 from rl.verdict.statistics.band import level
 from rl.verdict.statistics.verdict import DEFAULT_MARGIN, Outcome
 
-LOGGED = training.LOGGED | {key: text for topic in TOPICS for key, text in topic.logged.items()}
 # The keys that every report has, for one with no base of its own.
 NO_FIGURES: Json = {
     **dict.fromkeys(("k", "problems", "margin", "coverage", "noise_floor", "band", "ahead")),
@@ -101,7 +100,7 @@ class Report(Selection):
         if not pair:
             return []
         own = [curves.curves_section(pair), *(groups.by_tag(tag, pair) for tag in TAGS)]
-        return [*own, *(topic.of_pair(pair) for topic in TOPICS if topic.of_pair)]
+        return [*own, *(topic.of_pair(pair) for topic in all_topics() if topic.of_pair)]
 
     @cached_property
     def _under_own_prompt(self) -> MaybeSections:
@@ -114,12 +113,15 @@ class Report(Selection):
 
     @cached_property
     def _of_run(self) -> MaybeSections:
-        found = [topic.of_run(self.top.run) for topic in TOPICS if topic.of_run]
+        found = [topic.of_run(self.top.run) for topic in all_topics() if topic.of_run]
+        logged = dict(training.LOGGED)
+        for topic in all_topics():
+            logged |= topic.logged
         if not self.members:
-            found.append(training.training_section(self.top, LOGGED))
+            found.append(training.training_section(self.top, logged))
             return [*found, training.rollouts_section(self.top.run)]
-        found += [topic.of_study(self.lines) for topic in TOPICS if topic.of_study]
-        return [*found, study.each_base(self), training.side_by_side(self.lines, LOGGED)]
+        found += [topic.of_study(self.lines) for topic in all_topics() if topic.of_study]
+        return [*found, study.each_base(self), training.side_by_side(self.lines, logged)]
 
     @cached_property
     def sections(self) -> list[Section]:
@@ -139,6 +141,9 @@ class Report(Selection):
         """The keys that the top of report.json shares with its key `fair`."""
         pair = self.top.shown if is_at_best else self.top.own
         sections = self._behind_headline if is_at_best else self._under_own_prompt
+        absent: Json = {}
+        for topic in all_topics():
+            absent |= topic.when_absent
         return {
             **(pair.overall.to_json() if pair else NO_FIGURES),
             "headline": self.headline,
@@ -146,7 +151,7 @@ class Report(Selection):
             "scope": self.scope,
             "problems_needed": self.only_entry and verdict.problems_needed(self.only_entry),
             "over_seeds": None,
-            "exact": None,
+            **absent,
             **data_of(sections),
             **(study.to_json(self, is_at_best) if self.members else {}),
         }

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import entr
 
 from rl.verdict.statistics.passk import Floats
 
@@ -57,4 +58,4 @@ def wins(votes: Votes, ks: Sequence[int], subsets: int, random: np.random.Genera
 def answer_entropy(votes: Votes) -> float:
     """In bits, over the samples that have an answer."""
     sizes = np.array([size for size in (votes.right, *votes.wrong) if size])
-    return float(sizes @ np.log2(sizes.sum() / sizes) / sizes.sum()) if sizes.size else 0.0
+    return float(entr(sizes / sizes.sum()).sum() / np.log(2)) if sizes.size else 0.0

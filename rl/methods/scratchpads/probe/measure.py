@@ -7,15 +7,15 @@ from itertools import chain
 
 from rl.core.console import progress
 from rl.core.ranks import distributed_map, on_first_rank
-from rl.core.store.files import Json, write_rows
+from rl.core.store.files import write_rows
 from rl.core.store.samples import SampleIndex, SampleRow
 from rl.core.types import Problem, Sampler, SampleRequest, stable_hash, tokens_of
 from rl.evaluation.spec import EvalSpec
 from rl.methods.scratchpads import Edit, corrupt, cut_short
-from rl.methods.scratchpads.probe.rows import FILE
-from rl.methods.test_time.choosing import same_answer
+from rl.methods.scratchpads.probe.rows import PROBE, ProbeRow
 from rl.rewards.thinking import opened_tag
 from rl.sampling.harness import Harness
+from rl.tasks.marks import same_answer
 
 PROBLEMS_IN_BATCH = 64
 
@@ -47,7 +47,7 @@ def _same(answer: str | None, other: str) -> bool:
     return answer is not None and same_answer(answer, other)
 
 
-def _continue(trials: Sequence[_Trial], harness: Harness, sampler: Sampler) -> Iterator[Json]:
+def _continue(trials: Sequence[_Trial], harness: Harness, sampler: Sampler) -> Iterator[ProbeRow]:
     """Greedily, so that a changed answer is the edit's doing and not chance's."""
     prompts = [harness.prompt(trial.problem) for trial in trials]
     contexts = [
@@ -73,19 +73,19 @@ def _continue(trials: Sequence[_Trial], harness: Harness, sampler: Sampler) -> I
 
 
 def measure_probe(spec: EvalSpec) -> None:
-    path = spec.folder.root / FILE
+    path = PROBE.path(spec.folder)
     if on_first_rank(path.exists)():
         return
     harness = spec.harness(sampler := spec.backend.local(spec.model))
     problems = harness.that_fit(spec.problems, spec.max_problems)
     samples, opened = SampleIndex(spec.folder.samples), opened_tag(harness.prompt(problems[0]).text)
 
-    def probe(start: int) -> list[Json]:
+    def probe(start: int) -> list[ProbeRow]:
         batch = problems[start : start + PROBLEMS_IN_BATCH]
         trials = chain.from_iterable(_trials(p, samples.rows(p.id), opened) for p in batch)
         return list(_continue(list(trials), harness, sampler))
 
-    rows: list[Json] = []
+    rows: list[ProbeRow] = []
     with progress("Editing the reasoning", "problems", 0, len(problems)) as show:
         for done, more in enumerate(
             distributed_map(probe, range(0, len(problems), PROBLEMS_IN_BATCH)), 1

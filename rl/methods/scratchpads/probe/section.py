@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import asdict
 
 from rl.core.store.files import Json
-from rl.verdict.readers.eval_folder import ProbeRates
+from rl.methods.scratchpads.probe.rows import PROBE, ProbeRates
 from rl.verdict.readers.types import Side
 from rl.verdict.report import wording
 from rl.verdict.report.pair import Pair
@@ -53,7 +53,7 @@ def probe(pair: Pair) -> Section | None:
     estimates = {
         role: found
         for role, evaluation in pair.evaluations.items()
-        if (found := measure(evaluation.probe, pair))
+        if (found := measure(PROBE.of(evaluation) or {}, pair))
     }
     if not estimates:
         return None

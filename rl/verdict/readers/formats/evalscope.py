@@ -8,8 +8,8 @@ from typing import Any
 from rl.core.types import Problem
 from rl.tasks.tables import Row, as_text
 from rl.verdict.readers import cells
-from rl.verdict.readers.accumulator import Sample
 from rl.verdict.readers.collector import Collector
+from rl.verdict.readers.types import Sample
 
 NAME = "evalscope"
 SCORE = "sample_score.score"
@@ -27,10 +27,13 @@ def read(files: Sequence[Path], into: Collector) -> None:
         # A score such as ROUGE is no grade, even in the rows where it happens to be 0 or 1.
         rows = partial(into.options.read_rows, file, expect=("sample_score",))
         has_grades = all(_main_score(row) in (0, 1, None) for row in rows())
+        seen: dict[tuple[str, str], str] = {}
         for row in rows():
             # With `repeats`, each sample has an index of its own, and its problem is its group.
             has_group = row.get("sample_score.group_id") is not None
             id_ = cells.id_in(row, "sample_score.group_id" if has_group else "index")
+            if index := row.text("index"):
+                cells.once(seen, (id_, index), row, f"index {index}")
             problem = Problem(id_, "", cells.gold_in(row, "target"))
             accumulator = into.accumulator(problem, row.place, file.stem if several else "")
             into.add(accumulator, _sample(row, has_grades))

@@ -12,8 +12,8 @@ from rl.core.store.files import read_json
 from rl.core.types import Problem, UserError
 from rl.tasks.tables import Row, as_text
 from rl.verdict.readers import cells
-from rl.verdict.readers.accumulator import Sample
 from rl.verdict.readers.collector import Collector
+from rl.verdict.readers.types import Sample
 
 NAME = "Inspect"
 JSON_START = re.compile(rb'\s*\{\s*"version":\s*\d+,\s*"status":')
@@ -68,6 +68,7 @@ def read(files: Sequence[Path], into: Collector) -> None:
         header = next(parts := _parts(file))
         into.setting("model", header.get("eval.model"), str(file))
         task = as_text(header.get("eval.task")) if len(files) > 1 else ""
+        seen: dict[tuple[str, str], str] = {}
         for row in parts:
             if row.get("error"):
                 failed += 1
@@ -76,6 +77,9 @@ def read(files: Sequence[Path], into: Collector) -> None:
             golds = list(map(as_text, target if isinstance(target, list) else [target]))
             text = row.get("input") if isinstance(row.get("input"), str) else ""
             problem = Problem(cells.id_in(row, "id"), text, golds[0] if golds else "")
+            if epoch := row.text("epoch"):
+                what = f"epoch {epoch} of sample {problem.id!r}"
+                cells.once(seen, (problem.id, epoch), row, what)
             accumulator = into.accumulator(
                 problem, row.place, task, golds=list(filter(None, golds))
             )

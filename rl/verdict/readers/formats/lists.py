@@ -10,9 +10,9 @@ from typing import Any
 from rl.core.types import Problem
 from rl.tasks.tables import Row, nested
 from rl.verdict.readers import cells
-from rl.verdict.readers.accumulator import Sample
 from rl.verdict.readers.collector import Collector
 from rl.verdict.readers.formats import plain
+from rl.verdict.readers.types import Sample
 
 NAME = "listed"
 TEXTS = ("responses", "generations", "completions", "outputs")

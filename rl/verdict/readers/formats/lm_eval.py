@@ -7,8 +7,8 @@ from pathlib import Path
 from rl.core.types import Problem
 from rl.tasks.tables import Row, nested
 from rl.verdict.readers import cells
-from rl.verdict.readers.accumulator import Sample
 from rl.verdict.readers.collector import Collector
+from rl.verdict.readers.types import Sample
 
 NAME = "lm-eval"
 FILE_NAME = re.compile(r"samples_(.+)_\d{4}-\d\d-\d\dT")

@@ -8,8 +8,8 @@ from pathlib import Path
 from rl.core.types import Problem, UserError
 from rl.tasks.tables import Row, as_text
 from rl.verdict.readers import cells
-from rl.verdict.readers.accumulator import Sample
 from rl.verdict.readers.collector import Collector
+from rl.verdict.readers.types import Sample
 
 NAME = "NeMo-Skills"
 GRADES = ("symbolic_correct", "is_correct")

@@ -8,8 +8,8 @@ from typing import Any
 from rl.core.types import Problem, UserError
 from rl.tasks.tables import Row
 from rl.verdict.readers import cells
-from rl.verdict.readers.accumulator import Sample
 from rl.verdict.readers.collector import Collector
+from rl.verdict.readers.types import Sample
 
 NAME = "OpenAI batch"
 SAMPLE_NUMBER = re.compile(r"[\W_]+(?:(?:s|r|n|sample|rep|run|try|seed)[-_=]?)?\d+\Z", re.I)

@@ -7,8 +7,9 @@ from pathlib import Path
 from rl.core.types import Problem
 from rl.tasks.tables import Row
 from rl.verdict.readers import cells
-from rl.verdict.readers.accumulator import Accumulator, Sample
+from rl.verdict.readers.accumulator import Accumulator
 from rl.verdict.readers.collector import Collector
+from rl.verdict.readers.types import Sample
 
 NAME = "plain"
 TEXTS = ("text", "response", "completion", "output")

@@ -7,8 +7,8 @@ from pathlib import Path
 from rl.core.types import Problem
 from rl.tasks.tables import Row, as_text
 from rl.verdict.readers import cells
-from rl.verdict.readers.accumulator import Sample
 from rl.verdict.readers.collector import Collector
+from rl.verdict.readers.types import Sample
 
 NAME = "Qwen2.5-Math"
 FILE_NAME = re.compile(r"[^_]+_(.+)_-?\d+_seed\d+_t(\d+(?:\.\d+)?)_s\d+_e-?\d+")

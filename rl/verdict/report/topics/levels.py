@@ -1,32 +1,45 @@
-"""Each model's accuracy, cost and outcomes against the difficulty of the problems."""
+"""Each model's accuracy and cost against the difficulty of the problems."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
-from statistics import fmean, median
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean
 
 from rl.core.store.files import Json
 from rl.core.types import Problem
-from rl.methods.test_time.budget_points import estimate_flops
+from rl.verdict.readers.hooks import SAMPLE_METRICS
 from rl.verdict.readers.types import Evaluation, Tally
 from rl.verdict.report.groups import MOST_GROUPS, group_by
 from rl.verdict.report.pair import Pair
 from rl.verdict.report.rows import Entry
 from rl.verdict.report.section import Chart, Section, Series, Table
 from rl.verdict.report.wording import capital
+from rl.verdict.statistics.flops import estimate_flops
 
 Models = Mapping[str, Sequence[Evaluation]]  # each has one for each seed
-OUTCOMES = ("solved", "illegal", "unfinished", "truncated", "unparsed")
-
-
-METRICS = {  # each one's label and format
-    "accuracy": ("accuracy", "{:.3f}"),
-    "called": ("share that make a call", "{:.3f}"),
-    "steps": ("recursion steps", "{:.2f}"),
-    "tokens": ("tokens written", "{:,.1f}"),
-    "read": ("tokens read", "{:,.1f}"),
-    "flops": ("FLOPs", "{:.2e}"),
-}
 NOT_CHARTED = ("read", "flops")
+Summary = Mapping[str, Mapping[str, Json]]  # by model, and then by level of difficulty
+
+
+@dataclass(frozen=True)
+class LevelTable:
+    """A table that a method adds to this section."""
+
+    summarise: Callable[[Sequence[Tally]], Json]  # keys for one level's row; none with no data
+    table: Callable[[Summary], Table]
+
+
+LEVEL_TABLES: list[LevelTable] = []
+
+
+def _metrics() -> dict[str, tuple[str, str]]:
+    """Returns the label and the format of each metric, in the order of their tables."""
+    return {
+        "accuracy": ("accuracy", "{:.3f}"),
+        **{name: (metric.label, metric.format) for name, metric in SAMPLE_METRICS.items()},
+        "tokens": ("tokens written", "{:,.1f}"),
+        "read": ("tokens read", "{:,.1f}"),
+        "flops": ("FLOPs", "{:.2e}"),
+    }
 
 
 def _totals(tally: Tally, record: Json) -> dict[str, float | None]:
@@ -41,14 +54,12 @@ def _level(evaluations: Sequence[Evaluation], ids: Sequence[str]) -> Json:
     tallies = [each.tallies[id_] for each in evaluations for id_ in ids]
     totals = [_totals(each.tallies[id_], each.record) for each in evaluations for id_ in ids]
     row: Json = {"problems": len(ids)}
-    for key in METRICS:
+    for key in _metrics():
         pairs = zip((each.get(key) for each in totals), tallies, strict=True)
         means = [total / tally.samples for total, tally in pairs if total is not None]
         row[key] = fmean(means) if len(means) == len(tallies) else None
-    if outcomes := sum((tally.outcomes for tally in tallies), Counter[str]()):
-        illegal = [move for tally in tallies for move in tally.first_illegal]
-        row["outcomes"] = {name: outcomes[name] / outcomes.total() for name in OUTCOMES}
-        row["first_illegal"] = median(illegal) if illegal else None
+    for added in LEVEL_TABLES:
+        row |= added.summarise(tallies)
     return row
 
 
@@ -67,33 +78,13 @@ def _sampled(evaluations: Sequence[Evaluation]) -> list[Problem]:
     return [p for p in known if all(p.id in each.tallies for each in evaluations)]
 
 
-def _outcomes(summary: Mapping[str, Mapping[str, Json]]) -> Table:
-    rows = [
-        [
-            name,
-            level,
-            *(f"{share:.2f}" for share in row["outcomes"].values()),
-            f"{row['first_illegal']:g}" if row["first_illegal"] else "",
-        ]
-        for name, levels in summary.items()
-        for level, row in levels.items()
-        if "outcomes" in row
-    ]
-    note = (
-        "Unfinished moves are legal, and stop short of the goal. A truncated response ran out of "
-        "tokens before any illegal move. The first illegal move is a median."
-    )
-    header = ["model", "difficulty", *OUTCOMES, "first illegal move"]
-    return Table("How the attempts end", header, rows, note)
-
-
 def against_difficulty(models: Models) -> Section | None:
     order = list(group_by([p for each in models.values() for p in _sampled(each)], "difficulty"))
     if not 2 <= len(order) <= MOST_GROUPS:
         return None
     summary = {name: _levels(evaluations, order) for name, evaluations in models.items()}
     tables, charts = [], []
-    for key, (label, form) in METRICS.items():
+    for key, (label, form) in _metrics().items():
         values = {
             name: [levels.get(level, {}).get(key) for level in order]
             for name, levels in summary.items()
@@ -112,7 +103,8 @@ def against_difficulty(models: Models) -> Section | None:
         if series and key not in NOT_CHARTED:
             titles = f"{title}, by difficulty", "", label
             charts.append(Chart(f"levels-{key}", *titles, series, x_ticks=order))
-    shown = [table for table in (*tables, _outcomes(summary)) if table.rows]
+    tables += [added.table(summary) for added in LEVEL_TABLES]
+    shown = [table for table in tables if table.rows]
     return Section(
         "Against difficulty",
         ["These are means of one attempt."],
@@ -123,9 +115,11 @@ def against_difficulty(models: Models) -> Section | None:
 
 
 def levels(pair: Pair) -> Section | None:
-    """One pair's accuracy and length are shown elsewhere, so this is for tools and the like."""
-    tallies = (tally for role in pair.counts for tally in pair.tallies(role))
-    if pair.run.members or not any(t.outcomes or {"called", "steps"} & {*t.sums} for t in tallies):
+    """One pair's accuracy and length are shown elsewhere, so this needs a method's metrics."""
+    tallies = [tally for role in pair.counts for tally in pair.tallies(role)]
+    has_metrics = any(tally.sums.keys() & SAMPLE_METRICS.keys() for tally in tallies)
+    has_tables = any(added.summarise(tallies) for added in LEVEL_TABLES)
+    if pair.run.members or not (has_metrics or has_tables):
         return None
     return against_difficulty({pair.name(role): [each] for role, each in pair.evaluations.items()})
 
