@@ -53,7 +53,7 @@ class Handler(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def serve(monkeypatch):
-    monkeypatch.setattr(openai_http, "FIRST_BACKOFF", 0.01)
+    monkeypatch.setattr("openai._base_client.MAX_RETRY_DELAY", 0.01)
     monkeypatch.setenv("TEST_KEY", KEY)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
@@ -126,7 +126,7 @@ def test_a_trickle_of_bytes_meets_the_deadline(serve):
 
 
 @pytest.mark.parametrize("header", [lambda: "1", lambda: formatdate(time.time() + 2, usegmt=True)])
-def test_retry_after_holds_back_every_request(serve, header):
+def test_retry_after_is_honoured(serve, header):
     server = serve(
         lambda _, request: (
             (429, "", ("Retry-After", header())) if request.number == 1 else completion()
@@ -137,7 +137,7 @@ def test_retry_after_holds_back_every_request(serve, header):
 
 
 def test_a_wait_of_hours_stops_the_run(serve):
-    with pytest.raises(UserError, match=r"24\.0 hours"):
+    with pytest.raises(UserError, match="Retry-After: 86400"):
         sample(serve(lambda *_: (429, "", ("Retry-After", "86400"))))
 
 
@@ -286,6 +286,18 @@ def test_an_echoed_key_reaches_no_file_or_message(serve, tmp_path, capfd, status
     said += "".join(capfd.readouterr())
     said += "".join(path.read_text() for path in tmp_path.rglob("*") if path.is_file())
     assert "0123456789" not in said
+
+
+@pytest.mark.parametrize("key_env", [None, "TEST_KEY"])
+def test_the_variables_that_are_meant_for_openai_reach_no_server(serve, monkeypatch, key_env):
+    server = serve(lambda _, request: completion(str(request.headers)))
+    for name in ("API_KEY", "ADMIN_KEY", "ORG_ID", "PROJECT_ID"):
+        monkeypatch.setenv(f"OPENAI_{name}", "ambient")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "Authorization: ambient\nX-Team: ambient")
+    monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/ambient")
+    (reply,) = sample(server, key_env=key_env)
+    assert "ambient" not in reply.span.text + server.seen[0]["path"]
+    assert ("Authorization" in reply.span.text) == bool(key_env)
 
 
 @pytest.mark.parametrize(

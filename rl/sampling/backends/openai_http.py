@@ -1,22 +1,23 @@
-"""Requests to a server: bounded concurrency, a deadline on each, retries, and key redaction.
+"""Requests to a server: bounded concurrency, a deadline on each, and key redaction.
 
-They run on an event loop in a thread of its own. Only there can a request be cut off at any point,
-and the main thread stays free to grade, to write and to take Ctrl-C.
+The OpenAI client does the retrying. Requests run on an event loop in a thread of its own. Only
+there can one be cut off at any point, and the main thread stays free to grade, to write and to
+take Ctrl-C.
 """
 
 import asyncio
 import os
 import re
 import threading
-import time
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
 from contextlib import suppress
+from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
-import httpx
-import tenacity
-import urllib3
+import httpx2
+import openai
 
 from rl.core.console import warn
 from rl.core.faults import RESUME
@@ -26,10 +27,8 @@ from rl.sampling.settings.backends import Server
 
 T = TypeVar("T")
 
-FIRST_BACKOFF, LONGEST_BACKOFF = 1.0, 60.0
-LONGEST_RETRY_AFTER = 3600
 SECRET_LENGTH = 8  # anything shorter, such as EMPTY, is a placeholder
-RETRIED_STATUSES = (408, 409, 425, 429)
+BUSY_STATUSES = (408, 409, 429)  # the OpenAI client retries these, and every 5xx
 # Servers share no error code for an overrun. They name their context, or a bound on the limit.
 OVERRUN = re.compile(
     r"context[ _](?:length|window|size|limit)|max_model_len"
@@ -40,8 +39,8 @@ OVERRUN = re.compile(
 )
 
 
-class TransientError(Exception):
-    """A failure that a retry may not meet again."""
+class TransientError(httpx2.RequestError):
+    """A failure that a retry may not meet again. The OpenAI client retries any `RequestError`."""
 
 
 class BadRequest(UserError):
@@ -78,31 +77,96 @@ def redact(text: str, key: str) -> str:
         return text
     size = min(len(key), SECRET_LENGTH)
     pieces = {key[at : at + size] for at in range(len(key) - size + 1)}
-    starts = (at for at in range(len(text)) if text[at : at + size] in pieces)
-    hidden = {at + offset for at in starts for offset in range(size)}
-    return "".join(
-        character if at not in hidden else "[key]" * (at - 1 not in hidden)
-        for at, character in enumerate(text)
-    )
+    hidden: set[int] = set()
+    for start in range(len(text)):
+        if text[start : start + size] in pieces:
+            hidden.update(range(start, start + size))
+    shown = []
+    for at, character in enumerate(text):
+        if at not in hidden:
+            shown.append(character)
+        elif at - 1 not in hidden:
+            shown.append("[key]")
+    return "".join(shown)
 
 
-def retry_after(header: str) -> float:
-    """Whole seconds to wait, from a number of seconds or a date. 0 if it is neither."""
-    with suppress(urllib3.exceptions.InvalidHeader, ValueError, OverflowError):
-        return urllib3.Retry(retry_after_max=10**9).parse_retry_after(header.partition(".")[0])
-    return 0
+@dataclass
+class _Call:
+    """One request, through all of its tries."""
+
+    url: str
+    read: Callable[[Any], Any]
+    tries: int = 0
+    failure: str = ""  # of the latest try
+    result: Any = None
+
+
+# Each request is a task of its own, so this is how a try finds the call that it belongs to.
+_current_call: ContextVar[_Call] = ContextVar("current_call")
+
+
+class _HttpClient(httpx2.AsyncClient):
+    """Makes each try for the OpenAI client, and fails it if its reply is late or unusable."""
+
+    def __init__(self, server: Server, key: str):
+        headers = {"Content-Type": "application/json"}
+        if key:
+            headers["Authorization"] = f"Bearer {key}"
+        super().__init__(
+            headers=headers,
+            timeout=None,  # httpx times each read alone, which a trickle of bytes never trips
+            limits=httpx2.Limits(
+                max_connections=None, max_keepalive_connections=server.concurrency
+            ),
+        )
+        self._seconds = server.timeout
+
+    async def send(self, request: httpx2.Request, **_: Any) -> httpx2.Response:
+        call = _current_call.get()
+        call.tries += 1
+        try:
+            reply = await self._send_in_time(call.url, request.content)
+            if reply.is_success:
+                call.result = call.read(_json_of(reply))
+            else:
+                call.failure = f"answered {reply.status_code} ({reply.text})"
+        except TransientError as error:
+            call.failure = str(error)
+            raise
+        return reply
+
+    async def _send_in_time(self, url: str, content: bytes) -> httpx2.Response:
+        # The OpenAI client's headers are left behind. It fills them from the OPENAI_* variables,
+        # whose values are meant for OpenAI and must not reach whichever server this is.
+        request = self.build_request("POST", url, content=content)
+        try:
+            async with asyncio.timeout(self._seconds):
+                return await super().send(request)
+        except TimeoutError:
+            raise TransientError(f"gave no whole reply in {self._seconds:g} s") from None
+        except (httpx2.HTTPError, OSError) as error:
+            cause = f"{type(error).__name__}: {error}"
+            raise TransientError(f"could not be reached ({cause})") from None
+
+
+def _json_of(reply: httpx2.Response) -> Any:
+    try:
+        return reply.json()
+    except ValueError:
+        raise TransientError(f"answered with no JSON ({reply.text})") from None
 
 
 class Connection:
     def __init__(self, server: Server):
         self.server, self.key = server, read_key(server)
-        self._client = httpx.AsyncClient(
-            headers={"Authorization": f"Bearer {self.key}"} if self.key else {},
-            timeout=None,  # httpx times each read alone, which a trickle of bytes never trips
-            limits=httpx.Limits(max_connections=None, max_keepalive_connections=server.concurrency),
+        self._client = openai.AsyncOpenAI(
+            base_url=server.url,
+            api_key="unused",  # it insists on one, and `_HttpClient` sends the real key, if any
+            max_retries=server.retries,
+            on_retry=self._warn_once,
+            http_client=_HttpClient(server, self.key),
         )
         self._slots = asyncio.Semaphore(server.concurrency)
-        self._quiet_until = 0.0  # Retry-After holds back every request, not only the one told
         self._warned = self._closed = False
         self._lock = threading.Lock()
         self._loop = asyncio.new_event_loop()
@@ -130,63 +194,45 @@ class Connection:
             for task in tasks:
                 task.cancel()
             _, tasks = await asyncio.wait(tasks, timeout=0.1)
-        await self._client.aclose()
+        await self._client.close()
 
     async def post(self, path: str, body: Json, read: Callable[[Any], T]) -> T:
-        """`read` takes the reply's JSON, and raises `TransientError` to retry the request."""
-        url, tries = f"{self.server.url}/{path}", self.server.retries + 1
-        half = {"multiplier": FIRST_BACKOFF / 2, "max": LONGEST_BACKOFF / 2}
-        retrying = tenacity.AsyncRetrying(
-            retry=tenacity.retry_if_exception_type(TransientError),
-            stop=tenacity.stop_after_attempt(tries),
-            wait=tenacity.wait_exponential(**half) + tenacity.wait_random_exponential(**half),
-            before_sleep=lambda state: self._warn_once(url, state),
-            reraise=True,
-        )
+        """Return what `read` makes of the reply's JSON. It raises `TransientError` for a retry."""
+        call = _Call(f"{self.server.url}/{path}", read)
+        _current_call.set(call)
         try:
             async with self._slots:
-                return await retrying(self._try, url, body, read)
-        except TransientError as error:
-            raise UserError(
-                f"{url} {self._redacted(str(error))}, on try {tries} of {tries}. Check the server "
-                f"and openai.url; if it is slow or busy, raise openai.timeout or lower "
-                f"openai.concurrency. {RESUME}"
-            ) from None
+                await self._client.post(path, body=body, cast_to=httpx2.Response)
+        except openai.APIConnectionError:
+            raise self._lasting_failure(call) from None
+        except openai.APIStatusError as error:
+            reply = error.response
+            if reply.status_code in BUSY_STATUSES or reply.is_server_error:
+                raise self._lasting_failure(call, reply.headers.get("Retry-After")) from None
+            raise self._api_error(call.url, reply) from None
+        return call.result
 
-    def _warn_once(self, url: str, state: tenacity.RetryCallState) -> None:
-        if state.outcome and not self._warned:
-            self._warned, cause = True, self._redacted(str(state.outcome.exception()))
-            warn(f"{url} {cause}. Such requests get up to {self.server.retries} more tries.")
+    async def _warn_once(self, _: object) -> None:
+        if not self._warned:
+            self._warned = True
+            call = _current_call.get()
+            cause = self._redacted(call.failure)
+            warn(f"{call.url} {cause}. Such requests get up to {self.server.retries} more tries.")
 
-    async def _try(self, url: str, body: Json, read: Callable[[Any], T]) -> T:
-        while (quiet := self._quiet_until - time.monotonic()) > 0:
-            await asyncio.sleep(quiet)
-        try:
-            async with asyncio.timeout(self.server.timeout):
-                reply = await self._client.post(url, json=body)
-        except TimeoutError:
-            raise TransientError(f"gave no whole reply in {self.server.timeout:g} s") from None
-        except httpx.HTTPError as error:
-            cause = f"{type(error).__name__}: {error}"
-            raise TransientError(f"could not be reached ({cause})") from None
-        if reply.status_code in RETRIED_STATUSES or reply.is_server_error:
-            self._hold_back(url, retry_after(reply.headers.get("Retry-After", "")))
-            raise TransientError(f"answered {reply.status_code} ({reply.text})")
-        if not reply.is_success:
-            raise self._api_error(url, reply)
-        try:
-            return read(reply.json())
-        except ValueError:
-            raise TransientError(f"answered with no JSON ({reply.text})") from None
-
-    def _hold_back(self, url: str, seconds: float) -> None:
-        if seconds > LONGEST_RETRY_AFTER:
-            raise UserError(
-                f"{url} asks for a wait of {seconds / 3600:.1f} hours. Run again then. {RESUME}"
+    def _lasting_failure(self, call: _Call, retry_after: str | None = None) -> UserError:
+        allowed = self.server.retries + 1
+        failure = f"{call.url} {self._redacted(call.failure)}"
+        if retry_after and call.tries < allowed:  # The client waits for two minutes at the most.
+            return UserError(
+                f"{failure}, and asks for a long wait (Retry-After: "
+                f"{self._redacted(retry_after)}). Run again then. {RESUME}"
             )
-        self._quiet_until = max(self._quiet_until, time.monotonic() + seconds)
+        return UserError(
+            f"{failure}, on try {call.tries} of {allowed}. Check the server and openai.url; if it "
+            f"is slow or busy, raise openai.timeout or lower openai.concurrency. {RESUME}"
+        )
 
-    def _api_error(self, url: str, reply: httpx.Response) -> UserError:
+    def _api_error(self, url: str, reply: httpx2.Response) -> UserError:
         status = reply.status_code
         if status in (401, 403):  # their text quotes the key, often masked in some way of its own
             fix = "Check the key in" if self.key else "Export an API key, and name its variable in"
