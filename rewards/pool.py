@@ -77,7 +77,7 @@ def _take() -> WorkerProcess:
 
 def _start() -> WorkerProcess:
     worker = subprocess.Popen(
-        [sys.executable, "-c", _PROGRAM, *map(str, sys.path), str(Path(__file__).parents[1])],
+        [sys.executable, "-c", _PROGRAM, *map(str, sys.path), str(Path(__file__).parents[2])],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         bufsize=0,  # a buffer has a lock, which a fork could copy while it is held

@@ -155,13 +155,10 @@ def _look_in(folder: Path) -> None:
 
 
 def _named(name: str) -> ModuleType:
-    # A file in this folder wins even over a package of that name, such as our own `rewards`.
-    local = Path.cwd().joinpath(*name.split(".")).with_suffix(".py") if name.strip(".") else None
-    if local and "." not in name and local.is_file():
-        return _from_file(local)
+    """Import a module by its name, from the installed packages or else from this folder."""
     _look_in(Path.cwd())
     try:
-        return importlib.import_module(name)
+        module = importlib.import_module(name)
     except ModuleNotFoundError as error:
         if not f"{name}.".startswith(f"{error.name}."):
             raise
@@ -169,6 +166,16 @@ def _named(name: str) -> ModuleType:
             f"There is no module {name} in {Path.cwd()} or among the installed packages. "
             "Run from its folder, or give its path, as in path/to/file.py:function."
         ) from None
+    local = Path(f"{name}.py")
+    if (
+        local.is_file()
+        and Path(getattr(module, "__file__", None) or "").resolve() != local.resolve()
+    ):
+        raise UserError(
+            f"{name} is already the name of another module, which hides your {local}. "
+            f"Name the file instead, as in {local}:function."
+        )
+    return module
 
 
 @cache

@@ -15,7 +15,7 @@ from rl.core.store.layout import RunFolder
 Seed = Annotated[int, Field(ge=0, lt=2**31)]
 NEW = "new"  # as `model`: random weights
 # A wheel carries the recipes inside the package, and a checkout has them beside it.
-_PACKAGE = Path(__file__).parent.parent
+_PACKAGE = Path(__file__).resolve().parents[1]
 SHIPPED = _PACKAGE / "_recipes" if (_PACKAGE / "_recipes").is_dir() else _PACKAGE.parent / "recipes"
 
 

@@ -1,4 +1,4 @@
-"""The vocabulary that every other module shares. `Verdict` lives in `rewards`."""
+"""The vocabulary that every other module shares. `Verdict` lives in `rl.rewards`."""
 
 import hashlib
 import json

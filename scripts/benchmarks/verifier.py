@@ -1,4 +1,4 @@
-"""Score and time `rewards.grade` beside math-verify.
+"""Score and time `rl.rewards.grade` beside math-verify.
 
 Usage: python scripts/benchmarks/verifier.py DATA_DIR
 

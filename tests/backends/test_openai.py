@@ -1,6 +1,7 @@
 """`rlvr eval` against small servers on loopback that misbehave as real ones do."""
 
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -82,7 +83,8 @@ def sample(server, prompt="1 + 1 =", seeds=(0,), decoding=None, **settings):
 def words(server, out, *more):
     return [
         *("model=m", "task.name=arithmetic", "eval.problems=3", "eval.samples=8", f"out={out}"),
-        *("eval.backend=openai", f"openai.url={server.url}", "openai.key_env=TEST_KEY", *more),
+        *("eval.backend=openai", f"openai.url={server.url}", "openai.key_env=TEST_KEY"),
+        *("sampling.max_tokens=1024", *more),
     ]
 
 
@@ -334,13 +336,14 @@ def test_a_failure_loses_no_finished_sample(serve, tmp_path):
     assert (len(server.seen), len({body["seed"] for body in server.seen})) == (25, 24)
 
 
-def test_the_command_needs_no_torch_and_ctrl_c_cuts_off_what_hangs(serve, tmp_path):
+def test_the_command_needs_no_torch_and_ctrl_c_cuts_off_what_hangs(serve, tmp_path, monkeypatch):
     def hang(body, request):
         return completion() if request.number <= 5 else request.server.over.wait() and None
 
     server = serve(hang)
     command = [sys.executable, "-m", "rl", "eval", *words(server, tmp_path, "openai.concurrency=2")]
     (tmp_path / "torch.py").write_text("raise ImportError('a server needs no torch')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, cwd=tmp_path) as process:
         try:
             while len(server.seen) < 7 and process.poll() is None:

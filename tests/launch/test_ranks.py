@@ -152,8 +152,8 @@ def test_sigterm_saves_a_sharded_run_and_the_same_command_resumes(tiny_recipe, a
     assert_same_training(alone, spread, adder())
 
 
-def test_a_refusal_is_said_once_even_beside_a_module_named_like_ours(tiny_recipe, tmp_path):
-    (tmp_path / "rewards.py").write_text("")
+def test_a_refusal_is_said_once_even_beside_a_module_named_like_a_library(tiny_recipe, tmp_path):
+    (tmp_path / "typer.py").write_text("")
     train_recipe(load_recipe(tiny_recipe))
     output = finish(start("launch", "--ranks", 2, tiny_recipe, "train.lr=0.5", cwd=tmp_path), 2)
     assert output.count("train.lr: was") == 1

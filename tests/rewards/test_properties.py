@@ -138,10 +138,11 @@ def test_huge_values_are_not_computed(answer):
 
 def test_imports_the_standard_library_alone():
     code = (
-        "import sys; before = set(sys.modules); import rewards;"
-        "print({m.split('.')[0] for m in set(sys.modules) - before} - sys.stdlib_module_names)"
+        "import sys; before = set(sys.modules); import rl.rewards;"
+        "new = [m for m in set(sys.modules) - before if not m.startswith('rl.rewards')];"
+        "print([m for m in new if m.split('.')[0] not in sys.stdlib_module_names])"
     )
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "{'rewards'}\n"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "['rl']\n"
 
 
 @settings(seeded, max_examples=500)

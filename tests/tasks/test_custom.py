@@ -21,14 +21,17 @@ def grader(response, problem):
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     (tmp_path / "package").mkdir()
-    for name in ("mine.py", "rewards.py", "package/mine.py"):
+    for name in ("mine.py", "json.py", "package/mine.py"):
         (tmp_path / name).write_text(MODULE)
     (tmp_path / "broken.py").write_text("\nimport absent_library\n")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
+    yield
+    for name in ("mine", "package", "package.mine"):
+        sys.modules.pop(name, None)
 
 
-@pytest.mark.parametrize("module", ["mine", "package/mine.py", "package.mine", "rewards"])
+@pytest.mark.parametrize("module", ["mine", "package/mine.py", "package.mine", "json.py"])
 def test_a_function_gives_the_problems(module):
     task = load_recipe(None, ["model=m", f"task={module}:problems"]).task
     first, second = task.load()
@@ -59,6 +62,7 @@ def test_a_cut_off_response_is_wrong_whatever_the_grader_would_say():
     [
         ("mine", "Write module:function"),
         ("mine:problem", "It has problems, grader"),
+        ("json:problems", "hides your json.py"),
         ("absent:problems", "There is no module absent"),
         ("absent.py:problems", "There is no file"),
         ("broken:problems", r"absent_library.*broken\.py, line 2"),

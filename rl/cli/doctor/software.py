@@ -21,7 +21,7 @@ SHOWN = ("torch", "transformers", "trl")
 def declared(extra: str = "") -> list[Requirement]:
     """A checkout's own list comes first, as the installed one may be older than its code."""
     project: dict[str, Any] = {}
-    if (path := Path(__file__).parents[2] / "pyproject.toml").is_file():
+    if (path := Path(__file__).resolve().parents[3] / "pyproject.toml").is_file():
         project = tomllib.loads(path.read_text(encoding="utf-8")).get("project", {})
     if project.get("name") == NAME:
         lines = project["optional-dependencies"][extra] if extra else project["dependencies"]

@@ -46,7 +46,7 @@ def launch(
 ) -> None:
     """Run a recipe on several GPUs, on several nodes, or under Slurm."""
     from rl.cli.launch.slurm import NO_CUDA, batch_script, has_cuda_build, submit
-    from rl.cli.launch.torchrun import RANK_ENVIRONMENT, Cluster, start, torchrun_arguments
+    from rl.cli.launch.torchrun import Cluster, start, torchrun_arguments
     from rl.study.benchmarks import studies_in
     from rl.study.plan import plan
     from rl.study.recipes.load import split_words
@@ -85,7 +85,6 @@ def launch(
         raise typer.Exit(submit(script, cpu) if slurm else start(cluster, words, cpu))
     if slurm and not (cpu or has_cuda_build()):
         warn(NO_CUDA)
-    variables = [f"{name}={value}" for name, value in RANK_ENVIRONMENT.items()]
-    python = ["env", *variables, *["CUDA_VISIBLE_DEVICES="] * cpu, sys.executable]
+    python = ["env", "CUDA_VISIBLE_DEVICES=", sys.executable] if cpu else [sys.executable]
     torchrun = [*python, "-m", "torch.distributed.run", *torchrun_arguments(cluster, words)]
     print(script.rstrip() if slurm else shlex.join(torchrun))

@@ -122,7 +122,7 @@ def batch_script(
         deadline=DEADLINE,
         out_of_time=128 + signal.SIGUSR1,
         port=cluster.port,
-        launch=shlex.join([sys.executable, "-P", "-m", "rl", "launch", *size]),
+        launch=shlex.join([sys.executable, "-m", "rl", "launch", *size]),
         words=shlex.join(words),
     )
 

@@ -12,8 +12,6 @@ from rl.core.types import UserError
 
 DEFAULT_PORT = 29500
 SECONDS_TO_SAVE = 1800  # after a signal; torchrun's own 30 would kill a large checkpoint
-# Or `python -m rl` would let a `rewards.py` in the user's folder stand in for our package.
-RANK_ENVIRONMENT = {"PYTHONSAFEPATH": "1"}
 LOOPBACK = ("localhost", "127.0.0.1")
 
 
@@ -68,7 +66,6 @@ def start(cluster: Cluster, words: Sequence[str], on_cpu: bool) -> int:
     os.environ.setdefault("OMP_NUM_THREADS", str(max(torch.get_num_threads() // cluster.ranks, 1)))
     if cluster.host in LOOPBACK and sys.platform == "linux":
         os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
-    os.environ.update(RANK_ENVIRONMENT)
     logging.disable(logging.ERROR)
     try:
         run.run(run.parse_args(torchrun_arguments(cluster, words)))
