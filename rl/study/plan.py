@@ -34,7 +34,7 @@ class Study:
     members: Mapping[str, "Study"] = field(default_factory=dict)
     members_are: Literal["arms", "seeds", "stages", "models"] | None = None
     needs: frozenset[str] = frozenset()  # a stage's earlier stages, whose results it uses
-    points: tuple[BudgetRun, ...] = ()
+    points: tuple[BudgetRun[Recipe], ...] = ()
     depth: int = 0  # of a benchmark's folder, below the run whose models it tests
     trained_on: Callable[[], Sequence[Problem]] | None = None  # for a benchmark's models
 
@@ -141,7 +141,7 @@ def _sweep(keys: Mapping[str, Any], origin: str) -> list[tuple[str, dict[str, An
     return [(f"{key.partition('.')[2]} {value}", {key: value}) for value in keys[key]]
 
 
-def _points(recipe: Recipe, stages: Mapping[str, Study]) -> Iterator[BudgetRun]:
+def _points(recipe: Recipe, stages: Mapping[str, Study]) -> Iterator[BudgetRun[Recipe]]:
     """Yields the run's extra evaluations, each under the keys of one entry of `budgets`."""
     if recipe.budgets and not BUDGET_MEASURES:
         raise UserError("budgets is set, and no method here measures them. Remove it.")

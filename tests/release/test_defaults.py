@@ -14,6 +14,8 @@ from rl.study.recipes.load import load_recipe
 CASES = json.loads((Path(__file__).parent / "defaults-1.json").read_text())
 # Defaults that were changed or removed on purpose. CHANGELOG.md has the upgrade step for each.
 CHANGED = {"sampling.max_tokens": 1024, "eval.fair": True, "eval.extra_samples": "absent"}
+for removed in ("strategy.answer_tokens", "strategy.block"):
+    CHANGED[removed] = CHANGED[f"sft.data.0.{removed}"] = "absent"
 
 
 def as_now(pinned):

@@ -1,7 +1,11 @@
 from scripts.public_surface import offered, pinned
 
 # Names that were removed on purpose. CHANGELOG.md has the upgrade step for each.
-REMOVED = {"python rl.Result.fair_verdict", "key [Recipe keys] eval.extra_samples"}
+REMOVED = {
+    "python rl.Result.fair_verdict",
+    "key [Recipe keys] eval.extra_samples",
+    "key [Recipe keys] strategy.block",
+}
 
 
 def test_what_later_releases_pinned_is_still_offered():

@@ -3,7 +3,8 @@ import re
 
 import pytest
 
-from rl.methods.scratchpads import corrupt, cut_short, examine, has_loop, reasoning_of
+from rl.core.loops import has_loop
+from rl.methods.scratchpads import corrupt, cut_short, examine, reasoning_of
 from rl.tasks.countdown import wording
 from tests.traces.written import BUSY, SUM, TASKS, problems, written
 

@@ -1,6 +1,7 @@
 import pytest
 
-from rl.methods.scratchpads import Moves, count_phrases, doubted_answer, has_loop, reasoning_of
+from rl.core.loops import has_loop
+from rl.methods.scratchpads import Moves, count_phrases, doubted_answer, reasoning_of
 
 
 @pytest.mark.parametrize(

@@ -3,12 +3,12 @@ import random
 
 import pytest
 
+from rl.core.loops import has_loop
 from rl.core.types import Problem
 from rl.methods.scratchpads import (
     Traces,
     count_phrases,
     examine,
-    has_loop,
     reasoning_of,
     write_response,
 )

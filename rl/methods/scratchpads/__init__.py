@@ -1,6 +1,6 @@
 """Reasoning traces: writing them, checking them step by step, and editing them for the probe."""
 
-from rl.methods.scratchpads.behaviours import Moves, count_phrases, doubted_answer, has_loop
+from rl.methods.scratchpads.behaviours import Moves, count_phrases, doubted_answer
 from rl.methods.scratchpads.blocks import reasoning_of
 from rl.methods.scratchpads.checker import Examined, TraceStep, can_examine, examine
 from rl.methods.scratchpads.edits import Edit, corrupt, cut_short
@@ -21,7 +21,6 @@ __all__ = [
     "cut_short",
     "doubted_answer",
     "examine",
-    "has_loop",
     "reasoning_of",
     "try_rates",
     "write_response",

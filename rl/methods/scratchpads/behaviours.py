@@ -1,4 +1,4 @@
-"""Reasoning behaviours in free text: checks, backtracks and switches by their phrases, and loops.
+"""Reasoning behaviours in free text: checks, backtracks and switches by their phrases.
 
 The counts are approximate. The checks include the keywords of Liu et al., arXiv:2503.20783.
 """
@@ -8,19 +8,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from rl.core.streams import unclosed
-
 # A word to look for, then what must come just before it and just after it. On long texts, looking
 # for plain words is many times faster than one pattern of all the phrases.
 PhraseRule = tuple[str, re.Pattern[str], re.Pattern[str]]
 LONGEST_LEAD = 24
-REPEATS = 4
-SHORTEST_LOOP = 150  # characters; the longest run of equal digits in our traces is shorter
-LONGEST_UNIT = 1500
-ANCHOR, STRIDE = 48, 16
-MOST_COLUMNS = 64
-_FILLER = re.compile(r"(?<!\.)\.{4,2000}(?!\.)")  # the dots form
-_COLUMN = re.compile(r"[0-9][-+*][0-9][-+][0-9]=[0-9]")
 
 
 def _rule(before: str, word: str, after: str = "") -> PhraseRule:
@@ -96,24 +87,3 @@ def doubted_answer(text: str) -> str | None:
     text = _plain(text)
     stated = _STATED.search(text)
     return stated[1] if stated and _count(text[stated.start() :], _BACKTRACKS) else None
-
-
-def _repeats(text: str, start: int, unit: int, length: int) -> bool:
-    end = start + length
-    return end <= len(text) and text[start : end - unit] == text[start + unit : end]
-
-
-def has_loop(text: str) -> bool:
-    """Whether some stretch comes four times running, over at least 150 characters."""
-    finished = not unclosed(text)
-    if finished:
-        text = _FILLER.sub("...", text)
-    for start in range(0, len(text) - SHORTEST_LOOP + 1, STRIDE):
-        anchor = text[start : start + ANCHOR]
-        unit = text.find(anchor, start + 1, start + LONGEST_UNIT + ANCHOR) - start
-        if unit > 0 and _repeats(text, start, unit, max(REPEATS * unit, SHORTEST_LOOP)):
-            # 9999999 + 9999999 has the same column many times over.
-            columns = finished and _COLUMN.search(text, start, start + 2 * unit)
-            if not columns or _repeats(text, start, unit, MOST_COLUMNS * unit):
-                return True
-    return False

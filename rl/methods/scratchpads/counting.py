@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, fields
 from functools import lru_cache
 from typing import Self
 
+from rl.core.loops import has_loop
 from rl.core.types import Problem
 from rl.methods.scratchpads import (
     Examined,
@@ -14,7 +15,6 @@ from rl.methods.scratchpads import (
     count_tries,
     doubted_answer,
     examine,
-    has_loop,
     reasoning_of,
 )
 from rl.rewards.quantity import parse_quantity

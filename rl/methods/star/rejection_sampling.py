@@ -9,6 +9,7 @@ from dataclasses import replace
 from difflib import SequenceMatcher
 
 from rl.core.console import say
+from rl.core.loops import has_loop
 from rl.core.ranks import on_first_rank
 from rl.core.store.files import Json, write_rows
 from rl.core.store.layout import read_record
@@ -18,7 +19,7 @@ from rl.core.types import Problem, UserError, stable_hash
 from rl.evaluation.checks import check_evaluation
 from rl.evaluation.evaluator import Evaluator
 from rl.evaluation.spec import EvalSpec, check_training_problems
-from rl.methods.scratchpads import can_examine, examine, has_loop, reasoning_of
+from rl.methods.scratchpads import can_examine, examine, reasoning_of
 from rl.methods.star.settings import Collect, CollectSettings
 from rl.methods.test_time.revise import IN_CONTEXT, revision_prompt
 from rl.methods.test_time.settings import SearchKeys

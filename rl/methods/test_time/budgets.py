@@ -13,7 +13,7 @@ from rl.core.store.layout import RunFolder
 from rl.core.store.records import note
 from rl.core.store.samples import read_samples
 from rl.core.types import UserError
-from rl.evaluation.budgets import BudgetRun, fitted
+from rl.evaluation.budgets import Points, fitted
 from rl.evaluation.evaluator import Evaluator
 from rl.evaluation.evidence import Finish
 from rl.evaluation.leaks import mark_and_warn
@@ -79,7 +79,7 @@ def fit_plan(spec: EvalSpec, recipe: EvaluationSettings, home: Path, finish: Fin
     return replace(spec, strategy=strategy)
 
 
-def measure_budgets(points: Sequence[BudgetRun], run: RunFolder, evaluator: Evaluator) -> None:
+def measure_budgets(points: Points, run: RunFolder, evaluator: Evaluator) -> None:
     """All points share their random streams, so a difference between two is not one of luck."""
     listed, ceilings, home = [], set(), run.evaluations
     for point in points:

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
+from rl.core.loops import has_loop
 from rl.core.types import Attempt, Rollout, Span
-from rl.methods.scratchpads import has_loop
 from rl.methods.test_time.settings import SearchKeys
 from rl.rewards.thinking import left_open, reply_so_far
 from rl.sampling.strategies.context import StrategyContext
