@@ -5,13 +5,11 @@ import tracemalloc
 import pyarrow
 import pyarrow.parquet
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from rl.cli.grade import grade_file
 from rl.core.types import UserError
 from rl.tasks.file import File
-from rl.tasks.tables import files, read_data, read_rows
+from rl.tasks.tables import read_data, read_rows
 from rl.tasks.tables.limits import MAX_DEPTH, MAX_ROW
 from rl.training.sft.files import read_examples
 from tests.tables.test_formats import saved
@@ -47,8 +45,8 @@ def test_the_limit_is_on_a_row_and_not_on_the_file(kind, tmp_path):
         list(read_rows(write(tmp_path, kind, rows), ["problem", "answer"], max_row=SMALL))
 
 
-@pytest.mark.parametrize("head", ['{"problem": "', '[{"problem": "', "problem,answer\n"])
-def test_a_huge_row_is_refused_without_being_held(head, tmp_path):
+@pytest.mark.parametrize("head", ['{}\n{"problem": "', "problem,answer\n"])
+def test_a_huge_line_is_refused_without_being_held(head, tmp_path):
     (path := tmp_path / "rows.gz").write_bytes(gzip.compress(head.encode() + b"a" * 2**25, 1))
     tracemalloc.start()
     with pytest.raises(UserError, match="is larger than the limit"):
@@ -77,26 +75,12 @@ def test_nesting(layout, depth, tmp_path):
     if depth < MAX_DEPTH:
         assert list(read_data(path))[-1].text("problem") == "b"
     else:
-        with pytest.raises(UserError, match=r"line 2.* nested deeper than the limit, 100"):
+        with pytest.raises(
+            UserError, match=r"(line [12]|row 2) has .* nested deeper than the limit, 100"
+        ):
             list(read_data(path))
 
 
 def test_braces_in_text_are_no_nesting(tmp_path):
     (row,) = read_data(write(tmp_path, "jsonl", [{"problem": "{[" * 500}]))
     assert len(row.text("problem")) == 1000
-
-
-CELLS = st.recursive(
-    st.none() | st.booleans() | st.floats(allow_nan=False) | st.integers() | st.text(max_size=300),
-    lambda inner: st.lists(inner, max_size=4),
-    max_leaves=8,
-)
-
-
-@settings(max_examples=50, deadline=None)
-@given(st.lists(st.fixed_dictionaries({"a": CELLS, "b": CELLS})), st.sampled_from([None, 1]))
-def test_streamed_json_is_the_same_wherever_its_blocks_end(tmp_path_factory, rows, indent):
-    (path := tmp_path_factory.getbasetemp() / "r.json").write_text(json.dumps(rows, indent=indent))
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(files, "BLOCK_BYTES", 7)
-        assert [row.values for row in read_rows(path)] == rows

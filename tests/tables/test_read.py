@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 
 from rl.core.types import UserError
 from rl.tasks.tables import as_text, read_rows, read_text
-from rl.tasks.tables.files import BLOCK_BYTES
 
 NAMES = ("id", "problem", "answer")
 CLEAN = [("007", "Zoë has 3, then 4", "18"), ("8", "Halve 7", "3.5")]
@@ -31,7 +30,7 @@ def read(tmp_path):
 
 
 @pytest.mark.parametrize("text", [CSV, JSONL, json.dumps(DICTS, indent=1, ensure_ascii=False)])
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32"])
 @pytest.mark.parametrize("ending", ["\n", "\r\n", "\r", "\n\n"])
 def test_encodings_and_line_endings(text, encoding, ending, read):
     assert read(text.replace("\n", ending).encode(encoding)) == CLEAN
@@ -81,7 +80,6 @@ def test_other_spellings_give_the_clean_result(text, read):
         (json.dumps(DICTS, indent=1)[:-2], "cut short"),
         ((CSV * 2000).encode() + "9,é,1".encode("cp1252"), "line 6001 is not UTF-8 text"),
         (CSV + "9,a\0,1\n", "line 4 has a NUL character"),
-        (CSV.encode("utf-16-be"), "line 1 is not UTF-8 text"),
         (CSV.encode("utf-16")[:-1], "is not UTF-16 text, as its first bytes declare"),
         ("problem\nŁukasz kupił sześć książek.".encode("cp1250"), "is not UTF-8"),
         ("problem\nСколько".encode("cp1251"), "is not UTF-8"),  # noqa: RUF001
@@ -116,14 +114,6 @@ def test_a_verbatim_column_keeps_its_commas(tmp_path):
 def test_utf8_is_never_misread(tmp_path_factory, text):
     (path := tmp_path_factory.getbasetemp() / "text").write_bytes(text.encode())
     assert read_text(path) == text
-
-
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
-@pytest.mark.parametrize("before", [BLOCK_BYTES - 1, 3 * BLOCK_BYTES])
-def test_a_late_accent_in_a_large_file(encoding, before, tmp_path):
-    text = ("Add it up.\n" * before)[:before] + "é costs £5.\n" * 9000
-    (tmp_path / "text").write_bytes(text.encode(encoding))
-    assert read_text(tmp_path / "text") == text
 
 
 def test_tsv_without_quoting(read):

@@ -20,6 +20,7 @@ __all__ = ["Encoding", "Row", "as_data", "as_text", "nested", "read_data", "read
 
 PROGRESS_SECONDS = 5
 PROGRESS_ROWS = 1000  # between two looks at the clock
+SNIFFED_CHARACTERS = 2**16
 _JSON_START = re.compile(r"""\s*(?:\[\s*){0,2}(?:\{\s*["'}]|\]\s*\Z)""")
 
 
@@ -66,7 +67,7 @@ def read_rows(
 
         return workbook_rows(source, expected, prose)
     named_json = path.name.lower().removesuffix(".gz").endswith((".json", ".jsonl", ".ndjson"))
-    if named_json or _JSON_START.match(next(source.blocks(), "")):
+    if named_json or _JSON_START.match(source.text(SNIFFED_CHARACTERS)):
         return json_rows(source, expected)
     return delimited_rows(source, expected, prose)
 

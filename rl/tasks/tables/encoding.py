@@ -1,21 +1,13 @@
-"""The encoding of a user's text file. It is never guessed, as a wrong guess garbles in silence."""
+"""The encoding of a user's text file. A code page is never guessed, as that garbles in silence."""
 
-import codecs
 import io
+import json
 import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
 from rl.core.types import UserError
 
-# UTF-32's little-endian mark begins with UTF-16's, so it comes first.
-BYTE_ORDER_MARKS = {
-    codecs.BOM_UTF8: "utf-8",
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
 COMMON = (
     "Windows uses cp1252 in Western Europe and the Americas, cp1250 in Central Europe, cp1251 for "
     "Cyrillic, cp1254 for Turkish, gbk for Chinese and cp932 for Japanese."
@@ -42,16 +34,13 @@ class Encoding:
 
     def of_file(self, head: bytes) -> str:
         """Return the codec for a file that begins with these bytes."""
-        for mark, declared in BYTE_ORDER_MARKS.items():
-            if head.startswith(mark):
-                return declared
-        return self.name or "utf-8"
+        declared = json.detect_encoding(head)  # UTF-8, unless there is a BOM or it is UTF-16 or -32
+        return self.name if self.name and declared == "utf-8" else declared
 
-    def refusal(self, path: Path, head: bytes, line: int | None = None) -> DecodingError:
+    def refusal(self, place: str, path: Path, head: bytes) -> DecodingError:
         """Return the error for a file that does not decode, with the way to name its encoding."""
-        place = f"{path}, line {line}" if line else path
-        cause = f"{place} is not {self.of_file(head).upper()} text"
-        if head.startswith(tuple(BYTE_ORDER_MARKS)):
+        cause = f"{place} is not {self.of_file(head).removesuffix('-sig').upper()} text"
+        if json.detect_encoding(head) != "utf-8":
             return DecodingError(f"{cause}, as its first bytes declare. Save it again as UTF-8.")
         if self.option:
             how = f"name its encoding with {self.option}NAME"

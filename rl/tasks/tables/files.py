@@ -2,10 +2,9 @@
 
 import gzip
 import io
-import re
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -15,9 +14,6 @@ from rl.core.types import UserError
 from rl.tasks.tables.encoding import UTF_8, Encoding
 from rl.tasks.tables.limits import MAX_SAMPLES_ROW, too_large
 
-BLOCK_BYTES = 2**16
-# A NUL, or what `surrogateescape` leaves in the place of a byte that does not decode.
-UNDECODED = re.compile("[\0\udc80-\udcff]")
 NOT_TEXT = {
     b"PK\x03\x04": "a spreadsheet or a zip archive. Save it as CSV, or unpack it",
     b"\xd0\xcf\x11\xe0": "an .xls or a password-protected spreadsheet. Save it as .xlsx or CSV",
@@ -70,26 +66,36 @@ class InputFile:
             return file.read(64)
 
     @contextmanager
+    def _decoded(self, errors: str = "strict") -> Iterator[TextIO]:
+        codec = self.encoding.of_file(self.head)
+        with self.open() as file, io.TextIOWrapper(file, codec, errors) as text:
+            yield text
+
+    @contextmanager
     def _text(self) -> Iterator[TextIO]:
+        """Open the file as text, or refuse it with the cause."""
         for magic, complaint in NOT_TEXT.items():
             if self.head.startswith(magic):
                 raise UserError(f"{self.path} is {complaint}.")
-        codec = self.encoding.of_file(self.head)
-        with self.open() as file, io.TextIOWrapper(file, codec, "surrogateescape") as text:
-            try:
+        try:
+            with self._decoded() as text:
                 yield text
-            except UnicodeError:  # UTF-16 and UTF-32 cannot escape every byte
-                raise self.encoding.refusal(self.path, self.head) from None
+        except UnicodeError:
+            raise self.encoding.refusal(self._undecodable_place(), self.path, self.head) from None
 
-    def _check_decoded(self, text: str, first_line: int) -> None:
-        if text.isascii() and "\0" not in text:  # much quicker than the search
-            return
-        if found := UNDECODED.search(text):
-            line = first_line + text.count("\n", 0, found.start())
-            # UTF-16 with no BOM has a NUL beside each ASCII character, from the very start.
-            if found[0] == "\0" and b"\0" not in self.head[:4]:
-                raise UserError(f"{self.place(line)} has a NUL character. Remove it.")
-            raise self.encoding.refusal(self.path, self.head, line)
+    def _undecodable_place(self) -> str:
+        with suppress(UnicodeError), self._decoded(errors="replace") as text:
+            for number, line in enumerate(text, 1):
+                if "\N{REPLACEMENT CHARACTER}" in line:
+                    return self.place(number)
+        return str(self.path)
+
+    def _cleaned(self, text: str, first_line: int) -> str:
+        if "\0" in text:
+            line = first_line + text.count("\n", 0, text.index("\0"))
+            raise UserError(f"{self.place(line)} has a NUL character. Remove it.")
+        # Joining files leaves their BOMs at the starts of lines, and DOS ends a file in ^Z.
+        return text.replace("\n\ufeff", "\n").lstrip("\ufeff").removesuffix("\x1a")
 
     def lines(self) -> Iterator[str]:
         """Each ends in "\\n", whatever it was saved with. None is longer than a row may be."""
@@ -97,19 +103,13 @@ class InputFile:
             for number, line in enumerate(iter(partial(file.readline, self.max_row + 1), ""), 1):
                 if len(line) > self.max_row:
                     raise too_large(self.place(number), self.max_row)
-                self._check_decoded(line, number)
-                # Joining files leaves their BOMs in the middle, and DOS ends one in ^Z.
-                yield line.lstrip("\ufeff").removesuffix("\x1a")
+                yield self._cleaned(line, number)
 
-    def blocks(self) -> Iterator[str]:
-        """The same text, for a file whose lines may be of any length."""
-        line = 1
+    def text(self, characters: int = -1) -> str:
+        """Return the whole text, or so many characters from its start."""
         with self._text() as file:
-            while block := file.read(BLOCK_BYTES) + file.readline(BLOCK_BYTES):
-                self._check_decoded(block, line)
-                line += block.count("\n")
-                yield block.replace("\n\ufeff", "\n").lstrip("\ufeff").removesuffix("\x1a")
+            return self._cleaned(file.read(characters), first_line=1)
 
 
 def read_text(path: str | Path) -> str:
-    return "".join(InputFile.at(path).blocks())
+    return InputFile.at(path).text()
