@@ -45,7 +45,7 @@ def load_comparison(
         source, {"out": out, **overrides, "model": models[0], "trained": models[1:]}
     )
     given = set(recipe.keys_set())
-    defaults = {}
+    defaults: dict[str, bool] = {}
     for evidence in EVIDENCE.values():
         defaults |= {key: True for key in evidence.on_in_compare if key not in given}
     recipe = changed(recipe, defaults, "The comparison")

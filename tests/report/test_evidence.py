@@ -53,8 +53,8 @@ def test_answers_and_tokens_add_their_evidence():
 def test_reach_is_said_in_words_and_survives_a_vanishing_probability():
     scores = {"temperature": 0.6, "base_perplexity": [1, 2, 9], "trained_perplexity": [3]}
     masses = {"p0": log(0.01), "p2": log(0.001), "p4": -5000.0, "p1": None}
-    rows = [{"problem_id": id_, "log_mass": mass, **scores} for id_, mass in masses.items()]
-    found = report(BASE, replace(BETTER, evidence={"reach": rows}))
+    rows = {id_: {"log_mass": mass, **scores} for id_, mass in masses.items()}
+    found = report(BASE, replace(BETTER, evidence={"reach.jsonl": rows}))
     assert (
         "Of the 60 problems that only the trained model's samples solve, the base would probably "
         "solve at least 1 in 160 tries and at least 2 in 1,600 tries"
