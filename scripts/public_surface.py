@@ -1,10 +1,10 @@
-"""Prints what is offered and not yet pinned. tests/release/surface*.txt hold the pins."""
+"""Prints the public names, commands and recipe keys, which tests/release/surface.txt pins."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import fields, is_dataclass
-from inspect import isfunction, signature
-from pathlib import Path
+from inspect import Parameter, isfunction, signature
+from typing import Any
 
 import typer.main
 
@@ -19,20 +19,26 @@ from rl.training.grpo.algorithms import ALGORITHMS
 from rl.training.kinds import KINDS
 from scripts.recipe_reference import page
 
-PINS = Path(__file__).parents[1] / "tests" / "release"
+VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
+
+
+def names_within(thing: Any) -> list[str]:
+    """A function's parameters or a dataclass's fields, where a caller can write their names."""
+    if isfunction(thing):
+        parameters = signature(thing).parameters.values()
+        return [each.name for each in parameters if each.kind not in VARIADIC]
+    return [each.name for each in fields(thing)] if is_dataclass(thing) else []
 
 
 def python_names() -> Iterator[str]:
     for package in (rl, rewards):
         for name in package.__all__:
-            thing = getattr(package, name)
-            parts = list(signature(thing).parameters) if isfunction(thing) else []
-            parts += [each.name for each in fields(thing)] if is_dataclass(thing) else []
             yield f"python {package.__name__}.{name}"
-            if thing is rl.Result:
-                yield from (f"python rl.Result.{each}" for each in dir(thing) if each[0] != "_")
-            for place, part in enumerate(parts):
-                yield f"python {package.__name__}.{name} {place} {part}"
+            for part in names_within(getattr(package, name)):
+                yield f"python {package.__name__}.{name} {part}"
+    for name in dir(rl.Result):
+        if not name.startswith("_"):
+            yield f"python rl.Result.{name}"
 
 
 def commands() -> Iterator[str]:
@@ -63,16 +69,5 @@ def offered() -> list[str]:
     return [*python_names(), *commands(), *listed, *recipe_keys()]
 
 
-def pinned(pattern: str) -> set[str]:
-    return {line for file in PINS.glob(pattern) for line in file.read_text().splitlines()}
-
-
-def surface() -> list[str]:
-    """All that is offered, less what later releases pin: it has to be the first release's."""
-    later = pinned("surface-*.txt")
-    return [line for line in offered() if line not in later]
-
-
 if __name__ == "__main__":
-    known = pinned("surface*.txt")
-    print(*(line for line in offered() if line not in known), sep="\n")
+    print(*sorted(set(offered())), sep="\n")

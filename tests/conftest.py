@@ -13,9 +13,6 @@ from rl.study.plan import plan
 from rl.study.recipes.load import load_recipe
 from tests import running
 
-# The first release's tests are never edited, and they import the pipeline from where it then was.
-sys.modules["rl.stages.pipeline"] = running
-
 os.environ.update(
     WANDB_MODE="disabled",
     WANDB_ERROR_REPORTING="false",

@@ -22,7 +22,7 @@ from rl.training.kinds import is_read
 FREE_KEYS = (
     *("out", "arms", "stages", "budgets", "if_new", "serve", "report", "wandb", "controls", "eval"),
     *("train.save_every", "train.sharding", "train.batch_tokens", "sampling.batch_tokens"),
-    *("train.activation_checkpointing", "train.logged_rollouts", "benchmarks"),
+    *("train.activation_checkpointing", "benchmarks"),
     "adapters_on_base",
     *("openai", "vllm.url", "vllm.memory", "vllm.tensor_parallel", "vllm.timeout"),
 )

@@ -37,7 +37,6 @@ THEIRS = {
     "enable_gradient_checkpointing",
     "train.save_every": "save_steps save_strategy save_freq",
     "train.validate_every": "eval_steps eval_strategy test_freq",
-    "train.logged_rollouts": "log_completions rollout_data_dir",
     "reward.custom": "reward_funcs reward_weights custom_reward_function.path "
     "custom_reward_function.name",
     "vllm.memory": "vllm_gpu_memory_utilization gpu_memory_utilization",

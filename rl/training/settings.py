@@ -122,8 +122,6 @@ class Train(Config):
     trl: ForGrpo[dict[str, JsonValue]] = Field(default={})
     """Further options of TRL's `GRPOConfig`, as `{name: value}`. One that would have no effect is
     refused."""
-    logged_rollouts: ForGrpo[Operational[NonNegativeInt]] = 16
-    """Samples of each step that are kept in `rollouts.jsonl`."""
     validate_every: NonNegativeInt = _preset("validate_every", 0)
     """Steps between measures of pass@1 on the validation split. 0 is never."""
     validate_problems: PositiveInt = 128

@@ -34,7 +34,13 @@ def test_a_response_counts_if_it_marked_its_answer_in_time(text, finish, rule, r
 
 def test_a_folder_keeps_the_rule_that_it_was_started_with(tiny_recipe):
     keys = ["sampling.max_tokens=2", "eval.reach=false"]
-    run = run_recipe(load_recipe(tiny_recipe, [*keys, "sampling.truncated=graded"]))
+    for asking in ("sampling.truncated=graded", "arms={a: {sampling.truncated: graded}}"):
+        with pytest.raises(UserError, match="Remove the key"):
+            load_recipe(tiny_recipe, [asking])
+    recipe = load_recipe(tiny_recipe, keys)
+    sampling = recipe.sampling.model_copy(update={"truncated": "graded"})
+    run = run_recipe(recipe.model_copy(update={"sampling": sampling}))
+    assert load_recipe(tiny_recipe, ["sampling.truncated=graded"]).sampling.truncated == "graded"
     assert any(
         r["correct"] and r["finish"] == "length" for r in read_rows(run.eval("base").samples)
     )

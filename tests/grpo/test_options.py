@@ -99,7 +99,7 @@ def test_chat_template_arguments_shape_the_prompt(adder, tiny_recipe, tmp_path):
 
 
 def test_only_problems_with_a_pass_rate_in_range_are_trained_on(tiny_recipe, tmp_path):
-    rl.train(tiny_recipe, {"train.pass_rate": [0.1, 0.9], "train.logged_rollouts": 32})
+    rl.train(tiny_recipe, {"train.pass_rate": [0.1, 0.9]})
     (folder,) = (tmp_path / "run/eval").glob("pass-rate-*")
     texts = {row["problem_id"]: row["problem"] for row in read_rows(folder / "problems.jsonl")}
     solved = {texts[r["problem_id"]] for r in read_rows(folder / "samples.jsonl") if r["correct"]}

@@ -85,7 +85,7 @@ def test_files_that_come_later_are_kept(tiny_recipe, tmp_path):
     ]
     for path in harmless:
         put(path)
-    rl.run(tiny_recipe, [*QUICK, "train.logged_rollouts=0"])
+    rl.run(tiny_recipe, QUICK)
     longer = [*QUICK, "train.steps=2"]
     for name in ("rollouts.jsonl", "report.md", "eval/step-1/samples.jsonl"):
         put(out / name)

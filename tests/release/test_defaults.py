@@ -1,7 +1,7 @@
-"""A recipe means what it meant: each key that it leaves out has the first release's default.
+"""A recipe means what it meant: each key that it leaves out has the default that the manual showed.
 
-`defaults-1.json` is never edited or made again. Keys may be added to recipes, and none is lost
-unless `CHANGED` lists it.
+Keys may be added to recipes. No default changes unless `CHANGED` lists it, and no key is lost
+unless `REMOVED_KEYS` does.
 """
 
 import json
@@ -9,13 +9,12 @@ from pathlib import Path
 
 import pytest
 
+from rl.core.store.migration import REMOVED_KEYS
 from rl.study.recipes.load import load_recipe
 
 CASES = json.loads((Path(__file__).parent / "defaults-1.json").read_text())
 # Defaults that were changed or removed on purpose. CHANGELOG.md has the upgrade step for each.
-CHANGED = {"sampling.max_tokens": 1024, "eval.fair": True, "eval.extra_samples": "absent"}
-for removed in ("strategy.answer_tokens", "strategy.block"):
-    CHANGED[removed] = CHANGED[f"sft.data.0.{removed}"] = "absent"
+CHANGED = {"sampling.max_tokens": 1024, "eval.fair": True} | dict.fromkeys(REMOVED_KEYS, "absent")
 
 
 def as_now(pinned):

@@ -6,14 +6,12 @@ from pathlib import Path
 
 import pytest
 
-from rl.study.recipes.load import load_recipe
-from rl.core.types import UserError
-from rl.verdict.report import build_report
 from rl.core.store.files import read_rows
-from rl.core.store.layout import FORMAT
-from rl.core.store.layout import RunFolder
-from rl.stages.pipeline import run_recipe
-from scripts.public_surface import surface
+from rl.core.store.layout import FORMAT, RunFolder
+from rl.core.types import UserError
+from rl.study.recipes.load import load_recipe
+from rl.verdict.report import build_report
+from tests.running import run_recipe
 
 HERE = Path(__file__).parent
 RECIPE = str(HERE / "format-1.yaml")
@@ -22,12 +20,6 @@ RECIPE = str(HERE / "format-1.yaml")
 @pytest.fixture
 def released(tmp_path):
     return RunFolder(shutil.copytree(HERE / "format-1", tmp_path / "moved"))
-
-
-def test_nothing_that_was_offered_is_gone_and_nothing_is_offered_by_accident():
-    """To add a name: python -m scripts.public_surface > tests/release/surface.txt"""
-    removed = {"key [Recipe keys] strategy.answer_tokens"}
-    assert set(surface()) == set((HERE / "surface.txt").read_text().splitlines()) - removed
 
 
 def test_a_run_of_format_1_gives_the_report_that_it_gave(released):

@@ -1,13 +1,12 @@
-from scripts.public_surface import offered, pinned
+from pathlib import Path
 
-# Names that were removed on purpose. CHANGELOG.md has the upgrade step for each.
-REMOVED = {
-    "python rl.Result.fair_verdict",
-    "key [Recipe keys] eval.extra_samples",
-    "key [Recipe keys] strategy.block",
-}
+from scripts.public_surface import offered
 
 
-def test_what_later_releases_pinned_is_still_offered():
-    """To add names: python -m scripts.public_surface, and append them to the newest pin."""
-    assert pinned("surface-*.txt") - set(offered()) == REMOVED
+def test_nothing_that_was_offered_is_gone_and_nothing_is_offered_by_accident():
+    """To change a name: python -m scripts.public_surface > tests/release/surface.txt
+
+    A name that goes needs its upgrade step in CHANGELOG.md.
+    """
+    pinned = (Path(__file__).parent / "surface.txt").read_text().splitlines()
+    assert set(offered()) == set(pinned)

@@ -15,7 +15,7 @@ import uvicorn
 from rl.cli.serving import shutdown
 from rl.cli.serving.api import Api, make_app
 from rl.cli.serving.model import open_model
-from rl.cli.serving.scheduler import Scheduler
+from rl.cli.serving.scheduler import QUEUE, Scheduler
 from rl.core.streams import bare_answer, split_thinking
 from rl.core.types import BatchQueue, Problem
 from rl.study.recipes.load import load_recipe
@@ -29,9 +29,9 @@ def harness(thinker):
 
 
 @contextmanager
-def serving(harness, key=None, **keys):
+def serving(harness, key=None, queue=QUEUE, **keys):
     settings, listening = Serve(**keys), socket.create_server(("127.0.0.1", 0))
-    with listening, closing(Scheduler(harness, settings.batch, settings.queue)) as scheduler:
+    with listening, closing(Scheduler(harness, settings.batch, queue)) as scheduler:
         app = make_app(Api(scheduler, "small", settings), key)
         server = uvicorn.Server(uvicorn.Config(app, log_level="critical"))
         thread = threading.Thread(target=server.run, args=([listening],))

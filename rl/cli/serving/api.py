@@ -28,6 +28,8 @@ from rl.sampling.strategies.attempts import start_attempt
 from rl.sampling.strategies.context import StrategyContext
 from rl.study.recipes.recipe import Serve
 
+MAX_REQUEST_BYTES = 2**20
+
 
 @dataclass
 class RequestHandle:
@@ -91,14 +93,12 @@ def _json(body: Json, status: int = 200) -> Response:
     return Response(json.dumps(body), status, headers, "application/json")
 
 
-async def _read_request(
-    http: Request, kind: type[CompletionRequest], max_bytes: int
-) -> CompletionRequest:
+async def _read_request(http: Request, kind: type[CompletionRequest]) -> CompletionRequest:
     body = bytearray()
     async for chunk in http.stream():
         body += chunk
-        if len(body) > max_bytes:
-            raise ApiError(f"The request is over {max_bytes} bytes. Shorten it.", 413)
+        if len(body) > MAX_REQUEST_BYTES:
+            raise ApiError(f"The request is over {MAX_REQUEST_BYTES} bytes. Shorten it.", 413)
     try:
         return kind.model_validate_json(body)
     except ValidationError as failure:
@@ -148,7 +148,7 @@ class Api:
             raise ApiError("The queue is full. Try again.", 429, code="rate_limit_exceeded")
 
     async def complete(self, http: Request, kind: type[CompletionRequest]) -> Response:
-        request = await _read_request(http, kind, self.settings.max_bytes)
+        request = await _read_request(http, kind)
         self.describe(request.model)
         contexts = await asyncio.to_thread(request.contexts, self.scheduler.harness, self.settings)
         first = contexts[0]  # checked here, so that a refusal is the client's 400

@@ -10,6 +10,7 @@ from rl.core.types import Attempt, BackendLost, RequestGenerator, Rollout, Sampl
 from rl.sampling.harness import Harness
 from rl.sampling.strategies.scheduler import Driver
 
+QUEUE = 256  # completions that may wait for a place in the batch
 GATHER_SECONDS = 0.01  # requests that come together should not be split by who was first
 
 
@@ -35,7 +36,7 @@ def _guarded(attempt: QueuedAttempt) -> RequestGenerator[Rollout | Exception]:
 
 
 class Scheduler:
-    def __init__(self, harness: Harness, batch: int, queue: int):
+    def __init__(self, harness: Harness, batch: int, queue: int = QUEUE):
         self.harness, self._batch, self.capacity = harness, batch, batch + queue
         self.lost: BackendLost | None = None
         self.on_loss: Callable[[], None] = lambda: None

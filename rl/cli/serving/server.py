@@ -44,7 +44,7 @@ def serve(recipe: Recipe, port: int) -> None:
         host, port = listening.getsockname()[:2]
         if not (key or ipaddress.ip_address(host).is_loopback):
             warn(f"Anyone who can reach {host} can use the model. Set serve.key_env.")
-        with closing(Scheduler(harness, settings.batch, settings.queue)) as scheduler:
+        with closing(Scheduler(harness, settings.batch)) as scheduler:
             server = GracefulServer(make_app(Api(scheduler, name, settings), key), scheduler)
             say(f"Serving the model {name}. Ctrl-C stops.")
             print(f"http://{f'[{host}]' if ':' in host else host}:{port}/v1", flush=True)

@@ -66,8 +66,8 @@ class Sampling(Config):
     batch_tokens: Operational[PositiveInt | None] = None
     """Tokens whose keys and values are held at once. Unset: 1 GiB's worth, or a fifth of a GPU."""
     truncated: Literal["wrong", "graded"] = "wrong"
-    """A response that is cut off before it marks an answer is `wrong`, or is `graded` by its last
-    number. Unset, a run folder keeps the rule that it was started with."""
+    """A response that is cut off before it marks an answer is `wrong`. Leave it unset. A folder
+    that was begun with `graded`, which reads the last number, keeps that; a new run refuses it."""
     thinking: tuple[Text, ...] = ()
     """The markers that open and close the model's thinking, which is never graded. Unset, they
     come from the tokenizer. [Common ones](verifier.md#thinking) are always known."""

@@ -14,7 +14,7 @@ from pydantic import ValidationError
 from rl.core.schema import as_list, explain, suggest
 from rl.core.settings import SHIPPED
 from rl.core.store.layout import RunFolder
-from rl.core.store.records import truncation_rule
+from rl.core.store.records import stored_record, truncation_rule
 from rl.core.types import UserError
 from rl.study.recipes.benchmarks import as_changes, as_suite
 from rl.study.recipes.limits import check_counts
@@ -122,6 +122,30 @@ def _with_a_task(keys: dict[str, Any], trains: bool) -> dict[str, Any]:
     return keys | {"task": as_changes(first)["task"]} if stands_in and first else keys
 
 
+def _grades_truncated(keys: Any) -> bool:
+    """Whether a recipe has `sampling.truncated=graded` anywhere, be it in one stage or arm."""
+    if not isinstance(keys, dict):
+        return False
+    for key, value in keys.items():
+        if (str(key).endswith("truncated") and value == "graded") or _grades_truncated(value):
+            return True
+    return False
+
+
+def _refuse_grading_truncated(recipe: Recipe) -> None:
+    """The rule `graded` is only for the folders that were begun with it."""
+    if not _grades_truncated(recipe.model_dump()):
+        return
+    folder = recipe.folder
+    if truncation_rule(folder.root) == "graded" or _grades_truncated(stored_record(folder.record)):
+        return
+    raise UserError(
+        "sampling.truncated is graded, which only a folder that was begun with that rule may "
+        f"keep, and {folder.root} was not. Remove the key. A response that is cut off before it "
+        "marks an answer is then wrong, so raise sampling.max_tokens if many are."
+    )
+
+
 def _with_rule_of_folder(recipe: Recipe) -> Recipe:
     """A folder keeps the rule that it was started with, so that the same command resumes it."""
     if "truncated" in recipe.sampling.model_fields_set:
@@ -205,4 +229,5 @@ def load_recipe(
     except ValidationError as error:
         raise UserError(explain(error, origin_of, our_key)) from None
     check_counts(recipe, origin_of)
+    _refuse_grading_truncated(recipe)
     return _with_models_of_runs(_with_rule_of_folder(recipe))

@@ -46,10 +46,6 @@ class Serve(Config):
     """Thinking tokens by `reasoning_effort`. Unset ones are shares of `sampling.max_tokens`."""
     batch: PositiveInt = 64
     """The most completions that are sampled at once."""
-    queue: NonNegativeInt = 256
-    """The most completions that may wait in the queue. Further requests are refused."""
-    max_bytes: PositiveInt = 2**20
-    """The largest request body, in bytes."""
 
 
 class ReportConfig(Config):

@@ -16,6 +16,7 @@ from rl.training.grpo.trainer import CLIPPED, LOGPROB_GAP, Rollouts
 from rl.training.metrics import WINDOW, MetricsLogger
 
 STEPS_BEFORE_DIAGNOSIS = 3
+LOGGED_ROLLOUTS = 16  # of each step, in rollouts.jsonl
 FROM_LOG = {"kl": "kl", "reset": "reset", "clipped": CLIPPED, "logprob_gap": LOGPROB_GAP}
 FROM_LOG |= {"forward_kl": "forward_kl"}
 RATE = "pass_rate/"  # and a level of the curriculum
@@ -117,10 +118,10 @@ class GrpoLogger(MetricsLogger):
         return f"{super().progress()}, {more}, entropy {row['entropy']:.2f}"
 
     def record_samples(self, step: int) -> None:
-        """Evenly spaced, as neighbours are samples of one problem."""
+        """Keep some of the step's samples, evenly spaced, as neighbours share a problem."""
         samples, train = self.samples(), self.rollouts.settings.train
-        if samples and train.logged_rollouts and train.is_due(step, 1):
-            kept = samples[:: -(-len(samples) // train.logged_rollouts)]
+        if samples and train.is_due(step, 1):
+            kept = samples[:: math.ceil(len(samples) / LOGGED_ROLLOUTS)]
             append_rows(self.run.rollouts, ({"step": step, **each} for each in kept))
 
     def on_step_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
