@@ -5,7 +5,7 @@ import hashlib
 from collections.abc import Mapping
 from functools import cache
 from html import escape
-from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
 from rl.verdict.report.charts import verdict_panels
@@ -76,7 +76,7 @@ def render_summary(report: Report) -> str:
 
 
 def _asset(name: str) -> str:
-    return (files("rl.verdict.report") / "templates" / name).read_text(encoding="utf-8")
+    return (Path(__file__).parent / "templates" / name).read_text(encoding="utf-8")
 
 
 def _digest(text: str) -> str:
