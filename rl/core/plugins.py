@@ -1,13 +1,13 @@
 """A user's own function, named in a recipe as `module:function` or `path/to/file.py:function`."""
 
-import hashlib
+import ast
 import importlib
 import importlib.util
 import inspect
 import math
 import sys
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from itertools import count
@@ -24,6 +24,8 @@ IN_MEMORY = "<python>"  # stands for the module of a function that was passed to
 OTHER_TRAINERS_ARGUMENTS = {"completions", "ground_truth"}
 SHOWN_RESPONSE = 60  # characters
 _in_memory: dict[str, Callable[..., Any]] = {}
+# The files as one command first read them. An edit takes effect at the next command.
+_sources: dict[Path, bytes] = {}
 
 
 @contextmanager
@@ -39,6 +41,7 @@ def plugins_in_memory() -> Iterator[Callable[[str, Callable[..., Any]], str]]:
         yield add
     finally:
         _in_memory.clear()
+        _sources.clear()
 
 
 def _module_of(spec: str) -> ModuleType:
@@ -108,14 +111,35 @@ def on_response(problem: Problem, response: str) -> str:
     return f"problem {problem.id} and the response {response[:SHOWN_RESPONSE]!r}{more}"
 
 
-def code_digest(spec: str) -> str | None:
-    """Of the function's whole file, or of its own source if it was passed in memory."""
-    with suppress(OSError, TypeError):  # built-in functions have no source
-        if spec in _in_memory:
-            return f"{stable_hash(inspect.getsource(_in_memory[spec])):016x}"
-        content = Path(inspect.getfile(_module_of(spec))).read_bytes()
-        return f"{stable_hash([hashlib.blake2b(content).hexdigest()]):016x}"
-    return None
+def code_files(spec: str) -> list[Path]:
+    """Lists the file that holds a function, unless it was passed in memory or has no source."""
+    with suppress(OSError, TypeError):
+        if spec not in _in_memory:
+            return [Path(inspect.getfile(_module_of(spec)))]
+    return []
+
+
+@cache
+def _code_of(module: ModuleType) -> str:
+    """Returns the code that was imported, even if its file has been edited since."""
+    path = Path(inspect.getfile(module))
+    return ast.unparse(ast.parse(_sources.get(path) or path.read_bytes()))
+
+
+def code_digests(specs: Iterable[str]) -> dict[str, str]:
+    """Returns a digest of each function's whole file, or of its own source if it is in memory.
+
+    Comments and layout do not count. A function that has no source is left out.
+    """
+    digests = {}
+    for spec in specs:
+        with suppress(OSError, TypeError, SyntaxError):
+            if spec in _in_memory:
+                code = inspect.getsource(_in_memory[spec])
+            else:
+                code = _code_of(_module_of(spec))
+            digests[spec] = f"{stable_hash(code):016x}"
+    return digests
 
 
 def call_plugin(spec: str, function: Callable[..., Any], *given: Any, on: str) -> Any:
@@ -178,14 +202,18 @@ def _named(name: str) -> ModuleType:
     return module
 
 
-@cache
 def _from_file(path: Path) -> ModuleType:
-    """Once for each file, so that a task and its grader share their module."""
     if not path.is_file():
         raise UserError(f"There is no file {path}. Check the path before the colon.")
+    return _imported(path, _sources.setdefault(path, path.read_bytes()))
+
+
+@cache
+def _imported(path: Path, source: bytes) -> ModuleType:
+    """Once for each version of a file, so that a task and its grader share their module."""
     _look_in(path.parent)
     spec = importlib.util.spec_from_file_location(f"{path.stem}_{stable_hash(str(path)):x}", path)
     assert spec and spec.loader
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
+    exec(compile(source, path, "exec"), vars(module))  # cached bytecode can miss a quick edit
     return module

@@ -6,16 +6,17 @@ from dataclasses import dataclass, field
 from functools import cache
 
 from rl.core.ranks import on_first_rank
-from rl.core.store.evaluations import set_aside
-from rl.core.store.files import Json, copy_folder
+from rl.core.store.files import Json, copy_folder, read_rows
 from rl.core.store.layout import EvalFolder, RunFolder
 from rl.core.store.records import note, stored_record
 from rl.core.tracking import UNTRACKED, Tracker
 from rl.core.types import Problem, Sampler
 from rl.evaluation import fair
 from rl.evaluation.evidence import EVIDENCE, asked_for, can_measure_pair
+from rl.evaluation.identity import distribution, draws, identity_of
 from rl.evaluation.leaks import mark_copy, mark_trained_on
 from rl.evaluation.max_k import carry_on
+from rl.evaluation.refresh import is_finished, refresh
 from rl.evaluation.sampling import evaluate
 from rl.evaluation.settings import Eval, EvaluationSettings
 from rl.evaluation.spec import EvalSpec, result_of
@@ -30,8 +31,10 @@ def _copy(source: EvalFolder, target: EvalFolder) -> None:
     for evidence in EVIDENCE.values():
         if evidence.of_pair:
             of_one_pair += evidence.paths(source)
-    weights = [stored_record(folder.record).get("weights") for folder in (source, target)]
-    keep = [target.further_tries.root.name] if weights[0] == weights[1] else []
+    old, new = stored_record(target.record), stored_record(source.record)
+    is_same = identity_of(old) == identity_of(new) and old.get("grading") == new.get("grading")
+    is_same = is_same and list(read_rows(target.problems)) == list(read_rows(source.problems))
+    keep = [target.further_tries.root.name] if is_same else []
     copy_folder(source.root, target.root, but_for=[path.name for path in of_one_pair], keep=keep)
 
 
@@ -69,22 +72,27 @@ def lazy_sampler(spec: EvalSpec) -> Iterator[Callable[[], Sampler]]:
 
 @dataclass
 class Evaluator:
+    """Runs the evaluations of one command, and copies one that it has done already."""
+
     tracker: Tracker = UNTRACKED
-    done: dict[int, EvalFolder] = field(default_factory=dict)  # by `distribution` and by `draws`
+    done: dict[str, EvalFolder] = field(default_factory=dict)  # by `distribution` and by `draws`
     searched: dict[int, Json] = field(default_factory=dict)  # see `fair.search`
 
     def finish(self, spec: EvalSpec, run: RunFolder | None = None) -> None:
         """Draws what is missing. `run` is where to note the model's revision and kernels."""
-        if not spec.is_finished():
+        if not is_finished(spec):
             with spec.backend.open(spec.model, run) as sampler:
                 evaluate(spec, sampler, self.tracker)
 
     def finish_or_copy(self, spec: EvalSpec, run: RunFolder | None = None) -> None:
-        if (source := self.done.setdefault(spec.distribution, spec.folder)) == spec.folder:
-            source = self.done.setdefault(spec.draws(), spec.folder)
-            if source == spec.folder or spec.is_finished():
-                return self.finish(spec, run)
-        return _copy(source, spec.folder)
+        source = self.done.setdefault(distribution(spec), spec.folder)
+        if source == spec.folder:
+            source = self.done.setdefault(draws(spec), spec.folder)
+            if source == spec.folder or is_finished(spec):
+                self.finish(spec, run)
+                return
+        on_first_rank(refresh)(spec)  # so that the copy replaces no samples of other settings
+        _copy(source, spec.folder)
 
     def give_best_shot(self, spec: EvalSpec, keys: Eval) -> None:
         """The search, the evaluations at its choices, and the long curve of the best of them."""
@@ -93,7 +101,7 @@ class Evaluator:
                 fair.search(spec, keys, sampler, self.searched)
             chosen = fair.chosen(spec)
             for best in chosen:
-                if not best.is_finished():
+                if not is_finished(best):
                     evaluate(best, sampler(), self.tracker)
             carry_on(chosen[0] if chosen else spec, sampler)
 
@@ -104,7 +112,9 @@ class Evaluator:
             _copy(source := on_first_rank(result_of)(settings.eval.against), run.eval("base"))
             mark_copy(EvalSpec.of(settings, "base"), source)
             return
-        self.finish_or_copy(base := EvalSpec.of(settings, "base"), run)
+        base = EvalSpec.of(settings, "base")
+        on_first_rank(refresh)(base, partner=run.eval("trained"))
+        self.finish_or_copy(base, run)
         mark_trained_on(base)
         if is_compared:
             self.give_best_shot(base, settings.eval)
@@ -119,9 +129,6 @@ class Evaluator:
             EvalSpec.of(settings, f"step-{step}", run.snapshot(step))
             for step in on_first_rank(run.snapshot_steps)()
         ]
-        for spec in (trained, *snapshots):
-            if spec.has_other_weights():
-                set_aside(spec.folder)
         self.finish_or_copy(trained)
         mark_trained_on(trained, training)
         self.give_best_shot(trained, settings.eval)

@@ -64,3 +64,8 @@ def asked_for(settings: EvaluationSettings) -> dict[str, Evidence]:
 def can_measure_pair(settings: EvaluationSettings) -> bool:
     """Returns whether the run has what `PAIR_NEEDS` says, without which no `of_pair` is called."""
     return settings.strategy.is_plain and not settings.eval.against
+
+
+def evidence_files(folder: EvalFolder) -> list[Path]:
+    """Lists all that evidence may have left in an evaluation's folder."""
+    return [path for evidence in EVIDENCE.values() for path in evidence.paths(folder)]

@@ -7,9 +7,11 @@ from functools import partial
 from rl.core.console import say, warn
 from rl.core.ranks import on_first_rank
 from rl.core.store.files import Json, write_json
-from rl.core.store.layout import FORMAT, OWN_PROMPT, EvalFolder
+from rl.core.store.layout import OWN_PROMPT, EvalFolder
+from rl.core.store.migration import FORMAT
 from rl.core.store.records import stored_record
 from rl.core.types import Problem, Sampler, Split, stable_hash
+from rl.evaluation.identity import distribution, in_own_folder
 from rl.evaluation.prompt_library import SHOTS, shipped_prompts
 from rl.evaluation.settings import Eval
 from rl.evaluation.spec import EvalSpec
@@ -166,8 +168,7 @@ def _folder_of(spec: EvalSpec, choice: Json) -> str | None:
     chosen = _at_choice(spec, choice)
     if chosen.prompt.model_dump() == spec.prompt.model_dump() and chosen.decoding == spec.decoding:
         return None
-    # Named as if it had one sample, so that asking for more tops it up.
-    named = chosen.named(f"{spec.purpose}-fair", samples=1).in_own_folder(spec.folder.root)
+    named = in_own_folder(chosen.named(f"{spec.purpose}-fair"), spec.folder.root, tops_up=True)
     return named.folder.root.name
 
 
@@ -190,7 +191,7 @@ def search(
     key = f"{stable_hash(prompts, temperatures, problems, spec.samples):016x}"
     if len(tuning.problems) < keys.fair_problems:
         tuning = _filled_up(tuning, spec, shots)
-    shared = stable_hash(prompts, temperatures, replace(tuning, samples=1).distribution)
+    shared = stable_hash(prompts, temperatures, distribution(replace(tuning, samples=1)))
     stored = on_first_rank(stored_record)(spec.folder.fair)
     if stored.get("key") == key:
         searched.setdefault(shared, stored)

@@ -7,7 +7,8 @@ from pathlib import Path
 from rl.core.console import warn
 from rl.core.ranks import on_first_rank
 from rl.core.store.files import Json, discard, read_rows, write_json, write_rows
-from rl.core.store.layout import FORMAT, EvalFolder, training_record
+from rl.core.store.layout import EvalFolder, training_record
+from rl.core.store.migration import FORMAT
 from rl.core.store.records import stored_record
 from rl.core.types import Problem, stable_hash
 from rl.evaluation.settings import EvaluationSettings

@@ -10,12 +10,15 @@ from operator import itemgetter
 from rl.core.console import plural, progress, say, warn
 from rl.core.markup import opening_in_markup
 from rl.core.ranks import WORLD, on_first_rank
+from rl.core.store.evaluations import move_aside
 from rl.core.store.files import Json, drop_torn_line, read_rows, write_json, write_rows
-from rl.core.store.layout import FORMAT
-from rl.core.store.records import describe_differences, stored_record, verifiers, versions
+from rl.core.store.migration import FORMAT
+from rl.core.store.records import versions
 from rl.core.store.samples import SampleRow, append_samples, read_samples
 from rl.core.tracking import UNTRACKED, Tracker
-from rl.core.types import Problem, Rollout, Sampler, UserError, stable_hash
+from rl.core.types import Problem, Rollout, Sampler, stable_hash
+from rl.evaluation.identity import record_of
+from rl.evaluation.refresh import is_finished, refresh, verdict_notes
 from rl.evaluation.shares import map_in_shares
 from rl.evaluation.spec import EvalSpec
 from rl.rewards.thinking import CLOSING, OPENING, opened_marker, opened_tag
@@ -23,7 +26,6 @@ from rl.rewards.verdict import VERSION
 from rl.sampling.engine.memory import release_free_pages
 from rl.sampling.harness import Graded, Harness, with_strategy
 from rl.sampling.prompts import is_templated
-from rl.tasks.base import VerdictWithNotes
 
 SAMPLES_IN_BATCH = 1024
 SAMPLES_IN_GPU_BATCH = 4096  # a GPU is nearly idle while a batch's longest samples finish
@@ -46,11 +48,8 @@ def _sample_row(graded: Graded, sample: int) -> SampleRow:
     extra: Json = {}
     if rollout.inserted:
         extra["inserted"] = rollout.inserted
-    if verdict.from_prose:
-        extra["from_prose"] = True
-    extra.update(rollout.notes)
-    if isinstance(verdict, VerdictWithNotes):
-        extra.update(verdict.notes(rollout.finish == "length"))
+    extra |= rollout.notes
+    extra |= verdict_notes(verdict, rollout.finish == "length")
     return SampleRow(
         problem_id=graded.problem.id,
         sample=sample,
@@ -69,17 +68,7 @@ def _sample_row(graded: Graded, sample: int) -> SampleRow:
 def _claim_folder(spec: EvalSpec, harness: Harness, problems: Sequence[Problem]) -> None:
     """Record what is sampled here. Samples of another evaluation are never mixed in."""
     folder, has_chat_template = spec.folder, harness.sampler.has_chat_template
-    changes = spec.differences(has_chat_template)
-    if "model" not in changes and any(key.startswith("weights.") for key in changes):
-        raise UserError(
-            f"The weights of {spec.model}, or of its reward model, have changed since the samples "
-            f"in {folder.root} were drawn. Set out to a new folder, or restore the weights."
-        )
-    if changes:
-        raise UserError(
-            f"{folder.root} holds samples with other settings:{describe_differences(changes)}\n"
-            "Set out to a new folder, or put these back."
-        )
+    refresh(spec, has_chat_template=has_chat_template)
     rows = [
         {"problem_id": p.id, "problem": p.text, "gold": p.gold, "tags": dict(p.tags)}
         for p in problems
@@ -87,15 +76,10 @@ def _claim_folder(spec: EvalSpec, harness: Harness, problems: Sequence[Problem])
     stored = list(read_rows(folder.problems)) if folder.samples.exists() else []
     asked = itemgetter("problem_id", "problem", "gold")  # tags only group the results
     if list(map(asked, stored)) != list(map(asked, rows[: len(stored)])):
-        raise UserError(f"{folder.root} holds samples of other problems. Set out to a new folder.")
+        move_aside(folder, "holds samples of problems that no longer fit", spec.is_alone)
     write_rows(folder.problems, rows)
-    has_samples = next(read_samples(folder.samples), None) is not None
-    earlier = verifiers(stored_record(folder.record)) if has_samples else []
-    if set(earlier) - {VERSION}:
-        warn(
-            f"{folder.root} holds samples that another version of the verifier graded. When it "
-            "is finished, run `rlvr report` with --regrade to grade them all alike."
-        )
+    reached = [problem.id for problem in spec.problems].index(problems[-1].id) + 1
+    is_cut_by_cap = len(problems) == spec.max_problems
     prompt = harness.prompt(problems[0]).text
     about = {
         "samples": spec.samples,
@@ -104,7 +88,10 @@ def _claim_folder(spec: EvalSpec, harness: Harness, problems: Sequence[Problem])
             "markers": harness.thinking,
             "opened": opened_marker(prompt, harness.thinking),
         },
-        "verifiers": sorted({*earlier, VERSION}),
+        "verifiers": [VERSION],
+        # The problems that overran the model's context, before the last one sampled and after it.
+        "left_out": reached - len(problems),
+        "left_out_at_end": 0 if is_cut_by_cap else len(spec.problems) - reached,
         "asked": spec.prompt.model_dump(),
         "control": spec.control,
         "task": spec.task.model_dump(mode="json"),
@@ -115,7 +102,7 @@ def _claim_folder(spec: EvalSpec, harness: Harness, problems: Sequence[Problem])
     }
     if any(map(_needs_more_than_gold, problems)):
         about["needs_more_than_gold"] = True
-    write_json(folder.record, {"format": FORMAT} | spec.settings(has_chat_template) | about)
+    write_json(folder.record, {"format": FORMAT} | record_of(spec, has_chat_template) | about)
 
 
 @on_first_rank
@@ -275,6 +262,6 @@ def evaluate(spec: EvalSpec, sampler: Sampler, tracker: Tracker = UNTRACKED) -> 
 
 def evaluate_together(specs: Sequence[EvalSpec], sampler: Sampler, title: str) -> None:
     """Finishes several small evaluations of one model, which the ranks take side by side."""
-    unfinished = [_Sampling(spec, sampler) for spec in specs if not spec.is_finished()]
+    unfinished = [_Sampling(spec, sampler) for spec in specs if not is_finished(spec)]
     if unfinished:
         _draw_missing(unfinished, sampler, title)

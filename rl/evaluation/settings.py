@@ -11,8 +11,8 @@ from pydantic import (
     model_validator,
 )
 
-from rl.core.console import warn
 from rl.core.schema import Config, OneOrMore, Operational, Text, key_error
+from rl.core.settings import NEW
 from rl.core.types import Decoding
 from rl.sampling.backends.choose import BACKENDS, Backend, Capabilities
 from rl.sampling.settings import SamplingSettings
@@ -70,16 +70,6 @@ class Eval(Config):
             return {"samples": FIRST_SAMPLES} | given
         return given
 
-    @model_validator(mode="before")
-    @classmethod
-    def _without_extra_samples(cls, given: Any) -> Any:
-        """Stored recipes may hold this key, whose work the base's further tries do."""
-        if not isinstance(given, dict):
-            return given
-        if given.get("extra_samples") is not None:
-            warn("eval.extra_samples has no effect. Remove it: eval.base_tries does its work.")
-        return {key: value for key, value in given.items() if key != "extra_samples"}
-
 
 class NewModel(Config):
     layers: PositiveInt = 4
@@ -105,6 +95,17 @@ class EvaluationSettings(SamplingSettings):
     """Finished models to compare with `model`, in place of training one. `rlvr compare` sets it."""
     new: NewModel = NewModel()
     eval: Operational[Eval] = Eval()
+
+    def identity(self) -> dict[str, Any]:
+        keys = super().identity()
+        if self.model != NEW:
+            keys = {key: value for key, value in keys.items() if not key.startswith("new.")}
+        return keys
+
+    def decoding_keys(self) -> dict[str, Any]:
+        """Returns the keys of `eval` that count for a stage which samples as evaluations do."""
+        names = ("temperature", "top_p", "top_k")
+        return {f"eval.{name}": getattr(self.eval, name) for name in names}
 
     @property
     def uses_tree(self) -> bool:

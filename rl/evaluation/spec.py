@@ -1,19 +1,17 @@
-"""The identity of an evaluation. Only `EvalSpec` decides whether two are the same."""
+"""One evaluation: a model, the problems, and how its samples are drawn and graded."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
+from rl.core.plugins import code_digests
 from rl.core.ranks import on_first_rank
-from rl.core.schema import Config, is_within
 from rl.core.settings import NEW
-from rl.core.store.digests import model_digests, weights_digest
+from rl.core.store.digests import base_digest, weights_digest
 from rl.core.store.files import Json, read_rows
 from rl.core.store.layout import EvalFolder, RunFolder, reward_model_folder
-from rl.core.store.records import FIRST_TRUNCATION_RULE, Changes, differences, stored_record
-from rl.core.store.samples import read_samples, unfinished_problems
+from rl.core.store.records import stored_record
 from rl.core.types import Decoding, Problem, Sampler, Split, UserError, stable_hash
 from rl.evaluation.settings import EvaluationSettings
 from rl.sampling.backends.choose import Backend
@@ -24,47 +22,6 @@ from rl.sampling.response_format import ResponseFormat
 from rl.sampling.settings.prompt import Prompt, Sampling
 from rl.sampling.settings.strategy import Strategy
 from rl.tasks.base import GRADING_KEYS, BaseTask
-
-# The recipe keys that `EvalSpec.of` builds an identity from.
-SPEC_KEYS = (
-    *("model", "seed", "new", "latent", "task", "prompt", "strategy", "vllm.max_length"),
-    *("sampling.max_tokens", "sampling.stop", "eval.backend", "eval.problems", "eval.split"),
-    *("eval.temperature", "eval.top_p", "eval.top_k", "eval.against", "sampling.truncated"),
-    *("sampling.thinking", "sampling.chat_template_kwargs"),
-)
-# Folder names hash these keys, in this order. Never edit them: see `hashed_keys`.
-FORMAT_1_KEYS: dict[type[Config], str] = {
-    Prompt: "style template system shots truncate",
-    Sampling: "max_tokens stop batch_tokens",
-    BaseTask: "answer tolerance allow_expressions",
-}
-
-
-def hashed_keys(value: Any) -> Any:
-    """Format 1's keys, and a later one only when it is off its default.
-
-    So a release that adds a key does not rename, and orphan, the folders that users have.
-    """
-    if isinstance(value, tuple):
-        return list(map(hashed_keys, value))
-    if not isinstance(value, Config):
-        return value
-    frozen = next(
-        (keys for cls, keys in FORMAT_1_KEYS.items() if isinstance(value, cls)), ""
-    ).split()
-    changed = value.model_dump(exclude_defaults=True).keys()
-    later = (changed & GRADING_KEYS if isinstance(value, BaseTask) else changed) - set(frozen)
-    later -= {"truncated"}  # off its default in all of format 1's folders, and in `settings`
-    return {key: hashed_keys(getattr(value, key)) for key in (*frozen, *sorted(later))}
-
-
-def changes_samples(key: str, old: Any, new: Any, settings: EvaluationSettings) -> bool:
-    """Whether this change to a recipe makes its stored samples another evaluation's."""
-    if key == "eval.samples":
-        return new < old
-    if is_within(key, ["traces"]):  # they shape the prompt or its stop
-        return bool(settings.prompt.shots) or "answer-first" in (old, new)
-    return is_within(key, SPEC_KEYS)
 
 
 def problems_of(task: BaseTask, split: Split) -> Sequence[Problem]:
@@ -200,6 +157,11 @@ class EvalSpec:
         return [p for p in task.problems("validation") if task.identity(p.user_text) not in own]
 
     @property
+    def is_alone(self) -> bool:
+        """Whether it is that of `rlvr eval`, whose folder is `out` itself."""
+        return self.purpose == "eval"
+
+    @property
     def grader(self) -> BaseTask:
         return self.task.source(self.split)
 
@@ -213,100 +175,51 @@ class EvalSpec:
         return make_harness(self, self.grader, self.decoding, sampler, self.hint)
 
     def weights(self) -> dict[str, str]:
-        """The digests of the policy and of any reward model, where they can be read."""
+        """Returns the digests of the policy and of any reward model, where they can be read."""
         if self.random_weights:
             return {"model": f"random-{stable_hash(self.random_weights):016x}"}
-        models = {"model": self.model} if self.backend.name != "openai" else {}
-        if scorer := self.strategy.scorer:
-            models["reward_model"] = str(reward_model_folder(scorer))
-        return {key: digest for key, name in models.items() if (digest := weights_digest(name))}
+        digests = {}
+        if self.backend.capabilities.holds_weights:
+            digests = {"model": weights_digest(self.model), "base": base_digest(self.model)}
+        if self.strategy.scorer:
+            digests["reward_model"] = weights_digest(str(reward_model_folder(self.strategy.scorer)))
+        return {name: digest for name, digest in digests.items() if digest}
 
-    def settings(self, has_chat_template: bool) -> Json:
-        """Its identity, as `eval.json` records it."""
-        prompt, decoding = choose_format(self, has_chat_template, self.hint), self.decoding
-        arguments = self.sampling.chat_template_kwargs
-        sampling = ("max_tokens", "temperature", "top_p", "top_k")
+    def drawing(self, has_chat_template: bool) -> Json:
+        """Returns the settings under which its texts are drawn, as `eval.json` records them."""
+        prompt_format = choose_format(self, has_chat_template, self.hint)
+        prompt: Json = {key: getattr(prompt_format, key) for key in ("style", "template", "system")}
+        if self.sampling.chat_template_kwargs:
+            prompt["chat_template_kwargs"] = self.sampling.chat_template_kwargs
+        if self.prompt.truncate:
+            prompt["truncate"] = True
+        decoding = ("max_tokens", "temperature", "top_p", "top_k")
+        sampling = {key: getattr(self.decoding, key) for key in decoding}
         return {
-            "model": self.model,
-            "weights": self.weights(),
             "seed": self.seed,
             "backend": self.backend.name,
-            "prompt": {"style": prompt.style, "template": prompt.template, "system": prompt.system}
-            | ({"chat_template_kwargs": arguments} if arguments else {}),
-            "sampling": {key: getattr(decoding, key) for key in sampling}
-            | {"stop": [*prompt.stop]},
+            "prompt": prompt,
+            "sampling": sampling | {"stop": list(prompt_format.stop)},
             "strategy": self.strategy.model_dump(mode="json", exclude_defaults=True),
-            "grading": hashed_keys(self.grader)
-            | {"truncated": self.sampling.truncated}
-            | ({"thinking": [*self.sampling.thinking]} if self.sampling.thinking else {}),
         }
 
-    def differences(self, has_chat_template: bool | None = None) -> Changes:
-        """Between its folder's samples and those that it would draw. It needs no model loaded."""
-        if not self.folder.samples.exists():
-            return {}
-        stored = stored_record(self.folder.record)
-        if "grading" in stored:
-            stored["grading"].setdefault("truncated", FIRST_TRUNCATION_RULE)
-        if has_chat_template is None:
-            has_chat_template = stored.get("prompt", {}).get("style") == "chat"
-        now = self.settings(has_chat_template)
-        changes = differences({key: stored[key] for key in now if key in stored}, now)
-        # A run may have moved, with its models in it. The first release recorded no weights.
-        paths = () if self.purpose == "eval" else ("model", "strategy.reward_model")
-        return {
-            key: values
-            for key, values in changes.items()
-            if key not in paths and (all(values) or not key.startswith("weights."))
+    def other_inputs(self) -> dict[str, str]:
+        """Returns what else its texts depend on: the user's code, and a server's address."""
+        inputs = code_digests(self.strategy.user_code())
+        if self.backend.capabilities.needs_url:
+            inputs["server"] = str(self.backend.server.url)
+        return inputs
+
+    def grading(self) -> Json:
+        """Returns the rules by which its texts are graded. They can change without a new draw."""
+        rules = {key: getattr(self.grader, key) for key in GRADING_KEYS if key != "same_form"}
+        rules["truncated"] = self.sampling.truncated
+        optional = {
+            "same_form": self.grader.same_form,
+            "thinking": list(self.sampling.thinking),
+            "code": sorted(code_digests(self.grader.graders()).values()),
         }
-
-    @on_first_rank
-    def has_other_weights(self) -> bool:
-        return any(key.startswith("weights.") for key in self.differences())
-
-    @on_first_rank
-    def is_finished(self) -> bool:
-        """A finished copy of another seed's evaluation is as good as its own."""
-        if not self.folder.samples.exists() or self.differences().keys() - {"seed"}:
-            return False
-        drawn = Counter(row.problem_id for row in read_samples(self.folder.samples))
-        planned = [row["problem_id"] for row in read_rows(self.folder.problems)]
-        return not unfinished_problems(drawn, planned, self.samples)
-
-    def _distribution(self, model: object) -> int:
-        """Of all but the seed. Its parts and their order are format 1's."""
-        prompt, decoding = choose_format(self, has_chat_template=False), self.decoding
-        strategy = self.strategy.model_copy(update={"reward_model": None})
-        sections = {"prompt": self.prompt, "sampling": self.sampling, "strategy": strategy}
-        return stable_hash(
-            model,
-            self.control and self.purpose,
-            {name: hashed_keys(section) for name, section in sections.items()},
-            {key: getattr(prompt, key) for key in ("style", "template", "system", "stop")},
-            {"backend": self.backend.name, "problems": self.max_problems, "samples": self.samples}
-            | {key: getattr(decoding, key) for key in ("temperature", "top_p", "top_k")}
-            | {"split": self.split},
-            [(problem.id, problem.text, problem.gold) for problem in self.problems],
-            list(hashed_keys(self.grader).values()),
-        )
-
-    @property
-    def distribution(self) -> int:
-        """Within one command, evaluations that agree in this can stand for each other."""
-        model = self.random_weights or self.model
-        return self._distribution([model, self.strategy.scorer, self.sampling.truncated])
-
-    @on_first_rank
-    def draws(self) -> int:
-        """Evaluations that agree in this draw the very same samples, wherever the weights lie."""
-        model = self.weights() or self.model
-        return self._distribution([model, self.seed, self.purpose, self.sampling.truncated])
-
-    def in_own_folder(self, home: Path) -> Self:
-        """Named after its settings and weights, so that a change of either starts another."""
-        weights = on_first_rank(model_digests)(self.model, self.strategy.scorer)
-        name = stable_hash(self._distribution(weights.get("model", self.model)), weights, self.seed)
-        return replace(self, folder=EvalFolder(home / f"{self.purpose}-{name % 16**10:010x}"))
+        return rules | {key: value for key, value in optional.items() if value}
 
 
 @on_first_rank

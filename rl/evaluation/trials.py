@@ -11,6 +11,7 @@ from rl.core.ranks import on_first_rank
 from rl.core.store.layout import OWN_PROMPT
 from rl.core.store.samples import read_samples
 from rl.core.types import Sampler
+from rl.evaluation.identity import in_own_folder
 from rl.evaluation.sampling import evaluate_together
 from rl.evaluation.spec import EvalSpec
 from rl.sampling.settings.prompt import Prompt
@@ -81,7 +82,7 @@ def halve(
         specs = []
         for name, temperature in settings:
             spec = replace(sized, prompt=prompts[name]).at_temperature(temperature)
-            specs.append(spec.in_own_folder(tuning.folder.root))
+            specs.append(in_own_folder(spec, tuning.folder.root))
         # Two prompts may come to the same settings, and so to the same folder.
         evaluate_together(
             list({spec.folder: spec for spec in specs}.values()), sampler, "Searching"

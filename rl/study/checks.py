@@ -15,7 +15,7 @@ from rl.sampling.backends.checkpoints import check_model
 from rl.sampling.settings.strategy import Strategy
 from rl.study.plan import Study
 from rl.study.recipes.recipe import Recipe
-from rl.study.resume import Progress
+from rl.study.resume import has_work
 from rl.training.kinds import KINDS
 from rl.training.sft.data import check_file
 from rl.training.sharding import check_launch
@@ -70,7 +70,7 @@ def _check_models(runs: Sequence[Recipe]) -> None:
         compared = run.trained if run.eval.capabilities.holds_weights else ()
         for model in (*models, *compared):
             # Work that is finished can be reported on after its models have gone.
-            if model in checked or (Progress.of(run.folder) and not is_available(model)):
+            if model in checked or (has_work(run.folder) and not is_available(model)):
                 continue
             checked.add(model)
             if model in compared:

@@ -2,15 +2,19 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
+from rl.core.console import warn
 from rl.core.ranks import RANK, gather, on_first_rank
 from rl.core.settings import NEW
-from rl.core.store.files import discard, write_json
-from rl.core.store.layout import COUNTS, FORMAT, EvalFolder, RunFolder, read_record
+from rl.core.store.evaluations import move_into_stale
+from rl.core.store.files import Json, discard, write_json
+from rl.core.store.layout import COUNTS, EvalFolder, RunFolder, read_record
+from rl.core.store.migration import FORMAT
 from rl.core.store.ownership import (
     foreign_to_evaluation,
     foreign_to_run,
@@ -18,9 +22,7 @@ from rl.core.store.ownership import (
     refuse_to_replace,
 )
 from rl.core.store.records import (
-    FIRST_TRUNCATION_RULE,
     Changes,
-    differences,
     processor,
     stored_record,
     versions,
@@ -31,12 +33,10 @@ from rl.study import resume
 from rl.study.plan import Study
 from rl.study.recipes.benchmarks import folder_name
 from rl.study.recipes.recipe import Recipe
-from rl.study.resume import Progress, code_digests, problem_digests
 from rl.training.grpo.trl_options import obstacle_to
 from rl.verdict.readers import counts_file
 
 LOCK = ".lock"
-SHAPE_A_NEW_MODEL = ("seed", "kind", "new.", "latent.", "task.", "prompt.")
 
 
 def _moved(value: Any, old: Path, new: Path) -> Any:
@@ -54,42 +54,60 @@ def keep_stored_splits(studies: Iterable[Study]) -> None:
     """A folder whose file was split row by row keeps those splits, so that it can resume."""
     for study in studies:
         stored = on_first_rank(stored_record)(study.recipe.folder.record)
-        if stored and not stored.get("groups_near_copies"):
+        if not stored.get("groups_near_copies", True):
             sources = [source.task for source in study.recipe.sft.data]
             for task in filter(None, [study.recipe.task, *sources]):
                 task.split_row_by_row()
         keep_stored_splits(study.members.values())
 
 
-def _check_earlier(study: Study, run: RunFolder, is_built_on: bool) -> Changes:
-    recipe, earlier = study.recipe, read_record(run.record)
-    before = earlier["recipe"]
-    if earlier.get("is_suite"):
-        raise UserError(f"{run.root} holds only benchmarks. Set out to a new folder.")
+@dataclass(frozen=True)
+class Difference:
+    """How a run's product differs from that of the run which its folder holds."""
+
+    keys: Changes = field(default_factory=dict)
+    inputs: list[str] = field(default_factory=list)
+
+
+def _stored_recipe(study: Study, record: Json) -> Recipe:
+    recipe, keys = study.recipe, record["recipe"]
     if depth := study.depth or bool(study.needs):
-        homes = (
-            Path(*root.parts[:-depth]) for root in (RunFolder.at(before["out"]).root, run.root)
-        )
-        before = _moved(before, *homes)
-    before["sampling"].setdefault("truncated", FIRST_TRUNCATION_RULE)
+        roots = RunFolder.at(keys["out"]).root, recipe.folder.root
+        keys = _moved(keys, *(Path(*root.parts[:-depth]) for root in roots))
     # Through the model, so that keys added since then take their defaults.
-    stored = Recipe(**before)
-    old, new = stored.model_dump(mode="json"), recipe.model_dump(mode="json")
+    stored = Recipe(**keys)
+    # Removing an option that had no effect changes nothing.
+    options = {}
     for name, value in stored.train.trl.items():
-        # Earlier releases took options that had no effect. Removing one changes nothing.
-        if name not in recipe.train.trl and obstacle_to(name, value, stored.train):
-            del old["train"]["trl"][name]
-    changes = differences(old, new)
-    resume.refuse_changed_keys(changes, recipe, is_built_on)
-    for members in ("arms", "stages"):
-        now = bool(getattr(recipe, members))
-        if now != bool(before.get(members)) and Progress.of(run):
+        if name in recipe.train.trl or not obstacle_to(name, value, stored.train):
+            options[name] = value
+    return stored.model_copy(update={"train": stored.train.model_copy(update={"trl": options})})
+
+
+def _refuse_other_layout(recipe: Recipe, stored: Recipe) -> None:
+    """Arms, stages and seeds decide which subfolders there are, and `trained` what they hold."""
+    for key in ("arms", "stages", "trained", "seeds"):
+        has_them = bool(getattr(recipe, key))
+        if has_them != bool(getattr(stored, key)) and not (key == "seeds" and recipe.arms):
             raise UserError(
-                f"{run.root} was started with{'out' * now} {members}. Set out to a new folder."
+                f"{recipe.folder.root} was started {'without' if has_them else 'with'} {key}. "
+                "Set out to a new folder."
             )
-    resume.refuse_changed_inputs(recipe, earlier.get("input_digests", {}))
-    resume.refuse_changed_problems(run, earlier.get("problem_digests", {}), problem_digests(recipe))
-    return changes
+
+
+def _check_earlier(study: Study, run: RunFolder, is_built_on: bool) -> Difference:
+    recipe, record = study.recipe, read_record(run.record)
+    if record.get("is_suite"):
+        raise UserError(f"{run.root} holds only benchmarks. Set out to a new folder.")
+    stored = _stored_recipe(study, record)
+    if resume.has_work(run):
+        _refuse_other_layout(recipe, stored)
+    if recipe.trained:
+        return Difference()
+    keys, inputs = resume.product_changes(recipe, stored, record)
+    if resume.has_begun_product(run):
+        resume.refuse_stale_product(recipe, keys, inputs, is_built_on)
+    return Difference(keys, inputs)
 
 
 def _foreign_to_any_command(folder: Path) -> list[Path]:
@@ -122,8 +140,8 @@ def refuse_foreign_files(study: Study) -> None:
     refuse_to_replace(found + _foreign_to_any_command(run.root) + _foreign_to_tables(recipe))
 
 
-def _checked(study: Study, is_built_on: bool = False) -> Iterator[tuple[Study, Changes]]:
-    begun = [each for each in study.members.values() if Progress.of(each.recipe.folder)]
+def _checked(study: Study, is_built_on: bool = False) -> Iterator[tuple[Study, Difference]]:
+    begun = [each for each in study.members.values() if resume.has_work(each.recipe.folder)]
     for name, member in study.members.items():
         yield from _checked(member, any(name in later.needs for later in begun))
     run = study.recipe.folder
@@ -133,11 +151,11 @@ def _checked(study: Study, is_built_on: bool = False) -> Iterator[tuple[Study, C
             f"{study.recipe.product} is gone, and later stages were built on it. "
             "Restore it, or delete their folders too."
         )
-    yield study, _check_earlier(study, run, is_built_on) if run.record.exists() else {}
+    yield study, _check_earlier(study, run, is_built_on) if run.record.exists() else Difference()
 
 
-def check_folders(studies: Sequence[Study], suite: Recipe | None) -> list[tuple[Study, Changes]]:
-    """Refuses folders that cannot take these studies. Returns each member with its changed keys.
+def check_folders(studies: Sequence[Study], suite: Recipe | None) -> list[tuple[Study, Difference]]:
+    """Refuses folders that cannot take these studies. Returns each member with its changes.
 
     `suite` is the recipe of a folder that holds benchmarks and nothing else.
     """
@@ -165,27 +183,35 @@ def _record(recipe: Recipe) -> dict[str, Any]:
     return first | stored_record(recipe.folder.record) | now
 
 
-def _open(study: Study, changes: Changes) -> None:
+def _clear_the_way(recipe: Recipe, difference: Difference) -> None:
+    """Deals with the stored work that a change which was not refused has made stale."""
+    run = recipe.folder
+    if resume.has_begun_product(run):
+        if difference.inputs and not recipe.product.exists():
+            aside = move_into_stale(run.root, "training", run.record, run.work)
+            warn(
+                f"The code of {' and '.join(difference.inputs)} has changed, so training starts "
+                f"again. The earlier steps are moved to {aside}."
+            )
+        elif "train.steps" in difference.keys:
+            _reopen_training(run, difference.keys["train.steps"][0])
+    elif difference.keys or difference.inputs:
+        for path in run.work:  # what was prepared for training, and could be made again
+            if path.is_file() and not not_ours([path]):
+                discard(path)
+        if recipe.model == NEW:
+            discard(run.start)
+
+
+def _open(study: Study, difference: Difference) -> None:
     recipe, run = study.recipe, study.recipe.folder
-    if "train.steps" in changes:
-        _reopen_training(run, changes["train.steps"][0])
-    if any(key.startswith("collect.") for key in changes):
-        discard(run.eval("hinted").root)  # other problems may now be the unsolved ones
-    is_relabelled = "model" in changes or any(key.startswith("reward_model.") for key in changes)
-    if is_relabelled and not not_ours([run.root / "labels.jsonl"]):
-        discard(run.root / "labels.jsonl")
-    is_reshaped = any(key.startswith(SHAPE_A_NEW_MODEL) for key in changes)
-    if is_reshaped and recipe.model == NEW and not Progress.of(run):
-        discard(run.start)
+    _clear_the_way(recipe, difference)
     record = _record(recipe)
-    record["problem_digests"] = problem_digests(recipe)
     if study.members:
         reported = [name for name, member in study.members.items() if member.compared]
         record |= {"members": reported, "members_are": study.members_are}
     else:
         record.pop("members", None)  # a comparison may go from several models to one
-        first = record.get("code_digests", {}) if Progress.of(run) else {}
-        record["code_digests"] = code_digests(recipe, first)
     own = {"": study} | dict(study.members if study.members_are == "stages" else {})
     made = {name: each.recipe.makes for name, each in own.items() if not each.members}
     record["reward_models"] = [name for name, product in made.items() if product == "reward model"]
@@ -196,8 +222,8 @@ def _open(study: Study, changes: Changes) -> None:
 @on_first_rank
 def open_folders(studies: Sequence[Study], suite: Recipe | None = None) -> None:
     """All are checked before any is changed, so that a refusal leaves them as they were."""
-    for member, changes in check_folders(studies, suite):
-        _open(member, changes)
+    for member, difference in check_folders(studies, suite):
+        _open(member, difference)
     if suite:
         write_json(suite.folder.record, _record(suite) | {"is_suite": True, "compares": False})
 

@@ -1,169 +1,121 @@
-"""Which changes a run folder can take: a key or an input may change until work depends on it."""
+"""The identity of a run's product, a model or a data set, and what becomes of one that is stale.
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+An evaluation that goes stale is done again, as `rl.evaluation.refresh` decides. A product is too
+dear for that, so a change that would replace it is refused. The exception is an edit to the user's
+code while training is unfinished, as when a reward has crashed: training then starts again.
+"""
+
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from rl.core.console import warn
-from rl.core.plugins import code_digest
-from rl.core.schema import is_within
-from rl.core.store.digests import file_digests, model_digests
+from rl.core.plugins import code_digests, code_files
+from rl.core.steps import Identity
+from rl.core.store.digests import base_digest, content_digest, weight_files
+from rl.core.store.files import Json
 from rl.core.store.layout import RunFolder
+from rl.core.store.migration import stored_inputs
 from rl.core.store.records import Changes, describe_differences
-from rl.core.types import Problem, Split, UserError, stable_hash
-from rl.evaluation.spec import changes_samples, reported_problems
-from rl.sampling.settings.strategy import STRATEGIES
+from rl.core.types import UserError, stable_hash
 from rl.study.recipes.recipe import Recipe
 from rl.tasks.tables.folders import data_files
-from rl.training.kinds import is_read
-
-# These leave a model or a data set as it is. Members and budget points have their own records.
-FREE_KEYS = (
-    *("out", "arms", "stages", "budgets", "if_new", "serve", "report", "wandb", "controls", "eval"),
-    *("train.save_every", "train.sharding", "train.batch_tokens", "sampling.batch_tokens"),
-    *("train.activation_checkpointing", "benchmarks"),
-    "adapters_on_base",
-    *("openai", "vllm.url", "vllm.memory", "vllm.tensor_parallel", "vllm.timeout"),
-)
-TRAINING_KEYS = ("train", "reward", "sft", "traces", "reward_model", "interpolate")
-FILTERS = ("keep", "correct", "readable", "sound", "revisions", "hint")  # of `collect`
 
 
-@dataclass(frozen=True)
-class Progress:
-    """What a folder holds."""
-
-    trained: bool
-    evaluated: bool
-    collected: bool
-
-    @classmethod
-    def of(cls, run: RunFolder) -> "Progress":
-        trained = bool(run.checkpoint_steps()) or run.model.exists()
-        return cls(trained, *(run.eval(name).samples.exists() for name in ("base", "collect")))
-
-    @property
-    def has_begun_product(self) -> bool:
-        return self.trained or self.collected
-
-    def __bool__(self) -> bool:
-        return self.has_begun_product or self.evaluated
+def has_begun_product(run: RunFolder) -> bool:
+    return bool(run.checkpoint_steps()) or run.model.exists() or run.data.exists()
 
 
-def problem_digests(recipe: Recipe) -> dict[Split, str]:
-    training = () if recipe.trained else recipe.task.problems("train")
-    split = recipe.eval.split
-    tested = reported_problems(recipe) if recipe.trained else recipe.task.problems(split)
-    splits: dict[Split, Sequence[Problem]] = {"train": training, split: tested}
+def has_work(run: RunFolder) -> bool:
+    return has_begun_product(run) or any(run.evaluations.glob("*/samples.jsonl"))
+
+
+def _files_by_key(recipe: Recipe) -> dict[str, list[Path]]:
+    """Returns the weights and data that the product is made from, by the key that names them."""
+    kind, files = recipe.stage_kind, {}
+    for key in ("model", *kind.models):
+        files[key] = [file for name in recipe.paths(key) for file in weight_files(name)]
+    for key in kind.inputs:
+        paths = [Path(name).expanduser() for name in recipe.paths(key)]
+        files[key] = [file for path in paths for file in data_files(path)]
+    return {key: own for key, own in files.items() if own and all(map(Path.is_file, own))}
+
+
+def _problems_digest(recipe: Recipe) -> str:
     reads_solutions = "sft.data" in recipe.stage_kind.inputs or recipe.prompt.shots > 0
-
-    def facts(problem: Problem) -> tuple[str, ...]:
-        return problem.id, problem.text, problem.gold, *[problem.solution] * reads_solutions
-
-    return {
-        split: f"{stable_hash(list(map(facts, problems))):016x}"
-        for split, problems in splits.items()
-    }
+    facts = []
+    for problem in recipe.task.problems("train"):
+        solution = [problem.solution] if reads_solutions else []
+        facts.append([problem.id, problem.text, problem.gold, *solution])
+    return f"{stable_hash(facts):016x}"
 
 
-def input_digests(recipe: Recipe) -> dict[str, str]:
-    """Of the local files that a run starts from, by the key that names them."""
-    inputs = recipe.stage_kind.inputs
-    files = {
-        key: [file for path in recipe.paths(key) for file in data_files(Path(path).expanduser())]
-        for key in inputs
-    }
-    return model_digests(recipe.model, recipe.strategy.scorer) | file_digests(files)
+def product_inputs(recipe: Recipe) -> dict[str, str]:
+    """Returns a digest of each input of the product that is on this machine."""
+    inputs = {key: content_digest(files) for key, files in _files_by_key(recipe).items()}
+    if beneath := base_digest(recipe.model):
+        inputs["the base of model"] = beneath
+    inputs["problems"] = _problems_digest(recipe)
+    return inputs | code_digests(recipe.stage_settings.user_code())
 
 
-def _graders(task: Any) -> Iterator[str]:
-    if isinstance(task, dict) and task.get("grader"):
-        yield task["grader"]
-    for part in task.values() if isinstance(task, dict) else task:
-        if isinstance(part, dict | list):
-            yield from _graders(part)
+def product_identity(recipe: Recipe, inputs: Mapping[str, str]) -> Identity:
+    """A path whose content is among `inputs` does not count, so a model or a file may move."""
+    kind = recipe.stage_kind
+    by_content = [key for key in ("model", *kind.models, *kind.inputs) if key in inputs]
+    without_paths = recipe.with_paths(by_content, lambda key, _: f"<{key}>")
+    return Identity(without_paths.stage_settings.identity(), inputs)
 
 
-def code_digests(recipe: Recipe, earlier: dict[str, str]) -> dict[str, str]:
-    """Of the user's functions, as first seen. A task's is left out, as its problems are compared.
+def earlier_inputs(recipe: Recipe, record: Json, now: Mapping[str, str]) -> dict[str, str]:
+    """Returns the inputs that the stored run in `record` began with."""
+    code = {spec: code_files(spec) for spec in recipe.stage_settings.user_code()}
+    return stored_inputs(record, now, _files_by_key(recipe) | code)
 
-    An edit gets no refusal, or a function that crashed in mid-run could never be fixed.
+
+def product_changes(recipe: Recipe, stored: Recipe, record: Json) -> tuple[Changes, list[str]]:
+    """Returns the keys and the inputs in which the product differs from the stored run's."""
+    now = product_inputs(recipe)
+    earlier = earlier_inputs(recipe, record, now)
+    known = now.keys() & earlier.keys()
+    new = product_identity(recipe, {name: now[name] for name in now if name in known})
+    old = product_identity(stored, {name: earlier[name] for name in known})
+    return new.changed_keys(old), new.changed_inputs(old)
+
+
+def refuse_stale_product(
+    recipe: Recipe, keys: Changes, inputs: list[str], is_built_on: bool
+) -> None:
+    """Refuses changes that a begun product cannot take.
+
+    `is_built_on` says that a later stage has used this one's model.
     """
-    named = [*recipe.reward.custom, recipe.train.advantage, *recipe.strategy.user_code()]
-    named += _graders(recipe.task.model_dump(mode="json"))
-    now = {spec: digest for spec in named if spec and ":" in spec and (digest := code_digest(spec))}
-    if edited := [spec for spec, digest in now.items() if earlier.get(spec, digest) != digest]:
-        warn(
-            f"The code of {' and '.join(edited)} has changed since {recipe.folder.root} was "
-            "started, and the work so far is kept. If the function now gives other values, set "
-            "out to a new folder."
-        )
-    return now | earlier
-
-
-def refuse_changed_inputs(recipe: Recipe, old: dict[str, str]) -> None:
-    progress, new = Progress.of(recipe.folder), input_digests(recipe)
-    for key, digest in old.items():
-        used = progress.trained if key in recipe.stage_kind.inputs else bool(progress)
-        if used and new.get(key, digest) != digest:
-            raise UserError(
-                f"What {key} names has changed since {recipe.folder.root} was started. "
-                "Restore it, or delete that folder to do its work again."
-            )
-
-
-def refuse_changed_problems(run: RunFolder, old: dict[str, str], new: dict[Split, str]) -> None:
-    progress = Progress.of(run)
-    uses = progress.has_begun_product, progress.evaluated
-    for (split, digest), used in zip(new.items(), uses, strict=True):
-        if used and old.get(split, digest) != digest:
-            raise UserError(
-                f"The {split} problems have changed since {run.root} was started. "
-                "Restore them, or set out to a new folder."
-            )
-
-
-def _can_train_on(old: int, new: int, recipe: Recipe) -> bool:
-    saved = recipe.folder.checkpoint_steps()
-    is_resumable = old in saved or not recipe.folder.model.exists()
-    counts_epochs = recipe.sft.epochs and is_read("sft.epochs", recipe.stage_kind)
-    goes_on = bool(saved) and new > saved[-1] and not counts_epochs
-    return is_resumable and goes_on and recipe.train.schedule == "constant"
-
-
-def _changes_product(key: str, old: Any, new: Any, recipe: Recipe, progress: Progress) -> bool:
-    section, _, name = key.partition(".")
-    if is_within(key, FREE_KEYS) or not is_read(key, recipe.stage_kind):
-        return False
-    if key == "trained":  # each of several models has a folder of its own
-        is_swapped = len(old) == len(new) == 1 and recipe.folder.eval("trained").samples.exists()
-        return is_swapped or not (old and new)
-    if section == "traces" and changes_samples(key, old, new, recipe):
-        return True
-    if section in TRAINING_KEYS:
-        return progress.trained and not (key == "train.steps" and _can_train_on(old, new, recipe))
-    if section == "collect":
-        is_later = name in FILTERS or (name == "samples" and new > old)
-        return progress.collected and not (is_later and not recipe.folder.data.exists())
-    if section == "strategy":  # tools are part of the policy
-        used_tools = name == "name" and old in STRATEGIES and STRATEGIES[old].uses_tools
-        return progress.collected or recipe.strategy.uses_tools or used_tools
-    return not (key == "seeds" and (recipe.arms or (old and new)))
-
-
-def refuse_changed_keys(changes: Changes, recipe: Recipe, is_built_on: bool) -> None:
-    """`is_built_on` says that a later stage has used this one's model."""
-    progress = Progress.of(recipe.folder)
-    refused = {
-        key: values
-        for key, values in changes.items()
-        if (progress and _changes_product(key, *values, recipe, progress))
-        or (progress.evaluated and changes_samples(key, *values, recipe))
-        or (is_built_on and key == "train.steps" and recipe.makes_model)
-    }
+    root, settings = recipe.folder.root, recipe.stage_settings
+    refused = {}
+    for key, (old, new) in keys.items():
+        if is_built_on or not settings.can_continue(key, old, new):
+            refused[key] = old, new
     if refused:
         raise UserError(
-            f"{recipe.folder.root} holds a run of another recipe:{describe_differences(refused)}\n"
+            f"{root} holds a run of another recipe:{describe_differences(refused)}\n"
             "Set out to a new folder, or put these keys back."
         )
+    is_finished = recipe.product.exists()
+    for name in inputs:
+        if name == "problems":
+            raise UserError(
+                f"The train problems have changed since {root} was started. "
+                "Restore them, or set out to a new folder."
+            )
+        if name not in settings.user_code():
+            what = name if " " in name else f"what {name} names"
+            raise UserError(
+                f"{what[0].upper()}{what[1:]} has changed since {root} was started. "
+                "Restore it, or delete that folder to do its work again."
+            )
+        if is_finished and name in recipe.task.graders():
+            warn(f"{name} has changed since {recipe.product} was made, which is kept as it is.")
+        elif is_finished:
+            raise UserError(
+                f"The code of {name} has changed since {recipe.product} was made with it. "
+                "Restore it, or set out to a new folder."
+            )

@@ -239,6 +239,10 @@ class BaseTask(Config):
             same_form=self.same_form,
         )
 
+    def graders(self) -> list[str]:
+        """Lists the user's functions that grade its own problems, as `module:function`."""
+        return []
+
     def has_own_checker(self, problem: Problem) -> bool:
         return self.votes_by_text
 

@@ -37,6 +37,9 @@ class CustomTask(RowTask):
         """There is no telling what form of gold or response a user's grader wants."""
         return not self.grader
 
+    def graders(self) -> list[str]:
+        return [self.grader] if self.grader else []
+
     def tables(self) -> Iterator[tuple[str, Iterable[Row]]]:
         function = load_plugin(self.name)
         check_arguments(self.name)

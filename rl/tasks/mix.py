@@ -53,6 +53,13 @@ class Mix(BaseTask):
         grader, original = self._origins[problem.id, problem.text]
         return grader.has_generated(original)
 
+    def graders(self) -> list[str]:
+        found = []
+        for part in self._parts:
+            for split in ("train", "validation", "test"):
+                found += part.source(split).graders()
+        return sorted(set(found))
+
     def split_row_by_row(self) -> None:
         super().split_row_by_row()
         for part in self._parts:

@@ -18,6 +18,10 @@ from rl.training.settings import TrainingSettings
 from rl.training.sharding import checkpoint_layout
 
 
+class NoStepLeft(Exception):
+    """The trainer has loaded the checkpoint of the last step, and was about to take another."""
+
+
 @dataclass
 class CheckpointCallback(TrainerCallback):
     """Decides when to save: checkpoints, snapshots, and once more when asked to stop."""
@@ -32,6 +36,11 @@ class CheckpointCallback(TrainerCallback):
 
     def on_train_begin(self, *_: Any, **__: Any) -> None:
         self._batch_began = time.time()
+
+    def on_step_begin(self, args: Any, state: Any, *_: Any, **__: Any) -> None:
+        """transformers asks whether it is done only after a step, even when it resumes."""
+        if state.global_step >= state.max_steps:
+            raise NoStepLeft
 
     def _is_out_of_time(self) -> bool:
         """Asked after each batch. The next may take half as long again as any so far."""

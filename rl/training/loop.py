@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -23,7 +24,7 @@ from rl.evaluation.leaks import record_training
 from rl.sampling.backends.loading import Loaded, load_model, quiet_transformers
 from rl.sampling.backends.model_types import LANGUAGE, type_of_model
 from rl.sampling.engine.memory import memory_returned
-from rl.training.checkpointing import CheckpointCallback
+from rl.training.checkpointing import CheckpointCallback, NoStepLeft
 from rl.training.health import check_health
 from rl.training.kinds import KINDS
 from rl.training.metrics import MetricsLogger
@@ -118,7 +119,8 @@ def train_model(settings: S, prepare: Callable[[S, Loaded], Training], tracker: 
                 CheckpointCallback(own, training.has_spent_budget, check, export, signals),
             ):
                 trainer.add_callback(callback)
-            trainer.train(resume_from_checkpoint=str(run.checkpoint(done)) if done else None)
+            with suppress(NoStepLeft):
+                trainer.train(resume_from_checkpoint=str(run.checkpoint(done)) if done else None)
         received = [number for of_rank in gather(signals) for number in of_rank]
         is_last = trainer.state.global_step >= own.train.most_steps
         if not received or is_last or training.has_spent_budget():

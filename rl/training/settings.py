@@ -229,3 +229,22 @@ class TrainingSettings(EvaluationSettings):
     @property
     def uses_tree(self) -> bool:
         return self.train.engine == "tree"
+
+    def identity(self) -> dict[str, Any]:
+        keys = super().identity()
+        if not self.strategy.uses_tools:  # any other strategy only chooses among finished samples
+            keys = {key: value for key, value in keys.items() if not key.startswith("strategy.")}
+        if self.train.validate_every and self.validates:
+            keys |= self.decoding_keys()
+        return keys
+
+    def user_code(self) -> list[str]:
+        return [*self.strategy.user_code()] if self.strategy.uses_tools else []
+
+    def can_continue(self, key: str, old: Any, new: Any) -> bool:
+        """At a constant rate, a training can go on to more steps from its last checkpoint."""
+        if key != "train.steps" or self.train.schedule != "constant":
+            return False
+        saved = self.folder.checkpoint_steps()
+        is_resumable = old in saved or not self.folder.model.exists()
+        return is_resumable and bool(saved) and new > saved[-1]

@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from rl.core.store.files import read_rows
-from rl.core.store.layout import FORMAT, RunFolder
+from rl.core.store.layout import RunFolder
+from rl.core.store.migration import FORMAT
 from rl.core.types import UserError
 from rl.study.recipes.load import load_recipe
 from rl.verdict.report import build_report

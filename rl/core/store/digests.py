@@ -1,15 +1,14 @@
 """Digests of weights and data files, which tell whether stored work still belongs to them."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 
-from rl.core.store.adapter_folders import adapters_beside
-from rl.core.store.layout import RunFolder
+from rl.core.store.adapter_folders import ADAPTER_CONFIG, adapters_beside
+from rl.core.store.files import read_json
 from rl.core.types import stable_hash
 
-ENDS_BYTES = 2**22
 WEIGHTS = ("*.safetensors", "pytorch_model*.bin")
 ADAPTER_FILES = ("adapter_config.json", "adapter_model.safetensors", "adapter_model.bin")
 
@@ -53,39 +52,28 @@ def _adapter_files(folder: Path) -> list[Path]:
     return [file for each in adapters for name in ADAPTER_FILES if (file := each / name).is_file()]
 
 
-def weights_digest(model: str) -> str | None:
-    """None where the weights are not on this machine: on a server, or not yet downloaded."""
-    if not (folder := Path(model) if Path(model).is_dir() else hub_snapshot(model)):
-        return None
+def weight_files(model: str) -> list[Path]:
+    """Lists a model's weights. It is empty if they are on a server, or not yet downloaded."""
+    folder = Path(model) if Path(model).is_dir() else hub_snapshot(model)
+    if not folder:
+        return []
     files = _whole_weights(folder) + _adapter_files(folder)
-    files = files or sorted(folder.glob("adapter_model.*"), reverse=True)[:1]
+    return files or sorted(folder.glob("adapter_model.*"), reverse=True)[:1]
+
+
+def weights_digest(model: str) -> str | None:
+    files = weight_files(model)
     return content_digest(files) if files else None
 
 
-def _partial_hash(file: Path) -> str:
-    with file.open("rb") as handle:
-        if file.suffix != ".safetensors":
-            return hashlib.file_digest(handle, "blake2b").hexdigest()
-        head = handle.read(ENDS_BYTES)
-        handle.seek(max(file.stat().st_size - ENDS_BYTES, 0))
-        return hashlib.blake2b(head + handle.read()).hexdigest()
-
-
-def file_digests(files: Mapping[str, Sequence[Path]]) -> dict[str, str]:
-    """As format 1 has them in `run.json` and in folder names: of weights, only the two ends."""
-    return {
-        key: f"{stable_hash(list(map(_partial_hash, named))):016x}"
-        for key, named in files.items()
-        if named and all(file.is_file() for file in named)
-    }
-
-
-def model_digests(model: str, reward_model: str | None) -> dict[str, str]:
-    """`file_digests` of local models, by the key that names each."""
-    files = {"model": sorted(Path(model).glob("*.safetensors")) + _adapter_files(Path(model))}
-    if reward_model:
-        run = RunFolder.at(reward_model)
-        files["strategy.reward_model"] = sorted(
-            file for folder in (run.root, run.model) for file in folder.glob("*.safetensors")
-        )
-    return file_digests(files)
+def base_digest(model: str) -> str | None:
+    """Returns a digest of all that lies beneath a bare adapter, and None for any other model."""
+    files: list[Path] = []
+    while (own := weight_files(model)) and own[0].name in ADAPTER_FILES:
+        config = own[0].with_name(ADAPTER_CONFIG)
+        model = str((config.is_file() and read_json(config).get("base_model_name_or_path")) or "")
+        beneath = weight_files(model) if model else []
+        if not beneath or beneath[0] in files:  # its loader says what is wrong
+            return None
+        files += [config, *beneath]
+    return content_digest(files) if files else None

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rl.core.store.files import Json, read_json
+from rl.core.store.migration import FORMAT, upgraded
 from rl.core.types import UserError
 
-FORMAT = 1
 COUNTS = "counts.csv"
 OWN_PROMPT = "the recipe's"  # its name in the record of a prompt search
 # A study's members cannot take these.
@@ -16,7 +16,7 @@ PREPARED: list[str] = []
 
 
 def read_record(path: Path) -> Json:
-    """`run.json` or `eval.json`, if this version understands it."""
+    """Reads a record such as `run.json` or `eval.json`, in today's format."""
     record = read_json(path)
     if not isinstance(record.get("format"), int):
         raise UserError(f"{path} has no format version, so rlvr-lab did not write it.")
@@ -25,7 +25,7 @@ def read_record(path: Path) -> Json:
             f"{path} has format {record['format']}, and this rlvr-lab reads up to {FORMAT}. "
             "Upgrade rlvr-lab."
         )
-    return record
+    return upgraded(record, path.name)
 
 
 def _steps_in(parent: Path) -> list[int]:

@@ -13,8 +13,6 @@ from rl.core.store.files import Json, write_json
 from rl.core.store.layout import EvalFolder, RunFolder, read_record
 
 Changes = dict[str, tuple[Any, Any]]  # dotted keys, with their old and new values
-FIRST_TRUNCATION_RULE = "graded"  # `sampling.truncated` in a record that has no such key
-FIRST_VERIFIER = 1  # graded the samples of a record that names none
 LIBRARIES = ("rlvr-lab", "torch", "transformers", "trl", "accelerate", "datasets", "numpy")
 
 
@@ -42,12 +40,12 @@ def truncation_rule(root: Path) -> str | None:
     """That of the run or the evaluation in this folder, if there is one."""
     run, evaluation = stored_record(RunFolder(root).record), stored_record(EvalFolder(root).record)
     keys = run.get("recipe", {}).get("sampling") or evaluation.get("grading")
-    return keys.get("truncated", FIRST_TRUNCATION_RULE) if keys else None
+    return keys["truncated"] if keys else None
 
 
 def verifiers(record: Json) -> list[int]:
     """The versions of the verifier that graded an evaluation's samples. Empty if not by us."""
-    return record.get("verifiers") or [FIRST_VERIFIER] * ("format" in record)
+    return record.get("verifiers", [])
 
 
 @on_first_rank

@@ -6,7 +6,6 @@ from typing import Any
 
 from rl.core.console import warn
 from rl.core.ranks import on_first_rank
-from rl.core.store.evaluations import set_aside
 from rl.core.store.records import note
 from rl.core.store.samples import read_samples
 from rl.core.types import Decoding
@@ -60,15 +59,8 @@ def _sharpened(base: EvalSpec) -> Iterator[EvalSpec]:
 
 def _under_prompt(base: EvalSpec, number: int, prompt: Prompt) -> EvalSpec:
     control = {"kind": "prompt", "label": f"the base under prompt {number}"}
-    bare = base.named(f"control-prompt-{number}", prompt=prompt, control=control)
     stopped = with_stop_of(base, prompt)
-    if stopped != prompt and on_first_rank(_holds_samples_of)(bare):
-        set_aside(bare.folder, "holds samples that were drawn without the base's stop strings")
-    return replace(bare, prompt=stopped)
-
-
-def _holds_samples_of(spec: EvalSpec) -> bool:
-    return spec.folder.samples.exists() and not spec.differences().keys() - {"seed"}
+    return base.named(f"control-prompt-{number}", prompt=stopped, control=control)
 
 
 def controls(base: EvalSpec, wanted: Controls) -> Iterator[EvalSpec]:

@@ -12,7 +12,8 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from rl.core.store.files import write_json
-from rl.core.store.layout import FORMAT, read_record, reward_model_folder, reward_model_record
+from rl.core.store.layout import read_record, reward_model_folder, reward_model_record
+from rl.core.store.migration import FORMAT
 from rl.core.streams import split_steps
 from rl.core.types import RewardRequest, ScoreRequest, StepScores, Tokens
 from rl.methods.reward_models.settings import RewardModelConfig

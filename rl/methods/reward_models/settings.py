@@ -1,6 +1,6 @@
 """The keys of `reward_model`. Each docstring is that key's entry in the reference."""
 
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 from pydantic import NonNegativeFloat, PositiveInt
 
@@ -31,3 +31,7 @@ class RewardModelSettings(SupervisedSettings):
     reward_model: RewardModelConfig = RewardModelConfig()
 
     validates: ClassVar[bool] = False
+
+    def identity(self) -> dict[str, Any]:
+        samples = self.reward_model.labels == "rollouts"
+        return super().identity() | (self.decoding_keys() if samples else {})

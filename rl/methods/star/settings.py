@@ -1,6 +1,7 @@
 """The keys of `collect`. Each docstring is that key's entry in the reference."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from pydantic import NonNegativeFloat, PositiveInt
 
@@ -45,3 +46,15 @@ class CollectSettings(TrainingSettings):
         for key in super().keys_read():
             if key == "train.engine" or not key.startswith("train."):
                 yield key
+
+    def identity(self) -> dict[str, Any]:
+        """Its samples are an evaluation's, under any strategy, but at a temperature of its own."""
+        strategy = {f"strategy.{key}": value for key, value in self.strategy.counted_keys().items()}
+        decoding = self.decoding_keys() | {
+            "eval.temperature": None,
+            "eval.backend": self.eval.backend,
+        }
+        return super().identity() | strategy | decoding
+
+    def user_code(self) -> list[str]:
+        return [*self.strategy.user_code(), *self.task.graders()]

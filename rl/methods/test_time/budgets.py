@@ -16,6 +16,7 @@ from rl.core.types import UserError
 from rl.evaluation.budgets import Points, fitted
 from rl.evaluation.evaluator import Evaluator
 from rl.evaluation.evidence import Finish
+from rl.evaluation.identity import in_own_folder
 from rl.evaluation.leaks import mark_and_warn
 from rl.evaluation.settings import EvaluationSettings
 from rl.evaluation.spec import EvalSpec
@@ -67,7 +68,7 @@ def fit_plan(spec: EvalSpec, recipe: EvaluationSettings, home: Path, finish: Fin
     # The same for every budget. All options draw the same estimates, so they are paired.
     tuning = replace(spec.for_tuning(), samples=repeats, purpose="tuning")
     alone = (strategy.model_copy(update={"plan": (each,), "tokens": None}) for each in options)
-    trials = [replace(tuning, strategy=each).in_own_folder(home) for each in alone]
+    trials = [in_own_folder(replace(tuning, strategy=each), home) for each in alone]
     for trial in trials:
         finish(trial)
     strategy = strategy.model_copy(update={"plan": _plan(strategy, options, trials)})
@@ -75,8 +76,10 @@ def fit_plan(spec: EvalSpec, recipe: EvaluationSettings, home: Path, finish: Fin
     keys = recipe.model_dump(mode="json", include=sections, exclude_unset=True)
     keys |= {"strategy": strategy.model_dump(mode="json", exclude_unset=True)}
     keys["eval"] = keys.get("eval", {}) | {"samples": spec.samples}
-    on_first_rank(write_json)(spec.folder.root / "fitted.yaml", {"model": spec.model, **keys})
-    return replace(spec, strategy=strategy)
+    spec = replace(spec, strategy=strategy)
+    folder = spec.folder if spec.is_alone else in_own_folder(spec, home).folder
+    on_first_rank(write_json)(folder.root / "fitted.yaml", {"model": spec.model, **keys})
+    return spec
 
 
 def measure_budgets(points: Points, run: RunFolder, evaluator: Evaluator) -> None:
@@ -86,13 +89,14 @@ def measure_budgets(points: Points, run: RunFolder, evaluator: Evaluator) -> Non
         say(f"\n{point.line} {point.setting}", "bold")
         recipe, spec = point.recipe, EvalSpec.of(point.recipe, "budget")
         # Plain samples, whose pass@k no choice among samples can beat.
-        ceiling = replace(spec, purpose="ceiling", strategy=Strategy()).in_own_folder(home)
+        ceiling = in_own_folder(replace(spec, purpose="ceiling", strategy=Strategy()), home)
         if ceiling.folder not in ceilings:
             ceilings.add(ceiling.folder)
             evaluator.finish_or_copy(ceiling)
             mark_and_warn(ceiling)
-        spec = replace(spec, samples=recipe.eval.keys_of(BudgetKeys).repeats).in_own_folder(home)
-        evaluator.finish(fitted(spec, recipe, home, evaluator.finish))
+        spec = replace(spec, samples=recipe.eval.keys_of(BudgetKeys).repeats)
+        spec = in_own_folder(fitted(spec, recipe, home, evaluator.finish), home)
+        evaluator.finish(spec)
         names = {"samples": spec.folder.root.name, "ceiling": ceiling.folder.root.name}
         listed.append({"line": point.line, "setting": point.setting, **names})
     note(run, {"budgets": listed})

@@ -11,9 +11,11 @@ from typing import Any
 import yaml
 from pydantic import ValidationError
 
+from rl.core.console import warn
 from rl.core.schema import as_list, explain, suggest
 from rl.core.settings import SHIPPED
 from rl.core.store.layout import RunFolder
+from rl.core.store.migration import REMOVED_KEYS, without_removed_keys
 from rl.core.store.records import stored_record, truncation_rule
 from rl.core.types import UserError
 from rl.study.recipes.benchmarks import as_changes, as_suite
@@ -224,8 +226,11 @@ def load_recipe(
         typed = any(f"{k}.".startswith(f"{key}.") or key.startswith(f"{k}.") for k in values)
         return f"{path}, as overridden" if typed else str(path)
 
+    keys, removed = without_removed_keys(with_command_line(keys, values))
+    for key in removed:
+        warn(f"{key} is no longer a recipe key, and has no effect. {REMOVED_KEYS[key]}")
     try:
-        recipe = Recipe.model_validate(_with_a_task(with_command_line(keys, values), trains))
+        recipe = Recipe.model_validate(_with_a_task(keys, trains))
     except ValidationError as error:
         raise UserError(explain(error, origin_of, our_key)) from None
     check_counts(recipe, origin_of)

@@ -10,6 +10,7 @@ from rl.core.ranks import on_first_rank
 from rl.core.store.samples import read_samples
 from rl.core.types import Decoding, Problem, UserError, stable_hash
 from rl.evaluation.evaluator import Evaluator
+from rl.evaluation.identity import in_own_folder
 from rl.evaluation.spec import EvalSpec
 from rl.sampling.prompts import distinct_training_problems
 from rl.training.grpo.settings import GrpoSettings
@@ -39,7 +40,7 @@ def chosen_problems(settings: GrpoSettings, evaluator: Evaluator) -> Sequence[Pr
         samples=train.samples,
         decoding=Decoding(settings.sampling.max_tokens, train.temperature),
     )
-    evaluator.finish(spec := spec.in_own_folder(settings.folder.evaluations))
+    evaluator.finish(spec := in_own_folder(spec, settings.folder.evaluations))
     rates, (low, high) = _pass_rates(spec), train.pass_rate
     kept = [problem for problem in problems if low <= rates.get(problem.id, -1) <= high]
     if not kept:

@@ -41,3 +41,7 @@ class Reward(Config):
 
 class GrpoSettings(TrainingSettings):
     reward: Reward = Reward()
+
+    def user_code(self) -> list[str]:
+        advantage = [self.train.advantage] if self.train.advantage else []
+        return [*super().user_code(), *self.reward.custom, *advantage, *self.task.graders()]

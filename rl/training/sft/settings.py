@@ -80,6 +80,9 @@ class SupervisedSettings(TrainingSettings):
             if not is_grpos and (key != "sft.data" or issubclass(cls, SftSettings)):
                 yield key
 
+    def can_continue(self, key: str, old: Any, new: Any) -> bool:
+        return not self.sft.epochs and super().can_continue(key, old, new)
+
     def for_examples(self, examples: int) -> Self:
         """Returns the settings without GRPO's keys, and with any epochs turned into steps."""
         keys = self.train.model_dump(exclude=GRPO_KEYS)

@@ -7,7 +7,6 @@ from functools import cached_property
 from pathlib import Path
 
 from rl.core.store.files import Json
-from rl.core.store.layout import FORMAT
 from rl.core.types import TAGS, UserError
 from rl.verdict.readers import counts_file
 from rl.verdict.readers.labels import check_labels, count_models, labels_in_recipe, with_labels
@@ -30,6 +29,7 @@ NO_FIGURES: Json = {
     **{key: {} for key in ("pass_at_k", "by_difficulty", "by_source", "accuracy_histogram")},
     **{key: {} for key in ("cover_at_tau", "maj_at_k", "pass_hat_k")},
 }
+REPORT_FORMAT = 1  # of report.json
 MaybeSections = list[Section | None]
 
 
@@ -167,7 +167,7 @@ class Report(Selection):
         if not entry and (pair := self.top.shown):
             best_at_1 = {"base": float(pair.paired.best_at_1["base"].mean())}
         return {
-            "format": FORMAT,
+            "format": REPORT_FORMAT,
             **self._findings(is_at_best=False),
             "verdict": self.verdict,
             "new": entry and verdict.new_json(entry.pooled),

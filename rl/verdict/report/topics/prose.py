@@ -3,7 +3,8 @@
 import numpy as np
 
 from rl.core.console import plural
-from rl.core.store.records import FIRST_VERIFIER, verifiers
+from rl.core.store.migration import FIRST_VERIFIER
+from rl.core.store.records import verifiers
 from rl.verdict.comparison import SIDES
 from rl.verdict.report.pair import Pair
 from rl.verdict.report.section import Section, Table
