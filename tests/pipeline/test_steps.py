@@ -62,6 +62,7 @@ VALUES = {
     "new.heads": 2,
     "eval.base_tries": 1,
     "eval.fair_prompts": ["So {problem}"],
+    "controls.prompts": ["So {problem}"],
     "openai.url": "http://127.0.0.1:1/v1",
     "vllm.url": "http://127.0.0.1:1",
     "openai.key_env": "A_KEY",
