@@ -102,7 +102,9 @@ def with_length(recipe: Recipe, pilots: Sequence[Pilot], taught: int = 0) -> Rec
     if has_limit(recipe):
         return recipe
     default, earlier = recipe.sampling.max_tokens, _earlier_settings(recipe.folder)
-    if earlier:
+    is_a_run = "task" in earlier and "eval" in earlier
+    # `rlvr eval` sets another model's samples aside, and their limit with them.
+    if is_a_run or earlier.get("model") == recipe.model:
         limit = earlier["sampling"]["max_tokens"]
         joined = set(recipe.trained) - set(earlier.get("trained", ()))
         newcomers = [pilot for pilot in pilots if pilot[0].model in joined]

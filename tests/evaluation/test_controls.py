@@ -41,7 +41,7 @@ def test_the_sharpened_base_is_added_to_a_finished_run_once(tiny_recipe, evaluat
 def test_a_control_takes_the_bases_stop_unless_it_has_an_ending(tiny_with, prompt, stop):
     keys = {"prompt": {}, "sampling": {"max_tokens": 5}, "controls": {"prompts": [prompt]}}
     base = EvalSpec.of(recipe := tiny_with(keys), "base")
-    write_json(base.folder.record, {"format": 1} | base.settings(has_chat_template=False))
+    write_json(base.folder.record, {"format": 1} | base.drawing(has_chat_template=False))
     (control,) = controls(base, recipe.controls)
     assert control.prompt.stop == stop
 

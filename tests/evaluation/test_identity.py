@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from rl.core.types import UserError
+from rl.evaluation.identity import in_own_folder
 from rl.evaluation.spec import EvalSpec
 from rl.sampling.settings.strategy import Strategy
 from rl.study.recipes.load import load_recipe
@@ -49,9 +49,12 @@ def test_an_evaluation_never_mixes_two_models_under_one_path(samples, tiny_recip
     keys = [f"model={run.model}", f"out={tmp_path / 'e'}"]
     drawn = (folder := eval_recipe(load_recipe(tiny_recipe, keys))).samples.read_bytes()
     train_recipe(load_recipe(tiny_recipe, ["train.steps=6"]))
-    with pytest.raises(UserError, match=r"weights of .* have changed"):
-        eval_recipe(load_recipe(tiny_recipe, [*keys, f"eval.samples={samples}"]))
-    assert folder.samples.read_bytes() == drawn
+    eval_recipe(load_recipe(tiny_recipe, [*keys, f"eval.samples={samples}"]))
+    fresh = eval_recipe(
+        load_recipe(tiny_recipe, [*keys, f"eval.samples={samples}", f"out={tmp_path / 'fresh'}"])
+    )
+    assert folder.samples.read_bytes() == fresh.samples.read_bytes()
+    assert (folder.root / "stale-1-eval" / "samples.jsonl").read_bytes() == drawn
 
 
 def test_a_later_key_renames_a_folder_only_when_it_is_off_its_default(tiny_recipe, tmp_path):
@@ -60,7 +63,7 @@ def test_a_later_key_renames_a_folder_only_when_it_is_off_its_default(tiny_recip
 
     spec = EvalSpec.of(load_recipe(tiny_recipe), "budget")
     now, later, changed = (
-        replace(spec, strategy=each).in_own_folder(tmp_path).folder
+        in_own_folder(replace(spec, strategy=each), tmp_path).folder
         for each in (Strategy(), Later(), Later(particles=8))
     )
     assert now == later != changed
