@@ -82,6 +82,7 @@ def sample(server, prompt="1 + 1 =", seeds=(0,), decoding=None, **settings):
 def words(server, out, *more):
     return [
         *("model=m", "task.name=arithmetic", "eval.problems=3", "eval.samples=8", f"out={out}"),
+        "sampling.max_tokens=1024",  # so that no first batch is drawn to settle the length
         *("eval.backend=openai", f"openai.url={server.url}", "openai.key_env=TEST_KEY", *more),
     ]
 

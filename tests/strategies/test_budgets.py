@@ -16,6 +16,7 @@ from rl.report import build_report, write_report
 from rl.report.evidence.budgets import budget_section
 from rl.report.evidence.reward_models import summarise
 from rl.results.budgets import BudgetPoint, BudgetSamples
+from rl.results.types import RunResults
 from rl.reward_models.data import Solution, rated_solutions
 from rl.reward_models.labels import exact_labels
 from rl.reward_models.scorer import LocalRewardModel
@@ -156,7 +157,8 @@ def test_a_study_of_seeds_gives_each_budgets_mean(tiny_recipe):
     keys = [budgets, "seeds=[0, 1]", "train.steps=1", "train.lr=0.01", "eval.reach=false"]
     report = build_report([run_recipe(load_recipe(tiny_recipe, keys)).root])
     (table,) = next(each for each in report.sections if each.title == "Test-time compute").tables
-    votes = [seed.data["budgets"]["lines"][1]["points"][0] for seed in report.members.values()]
+    seeds = [seed.to_json() for seed in report.members.values()]
+    votes = [seed["budgets"]["lines"][1]["points"][0] for seed in seeds]
     accuracies = [vote["accuracy"]["mean"] for vote in votes]
     name, setting, mean, by_seed, lead, *_ = table.rows[1]
     assert (name, setting, by_seed) == ("vote", "samples 3", "{:.3f}, {:.3f}".format(*accuracies))
@@ -171,16 +173,15 @@ def test_every_budget_is_compared_with_a_lone_first_one_and_the_best_is_named():
         attempts = BudgetSamples({"strategy": {}, "model": "m"}, by_id)
         return BudgetPoint(line, setting, attempts, attempts)
 
-    section = budget_section(
-        [
-            spent("single", "", [1, 0, 0, 0], 10),
-            spent("vote", "samples 3", [1, 1, 1, 0], 30),
-            spent("vote", "samples 9", [1, 1, 0, 1], 90),
-        ]
-    )
+    points = [
+        spent("single", "", [1, 0, 0, 0], 10),
+        spent("vote", "samples 3", [1, 1, 1, 0], 30),
+        spent("vote", "samples 9", [1, 1, 0, 1], 90),
+    ]
+    section = budget_section(RunResults(None, budgets=points))
     votes = section.data["budgets"]["lines"][1]["points"]
     assert [point["lead"]["mean"] for point in votes] == [0.5, 0.5]
-    assert "vote at samples 3 scores 0.750 for 30 tokens, which is the most" in section.clause
+    assert "vote at samples 3 scores 0.750 for 30 tokens, which is the most" in section.paragraphs[0]
 
 
 def test_exact_labels_fall_at_a_slip_and_recover_at_its_correction():
