@@ -48,8 +48,10 @@ STAGED = [
 def runs_through(name, *keys):
     recipe = load_recipe(name, [*TINY, *keys])
     study, report = plan(recipe), build_report([run_recipe(recipe).root]).to_json()
-    verdicts = [each["verdict"] for each in report["comparisons"] or [report]]
-    assert len(verdicts) == len(study.compared) and all(verdicts)
+    comparisons = report["comparisons"] or [report]
+    assert len(comparisons) == len(study.compared)
+    for each in comparisons:  # one step with no reward leaves the weights as they were
+        assert each["verdict"] or each["no_verdict"] in ("random base", "same weights")
     lines = report.get("budgets", {}).get("lines", [])
     assert sum(len(line["points"]) for line in lines) == len(study.points)
 

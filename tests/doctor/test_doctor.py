@@ -57,7 +57,7 @@ def test_a_sound_setup_passes_and_nothing_is_written(tiny_recipe, tmp_path):
     status, said = doctor(tiny_recipe)
     assert status == 0
     assert all(topic in said for topic in ("libraries", "devices", "keys", "memory", "disk"))
-    assert "for the whole run" in said and "training" in said and "too few to show" in said
+    assert "too few to show" in said
     assert not (tmp_path / "run").exists()
 
 

@@ -41,7 +41,8 @@ def test_ratios_ranks_and_marks_are_those_of_plain_forward_passes(tiny_recipe):
         assert [x for pair in row["ranked"] for x in pair] == pytest.approx(ranked, rel=0.01)
     report = build_report([run.root])
     assert report.to_json()["divergence"]["kl"]["mean"] > 0
-    assert "]]]" in problem_table(report, 10**6).json
+    marks = next(section.marks for section in report.sections if section.marks)
+    assert "]]]" in problem_table(report.top.shown, marks, 10**6).json
 
 
 def test_it_resumes_and_follows_a_top_up(tiny_recipe, monkeypatch):
