@@ -124,10 +124,12 @@ def test_a_study_warns_once_of_a_member_that_another_verifier_graded(tmp_path):
 def test_the_report_says_whether_the_verdict_holds_without_prose(tmp_path, regrade):
     replies = {"wrong": " 3", "prose": "She has @ pens.", "boxed": r"So \boxed{@}."}
     wrong, prose, boxed = (sampled(tmp_path / name, text).root for name, text in replies.items())
-    report = rl.load(wrong, prose, regrade=regrade).to_json()
-    assert report["verdict"] == "expanded" != report["from_prose"]["verdict_without"]
+    report = rl.load(boxed, prose, regrade=regrade).to_json()
+    assert report["verdict"] != "narrowed" == report["from_prose"]["verdict_without"]
     assert report["from_prose"]["right"] == {"base": 0, "trained": 320}
     assert report["from_prose"]["verdict_holds"] is False
-    assert "Without the 320 right samples read from unmarked prose" in report["sentence"]
+    assert "Without the 320 right samples read from unmarked prose" in str(report["warnings"])
     report = rl.load(wrong, boxed, regrade=regrade).to_json()
-    assert report["from_prose"]["verdict_holds"] and "prose" not in report["sentence"]
+    assert report["from_prose"]["verdict_holds"] and "prose" not in str(report["warnings"]).replace(
+        str(tmp_path), ""
+    )

@@ -181,7 +181,9 @@ def test_every_budget_is_compared_with_a_lone_first_one_and_the_best_is_named():
     section = budget_section(RunResults(None, budgets=points))
     votes = section.data["budgets"]["lines"][1]["points"]
     assert [point["lead"]["mean"] for point in votes] == [0.5, 0.5]
-    assert "vote at samples 3 scores 0.750 for 30 tokens, which is the most" in section.paragraphs[0]
+    assert (
+        "vote at samples 3 scores 0.750 for 30 tokens, which is the most" in section.paragraphs[0]
+    )
 
 
 def test_exact_labels_fall_at_a_slip_and_recover_at_its_correction():
