@@ -4,4 +4,4 @@ task: {name: arithmetic, operations: ["+"], digits: [2, 3], test_digits: [2, 3, 
 prompt: {style: few-shot}
 sampling: {max_tokens: 8}
 train: {steps: 160, prompts: 8, samples: 16, lr: 1.0e-5}
-eval: {problems: 120, samples: 128, exact: true}
+eval: {problems: 120, samples: 32, exact: true}

@@ -72,7 +72,8 @@ class Config(BaseModel):
 
     def counted_keys(self) -> dict[str, Any]:
         """Returns the dotted keys that are not `Operational`, with their values as JSON."""
-        keys, values = {}, self.model_dump(mode="json")
+        keys: dict[str, Any] = {}
+        values = self.model_dump(mode="json")
         for name, field in type(self).model_fields.items():
             if "operational" in field.metadata:
                 continue
@@ -141,8 +142,8 @@ def _extended(section: type[Config], added: tuple[type[Config], ...]) -> Any:
                 continue
             plain = type(field.default)
             if issubclass(plain, Config) and (wider := _extended(plain, added)) is not plain:
-                kind = Operational[wider] if "operational" in field.metadata else wider  # type: ignore[valid-type]
-                subsections[name] = (kind, wider())
+                marked = Annotated[wider, *field.metadata] if field.metadata else wider
+                subsections[name] = (marked, wider())
     if not own and not subsections:
         return section
     is_parent = any(issubclass(keys, section) for keys in own)

@@ -41,12 +41,13 @@ def examine(recipe: Recipe | None, ranks: int | None, nodes: int = 1) -> list[Ch
             served = not run.eval.capabilities.holds_weights  # it then needs only its name
             checks.append(Check("warn" if served else "FAIL", "model", str(error)))
             continue
-        plans.append(Workload(run, shape, machine.device, launched))
+        if run.trains:
+            plans.append(Workload(run, shape, machine.device, launched))
         checks.append(hardware.model(run, shape))
-    if trained := [each for each in plans if each.settings.validates]:
-        largest = max(trained, key=lambda each: memory_of(each).peak)
+    if plans:
+        largest = max(plans, key=lambda each: memory_of(each).peak)
         checks += hardware.memory(machine, largest.settings, largest.shape, launched)
-        checks.append(hardware.disk(recipe, trained))
+        checks.append(hardware.disk(recipe, plans))
     if not any(check.status == "FAIL" for check in checks):
         checks += forecast(recipe)
     return list(dict.fromkeys(checks))

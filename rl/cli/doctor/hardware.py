@@ -18,6 +18,7 @@ from rl.sampling.backends.local import uses_bf16
 from rl.sampling.backends.model_types import LANGUAGE
 from rl.study.recipes.recipe import Recipe
 from rl.training.memory import Device, Parts, Shape, Workload, memory_of
+from rl.training.settings import TrainingSettings
 
 TIGHT = 0.85
 LARGE_GPU = Device("cuda", 80e9, bf16=True)
@@ -92,7 +93,9 @@ def _breakdown(plan: Workload) -> str:
     )
 
 
-def memory(machine: Machine, recipe: Recipe, shape: Shape, launched: int | None) -> Iterator[Check]:
+def memory(
+    machine: Machine, recipe: TrainingSettings, shape: Shape, launched: int | None
+) -> Iterator[Check]:
     plan = Workload(recipe, shape, machine.device, launched)
     need, have = memory_of(plan), machine.device.memory
     peak, place = (need.peak, "on each GPU") if machine.gpus else (need.peak * plan.ranks, "in all")

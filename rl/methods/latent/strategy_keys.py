@@ -1,6 +1,7 @@
 """The key of `strategy` that sets how long a latent model thinks."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from pydantic import PositiveInt
 
@@ -30,5 +31,6 @@ class StepKeys(Strategy):
             raise UserError("strategy.steps is for a latent model, and this is none. Unset it.")
         decoding = super().adapt_decoding(decoding, sampler)
         if isinstance(sampler, RecursingSampler):
-            return LatentDecoding(**vars(decoding) | {"steps": self.steps})
+            keys: dict[str, Any] = vars(decoding) | {"steps": self.steps}
+            return LatentDecoding(**keys)
         return decoding
