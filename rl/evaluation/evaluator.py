@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 
 from rl.core.ranks import on_first_rank
@@ -91,7 +91,8 @@ class Evaluator:
             if source == spec.folder or is_finished(spec):
                 self.finish(spec, run)
                 return
-        on_first_rank(refresh)(spec)  # so that the copy replaces no samples of other settings
+        # The copy must not replace samples of other settings.
+        on_first_rank(refresh)(replace(spec, any_seed=True))
         _copy(source, spec.folder)
 
     def give_best_shot(self, spec: EvalSpec, keys: Eval) -> None:
@@ -113,6 +114,8 @@ class Evaluator:
             mark_copy(EvalSpec.of(settings, "base"), source)
             return
         base = EvalSpec.of(settings, "base")
+        if self.done.get(distribution(base), base.folder) != base.folder:  # it will be a copy
+            base = replace(base, any_seed=True)
         on_first_rank(refresh)(base, partner=run.eval("trained"))
         self.finish_or_copy(base, run)
         mark_trained_on(base)

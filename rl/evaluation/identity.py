@@ -60,11 +60,13 @@ def _texts(spec: EvalSpec) -> str:
     return _hash(spec, record, record["weights"].get("model", spec.model), spec.purpose)
 
 
-def _is_same_model(stored: Json, now: Json) -> bool:
+def _is_same_model(spec: EvalSpec, stored: Json, now: Json) -> bool:
     """Digests decide where both are known. Otherwise names do, though a run's folder may move."""
     if "model" in stored.get("weights", {}) and "model" in now["weights"]:
         return True
     old, new = Path(stored.get("model", "")), Path(now["model"])
+    if spec.is_alone or not spec.backend.capabilities.holds_weights:
+        return old == new
     is_a_runs = new.name in RESERVED_NAMES or new.name.startswith("step-")
     return old == new or (is_a_runs and old.name == new.name and not old.exists())
 
@@ -101,7 +103,7 @@ def changes(spec: EvalSpec, has_chat_template: bool | None = None) -> list[str]:
         stored["weights"]["reward_model"] = record["weights"].get("reward_model")
     now, before = identity_of(record), identity_of(stored)
     found = [*now.changed_keys(before), *now.changed_inputs(before)]
-    if not _is_same_model(stored, record):
+    if not _is_same_model(spec, stored, record):
         found.append("model")
     if not _has_same_problems(spec, stored):
         found.append("the problems")

@@ -49,14 +49,18 @@ def _regrade(spec: EvalSpec, folder: EvalFolder, dependents: Sequence[Path]) -> 
     """The record is written last, so that after a kill the samples are graded once more."""
     record = stored_record(folder.record)
     problems = {problem.id: problem for problem in spec.problems}
+    has_other_rules = record.get("grading") != spec.grading()
     changed: dict[int, Verdict] = {}
     verdicts: dict[tuple[str, str, str], Verdict] = {}
     for number, row in enumerate(read_samples(folder.samples)):
         key = row.problem_id, row.text, row.finish
         if key not in verdicts:
             verdicts[key] = _grade(spec, record, problems[row.problem_id], row)
-        if (verdicts[key].correct, verdicts[key].answer) != (row.correct, row.answer):
-            changed[number] = verdicts[key]
+        new = verdicts[key]
+        # What a newer verifier reads in a sample that stays wrong is not worth a new file.
+        reads_otherwise = new.answer != row.answer or new.from_prose != ("from_prose" in row.extra)
+        if new.correct != row.correct or (reads_otherwise and (new.correct or has_other_rules)):
+            changed[number] = new
 
     def regraded() -> Iterator[Json]:
         for number, row in enumerate(read_samples(folder.samples)):
@@ -70,7 +74,7 @@ def _regrade(spec: EvalSpec, folder: EvalFolder, dependents: Sequence[Path]) -> 
                 row.extra |= verdict_notes(verdict, row.finish == "length")
             yield row.to_json()
 
-    if changed or record.get("grading") != spec.grading():
+    if changed or has_other_rules:
         for path in dependents:
             discard(path)
     if changed:
@@ -95,10 +99,7 @@ def refresh(
     if partner:
         dependents += evidence_files(partner)
     changed = changes(spec, has_chat_template)
-    # A study's members hold copies of its base, which were drawn with the study's seed.
-    if changed == ["seed"] and not spec.is_alone and has_all_samples(spec):
-        changed = []
-    if changed:
+    if changed and not (changed == ["seed"] and spec.any_seed):
         for path in evidence_files(partner) if partner else ():
             discard(path)
         move_aside(folder, f"was drawn before a change to {', '.join(changed)}", spec.is_alone)

@@ -21,7 +21,7 @@ from rl.sampling.prompts import choose_format, shot_problems
 from rl.sampling.response_format import ResponseFormat
 from rl.sampling.settings.prompt import Prompt, Sampling
 from rl.sampling.settings.strategy import Strategy
-from rl.tasks.base import GRADING_KEYS, BaseTask
+from rl.tasks.base import BaseTask
 
 
 def problems_of(task: BaseTask, split: Split) -> Sequence[Problem]:
@@ -73,6 +73,8 @@ class EvalSpec:
     random_weights: Json | None = None  # the shape of `model: new`, whose seed does not matter
     control: Json | None = None  # its kind and label, if it is one
     hint: str | None = None  # a template that shows the answer
+    # Whether a copy of the same evaluation under another seed will do, as in a study of seeds.
+    any_seed: bool = False
     is_whole: bool = False  # `problems` take in what would be the task's training split
 
     @classmethod
@@ -102,6 +104,7 @@ class EvalSpec:
             seed=settings.seed,
             purpose=purpose,
             folder=settings.folder.eval(purpose),
+            any_seed=purpose == "base" and not settings.trained,
             random_weights=settings.new_model if settings.model == NEW and not model else None,
             is_whole=bool(settings.trained)
             and keys.split == "test"
@@ -212,14 +215,10 @@ class EvalSpec:
 
     def grading(self) -> Json:
         """Returns the rules by which its texts are graded. They can change without a new draw."""
-        rules = {key: getattr(self.grader, key) for key in GRADING_KEYS if key != "same_form"}
-        rules["truncated"] = self.sampling.truncated
-        optional = {
-            "same_form": self.grader.same_form,
-            "thinking": list(self.sampling.thinking),
-            "code": sorted(code_digests(self.grader.graders()).values()),
-        }
-        return rules | {key: value for key, value in optional.items() if value}
+        rules = self.grader.grading_rules() | {"truncated": self.sampling.truncated}
+        if self.sampling.thinking:
+            rules["thinking"] = list(self.sampling.thinking)
+        return rules
 
 
 @on_first_rank

@@ -13,7 +13,7 @@ from rl.core.ranks import RANK, gather, on_first_rank
 from rl.core.settings import NEW
 from rl.core.store.evaluations import move_into_stale
 from rl.core.store.files import Json, discard, write_json
-from rl.core.store.layout import COUNTS, EvalFolder, RunFolder, read_record
+from rl.core.store.layout import COUNTS, PREPARED, EvalFolder, RunFolder, read_record
 from rl.core.store.migration import FORMAT
 from rl.core.store.ownership import (
     foreign_to_evaluation,
@@ -196,9 +196,11 @@ def _clear_the_way(recipe: Recipe, difference: Difference) -> None:
         elif "train.steps" in difference.keys:
             _reopen_training(run, difference.keys["train.steps"][0])
     elif difference.keys or difference.inputs:
-        for path in run.work:  # what was prepared for training, and could be made again
-            if path.is_file() and not not_ours([path]):
-                discard(path)
+        prepared = [run.root / name for name in PREPARED if (run.root / name).is_file()]
+        is_training_alone = all(key.startswith("train.") for key in difference.keys)
+        if prepared and (difference.inputs or not is_training_alone) and not not_ours(prepared):
+            aside = move_into_stale(run.root, "data", run.record, prepared)
+            warn(f"What was prepared for training is out of date, and is moved to {aside}.")
         if recipe.model == NEW:
             discard(run.start)
 

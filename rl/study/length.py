@@ -9,7 +9,7 @@ from rl.core.ranks import on_first_rank
 from rl.core.settings import NEW
 from rl.core.store.files import Json
 from rl.core.store.layout import EvalFolder, RunFolder
-from rl.core.store.records import stored_record
+from rl.core.store.records import flattened, stored_record
 from rl.core.types import Problem, UserError, stable_hash
 from rl.evaluation.evaluator import trained_model
 from rl.evaluation.length import Length, allowed_length, measure_length
@@ -97,18 +97,27 @@ def _one_limit(lengths: Sequence[Length], default: int, taught: int = 0) -> int:
     return min(needed, *(each.allowed for each in lengths))
 
 
+def _asks_otherwise(recipe: Recipe, earlier: Json) -> bool:
+    """Returns whether the model, the task or the prompt differs from those that are stored."""
+    now = flattened(recipe.model_dump(mode="json", include={"model", "task", "prompt"}))
+    prompt = earlier["prompt"] if "eval" in earlier else earlier.get("asked", {})
+    before = {"model": earlier.get("model"), "task": earlier.get("task", {}), "prompt": prompt}
+    return any(now.get(key) != value for key, value in flattened(before).items())
+
+
 def with_length(recipe: Recipe, pilots: Sequence[Pilot], taught: int = 0) -> Recipe:
     """The recipe with a limit. A folder that holds work keeps the one that it began with."""
     if has_limit(recipe):
         return recipe
     default, earlier = recipe.sampling.max_tokens, _earlier_settings(recipe.folder)
-    is_a_run = "task" in earlier and "eval" in earlier
-    # `rlvr eval` sets another model's samples aside, and their limit with them.
-    if is_a_run or earlier.get("model") == recipe.model:
+    is_a_run = "eval" in earlier
+    # `rlvr eval` sets the samples of another model or task aside, and their limit with them.
+    if earlier and (is_a_run or not _asks_otherwise(recipe, earlier)):
         limit = earlier["sampling"]["max_tokens"]
         joined = set(recipe.trained) - set(earlier.get("trained", ()))
         newcomers = [pilot for pilot in pilots if pilot[0].model in joined]
-        _refuse_longer_writers(recipe, newcomers, limit)
+        is_redone = is_a_run and recipe.trained and _asks_otherwise(recipe, earlier)
+        _refuse_longer_writers(recipe, pilots if is_redone else newcomers, limit)
     else:
         if recipe.model == NEW:
             default = min(default, allowed_length(recipe.new.context))
@@ -128,7 +137,7 @@ def _refuse_longer_writers(recipe: Recipe, newcomers: Sequence[Pilot], limit: in
     needed = _one_limit(_measure(at_limit, recipe.eval.fair), limit)
     if needed > limit:
         raise UserError(
-            f"The samples in {recipe.out} were cut at {limit:,} tokens, and a model that you add "
+            f"The samples in {recipe.out} were cut at {limit:,} tokens, and a model now "
             f"needs {needed:,}. Set out to a new folder, or set sampling.max_tokens={limit} to "
             "cut its answers off."
         )

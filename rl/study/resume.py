@@ -112,7 +112,7 @@ def refuse_stale_product(
                 f"{what[0].upper()}{what[1:]} has changed since {root} was started. "
                 "Restore it, or delete that folder to do its work again."
             )
-        if is_finished and name in recipe.task.graders():
+        if is_finished and name in recipe.task.graders() and not keys:
             warn(f"{name} has changed since {recipe.product} was made, which is kept as it is.")
         elif is_finished:
             raise UserError(

@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, NonNegativeFloat, PositiveFloat, Serialize
 
 from rl import rewards
 from rl.core.console import plural, warn
+from rl.core.plugins import code_digests
 from rl.core.schema import Config, key_error, suggest
 from rl.core.types import Problem, Split, stable_hash
 from rl.rewards.thinking import after_thinking
@@ -242,6 +243,16 @@ class BaseTask(Config):
     def graders(self) -> list[str]:
         """Lists the user's functions that grade its own problems, as `module:function`."""
         return []
+
+    def grading_rules(self) -> dict[str, Any]:
+        """Returns all that decides its grades, besides its problems."""
+        rules = {key: getattr(self, key) for key in GRADING_KEYS}
+        if not self.same_form:
+            del rules["same_form"]
+        if digests := code_digests(self.graders()):
+            # A file may move, so it goes by its code, with the name of the function in it.
+            rules["code"] = [[name.rpartition(":")[2], digests[name]] for name in digests]
+        return rules
 
     def has_own_checker(self, problem: Problem) -> bool:
         return self.votes_by_text

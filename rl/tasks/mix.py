@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import cycle, islice
+from typing import Any
 
 from rl.core.console import plural, say
 from rl.core.schema import NonEmpty
@@ -59,6 +60,15 @@ class Mix(BaseTask):
             for split in ("train", "validation", "test"):
                 found += part.source(split).graders()
         return sorted(set(found))
+
+    def grading_rules(self) -> dict[str, Any]:
+        rules = super().grading_rules()
+        of_parts = []
+        for part in self._parts:
+            of_parts += [
+                part.source(split).grading_rules() for split in ("train", "validation", "test")
+            ]
+        return rules if all(each == rules for each in of_parts) else rules | {"parts": of_parts}
 
     def split_row_by_row(self) -> None:
         super().split_row_by_row()

@@ -394,3 +394,15 @@ def test_two_served_models_are_compared_and_the_missing_evidence_is_named(serve,
     assert found.pass_at_k == {"base": {1: 0, 2: 0}, "trained": {1: 1, 2: 1}}
     assert list(found.to_json()["missing"]) == ["reach", "exact", "divergence"]
     assert all(body["chat_template_kwargs"] == {"enable_thinking": False} for body in server.seen)
+
+
+def test_another_server_or_model_under_one_out_is_sampled_anew(serve, tmp_path):
+    def texts(server, model):
+        recipe = load_recipe(None, words(server, tmp_path, f"model={model}"))
+        return {row["text"] for row in read_rows(eval_recipe(recipe).samples)}
+
+    first = serve(lambda body, _: completion(content=f"first {body['model']}"))
+    second = serve(lambda body, _: completion(content=f"second {body['model']}"))
+    assert texts(first, "a/model") == {"first a/model"}
+    assert texts(second, "a/model") == {"second a/model"}
+    assert texts(second, "b/model") == {"second b/model"}

@@ -196,6 +196,37 @@ def test_an_edited_grader_grades_the_stored_texts_again(own_code, tmp_path, eval
     assert work(run)[0] == model
 
 
+@pytest.mark.parametrize(
+    "tasks",
+    [
+        [
+            {"name": "task.py:problems", "grader": f"graders.py:{each}"}
+            for each in ("never", "always")
+        ],
+        [{"mix": [{"name": "task.py:problems", "tolerance": each}]} for each in (0, 1000)],
+    ],
+)
+def test_any_other_rule_grades_the_stored_texts_again(tasks, tiny_recipe, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("task.py").write_text(TASK)
+    Path("graders.py").write_text("never = lambda *_: False\nalways = lambda *_: True\n")
+    strict, lenient = (
+        list(read_rows(eval_recipe(load_recipe(tiny_recipe, {"task": task})).samples))
+        for task in tasks
+    )
+    assert [row["text"] for row in strict] == [row["text"] for row in lenient]
+    assert sum(row["correct"] for row in strict) < sum(row["correct"] for row in lenient)
+    assert not list(tmp_path.glob("run/stale-*"))
+
+
+def test_a_comparison_with_another_seed_draws_other_samples(tiny_recipe, adder):
+    def compared(seed):
+        keys = {"trained": str(adder("qwen2")), "seed": seed, "eval.base_tries": 0}
+        return run_recipe(load_recipe(tiny_recipe, keys)).eval("base").samples.read_bytes()
+
+    assert compared(0) != compared(1)
+
+
 def test_edited_code_starts_an_unfinished_training_again_and_never_replaces_a_model(
     own_code, tmp_path
 ):

@@ -35,3 +35,7 @@ class RewardModelSettings(SupervisedSettings):
     def identity(self) -> dict[str, Any]:
         samples = self.reward_model.labels == "rollouts"
         return super().identity() | (self.decoding_keys() if samples else {})
+
+    def user_code(self) -> list[str]:
+        is_graded = self.reward_model.labels in ("outcome", "rollouts")
+        return self.task.graders() if is_graded else []
