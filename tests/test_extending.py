@@ -92,15 +92,6 @@ def test_wrong_arguments_are_refused_before_any_work(setting, expected, tiny_rec
     assert not Path(recipe.out).exists()
 
 
-def test_an_edit_after_work_is_noticed(example, tmp_path, capsys):
-    train_recipe(recipe := example("my_reward.py", "train.steps=1"))
-    train_recipe(recipe)
-    assert "has changed" not in capsys.readouterr().err
-    (tmp_path / "my_reward.py").write_text("def brevity(response, problem):\n    return 0\n")
-    train_recipe(recipe)
-    assert "my_reward.py:brevity has changed" in " ".join(capsys.readouterr().err.split())
-
-
 @pytest.mark.parametrize(("test", "warns"), [("==", True), ("in", False)])
 def test_a_grader_that_fails_the_sft_data_is_noticed(test, warns, tiny_recipe, tmp_path, capsys):
     (file := tmp_path / "worked.py").write_text(

@@ -66,7 +66,7 @@ class Planner:
     evaluator: Evaluator
     made: dict[tuple[str, int | None], Recipe] = field(default_factory=dict)
 
-    def _make(self, recipe: Recipe) -> None:
+    def make(self, recipe: Recipe) -> None:
         """Makes a model or a data set, or copies it from a run with the same identity."""
         run, inputs = recipe.folder, on_first_rank(product_inputs)(recipe)
         # A run can lend only the snapshots that it kept.
@@ -90,7 +90,7 @@ class Planner:
         if recipe.model == NEW:
             yield Step("start", recipe, recipe.folder.start, _start_new_model)
         if recipe.makes != "evaluation":
-            yield Step("product", recipe, recipe.product, self._make)
+            yield Step("product", recipe, recipe.product, self.make)
 
     def _base_step(self, recipe: Recipe, is_compared: bool) -> Step[Any]:
         work = partial(self.evaluator.base, is_compared=is_compared)

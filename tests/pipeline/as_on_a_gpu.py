@@ -22,7 +22,7 @@ from transformers import Trainer
 
 import rl
 from rl.sampling.backends import local
-from rl.study.run import Pipeline
+from rl.study.steps import Planner
 
 # The functions that compute a training loss. Rollouts, the teacher and the reference are outside.
 LOSSES = {"backward_in_passes", "compute_loss"}
@@ -63,7 +63,7 @@ class Watch:
 
     @contextmanager
     def watching(self):
-        train, make = Trainer.train, Pipeline.make
+        train, make = Trainer.train, Planner.make
 
         def watched_train(trainer, **options):
             self.follow("trainer", trainer)
@@ -71,8 +71,8 @@ class Watch:
             stage = getattr(trainer.model_wrapped, "zero_optimization_stage", None)
             self.engines.append(f"zero{int(stage())}" if stage else "ddp")
 
-        def watched_make(pipeline, recipe):
-            make(pipeline, recipe)
+        def watched_make(planner, recipe):
+            make(planner, recipe)
             if recipe.makes_model:
                 self.take_stock(Path(recipe.out).name)
 
@@ -81,7 +81,7 @@ class Watch:
             register_optimizer_step_post_hook(self.on_optimiser_step),
             torch.autograd.graph.saved_tensors_hooks(self.on_saved_tensor, lambda tensor: tensor),
             patch.object(Trainer, "train", watched_train),
-            patch.object(Pipeline, "make", watched_make),
+            patch.object(Planner, "make", watched_make),
             patch.object(rl.Result, "save"),  # the page needs no model, and its figures are slow
         ):
             yield
@@ -111,7 +111,7 @@ def recipe_for(model):
         "prompt": {"template": "{problem} ="},
         "sampling": {"max_tokens": 5, "stop": ["\n"]},
         "train": {"steps": 1, "prompts": 2, "samples": 8, "lr": 1e-3},
-        "eval": {"problems": 2, "samples": 8, "temperature": 1.0},
+        "eval": {"problems": 2, "samples": 8, "temperature": 1.0, "base_tries": 32, "fair": False},
     }
 
 

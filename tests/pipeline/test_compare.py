@@ -59,8 +59,9 @@ def test_two_checkpoints_get_all_the_evidence_and_lend_problems_to_the_search(
     more = rl.compare(*models, keys | {"eval.samples": 10}, out=tmp_path / "ab")
     assert max(more.pass_at_k["trained"]) == 10
     assert (tmp_path / "ab/eval/base/samples.jsonl").read_text().startswith(before)
-    with pytest.raises(rl.UserError, match="trained"):
-        rl.compare(adder(), adder("gpt2"), keys | {"eval.samples": 10}, out=tmp_path / "ab")
+    evaluated.clear()
+    rl.compare(adder(), adder("gpt2"), keys | {"eval.fair": False}, out=tmp_path / "ab")
+    assert evaluated == ["ab/trained"] and (tmp_path / "ab/eval/stale-1-trained").is_dir()
 
 
 def test_the_search_takes_another_source_and_the_test_set_stays_whole(adder, sums, tmp_path):

@@ -1,11 +1,10 @@
 import json
-import sys
-from types import SimpleNamespace
 
 import pytest
 
 from rl.core.store.files import read_rows, write_rows
 from rl.core.store.layout import RunFolder
+from rl.sampling.settings import SamplingSettings
 from rl.study.plan import plan
 from rl.study.recipes.load import load_recipe
 from rl.study.unused_keys import warn_of_unused_keys, warn_of_unused_overrides
@@ -17,12 +16,11 @@ STAGES = {"cold": {"kind": "sft", "traces.form": "direct"}, "rl": {}}
 
 
 def test_a_new_kind_is_one_row(tiny_with, monkeypatch):
-    def copy_golds(recipe, _):
-        problems = recipe.task.problems("train")
-        write_rows(recipe.product, [{"problem": p.text, "response": p.gold} for p in problems])
+    def copy_golds(settings, _):
+        rows = [{"problem": p.text, "response": p.gold} for p in settings.task.problems("train")]
+        write_rows(settings.folder.data, rows)
 
-    monkeypatch.setitem(sys.modules, "golds", SimpleNamespace(GOLDS=Kind("data", copy_golds)))
-    monkeypatch.setitem(KINDS, "golds", "golds:GOLDS")
+    monkeypatch.setitem(KINDS, "golds", Kind("data", SamplingSettings, copy_golds))
     stages = {"data": {"kind": "golds"}, "tuned": {"kind": "sft", "sft.data": "data"}}
     top = train_recipe(tiny_with({"stages": stages}))
     assert len(list(read_rows(RunFolder(top.root / "tuned").metrics))) == 4
