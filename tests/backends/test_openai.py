@@ -392,7 +392,7 @@ def test_two_served_models_are_compared_and_the_missing_evidence_is_named(serve,
     keys["sampling.chat_template_kwargs"] = {"enable_thinking": False}
     found = rl.compare("base", "rl", keys, out=tmp_path)
     assert found.pass_at_k == {"base": {1: 0, 2: 0}, "trained": {1: 1, 2: 1}}
-    assert list(found.to_json()["missing"]) == ["reach", "exact", "divergence"]
+    assert set(found.to_json()["missing"]) == {"reach", "exact", "divergence"}
     assert all(body["chat_template_kwargs"] == {"enable_thinking": False} for body in server.seen)
 
 

@@ -84,8 +84,9 @@ def test_controls_draw_afresh_and_tune_on_other_problems(tiny_recipe):
     assert list(listed) == ["control-resample", "control-t1", "control-prompt-1"]
     prompt = json.loads(run.eval("control-prompt-1").record.read_text())["prompt"]
     assert prompt["template"] == "Q {problem} ="
-    with pytest.raises(UserError, match=r"prompt\.template"):
-        run_recipe(load_recipe(tiny_recipe, ["controls.prompts=['R {problem} =']"]))
+    run_recipe(load_recipe(tiny_recipe, ["controls.prompts=['R {problem} =']"]))
+    prompt = json.loads(run.eval("control-prompt-1").record.read_text())["prompt"]
+    assert prompt["template"] == "R {problem} ="
 
 
 def test_snapshots_are_evaluated_and_are_the_models_of_their_steps(tiny_recipe, tmp_path):

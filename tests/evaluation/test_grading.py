@@ -37,7 +37,7 @@ def sampled(root, reply, *overrides):
 def without_version(folder):
     record = json.loads(folder.record.read_text())
     assert record.pop("verifiers") == [VERSION]
-    folder.record.write_text(json.dumps(record))
+    folder.record.write_text(json.dumps(record | {"format": 1}))
 
 
 def warned(*folders, **options):
@@ -104,12 +104,14 @@ def test_samples_of_two_verifiers_are_compared_only_with_a_warning(tmp_path):
     assert not warned(old.root, new.root)
 
 
-def test_an_older_evaluation_that_is_extended_records_both_verifiers(tmp_path, capsys):
-    without_version(sampled(tmp_path, " @"))
-    folder = sampled(tmp_path, " @", "eval.samples=9")
-    assert "another version of the verifier" in capsys.readouterr().err
-    assert json.loads(folder.record.read_text())["verifiers"] == [1, VERSION]
-    assert warned(folder.root)
+def test_an_older_evaluation_that_is_extended_is_first_graded_again(tmp_path):
+    without_version(folder := sampled(tmp_path, " @"))
+    folder.samples.write_text(
+        folder.samples.read_text().replace('"correct": true', '"correct": false')
+    )
+    sampled(tmp_path, " @", "eval.samples=9")
+    assert json.loads(folder.record.read_text())["verifiers"] == [VERSION]
+    assert rl.load(folder.root).pass_at_k["base"][1] == 1
 
 
 def test_a_study_warns_once_of_a_member_that_another_verifier_graded(tmp_path):

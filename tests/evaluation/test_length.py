@@ -105,7 +105,7 @@ def test_compared_models_get_the_limit_of_the_longest_writer(monkeypatch, adder,
 
 def test_there_is_room_for_the_responses_that_sft_teaches(monkeypatch, adder, tmp_path):
     monkeypatch.setattr(Backend, "open", lambda *_: nullcontext(Scripted(writer(20))))
-    monkeypatch.setattr("rl.study.run.Pipeline.make", lambda *_: None)
+    monkeypatch.setattr("rl.study.steps.Planner.make", lambda *_: None)
     data = tmp_path / "long.jsonl"
     data.write_text(json.dumps({"prompt": "Why?", "response": working(1500, 0)}) + "\n")
     keys = {"model": str(adder()), "kind": "sft", "sft.data": str(data), "task": "arithmetic"}

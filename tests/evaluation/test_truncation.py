@@ -47,7 +47,7 @@ def test_a_folder_keeps_the_rule_that_it_was_started_with(tiny_recipe):
     # As the first release wrote it, with no such key.
     record = json.loads(run.record.read_text())
     del record["recipe"]["sampling"]["truncated"]
-    write_json(run.record, record)
+    write_json(run.record, record | {"format": 1})
     with pytest.raises(UserError, match=r"sampling\.truncated: was 'graded', is now 'wrong'"):
         run_recipe(load_recipe(tiny_recipe, [*keys, "sampling.truncated=wrong"]))
     run_recipe(load_recipe(tiny_recipe, [*keys, "eval.samples=20"]))

@@ -103,13 +103,11 @@ def test_eval_takes_the_whole_file_and_warns_of_trained_problems(tiny_recipe, tm
     assert len(list(read_rows(folder.samples))) == 20 * 16
     assert "was trained on 4 of these problems" in capsys.readouterr().err
     assert len(list(read_rows(folder.trained_on))) == 4
-    with pytest.raises(UserError, match=r"sampling\.temperature"):
-        eval_recipe(load_recipe(tiny_recipe, [*overrides, "eval.temperature=0.1"]))
+    eval_recipe(load_recipe(tiny_recipe, [*overrides, "eval.temperature=0.1"]))
+    assert "before a change to sampling.temperature" in " ".join(capsys.readouterr().err.split())
 
 
-def test_an_edited_data_file_is_refused_and_more_steps_keep_the_old_evaluation(
-    tiny_recipe, tmp_path
-):
+def test_edited_problems_are_noticed_and_more_steps_keep_the_old_evaluation(tiny_recipe, tmp_path):
     def write(name, answer):
         rows = [{"problem": f"{a} + {len(name)}", "answer": answer(a)} for a in range(1, 9)]
         (tmp_path / name).write_text("".join(json.dumps(row) + "\n" for row in rows))
@@ -123,5 +121,9 @@ def test_an_edited_data_file_is_refused_and_more_steps_keep_the_old_evaluation(
     run_recipe(load_recipe(tiny_recipe, keys))
     assert run.eval("step-4").samples.read_bytes() == finished
     write("bb.jsonl", lambda a: a)
-    with pytest.raises(UserError, match="The test problems have changed"):
+    run_recipe(load_recipe(tiny_recipe, keys))
+    for role in ("base", "trained"):
+        assert all(int(row["gold"]) < 9 for row in read_rows(run.eval(role).problems))
+    write("a.jsonl", lambda a: a)
+    with pytest.raises(UserError, match="The train problems have changed"):
         run_recipe(load_recipe(tiny_recipe, keys))

@@ -88,7 +88,7 @@ def with_another_value(recipe, key, value, other_model):
     elif isinstance(value, int | float):
         candidates = [value + 1 if isinstance(value, int) else value / 2 or 0.5]
     else:
-        candidates = [*options_of(recipe, key), "3", "0.5", "true"]
+        candidates = [*options_of(recipe, key), "3", "64", "0.5", "true"]
     for candidate in candidates:
         try:
             other = changed(recipe, {key: candidate}, "The test")
@@ -96,13 +96,18 @@ def with_another_value(recipe, key, value, other_model):
             continue
         if other.model_dump() != recipe.model_dump():
             return candidate, other
-    pytest.fail(f"{key} needs a value in VALUES")
+    return None
 
 
 def each_change(recipe, other_model):
-    for key, value in flattened(recipe.model_dump(mode="json")).items():
-        if key not in NOT_ALONE:
-            yield key, *with_another_value(recipe, key, value, other_model)
+    keys = flattened(recipe.model_dump(mode="json"))
+    found = {
+        key: with_another_value(recipe, key, value, other_model)
+        for key, value in keys.items()
+        if key not in NOT_ALONE
+    }
+    assert [key for key in found if not found[key]] == [], "These need a value in VALUES."
+    return [(key, *each) for key, each in found.items()]
 
 
 def depends(key):

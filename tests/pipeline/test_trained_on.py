@@ -82,6 +82,7 @@ def test_a_folder_that_was_split_row_by_row_resumes(run, jars, monkeypatch, eval
     for path, key in (old.record, "groups_near_copies"), (old.model / "training.json", "sketches"):
         record = json.loads(path.read_text())
         del record[key]
+        record["format"] = 1
         path.write_text(json.dumps(record))
     old.eval("trained").trained_on.unlink()
     evaluated.clear()
