@@ -106,6 +106,7 @@ def tiny_recipe(adder, tmp_path):
         "train": {"steps": 4, "prompts": 4, "samples": 8, "lr": 1e-3, "save_every": 2},
         "eval": {"problems": 6, "samples": 16, "temperature": 1.0, "fair": False},
     }
+    recipe["eval"]["base_tries"] = 64
     path = tmp_path / "tiny.yaml"
     path.write_text(yaml.safe_dump(recipe))
     return str(path)

@@ -108,6 +108,7 @@ def test_impossible_counts_are_refused(counts):
         rl.pass_at_k(*counts)
 
 
+@pytest.mark.slow
 def test_the_notebook_trains_evaluates_plots_and_loads_samples(tmp_path):
     notebook = nbformat.read(Path(__file__).parents[1] / "docs" / "tutorial.ipynb", as_version=4)
     NotebookClient(notebook, timeout=600, resources={"metadata": {"path": tmp_path}}).execute()

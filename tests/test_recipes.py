@@ -13,7 +13,7 @@ from tests.running import run_recipe
 TINY = [
     *("train.steps=1", "train.prompts=2", "train.samples=2", "train.warmup_steps=0"),
     *("sft.epochs=null", "new={layers: 1, width: 16, heads: 2}", "sampling.max_tokens=4"),
-    *("eval.problems=2", "eval.samples=2"),
+    *("eval.problems=2", "eval.samples=2", "eval.base_tries=8", "eval.fair=false"),
     # An untaught model is never right, and the stages after it still need examples.
     "collect={problems: 2, samples: 1, correct: false, readable: false}",
 ]

@@ -387,6 +387,7 @@ def test_two_served_models_are_compared_and_the_missing_evidence_is_named(serve,
         "openai.url": server.url,
         "eval.samples": 2,
         "eval.fair": False,
+        "eval.base_tries": 0,
     }
     keys["task"] = [{"problem": f"{n} - {n - 2}", "answer": 2} for n in range(5, 9)]
     keys["sampling.chat_template_kwargs"] = {"enable_thinking": False}

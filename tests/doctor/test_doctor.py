@@ -71,7 +71,7 @@ def test_the_estimate_is_near_the_quickstarts_measured_peak(tmp_path):
 def test_the_estimate_is_near_a_real_checkpoint(lora, tiny_recipe):
     words = [tiny_recipe, f"train.lora={lora}", "train.steps=2"]
     planned = plan(words, Device("cpu", 8e9, False), None)
-    saved = train_recipe(planned.recipe).checkpoint(2)
+    saved = train_recipe(planned.settings).checkpoint(2)
     weights = next(saved.glob("*.safetensors")).read_bytes()
     assert len(weights) - 8 - int.from_bytes(weights[:8], "little") == 4 * planned.shape.trainable
     if lora == "null":

@@ -87,7 +87,7 @@ def test_two_ranks_match_one_process(sharding, extra, tiny_recipe, adder, tmp_pa
     alone = run_recipe(load_recipe(tiny_recipe, keys))
     spread = RunFolder(tmp_path / "spread")
     output = finish(start("launch", "--ranks", 2, tiny_recipe, *keys, f"out={spread.root}"))
-    assert output.count("This holds for k up to") == 1
+    assert output.count("Verdict: ") == 1
     assert_same_training(alone, spread, adder())
     assert spread.eval("base").samples.read_text() == alone.eval("base").samples.read_text()
 

@@ -62,7 +62,7 @@ PLACES = [
     "task.name=own.py:%s",
     "task={name: own.py:sums, grader: own.py:%s}",
 ]
-IMPATIENT = "from rl import faults, watchdog; watchdog.PATIENCE_SECONDS = 0.3; "
+IMPATIENT = "from rl.core import faults, watchdog; watchdog.PATIENCE_SECONDS = 0.3; "
 IMPATIENT += "faults.SECONDS_TO_UNWIND = 0.5; "
 COMMAND = IMPATIENT + "from rl.cli.main import main; main()"
 # The command's handling of signals around a step, with no model to load.

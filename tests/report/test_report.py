@@ -139,7 +139,7 @@ def test_users_text_stays_text(tmp_path, capsys):
     ("content", "message"),
     [
         ("", "holds no samples"),
-        ("[1]\n", "line 1, row 1 is not a row"),
+        ("[1]\n", "row 1 is not a row"),
         ('{"problem_id": "a"}\n', "`correct` is missing"),
         ('{"problem_id": "a", "correct": "maybe"}\n', "true or false"),
         ('{"problem_id": "a", "correct": true, "sample": -1}\n', "`sample` is -1"),

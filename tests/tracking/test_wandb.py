@@ -168,6 +168,7 @@ def test_a_refused_command_starts_nothing(tiny_recipe, tmp_path):
     assert not list(tmp_path.glob("run/wandb*"))
 
 
+@pytest.mark.slow
 def test_two_ranks_log_once_and_a_signal_finishes_the_run(tiny_recipe, tmp_path):
     out, words = tmp_path / "run", ["launch", "--ranks=2", "train", tiny_recipe, "train.steps=9999"]
     with subprocess.Popen(
