@@ -178,7 +178,7 @@ def test_every_budget_is_compared_with_a_lone_first_one_and_the_best_is_named():
         spent("vote", "samples 3", [1, 1, 1, 0], 30),
         spent("vote", "samples 9", [1, 1, 0, 1], 90),
     ]
-    section = budget_section(RunResults(None, budgets=points))
+    section = budget_section(RunResults(None, added={"budgets": points}))
     votes = section.data["budgets"]["lines"][1]["points"]
     assert [point["lead"]["mean"] for point in votes] == [0.5, 0.5]
     assert (

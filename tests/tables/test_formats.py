@@ -14,7 +14,7 @@ import pytest
 from rl.core.types import UserError
 from rl.study.checks import check_file
 from rl.study.recipes.load import load_recipe
-from rl.study.resume import input_digests
+from rl.study.resume import product_inputs
 from rl.tasks.file import File
 from rl.tasks.tables import read_data
 from rl.training.sft.data import gather_examples
@@ -96,8 +96,8 @@ def test_saved_splits_keep_their_roles(tmp_path):
 
 
 def test_a_changed_folder_is_a_changed_input(tmp_path):
-    before = input_digests(sft_recipe(saved(tmp_path, "folder")))
-    assert before != input_digests(sft_recipe(saved(tmp_path, "folder", ROWS[::-1])))
+    before = product_inputs(sft_recipe(saved(tmp_path, "folder")))
+    assert before != product_inputs(sft_recipe(saved(tmp_path, "folder", ROWS[::-1])))
 
 
 @pytest.mark.parametrize("kind", ["jsonl.gz", "xlsx", "arrow", "folder"])

@@ -9,7 +9,7 @@ from rl.verdict.readers.types import NoVerdict, had_no_gradient
 from rl.verdict.report import wording
 from rl.verdict.report.rows import Entry, Selection
 from rl.verdict.statistics.novelty import BASE_TRIES, TRAINED_TRIES, Share, share_bounds
-from rl.verdict.statistics.verdict import RULED_OUT_BELOW
+from rl.verdict.statistics.verdict import EXPANDED_ABOVE, RULED_OUT_BELOW
 
 NEW_MEANS = (
     f"the trained model solves them within {TRAINED_TRIES} tries, "
@@ -75,10 +75,16 @@ def new_json(pooled: OverSeeds) -> Json | None:
     }
 
 
+def _bound(share: float) -> str:
+    """Writes a bound with a second decimal where one would hide its side of a threshold."""
+    is_close = round(share, 3) in (EXPANDED_ABOVE, RULED_OUT_BELOW)
+    return f"{share:.2%}" if is_close else f"{share:.1%}"
+
+
 def interval(pooled: OverSeeds) -> str:
     """The share of new problems, for a table's cell."""
     new = pooled.judgement.new
-    return f"{new.low:.1%} to {new.high:.1%}" if pooled.verdict else ""
+    return f"{_bound(new.low)} to {_bound(new.high)}" if pooled.verdict else ""
 
 
 def headline(selection: Selection) -> str:
@@ -131,8 +137,8 @@ def sentence(selection: Selection) -> str:
 
 def _share(new: Share) -> str:
     if new.low < 0.0005:  # it would print as 0.0%
-        return f"At most {new.high:.1%}"
-    return f"Between {new.low:.1%} and {new.high:.1%}"
+        return f"At most {_bound(new.high)}"
+    return f"Between {_bound(new.low)} and {_bound(new.high)}"
 
 
 def _at_equal_k(pooled: OverSeeds) -> str:

@@ -43,10 +43,11 @@ class Doubt(NamedTuple):
     fix: str
 
 
+EMPTY = Doubt(lambda t: t.empty, "are empty", "Try prompt.style=chat, or another stop string.")
 DOUBTS = (
     Doubt(lambda t: t.truncated, "were truncated at the token limit", "Raise sampling.max_tokens."),
     Doubt(lambda t: t.timeouts, "ran the verifier out of time", "Read them."),
-    Doubt(lambda t: t.empty, "are empty", "Try prompt.style=chat, or another stop string."),
+    EMPTY,
 )
 
 
@@ -236,7 +237,9 @@ def _doubts(pairs: Sequence[Pair], pooled: OverSeeds | None) -> Iterator[Remark]
                 continue
             amount = f"{share:.1%}" if share >= 0.001 else "Under 0.1%"
             fact = f"{amount} of the samples of {_name(pairs[0], side)} {doubt.what}"
-            if pooled and pooled.verdict:
+            # Another prompt is the only cure for empty samples, and a search has tried others.
+            is_cured = doubt is EMPTY and pooled and pooled.seeds[0].is_searched
+            if pooled and pooled.verdict and not is_cured:
                 other = OverSeeds([regraded(s, [side], doubt.count) for s in pooled.seeds]).verdict
                 if other != pooled.verdict:
                     yield Remark(f"{fact}. Were they right, the verdict would change. {doubt.fix}")
