@@ -103,6 +103,8 @@ def changes(spec: EvalSpec, has_chat_template: bool | None = None) -> list[str]:
         stored["weights"]["reward_model"] = record["weights"].get("reward_model")
     now, before = identity_of(record), identity_of(stored)
     found = [*now.changed_keys(before), *now.changed_inputs(before)]
+    if spec.any_seed and "seed" in found:
+        found.remove("seed")
     if not _is_same_model(spec, stored, record):
         found.append("model")
     if not _has_same_problems(spec, stored):

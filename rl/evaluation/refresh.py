@@ -99,7 +99,7 @@ def refresh(
     if partner:
         dependents += evidence_files(partner)
     changed = changes(spec, has_chat_template)
-    if changed and not (changed == ["seed"] and spec.any_seed):
+    if changed:
         for path in evidence_files(partner) if partner else ():
             discard(path)
         move_aside(folder, f"was drawn before a change to {', '.join(changed)}", spec.is_alone)

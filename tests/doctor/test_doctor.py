@@ -57,7 +57,7 @@ def test_a_sound_setup_passes_and_nothing_is_written(tiny_recipe, tmp_path):
     status, said = doctor(tiny_recipe)
     assert status == 0
     assert all(topic in said for topic in ("libraries", "devices", "keys", "memory", "disk"))
-    assert "too few to show" in said
+    assert "6 problems would show expansion" in said
     assert not (tmp_path / "run").exists()
 
 

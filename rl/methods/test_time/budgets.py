@@ -89,7 +89,9 @@ def measure_budgets(points: Points, run: RunFolder, evaluator: Evaluator) -> Non
         say(f"\n{point.line} {point.setting}", "bold")
         recipe, spec = point.recipe, EvalSpec.of(point.recipe, "budget")
         # Plain samples, whose pass@k no choice among samples can beat.
-        ceiling = in_own_folder(replace(spec, purpose="ceiling", strategy=Strategy()), home)
+        # They are often a copy of the last stage's, which has a seed of its own.
+        ceiling = replace(spec, purpose="ceiling", strategy=Strategy(), any_seed=True)
+        ceiling = in_own_folder(ceiling, home)
         if ceiling.folder not in ceilings:
             ceilings.add(ceiling.folder)
             evaluator.finish_or_copy(ceiling)
