@@ -33,6 +33,20 @@ def quick_collections():
     gc.freeze()
 
 
+@pytest.fixture(autouse=True)
+def blank_figures(request, monkeypatch):
+    """Drawing is most of a report's time. Only a test that asks for `figures` pays for it."""
+    if "figures" not in request.fixturenames:
+        monkeypatch.setattr(
+            "rl.verdict.report.figures.files_of", lambda *_: {"svg": b"", "pdf": b""}
+        )
+
+
+@pytest.fixture
+def figures():
+    """Figures are really drawn."""
+
+
 def pytest_unconfigure():
     gc.unfreeze()  # or Triton reports its frozen objects as leaks, at exit
 

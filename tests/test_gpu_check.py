@@ -34,10 +34,8 @@ def test_it_passes_on_a_cpu_with_torch_and_transformers_alone():
     assert "skip  ddp: trl is not installed" in done.stdout
 
 
-@pytest.mark.parametrize(
-    "parts",
-    [["zero2"], pytest.param(["ddp", "zero3", "zero3-offload", "trl"], marks=pytest.mark.slow)],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("parts", [["zero2"], ["ddp", "zero3", "zero3-offload", "trl"]])
 def test_it_trains_under_a_sharding_and_measures_the_peak(parts, monkeypatch, capsys):
     assert status_of(monkeypatch, *QUICK, "--parts", *parts) == 0
     printed = capsys.readouterr().out

@@ -76,6 +76,7 @@ def test_a_worker_that_fails_is_named(fake_vllm, tiny_recipe, source, complaint)
         )
 
 
+@pytest.mark.slow
 def test_a_server_whose_worker_has_died_says_so_and_ends(fake_vllm, tiny_recipe):
     fake_vllm(STARTING_VLLM.replace("STEP", "os._exit(1)"))
     command = [sys.executable, "-m", "rl", "serve", tiny_recipe, "eval.backend=vllm", "--port", "0"]

@@ -23,7 +23,10 @@ from tests.tiny import tiny_model
 
 
 @pytest.mark.skipif(not find_spec("triton"), reason="Triton is for Linux alone")
-@pytest.mark.parametrize(("interpret", "chosen"), [("1", "not compiles"), ("0", "compiles")])
+@pytest.mark.parametrize(
+    ("interpret", "chosen"),
+    [pytest.param("1", "not compiles", marks=pytest.mark.slow), ("0", "compiles")],
+)
 def test_the_kernels(interpret, chosen, tmp_path):
     checks = Path(__file__).with_name("cuda_checks.py")
     environment = os.environ | {"TRITON_INTERPRET": interpret, "TRITON_CACHE_DIR": str(tmp_path)}

@@ -115,6 +115,7 @@ def test_two_ranks_match_one_process_through_a_sharded_chain(tiny_recipe, adder,
     assert_same_chain(alone, spread, adder())
 
 
+@pytest.mark.slow
 def test_two_launchers_run_every_kind_of_stage_as_two_nodes(tiny_recipe, adder, tmp_path):
     keys = [*UNEVEN[:3], CHAIN, "eval.reach=false"]
     keys += ["stages.rater={kind: reward-model, reward_model: {data: samples, labels: rollouts}}"]
@@ -152,6 +153,7 @@ def test_sigterm_saves_a_sharded_run_and_the_same_command_resumes(tiny_recipe, a
     assert_same_training(alone, spread, adder())
 
 
+@pytest.mark.slow
 def test_a_refusal_is_said_once_even_beside_a_module_named_like_a_library(tiny_recipe, tmp_path):
     (tmp_path / "typer.py").write_text("")
     train_recipe(load_recipe(tiny_recipe))

@@ -92,6 +92,7 @@ def test_keeping_nothing_is_explained_and_a_filter_can_then_be_relaxed(tmp_path)
     assert len(collected(tmp_path, [WRONG], (), "collect.correct=false")[0]) == 3
 
 
+@pytest.mark.slow
 def test_the_command_prints_the_file(rlvr, tiny_recipe, tmp_path):
     done = rlvr("run", tiny_recipe, "kind=collect", "collect.samples=16")
     assert done.stdout.strip() == str(tmp_path / "run" / "data.jsonl"), done.stderr

@@ -80,6 +80,7 @@ def assert_greedy_samples_are_those_of(model, evaluation):
         assert logits.argmax(-1).tolist() == row["token_ids"]
 
 
+@pytest.mark.slow
 def test_it_starts_from_a_compiled_models_checkpoint(colocated, model, tmp_path):
     """This test comes first, as only the first trainer of a process starts vLLM."""
     folder = shutil.copytree(model, tmp_path / "compiled")
