@@ -21,13 +21,6 @@ OFF = ("eval.fair", "eval.exact", "eval.divergence", "eval.reach", "controls.sha
 QUICK = KEYS | dict.fromkeys(OFF, False)
 
 
-@pytest.fixture(autouse=True)
-def no_figures(monkeypatch):
-    """They take most of a run's time, and `tests/report` looks at them."""
-    blank = {"svg": b"", "pdf": b""}
-    monkeypatch.setattr("rl.verdict.report.figures.files_of", lambda *_: blank)
-
-
 @pytest.fixture
 def sums(tmp_path):
     path = tmp_path / "sums.jsonl"
