@@ -1,25 +1,19 @@
 """Opens the run folders of a recipe: new ones, or old ones that the recipe can continue."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from rl.core.console import warn
-from rl.core.ranks import RANK, gather, on_first_rank
+from rl.core.ranks import on_first_rank
 from rl.core.settings import NEW
 from rl.core.store.evaluations import move_into_stale
 from rl.core.store.files import Json, discard, write_json
 from rl.core.store.layout import COUNTS, PREPARED, EvalFolder, RunFolder, read_record
 from rl.core.store.migration import FORMAT
 from rl.core.store.ownership import (
-    foreign_to_evaluation,
-    foreign_to_run,
     not_ours,
-    refuse_to_replace,
 )
 from rl.core.store.records import (
     Changes,
@@ -27,16 +21,15 @@ from rl.core.store.records import (
     stored_record,
     versions,
 )
-from rl.core.store.report_files import foreign_to_report, own_report_files
+from rl.core.store.report_files import own_report_files
 from rl.core.types import UserError
 from rl.study import resume
 from rl.study.plan import Study
 from rl.study.recipes.benchmarks import folder_name
 from rl.study.recipes.recipe import Recipe
+from rl.study.users_files import refuse_foreign_files, refuse_foreign_files_of_suite
 from rl.training.grpo.trl_options import obstacle_to
 from rl.verdict.readers import counts_file
-
-LOCK = ".lock"
 
 
 def _moved(value: Any, old: Path, new: Path) -> Any:
@@ -110,36 +103,6 @@ def _check_earlier(study: Study, run: RunFolder, is_built_on: bool) -> Differenc
     return Difference(keys, inputs)
 
 
-def _foreign_to_any_command(folder: Path) -> list[Path]:
-    """Returns the user's files under the names of a report, of wandb or of an evaluation."""
-    run, evaluation, lock = RunFolder(folder), EvalFolder(folder), folder / LOCK
-    found = foreign_to_report(run, map(run.report, ("json", "md", "html")))
-    found += not_ours([run.tracking])
-    if not run.record.exists():
-        found += foreign_to_evaluation(evaluation, was_begun=lock.exists())
-    if lock.exists() and lock.stat().st_size:  # ours is empty
-        found.append(lock)
-    return found
-
-
-def _foreign_to_tables(recipe: Recipe) -> list[Path]:
-    """Returns the user's files under the names of the tables that this recipe's report has."""
-    run = recipe.folder
-    tables = [*map(run.table, ("csv", "md", "tex")), run.methods]
-    return foreign_to_report(run, tables) if recipe.benchmarks or recipe.report.labels else []
-
-
-def refuse_foreign_files(study: Study) -> None:
-    """Refuses a folder in which this study would replace a file of the user's."""
-    recipe, run = study.recipe, study.recipe.folder
-    written = []
-    if recipe.makes_model and not study.members:
-        written += [run.metrics, run.rollouts, run.failed_batch]
-        written += [run.root / name for name in recipe.stage_kind.files]
-    found = foreign_to_run(run, written)
-    refuse_to_replace(found + _foreign_to_any_command(run.root) + _foreign_to_tables(recipe))
-
-
 def _checked(study: Study, is_built_on: bool = False) -> Iterator[tuple[Study, Difference]]:
     begun = [each for each in study.members.values() if resume.has_work(each.recipe.folder)]
     for name, member in study.members.items():
@@ -160,19 +123,11 @@ def check_folders(studies: Sequence[Study], suite: Recipe | None) -> list[tuple[
     `suite` is the recipe of a folder that holds benchmarks and nothing else.
     """
     if suite:
-        found = not_ours([suite.folder.record]) + _foreign_to_tables(suite)
-        for label in suite.benchmarks:
-            found += _foreign_to_any_command(suite.folder.benchmark(folder_name(label)).root)
-        refuse_to_replace(found)
+        refuse_foreign_files_of_suite(suite)
         earlier, lone = stored_record(suite.folder.record), EvalFolder(suite.folder.root).record
         if lone.exists() or (earlier and not earlier.get("is_suite")):
             raise UserError(f"{suite.out} was started without benchmarks. Set out to a new folder.")
     return [each for study in studies for each in _checked(study)]
-
-
-def check_output(folder: Path) -> None:
-    """Refuses an `out` in which any command would replace a file of the user's."""
-    refuse_to_replace(_foreign_to_any_command(folder))
 
 
 def _record(recipe: Recipe) -> dict[str, Any]:
@@ -241,47 +196,3 @@ def _reopen_training(run: RunFolder, steps: int) -> None:
     if run.model.exists():
         run.snapshot(steps).parent.mkdir(exist_ok=True)
         run.model.rename(run.snapshot(steps))
-
-
-def _remove_lock(lock: Path, new_folders: Sequence[Path]) -> None:
-    with suppress(OSError):  # a folder that now holds work stays
-        lock.unlink()
-        for folder in new_folders:
-            folder.rmdir()
-
-
-@on_first_rank
-def _take(lock: Path, held: ExitStack, on_refusal: ExitStack) -> None:
-    check_output(lock.parent)
-    is_new, new_folders = not lock.exists(), [path for path in lock.parents if not path.exists()]
-    lock.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        held.enter_context(FileLock(lock, timeout=0))
-    except Timeout:
-        raise UserError(
-            f"Another process is working in {lock.parent}. Wait for it, stop it, "
-            "or set out to another folder."
-        ) from None
-    if is_new:
-        on_refusal.callback(_remove_lock, lock, new_folders)
-
-
-@contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """Holds `out` for one command, unless that would replace a file of the user's.
-
-    The system frees the lock when its holder dies, so a killed run leaves nothing to clear.
-    A refusal takes away the lock and the empty folders that were made for it.
-    """
-    lock, on_refusal = folder / LOCK, ExitStack()
-    with ExitStack() as held:
-        _take(lock, held, on_refusal)
-        try:
-            if blind := [rank for rank, sees in gather((RANK, lock.exists())) if not sees]:
-                raise UserError(
-                    f"Ranks {blind} cannot see {folder}. Set out to a folder that all nodes share."
-                )
-            yield
-        except UserError:
-            on_refusal.close()
-            raise

@@ -22,12 +22,14 @@ from rl.evaluation.spec import EvalSpec, problems_of, reported_problems, whole_t
 from rl.sampling.backends.vllm import one_vllm
 from rl.study.benchmarks import on_benchmark, studies_in
 from rl.study.checks import check_strategy, check_study, refuse_if_all_trained_on
-from rl.study.folders import keep_stored_splits, locked, open_folders, refuse_foreign_files
+from rl.study.folders import keep_stored_splits, open_folders
 from rl.study.length import Pilot, has_limit, pilots_of, taught_length, with_length
+from rl.study.lock import locked
 from rl.study.plan import Study, changed, plan
 from rl.study.recipes.limits import check_evaluation_size
 from rl.study.recipes.recipe import Recipe
 from rl.study.steps import Planner, steps_of
+from rl.study.users_files import refuse_foreign_files
 
 
 def _runs_in(study: Study) -> list[Recipe]:

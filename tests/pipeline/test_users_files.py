@@ -12,7 +12,7 @@ from rl.core.store.layout import RunFolder
 from rl.core.store.ownership import FIELDS, not_ours
 from rl.core.store.report_files import own_report_files
 from rl.evaluation import sampling
-from rl.study.folders import check_output
+from rl.study.users_files import check_output
 
 RELEASES = Path(__file__).parents[1] / "release"
 MINE = '{"step": 1, "note": "my own"}\n'

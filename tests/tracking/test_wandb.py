@@ -23,7 +23,7 @@ from rl.core.tracking import tracking
 from rl.core.tracking.mode import RUN_VARIABLES, choose_mode
 from rl.core.tracking.settings import Wandb
 from rl.core.types import UserError
-from rl.study.folders import locked
+from rl.study.lock import locked
 from rl.study.recipes.load import load_recipe
 from tests.tracking.offline import segments
 

@@ -7,9 +7,9 @@ from rl.core.plugins import check_arguments
 from rl.core.types import UserError
 from rl.evaluation.spec import reported_problems
 from rl.study.benchmarks import studies_in
-from rl.study.folders import check_output
 from rl.study.plan import plan
 from rl.study.recipes.recipe import Recipe
+from rl.study.users_files import check_output
 from rl.tasks.custom import CustomTask
 from rl.tasks.file import File
 from rl.training.grpo.stage import check_extensions

@@ -7,9 +7,10 @@ from rl.sampling.backends.checkpoints import check_model, with_weights
 from rl.study.benchmarks import on_benchmark, studies_in
 from rl.study.checks import check_strategy, check_study
 from rl.study.comparison import with_models_checked
-from rl.study.folders import check_folders, check_output
+from rl.study.folders import check_folders
 from rl.study.plan import Study, plan
 from rl.study.recipes.recipe import Recipe
+from rl.study.users_files import check_output
 
 
 def _check_evaluation(recipe: Recipe) -> None:
