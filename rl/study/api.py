@@ -32,7 +32,7 @@ def _loaded(
     out_suffix: str = "",
     models: Sequence[PathLike] = (),
 ) -> Iterator[tuple["Recipe", Mapping[str, Any]]]:
-    """The recipe and its overrides, for the length of one call. `models` are to be compared."""
+    """Yields the recipe and its overrides for one call. `models` are those to compare."""
     from unittest.mock import patch
 
     from rl.study.recipes.load import load_recipe, parse_overrides
@@ -45,7 +45,8 @@ def _loaded(
         else:
             words = [overrides] if isinstance(overrides, str) else overrides or ()
             changes = parse_overrides(words)
-        changes |= {"out": os.fspath(out)} if out else {}
+        if out:
+            changes["out"] = os.fspath(out)
         given = as_recipe_keys(recipe, add)
         if models:
             from rl.study.comparison import load_comparison
@@ -56,6 +57,7 @@ def _loaded(
 
 
 def _conclude(folder: Path, tracker: "Tracker", labels: Sequence[str] = ()) -> Result:
+    """Writes the report of a finished folder, and returns its result."""
     from rl.core.console import say
 
     result = Result([folder], labels=labels)
@@ -93,7 +95,8 @@ def run(recipe: RecipeLike, overrides: Overrides = None, *, out: PathLike | None
         from rl.study.plan import plan
         from rl.study.unused_keys import warn_of_unused_keys
 
-        warn_of_unused_keys(study := plan(with_models_checked(settings)))
+        study = plan(with_models_checked(settings))
+        warn_of_unused_keys(study)
         return _run(study)
 
 
@@ -122,7 +125,7 @@ def compare(
 def train_all(
     recipe: RecipeLike, overrides: Overrides, out: PathLike | None = None
 ) -> tuple[Path, list[Path]]:
-    """What `train` returns, and every model and data set that it made."""
+    """Train, and return what `train` returns with every model and data set that was made."""
     with _loaded(recipe, overrides, out) as (settings, _):
         from rl.core.tracking import tracking
         from rl.study.model_card import write_model_cards
@@ -130,7 +133,8 @@ def train_all(
         from rl.study.run import train_study
         from rl.study.unused_keys import warn_of_unused_keys
 
-        warn_of_unused_keys(study := plan(settings))
+        study = plan(settings)
+        warn_of_unused_keys(study)
         with tracking(settings, study.runs) as tracker:
             folder = train_study(study, tracker)
         write_model_cards(study)
@@ -153,7 +157,8 @@ def evaluate(
         from rl.study.unused_keys import warn_of_unused_overrides
 
         # The recipe may be one of a comparison, and name more models than this one.
-        labels, settings = settings.report.labels[:1], settings.model_copy(update={"trained": ()})
+        labels = settings.report.labels[:1]
+        settings = settings.model_copy(update={"trained": ()})
         warn_of_unused_overrides(settings, changes)
         evaluated = eval_benchmarks if settings.benchmarks else eval_recipe
         with tracking(settings) as tracker:
@@ -182,17 +187,18 @@ def load(
     from rl.study import registry  # noqa: F401 (it adds to the readers and to the report)
     from rl.verdict.report import ReadOptions, build_report
 
-    given, table = [Path(path).expanduser() for path in paths], Path(problems) if problems else None
+    given = [Path(path).expanduser() for path in paths]
+    table = Path(problems) if problems else None
     options = ReadOptions(
-        regrade,
-        table,
-        id_pattern,
-        first,
-        tolerance,
-        allow_expressions,
-        same_form,
-        columns or {},
-        encoding,
+        regrade=regrade,
+        problems=table,
+        id_pattern=id_pattern,
+        first=first,
+        tolerance=tolerance,
+        allow_expressions=allow_expressions,
+        same_form=same_form,
+        columns=columns or {},
+        encoding=encoding,
     )
     return Result(given, build_report(given, margin=margin, k=k, options=options, labels=labels))
 

@@ -22,8 +22,17 @@ from rl.training.sharding import check_launch
 from rl.verdict.readers.labels import check_labels
 
 
+def _paths_made(runs: Sequence[Recipe]) -> set[str]:
+    """Returns the paths of the runs' products and folders, which need not exist yet."""
+    made = set()
+    for run in runs:
+        made.add(str(run.product))
+        made.add(str(run.folder.root))
+    return made
+
+
 def check_strategy(strategy: Strategy, made: frozenset[str] = frozenset()) -> None:
-    """`made` holds the paths that stages will make."""
+    """Refuses a strategy that cannot run. `made` holds the paths that stages will make."""
     if strategy.is_custom:
         check_arguments(strategy.name, "model")
     if strategy.row.check:
@@ -34,14 +43,15 @@ def check_strategy(strategy: Strategy, made: frozenset[str] = frozenset()) -> No
 
 @on_first_rank
 def _check_links(runs: Sequence[Recipe]) -> None:
-    """What no stage makes has to be there already."""
-    made = frozenset(str(path) for run in runs for path in (run.product, run.folder.root))
+    """Refuses a run that names a file or a result which is missing, and which no stage makes."""
+    made = frozenset(_paths_made(runs))
     for run in runs:
         if run.eval.against and run.eval.against not in made:
             result_of(run.eval.against)
-        for key in () if run.product.exists() else run.stage_kind.inputs:
-            for path in set(run.paths(key)) - made:
-                check_file(path, key)
+        if not run.product.exists():  # a finished stage no longer needs its inputs
+            for key in run.stage_kind.inputs:
+                for path in set(run.paths(key)) - made:
+                    check_file(path, key)
         check_strategy(run.strategy, made)
 
 
@@ -56,12 +66,13 @@ def _models_loaded(run: Recipe) -> list[str]:
 
 @on_first_rank
 def _check_models(runs: Sequence[Recipe]) -> None:
-    """Or a broken model would be found only after the others were sampled."""
+    """Refuses a broken model now, so that it is not found after the others were sampled."""
     # Damaged weights would pass for new ones, and their samples be set aside.
     for run in runs:
-        for model in (run.start, str(run.product)) if run.makes_model else ():
-            check_model_files(model)
-    made = {str(path) for run in runs for path in (run.product, run.folder.root, run.folder.start)}
+        if run.makes_model:
+            check_model_files(run.start)
+            check_model_files(str(run.product))
+    made = _paths_made(runs) | {str(run.folder.start) for run in runs}
     checked = set(made)
     for run in runs:
         models = _models_loaded(run)
@@ -81,11 +92,12 @@ def _check_models(runs: Sequence[Recipe]) -> None:
 
 @on_first_rank
 def refuse_if_all_trained_on(runs: Iterable[Recipe]) -> None:
-    """Refuse to train a model if no problem would be left for its verdict."""
+    """Refuses to train a model if no problem would be left for its verdict."""
     for run in runs:
         if not run.trains or run.product.exists() or run.folder.checkpoint_steps():
             continue
-        spec, training = EvalSpec.of(run, "base"), list[Problem]()
+        spec = EvalSpec.of(run, "base")
+        training: list[Problem] = []
         is_sft = "sft.data" in run.stage_kind.inputs
         uses_task = not is_sft or any(not (each.path or each.task) for each in run.sft.data)
         if uses_task and spec.grader is not run.task:  # one source's splits are apart already
@@ -100,7 +112,7 @@ def refuse_if_all_trained_on(runs: Iterable[Recipe]) -> None:
 
 
 def _labelled_models(study: Study) -> int:
-    """Seeds are one model."""
+    """Counts the models that `report.labels` must name. All seeds of a model count as one."""
     members = [member for member in study.members.values() if member.compared]
     if study.members_are == "seeds" and members:
         return _labelled_models(members[0])
@@ -108,10 +120,12 @@ def _labelled_models(study: Study) -> int:
 
 
 def check_study(study: Study, all_studies: Sequence[Study]) -> None:
-    """`all_studies` are those that will run: its own, and its benchmarks'."""
-    if labels := study.recipe.report.labels:
-        check_labels(labels, _labelled_models(study), "report.labels")
-    runs = [run for each in all_studies for run in each.runs]
+    """Refuses a study that cannot run. `all_studies` are its own and its benchmarks'."""
+    if study.recipe.report.labels:
+        check_labels(study.recipe.report.labels, _labelled_models(study), "report.labels")
+    runs: list[Recipe] = []
+    for each in all_studies:
+        runs.extend(each.runs)
     for run in runs:
         if run.makes_model:
             on_first_rank(check_launch)(run.train)

@@ -29,6 +29,7 @@ from rl.verdict.readers.labels import short_names
 def load_comparison(
     models: Sequence[str], source: str | Mapping[str, Any] | None, overrides: Mapping[str, Any]
 ) -> Recipe:
+    """Returns the recipe that compares `models`, the first of which is the base."""
     if len(models) < 2 or overrides.keys() & {"model", "trained"}:
         raise UserError(
             "Name the base and then at least one trained model, before any keys, as in "
@@ -55,8 +56,12 @@ def load_comparison(
 
 
 def _default_backend(recipe: Recipe) -> str:
-    """A folder keeps its backend. A new one takes vLLM, if that is here and can do the work."""
-    if earlier := stored_record(recipe.folder.record):
+    """Returns the backend for a comparison that names none.
+
+    A folder keeps its backend. A new one takes vLLM, if that is installed and can do the work.
+    """
+    earlier = stored_record(recipe.folder.record)
+    if earlier:
         return earlier["recipe"]["eval"].get("backend", "local")
     fastest = changed(recipe, {"eval.backend": "auto"}, "The comparison")
     models = (recipe.model, *recipe.trained)
@@ -83,16 +88,17 @@ def _can_chat(model: str, base: str) -> bool:
 
 @on_first_rank
 def _changes(recipe: Recipe) -> dict[str, Any]:
+    """Checks the local models, and returns the keys that the comparison must change for them."""
     base, *trained = map(with_weights, (recipe.model, *recipe.trained))
-    # Those on the hub are checked with the study, as the doctor comes here too, and fetches none.
+    # Hub models are checked later, as the doctor calls this too and must download nothing.
     for model in filter(os.path.isdir, (base, *trained)):
         check_model(model, base, put_on_base=recipe.adapters_on_base and model != base)
     can_chat = {_can_chat(model, base) for model in (base, *trained)}
     # A model of ours should get its chance under the prompt that it was trained with.
-    learned = (stored_record(training_record(Path(model))).get("prompt") for model in trained)
     prompts = [each.model_dump(mode="json") for each in recipe.eval.fair_prompts]
-    for prompt in filter(None, learned):
-        if prompt not in prompts and (prompt["style"] != "chat" or all(can_chat)):
+    for model in trained:
+        prompt = stored_record(training_record(Path(model))).get("prompt")
+        if prompt and prompt not in prompts and (prompt["style"] != "chat" or all(can_chat)):
             prompts.append(prompt)
     changes: dict[str, Any] = {"model": base, "trained": trained}
     if recipe.eval.fair:
@@ -103,7 +109,7 @@ def _changes(recipe: Recipe) -> dict[str, Any]:
 
 
 def with_models_checked(recipe: Recipe) -> Recipe:
-    """With each model's own folder, and a prompt that all of them can take."""
+    """Returns the recipe with each model's own folder, and a prompt that all of them can take."""
     if not recipe.trained or not recipe.eval.capabilities.holds_weights:
         return recipe
     return changed(recipe, _changes(recipe), "The comparison")

@@ -33,7 +33,10 @@ from rl.verdict.readers import counts_file
 
 
 def _moved(value: Any, old: Path, new: Path) -> Any:
-    """A stage's recipe holds paths to earlier stages, which move with the study's folder."""
+    """Returns `value` with its paths under `old` moved to `new`.
+
+    A stage's recipe holds paths to earlier stages, which move with the study's folder.
+    """
     if isinstance(value, dict):
         return {key: _moved(each, old, new) for key, each in value.items()}
     if isinstance(value, list):
@@ -44,7 +47,7 @@ def _moved(value: Any, old: Path, new: Path) -> Any:
 
 
 def keep_stored_splits(studies: Iterable[Study]) -> None:
-    """A folder whose file was split row by row keeps those splits, so that it can resume."""
+    """Splits tasks row by row where their folders were begun so, as they must be to resume."""
     for study in studies:
         stored = on_first_rank(stored_record)(study.recipe.folder.record)
         if not stored.get("groups_near_copies", True):
@@ -63,10 +66,14 @@ class Difference:
 
 
 def _stored_recipe(study: Study, record: Json) -> Recipe:
+    """Returns the recipe in a stored record, in a form that compares with today's."""
     recipe, keys = study.recipe, record["recipe"]
-    if depth := study.depth or bool(study.needs):
-        roots = RunFolder.at(keys["out"]).root, recipe.folder.root
-        keys = _moved(keys, *(Path(*root.parts[:-depth]) for root in roots))
+    # The number of folders between this run and the top of its study, if it has paths to move.
+    depth = study.depth or (1 if study.needs else 0)
+    if depth:
+        old_top = Path(*RunFolder.at(keys["out"]).root.parts[:-depth])
+        new_top = Path(*recipe.folder.root.parts[:-depth])
+        keys = _moved(keys, old_top, new_top)
     # Through the model, so that keys added since then take their defaults.
     stored = Recipe(**keys)
     # Removing an option that had no effect changes nothing.
@@ -78,7 +85,10 @@ def _stored_recipe(study: Study, record: Json) -> Recipe:
 
 
 def _refuse_other_layout(recipe: Recipe, stored: Recipe) -> None:
-    """Arms, stages and seeds decide which subfolders there are, and `trained` what they hold."""
+    """Refuses a recipe that would lay its folder out otherwise than the stored one did.
+
+    Arms, stages and seeds decide which subfolders there are, and `trained` what they hold.
+    """
     for key in ("arms", "stages", "trained", "seeds"):
         has_them = bool(getattr(recipe, key))
         if has_them != bool(getattr(stored, key)) and not (key == "seeds" and recipe.arms):
@@ -89,6 +99,7 @@ def _refuse_other_layout(recipe: Recipe, stored: Recipe) -> None:
 
 
 def _check_earlier(study: Study, run: RunFolder, is_built_on: bool) -> Difference:
+    """Refuses a stored run that the study cannot continue, or returns how the two differ."""
     recipe, record = study.recipe, read_record(run.record)
     if record.get("is_suite"):
         raise UserError(f"{run.root} holds only benchmarks. Set out to a new folder.")
@@ -104,6 +115,7 @@ def _check_earlier(study: Study, run: RunFolder, is_built_on: bool) -> Differenc
 
 
 def _checked(study: Study, is_built_on: bool = False) -> Iterator[tuple[Study, Difference]]:
+    """Checks the folders of a study and its members, and yields each with its difference."""
     begun = [each for each in study.members.values() if resume.has_work(each.recipe.folder)]
     for name, member in study.members.items():
         yield from _checked(member, any(name in later.needs for later in begun))
@@ -114,7 +126,10 @@ def _checked(study: Study, is_built_on: bool = False) -> Iterator[tuple[Study, D
             f"{study.recipe.product} is gone, and later stages were built on it. "
             "Restore it, or delete their folders too."
         )
-    yield study, _check_earlier(study, run, is_built_on) if run.record.exists() else Difference()
+    if run.record.exists():
+        yield study, _check_earlier(study, run, is_built_on)
+    else:
+        yield study, Difference()
 
 
 def check_folders(studies: Sequence[Study], suite: Recipe | None) -> list[tuple[Study, Difference]]:
@@ -127,10 +142,14 @@ def check_folders(studies: Sequence[Study], suite: Recipe | None) -> list[tuple[
         earlier, lone = stored_record(suite.folder.record), EvalFolder(suite.folder.root).record
         if lone.exists() or (earlier and not earlier.get("is_suite")):
             raise UserError(f"{suite.out} was started without benchmarks. Set out to a new folder.")
-    return [each for study in studies for each in _checked(study)]
+    checked: list[tuple[Study, Difference]] = []
+    for study in studies:
+        checked.extend(_checked(study))
+    return checked
 
 
 def _record(recipe: Recipe) -> dict[str, Any]:
+    """Returns `run.json` with today's recipe. It keeps the versions that the run began with."""
     first = {"format": FORMAT, "versions": versions(), "hardware": processor()}
     benchmarks = {label: folder_name(label) for label in recipe.benchmarks}
     now: dict[str, Any] = {"recipe": recipe.model_dump(mode="json"), "benchmarks": benchmarks}
@@ -161,6 +180,7 @@ def _clear_the_way(recipe: Recipe, difference: Difference) -> None:
 
 
 def _open(study: Study, difference: Difference) -> None:
+    """Sets stale work aside, and writes the record of one study or member."""
     recipe, run = study.recipe, study.recipe.folder
     _clear_the_way(recipe, difference)
     record = _record(recipe)
@@ -169,16 +189,24 @@ def _open(study: Study, difference: Difference) -> None:
         record |= {"members": reported, "members_are": study.members_are}
     else:
         record.pop("members", None)  # a comparison may go from several models to one
-    own = {"": study} | dict(study.members if study.members_are == "stages" else {})
-    made = {name: each.recipe.makes for name, each in own.items() if not each.members}
-    record["reward_models"] = [name for name, product in made.items() if product == "reward model"]
+    own = {"": study}  # the empty name stands for this folder itself
+    if study.members_are == "stages":
+        own.update(study.members)
+    reward_models = []
+    for name, each in own.items():
+        if not each.members and each.recipe.makes == "reward model":
+            reward_models.append(name)
+    record["reward_models"] = reward_models
     record["compares"] = bool(study.compared)
     write_json(run.record, record)
 
 
 @on_first_rank
 def open_folders(studies: Sequence[Study], suite: Recipe | None = None) -> None:
-    """All are checked before any is changed, so that a refusal leaves them as they were."""
+    """Makes the folders of these studies ready for work.
+
+    All are checked before any is changed, so that a refusal leaves them as they were.
+    """
     for member, difference in check_folders(studies, suite):
         _open(member, difference)
     if suite:
@@ -186,7 +214,10 @@ def open_folders(studies: Sequence[Study], suite: Recipe | None = None) -> None:
 
 
 def _reopen_training(run: RunFolder, steps: int) -> None:
-    """The model that was final is now a snapshot on the way, and so is its evaluation."""
+    """Prepares a run that ended at `steps` to train for longer.
+
+    The model that was final is now a snapshot on the way, and so is its evaluation.
+    """
     if run.eval("trained").root.exists():
         run.eval("trained").root.rename(run.eval(f"step-{steps}").root)
     for stale in own_report_files(run):

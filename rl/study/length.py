@@ -31,7 +31,7 @@ def has_limit(recipe: Recipe) -> bool:
 
 @on_first_rank
 def _earlier_settings(folder: RunFolder) -> Json:
-    """What the run or evaluation in `folder` was started with, if it has any work to show."""
+    """Returns what the run or evaluation in `folder` began with, if it has any work to show."""
     work = ("samples.jsonl", folder.metrics.name)
     if not any(next(folder.root.rglob(name), None) for name in work):
         return {}
@@ -40,7 +40,10 @@ def _earlier_settings(folder: RunFolder) -> Json:
 
 
 def pilots_of(runs: Sequence[Recipe]) -> Iterator[Pilot]:
-    """One for each model that `runs` take from outside. Later stages descend from those."""
+    """Yields a pilot for each model that `runs` take from outside.
+
+    Later stages descend from those models, and so need no pilot of their own.
+    """
     made = {str(run.product) for run in runs}
     for run in runs:
         if has_limit(run) or run.model == NEW or run.model in made:
@@ -53,21 +56,30 @@ def pilots_of(runs: Sequence[Recipe]) -> Iterator[Pilot]:
 
 @on_first_rank
 def taught_length(runs: Sequence[Recipe]) -> int:
-    """The tokens of the longest response in the files of SFT data, as a model will write such."""
+    """Returns the number of tokens in the longest response of the SFT data files.
+
+    A model that is trained on them will write responses as long.
+    """
     longest = 0
     for run in runs:
         if has_limit(run) or runs[0].model == NEW or "sft.data" not in run.stage_kind.inputs:
             continue
         for source in run.sft.data:
             if source.path and Path(source.path).expanduser().exists():  # or a stage will make it
-                texts = ("".join(p.text for p in e.response) for e in examples_of(source, run))
-                tokens = load_tokenizer(runs[0].model).encode(max(texts, key=len, default=""))
+                longest_text = ""
+                for example in examples_of(source, run):
+                    text = "".join(piece.text for piece in example.response)
+                    longest_text = max(longest_text, text, key=len)
+                tokens = load_tokenizer(runs[0].model).encode(longest_text)
                 longest = max(longest, len(tokens))
     return longest
 
 
 def _measure(pilots: Sequence[Pilot], searches_prompts: bool) -> list[Length]:
-    """Each model is loaded once, and measured once under each prompt on each set of problems."""
+    """Returns the length that each pilot's answers need.
+
+    Each model is loaded once, and measured once under each prompt on each set of problems.
+    """
     by_model: dict[str, dict[int, Pilot]] = {}
     for spec, training in pilots:
         if is_language_model(spec.model):  # no other type writes text
@@ -78,7 +90,8 @@ def _measure(pilots: Sequence[Pilot], searches_prompts: bool) -> list[Length]:
     for model, distinct in by_model.items():
         say(f"Measuring how long the answers of {model} are")
         own = list(distinct.values())
-        with own[0][0].backend.open(model) as sampler:
+        first_spec, _ = own[0]
+        with first_spec.backend.open(model) as sampler:
             for spec, training in own:
                 lengths.append(measure_length(spec, sampler, training))
                 is_chat = spec.harness(sampler).prompt_format.style == "chat"
@@ -90,10 +103,11 @@ def _measure(pilots: Sequence[Pilot], searches_prompts: bool) -> list[Length]:
 
 
 def _one_limit(lengths: Sequence[Length], default: int, taught: int = 0) -> int:
-    """All models get the same limit: what the longest writer needs, and what all can take."""
+    """Returns one limit for all models: what the longest writer needs, if all can take it."""
     if not lengths:
         return default
-    needed = max(2 ** taught.bit_length(), *(each.needed for each in lengths))
+    for_taught = 2 ** taught.bit_length()  # the next power of two
+    needed = max(for_taught, *(each.needed for each in lengths))
     return min(needed, *(each.allowed for each in lengths))
 
 
@@ -106,10 +120,11 @@ def _asks_otherwise(recipe: Recipe, earlier: Json) -> bool:
 
 
 def with_length(recipe: Recipe, pilots: Sequence[Pilot], taught: int = 0) -> Recipe:
-    """The recipe with a limit. A folder that holds work keeps the one that it began with."""
+    """Returns the recipe with a token limit. A folder with work keeps the one it began with."""
     if has_limit(recipe):
         return recipe
-    default, earlier = recipe.sampling.max_tokens, _earlier_settings(recipe.folder)
+    default = recipe.sampling.max_tokens
+    earlier = _earlier_settings(recipe.folder)
     is_a_run = "eval" in earlier
     # `rlvr eval` sets the samples of another model or task aside, and their limit with them.
     if earlier and (is_a_run or not _asks_otherwise(recipe, earlier)):
@@ -128,12 +143,11 @@ def with_length(recipe: Recipe, pilots: Sequence[Pilot], taught: int = 0) -> Rec
 
 
 def _refuse_longer_writers(recipe: Recipe, newcomers: Sequence[Pilot], limit: int) -> None:
-    """A model that joins a comparison must be able to finish within the limit that it has."""
+    """Refuses a model that joins a comparison and cannot finish within its token limit."""
     at_limit = []
     for spec, training in newcomers:
-        at_limit.append(
-            (replace(spec, decoding=replace(spec.decoding, max_tokens=limit)), training)
-        )
+        decoding = replace(spec.decoding, max_tokens=limit)
+        at_limit.append((replace(spec, decoding=decoding), training))
     needed = _one_limit(_measure(at_limit, recipe.eval.fair), limit)
     if needed > limit:
         raise UserError(

@@ -20,8 +20,13 @@ def _remove_lock(lock: Path, new_folders: Sequence[Path]) -> None:
 
 @on_first_rank
 def _take(lock: Path, held: ExitStack, on_refusal: ExitStack) -> None:
+    """Takes the lock on the first rank.
+
+    Closing `held` frees it, and closing `on_refusal` removes what was created for it.
+    """
     check_output(lock.parent)
-    is_new, new_folders = not lock.exists(), [path for path in lock.parents if not path.exists()]
+    is_new = not lock.exists()
+    new_folders = [path for path in lock.parents if not path.exists()]
     lock.parent.mkdir(parents=True, exist_ok=True)
     try:
         held.enter_context(FileLock(lock, timeout=0))
@@ -45,7 +50,8 @@ def locked(folder: Path) -> Iterator[None]:
     with ExitStack() as held:
         _take(lock, held, on_refusal)
         try:
-            if blind := [rank for rank, sees in gather((RANK, lock.exists())) if not sees]:
+            blind = [rank for rank, sees_lock in gather((RANK, lock.exists())) if not sees_lock]
+            if blind:
                 raise UserError(
                     f"Ranks {blind} cannot see {folder}. Set out to a folder that all nodes share."
                 )

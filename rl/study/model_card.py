@@ -20,9 +20,11 @@ NOT_OF_THE_MODEL = {"out", "wandb", "openai", "vllm", "serve", "arms", "seeds", 
 def _card(recipe: Recipe) -> str:
     is_on_hub = recipe.model != NEW and not Path(recipe.model).exists()
     about = {"library_name": "transformers", "tags": ["rlvr-lab", recipe.kind]}
-    about |= {"base_model": recipe.model} if is_on_hub else {}
+    if is_on_hub:
+        about["base_model"] = recipe.model
     keys = recipe.model_dump(mode="json", exclude_unset=True, exclude=NOT_OF_THE_MODEL)
-    report, verdict = stored_record(recipe.folder.report("json")), "It has not been evaluated."
+    report = stored_record(recipe.folder.report("json"))
+    verdict = "It has not been evaluated."
     if report.get("verdict") or report.get("no_verdict"):
         opening = f"The verdict is {report['verdict']}." if report["verdict"] else "There is none."
         verdict = f"{opening} {report['sentence']} {report['scope']}"
@@ -38,7 +40,10 @@ def _card(recipe: Recipe) -> str:
 
 @on_first_rank
 def write_model_cards(study: Study) -> None:
-    for run in (each for each in study.runs if each.trains and each.product.exists()):
+    """Writes a card for each trained model, unless the user has taken its card over."""
+    for run in study.runs:
+        if not run.trains or not run.product.exists():
+            continue
         path = model_card(run.product)
         if not path.exists() or MARK.encode() in path.read_bytes():
             write_text(path, _card(run))

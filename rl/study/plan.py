@@ -28,7 +28,7 @@ NO_TRAINING = {"kind": "eval", "arms": {}, "seeds": (), "stages": {}, "budgets":
 
 @dataclass(frozen=True)
 class Study:
-    """With no members, it is a single run."""
+    """A recipe with the members that it expands to. With no members, it is a single run."""
 
     recipe: Recipe
     members: Mapping[str, "Study"] = field(default_factory=dict)
@@ -40,22 +40,30 @@ class Study:
 
     @property
     def runs(self) -> list[Recipe]:
-        return [run for member in self.members.values() for run in member.runs] or [self.recipe]
+        if not self.members:
+            return [self.recipe]
+        runs = []
+        for member in self.members.values():
+            runs.extend(member.runs)
+        return runs
 
     @property
     def compared(self) -> list[Recipe]:
         """The runs that end in a verdict."""
-        return [
-            run
-            for run in self.runs
-            if run.trains or (run.makes == "evaluation" and (run.eval.against or run.trained))
-        ]
+        compared = []
+        for run in self.runs:
+            if run.trains or (run.makes == "evaluation" and (run.eval.against or run.trained)):
+                compared.append(run)
+        return compared
 
     @property
     def budget_runs(self) -> list[Recipe]:
-        """Those of all points, at any depth."""
-        below = (recipe for member in self.members.values() for recipe in member.budget_runs)
-        return [*below, *(point.recipe for point in self.points)]
+        """The recipes of all points of `budgets`, in this study and in its members."""
+        runs = []
+        for member in self.members.values():
+            runs.extend(member.budget_runs)
+        runs.extend(point.recipe for point in self.points)
+        return runs
 
     @property
     def has_report(self) -> bool:
@@ -64,6 +72,7 @@ class Study:
 
 
 def changed(recipe: Recipe, changes: Mapping[str, Any], origin: str) -> Recipe:
+    """Returns the recipe with these dotted keys changed. An error names `origin` as its source."""
     touched = {key.partition(".")[0] for key in changes}
     # Only what was set, so that an arm's algorithm brings its own presets.
     given = recipe.model_dump(include=touched, exclude_unset=True)
@@ -80,12 +89,14 @@ def changed(recipe: Recipe, changes: Mapping[str, Any], origin: str) -> Recipe:
 def _linked(
     recipe: Recipe, changes: Mapping[str, Any], earlier: Mapping[str, Study], origin: str
 ) -> Study:
-    """A run with each name of an earlier stage turned into the path of what that makes."""
+    """Returns a run in which each name of an earlier stage is the path of what that makes."""
     trained = [other for other, study in earlier.items() if study.recipe.trains]
     start = {"model": trained[-1] if trained else BASE}
     run = changed(recipe, {**start, **changes, **ONE_RUN}, origin)
-    left_out, needs = recipe.stages.keys() - _kept_stages(recipe), set()
+    left_out = recipe.stages.keys() - _kept_stages(recipe)
+    needs = set()
     scorers = ["strategy.reward_model"] if run.strategy.scorer else []
+    # The keys that may name a stage, each with what such a stage has to make.
     links: dict[str, tuple[Product, ...]] = {
         "model": ("policy",),
         "eval.against": ("policy", "evaluation"),
@@ -116,11 +127,14 @@ def _linked(
 
 
 def _kept_stages(recipe: Recipe) -> list[str]:
-    def is_kept(name: str) -> bool:
-        flag = {key: value for key, value in recipe.stages[name].items() if key == "if_new"}
-        return recipe.model == NEW or not changed(recipe, flag, f"The stage {name}").if_new
-
-    return list(filter(is_kept, recipe.stages))
+    """Lists the stages that run. Those with `if_new` are skipped for a pretrained model."""
+    kept = []
+    for name, keys in recipe.stages.items():
+        flag = {"if_new": keys["if_new"]} if "if_new" in keys else {}
+        # The flag may still be text, which only the recipe's model can read.
+        if recipe.model == NEW or not changed(recipe, flag, f"The stage {name}").if_new:
+            kept.append(name)
+    return kept
 
 
 def _stage(recipe: Recipe, name: str, earlier: Mapping[str, Study]) -> Study:
@@ -154,6 +168,7 @@ def _points(recipe: Recipe, stages: Mapping[str, Study]) -> Iterator[BudgetRun[R
 
 
 def _validated(run: Recipe) -> Recipe:
+    """Returns the run, after refusing settings that its kind of stage cannot work with."""
     run.stage_kind.validate(run.stage_settings)
     if run.makes != "data":
         check_scoring(run, run.stage_kind.model_type)
@@ -171,13 +186,20 @@ def _member(recipe: Recipe, name: str, changes: Mapping[str, Any]) -> Study:
 
 
 def _comparison(recipe: Recipe) -> Study:
-    """Of finished models. The recipe may be one that trains, and only its evaluation is taken."""
+    """Returns the study that compares finished models.
+
+    The recipe may be one that trains, and then only its evaluation is taken.
+    """
     if recipe.eval.against:
         raise UserError("eval.against cannot be set in a comparison, whose base is `model`.")
     recipe = _validated(recipe.model_copy(update=NO_TRAINING))
     if len(recipe.trained) == 1:
         return Study(recipe)
-    models = {folder_name(m + "/" * (m.lower() in RESERVED_NAMES)): m for m in recipe.trained}
+    models = {}
+    for model in recipe.trained:
+        # The slash makes `folder_name` add a hash, and so avoid the reserved name.
+        name = f"{model}/" if model.lower() in RESERVED_NAMES else model
+        models[folder_name(name)] = model
     if len(models) < len(recipe.trained):
         raise UserError("One trained model is given twice. Name each once.")
     members = {name: _member(recipe, name, {"trained": [model]}) for name, model in models.items()}
@@ -185,6 +207,7 @@ def _comparison(recipe: Recipe) -> Study:
 
 
 def plan(recipe: Recipe) -> Study:
+    """Expands a recipe's models, arms, seeds or stages into a study."""
     if recipe.model == NEW and "fair" not in recipe.eval.model_fields_set:
         # A model that we train from scratch knows no other prompts than those that we teach it.
         recipe = changed(recipe, {"eval.fair": False}, "The recipe")

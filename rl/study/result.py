@@ -28,7 +28,7 @@ class Result:
 
     @cached_property
     def _report(self) -> "Report":
-        """Read when first needed, which on all ranks but the first may be never."""
+        """The report, which is read when first needed. Ranks other than the first may never."""
         from rl.study import registry  # noqa: F401 (it adds to the readers and to the report)
         from rl.verdict.report import build_report
 
@@ -38,14 +38,19 @@ class Result:
 
     @property
     def verdict(self) -> str | None:
-        """None with nothing to judge, and for arms or stages, whose `members` each have one."""
+        """The verdict, or None with nothing to judge. Arms and stages have theirs in `members`."""
         return None if self._products else self._report.verdict
 
     @property
     def pass_at_k(self) -> dict[str, dict[int, float]]:
-        """Under the recipe's prompt, by `base` or `trained`, and then by k. One model is `base`."""
-        curves = self.to_json()["pass_at_k"]
-        return {role: {int(k): p for k, p in curve.items()} for role, curve in curves.items()}
+        """pass@k under the recipe's prompt, by `base` or `trained` and then by k.
+
+        A model that was evaluated alone is `base`.
+        """
+        curves = {}
+        for role, curve in self.to_json()["pass_at_k"].items():
+            curves[role] = {int(k): chance for k, chance in curve.items()}
+        return curves
 
     @property
     def members(self) -> dict[str, "Result"]:
@@ -58,12 +63,16 @@ class Result:
         return {label: Result([], each) for label, each in self._report.benchmarks.items()}
 
     def samples(self, model: str | None = None) -> list[dict[str, Any]]:
-        """Those of `base` or of `trained`, by default the last, as rows for `pandas.DataFrame`."""
+        """Return the samples of `base` or `trained`, as rows for `pandas.DataFrame`.
+
+        By default, they are those of the last model.
+        """
         from rl.core.store.layout import EvalFolder
         from rl.core.store.samples import read_samples
 
         evaluations = {str(role): each for role, each in self._report.evaluations.items()}
-        if not (evaluation := evaluations.get(model or next(reversed(evaluations), ""))):
+        evaluation = evaluations.get(model or next(reversed(evaluations), ""))
+        if not evaluation:
             known = [*evaluations, *(f"members[{name!r}]" for name in self._report.members)]
             known += [f"benchmarks[{label!r}]" for label in self._report.benchmarks]
             raise UserError(f"There are no samples of {model}. Choose from {', '.join(known)}.")
@@ -78,7 +87,7 @@ class Result:
         return [about.get(row.problem_id, {}) | row.to_json() for row in rows]
 
     def to_json(self) -> dict[str, Any]:
-        """All of `report.json`."""
+        """Return all that `report.json` holds."""
         return self._report.to_json()
 
     def save(self, folder: str | os.PathLike[str]) -> Path:

@@ -31,12 +31,16 @@ def has_work(run: RunFolder) -> bool:
 
 def _files_by_key(recipe: Recipe) -> dict[str, list[Path]]:
     """Returns the weights and data that the product is made from, by the key that names them."""
-    kind, files = recipe.stage_kind, {}
+    kind = recipe.stage_kind
+    files: dict[str, list[Path]] = {}
     for key in ("model", *kind.models):
-        files[key] = [file for name in recipe.paths(key) for file in weight_files(name)]
+        files[key] = []
+        for name in recipe.paths(key):
+            files[key].extend(weight_files(name))
     for key in kind.inputs:
-        paths = [Path(name).expanduser() for name in recipe.paths(key)]
-        files[key] = [file for path in paths for file in data_files(path)]
+        files[key] = []
+        for name in recipe.paths(key):
+            files[key].extend(data_files(Path(name).expanduser()))
     return {key: own for key, own in files.items() if own and all(map(Path.is_file, own))}
 
 
@@ -52,14 +56,18 @@ def _problems_digest(recipe: Recipe) -> str:
 def product_inputs(recipe: Recipe) -> dict[str, str]:
     """Returns a digest of each input of the product that is on this machine."""
     inputs = {key: content_digest(files) for key, files in _files_by_key(recipe).items()}
-    if beneath := base_digest(recipe.model):
+    beneath = base_digest(recipe.model)
+    if beneath:
         inputs["the base of model"] = beneath
     inputs["problems"] = _problems_digest(recipe)
     return inputs | code_digests(recipe.stage_settings.user_code())
 
 
 def product_identity(recipe: Recipe, inputs: Mapping[str, str]) -> Identity:
-    """A path whose content is among `inputs` does not count, so a model or a file may move."""
+    """Returns the keys and inputs on which the run's model or data set depends.
+
+    A path whose content is among `inputs` does not count, so a model or a file may move.
+    """
     kind = recipe.stage_kind
     by_content = [key for key in ("model", *kind.models, *kind.inputs) if key in inputs]
     without_paths = recipe.with_paths(by_content, lambda key, _: f"<{key}>")

@@ -33,7 +33,11 @@ from rl.study.users_files import refuse_foreign_files
 
 
 def _runs_in(study: Study) -> list[Recipe]:
-    return [run for each in studies_in(study) for run in (*each.runs, *each.budget_runs)]
+    runs: list[Recipe] = []
+    for each in studies_in(study):
+        runs.extend(each.runs)
+        runs.extend(each.budget_runs)
+    return runs
 
 
 @contextmanager
@@ -62,19 +66,23 @@ def _run_all(steps: Sequence[Step[Any]], top: Recipe) -> None:
 
 
 def train_study(study: Study, tracker: Tracker = UNTRACKED) -> RunFolder:
+    """Makes the study's models and data sets with no evaluation, as `rlvr train` does."""
     if study.recipe.trained:
         raise UserError("trained names finished models, so nothing is left to train. Unset it.")
     keep_stored_splits([study])
-    local = (changed(run, {"eval.backend": "local"}, run.out) for run in study.runs)
+    # Training samples with our own engine, so the length of a response is measured with it too.
+    local = [changed(run, {"eval.backend": "local"}, run.out) for run in study.runs]
     planner = Planner(Evaluator(tracker))
-    with _opened(study, pilots_of(list(local)), tracker) as settled:
-        _run_all(
-            [step for run in settled.runs for step in planner.product_steps(run)], settled.recipe
-        )
+    with _opened(study, pilots_of(local), tracker) as settled:
+        steps: list[Step[Any]] = []
+        for run in settled.runs:
+            steps.extend(planner.product_steps(run))
+        _run_all(steps, settled.recipe)
     return study.recipe.folder
 
 
 def run_study(study: Study, tracker: Tracker = UNTRACKED) -> RunFolder:
+    """Checks the study and runs all of its steps, as `rlvr run` and `rlvr compare` do."""
     keep_stored_splits([study])
     runs = _runs_in(study)
     made = {str(run.product) for run in study.runs}
@@ -91,6 +99,7 @@ def run_study(study: Study, tracker: Tracker = UNTRACKED) -> RunFolder:
 
 
 def eval_benchmarks(recipe: Recipe, tracker: Tracker = UNTRACKED) -> RunFolder:
+    """Evaluates one model on each of the recipe's benchmarks."""
     each = {label: on_benchmark(recipe, label) for label in recipe.benchmarks}
     for benchmark in each.values():  # so that a bad file is refused before any sampling
         whole_test_set(benchmark)
@@ -102,6 +111,7 @@ def eval_benchmarks(recipe: Recipe, tracker: Tracker = UNTRACKED) -> RunFolder:
 
 
 def eval_recipe(recipe: Recipe, tracker: Tracker = UNTRACKED) -> EvalFolder:
+    """Evaluates one model on the recipe's task."""
     with one_vllm():
         return _evaluate(recipe, tracker)
 

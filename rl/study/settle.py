@@ -20,7 +20,10 @@ from rl.verdict.table import comparisons_of, over_seeds
 
 @on_first_rank
 def _open_verdicts(top: Recipe) -> list[OpenVerdict]:
-    """Read as the report will read them: each seed's own, and then the seeds' together."""
+    """Returns the verdicts that further tries could still change.
+
+    They are read as the report will read them: each seed's own, and then the seeds' together.
+    """
     table = comparisons_of(read_results([top.folder.root]), top.report.margin)
     alone = [OverSeeds([comparison]) for comparison in table.values()]
     together = [group for group in over_seeds(table).values() if len(group.seeds) > 1]
@@ -50,7 +53,8 @@ def _owners_of_a_base(study: Study) -> Iterator[Study]:
 def _base_of(recipe: Recipe) -> EvalSpec:
     """Returns what the run is compared with."""
     spec = EvalSpec.of(recipe, "base")
-    if not (against := recipe.eval.against):
+    against = recipe.eval.against
+    if not against:
         return spec
     spec = spec.as_stored()
     # The other run may have moved since, with its model in it.
@@ -60,12 +64,16 @@ def _base_of(recipe: Recipe) -> EvalSpec:
 
 @on_first_rank
 def _has_stored_weights(spec: EvalSpec) -> bool:
+    """Returns whether the model is still here, with the weights that drew the stored samples."""
     weights = spec.weights()
     return bool(weights) and stored_record(spec.folder.record).get("weights", weights) == weights
 
 
 def settle_verdicts(top: Recipe, studies: Sequence[Study]) -> None:
-    """`studies` are the run's own and its benchmarks', whose verdicts share one error rate."""
+    """Gives each base further tries, until no verdict waits on it.
+
+    `studies` are the run's own and its benchmarks', whose verdicts share one error rate.
+    """
     owners = []
     for outer in studies:
         for study in _owners_of_a_base(outer):
@@ -89,6 +97,6 @@ def settle_verdicts(top: Recipe, studies: Sequence[Study]) -> None:
 
 @on_first_rank
 def _share(base: EvalFolder, copy: EvalFolder) -> None:
-    """So that each member is a whole run, which can be moved alone."""
+    """Copies a base's further tries to a member, so that its folder can be moved alone."""
     if base.further_tries.root.exists() and copy.root.exists():
         copy_folder(base.further_tries.root, copy.further_tries.root)

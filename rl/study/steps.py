@@ -31,6 +31,7 @@ from rl.training.sft.stage import new_language_model
 
 @on_first_rank
 def _start_new_model(recipe: Recipe) -> None:
+    """Writes the random weights of `model: new`, unless they exist."""
     if recipe.model == NEW and not recipe.folder.start.exists():
         with atomic(recipe.folder.start) as draft:
             # The top of a study, whose base its members share, may be of any kind.
@@ -38,7 +39,7 @@ def _start_new_model(recipe: Recipe) -> None:
 
 
 def _copy_work(source: RunFolder, target: RunFolder) -> None:
-    """In the order in which a run writes it, so that a copy that is cut short resumes."""
+    """Copies a run's work in the order in which it was written, so that half a copy resumes."""
     for path in filter(Path.exists, source.work):
         with atomic(target.root / path.relative_to(source.root)) as draft:
             (shutil.copytree if path.is_dir() else shutil.copyfile)(path, draft)
@@ -46,7 +47,10 @@ def _copy_work(source: RunFolder, target: RunFolder) -> None:
 
 def _shares_a_base(study: Study) -> bool:
     """Returns whether all members would measure their bases just as the study itself would."""
-    of_base = [key for each in EVIDENCE.values() if each.of_base for key in each.keys]
+    of_base: list[str] = []
+    for evidence in EVIDENCE.values():
+        if evidence.of_base:
+            of_base.extend(evidence.keys)
 
     def measured(recipe: Recipe) -> int:
         keys = {}
@@ -137,7 +141,10 @@ def _drop_shared_base(recipe: Recipe) -> None:
 
 def steps_of(study: Study, evaluator: Evaluator) -> list[Step[Any]]:
     """Returns all steps of a run or a comparison, and of its benchmarks."""
-    planner, studies = Planner(evaluator), studies_in(study)
-    steps = [step for each in studies for step in planner.steps(each)]
+    planner = Planner(evaluator)
+    studies = studies_in(study)
+    steps: list[Step[Any]] = []
+    for each in studies:
+        steps.extend(planner.steps(each))
     settle = partial(settle_verdicts, studies=studies)
     return [*steps, Step("further tries", study.recipe, study.recipe.folder.root, settle)]

@@ -43,6 +43,7 @@ def _is_own_key(key: str, strategies: Iterable[StrategyRow]) -> bool:
 
 
 def _why_unused(key: str, run: Recipe) -> str | None:
+    """Returns why the key has no effect in this run, or None if it has one."""
     if not is_read(key, run.stage_kind):
         return f"the kind {run.kind} does not read it"
     is_a_strategys = _is_own_key(key, [*STRATEGIES.values(), CUSTOM])
@@ -55,12 +56,15 @@ def _why_unused(key: str, run: Recipe) -> str | None:
 
 
 def _unused(keys: Iterable[str], runs: Sequence[Recipe], where: str) -> Iterator[str]:
+    """Yields a warning for each of the keys that none of the runs reads."""
     for key in keys:
-        if all(reasons := [_why_unused(key, run) for run in runs]):
+        reasons = [_why_unused(key, run) for run in runs]
+        if all(reasons):
             yield f"{key} has no effect{where}: {reasons[0]}."
 
 
 def _in_members(study: Study) -> Iterator[str]:
+    """Yields the warnings for keys that arms, stages and budgets set, at any depth."""
     recipe = study.recipe
     for name, member in study.members.items():
         keys = recipe.arms.get(name) or recipe.stages.get(name) or ()
@@ -80,14 +84,17 @@ def _in_members(study: Study) -> Iterator[str]:
 
 
 def warn_of_unused_keys(study: Study) -> None:
-    """A key at the top has an effect if any run below reads it."""
+    """Warns of keys with no effect. A key at the top has one if any run below reads it."""
     at_top = _unused(study.recipe.keys_set(), [*study.runs, *study.budget_runs], "")
     for message in dict.fromkeys([*at_top, *_in_members(study)]):
         warn(message)
 
 
 def warn_of_unused_overrides(recipe: Recipe, overrides: Iterable[str]) -> None:
-    """In `eval` and `compare`, where a recipe's file may also serve for training."""
+    """Warns of overrides with no effect in `eval` and `compare`.
+
+    The keys of the recipe's file are left alone, as that file may also serve for training.
+    """
     keys = [key for key in recipe.keys_set() if is_within(key, list(overrides))]
     for message in _unused(keys, [recipe.model_copy(update={"kind": "eval"})], ""):
         warn(message)

@@ -53,6 +53,7 @@ def find_recipe(name: str) -> Path:
 
 
 def _read(path: Path) -> dict[str, Any]:
+    """Returns the keys in a recipe's file, without those that are null."""
     if path.stat().st_size > MAX_CHARACTERS:
         raise UserError(
             f"{path} is larger than a recipe's limit of {MAX_CHARACTERS:,} bytes. "
@@ -76,7 +77,10 @@ def _read(path: Path) -> dict[str, Any]:
 
 
 def _parse_value(key: str, text: str, size: SizeCounter) -> Any:
-    """Lists, mappings and quoted text are YAML. The rest stays text, for its key to convert."""
+    """Returns the value that `KEY=text` gives on the command line.
+
+    Lists, mappings and quoted text are YAML. The rest stays text, for its key to convert.
+    """
     size.add((key,))
     if text == "null":
         return None
@@ -91,18 +95,19 @@ def _parse_value(key: str, text: str, size: SizeCounter) -> Any:
 
 
 def split_words(words: Sequence[str]) -> tuple[str | None, Sequence[str]]:
-    """`[RECIPE] [KEY=VALUE ...]`, as the recipe and the overrides."""
+    """Splits `[RECIPE] [KEY=VALUE ...]` into the recipe and the overrides."""
     if words and ("=" not in words[0] or os.path.isfile(words[0])):  # noqa: PTH113 (never raises)
         return words[0], words[1:]
     return None, words
 
 
 def _model_in(name: str) -> str:
-    """A run's folder stands for its model."""
+    """Returns the finished model of a run's folder, and any other name as it is."""
     run = RunFolder.at(name)
     if not os.path.isfile(run.record):  # noqa: PTH113 (never raises)
         return name
-    if not (model := run.final_model()):
+    model = run.final_model()
+    if not model:
         raise UserError(
             f"model is {name}, a run with no one finished model. "
             "Finish it, or name the folder of one of its arms or seeds."
@@ -116,16 +121,17 @@ def _with_models_of_runs(recipe: Recipe) -> Recipe:
 
 
 def _with_a_task(keys: dict[str, Any], trains: bool) -> dict[str, Any]:
-    """Benchmarks are all that an evaluation needs, so the first stands in as its task."""
+    """Returns the keys, with the first benchmark as the task of an evaluation that has none."""
     suite = as_suite(keys.get("benchmarks"))
     first = next(iter(suite.values()), None) if isinstance(suite, dict) else None
     is_lacking = "task" not in keys and (keys.get("trained") or not trains)
-    stands_in = is_lacking and isinstance(first, dict)
-    return keys | {"task": as_changes(first)["task"]} if stands_in and first else keys
+    if is_lacking and isinstance(first, dict) and first:
+        return keys | {"task": as_changes(first)["task"]}
+    return keys
 
 
 def _grades_truncated(keys: Any) -> bool:
-    """Whether a recipe has `sampling.truncated=graded` anywhere, be it in one stage or arm."""
+    """Returns whether `sampling.truncated=graded` is set anywhere, even in one stage or arm."""
     if not isinstance(keys, dict):
         return False
     for key, value in keys.items():
@@ -135,7 +141,7 @@ def _grades_truncated(keys: Any) -> bool:
 
 
 def _refuse_grading_truncated(recipe: Recipe) -> None:
-    """The rule `graded` is only for the folders that were begun with it."""
+    """Refuses the rule `graded`, except for a folder that was begun with it."""
     if not _grades_truncated(recipe.model_dump()):
         return
     folder = recipe.folder
@@ -149,7 +155,10 @@ def _refuse_grading_truncated(recipe: Recipe) -> None:
 
 
 def _with_rule_of_folder(recipe: Recipe) -> Recipe:
-    """A folder keeps the rule that it was started with, so that the same command resumes it."""
+    """Returns the recipe with its folder's rule for responses that are cut off.
+
+    A folder keeps the rule that it was started with, so that the same command resumes it.
+    """
     if "truncated" in recipe.sampling.model_fields_set:
         return recipe
     rule = truncation_rule(recipe.folder.root)
@@ -171,7 +180,7 @@ def _refuse_misplaced(word: str) -> None:
 
 
 def _refuse_split_path(words: Sequence[str]) -> None:
-    """The shell splits `task.path=My Math.xlsx` into two words."""
+    """Refuses a path that the shell has split at a space, as in `task.path=My Math.xlsx`."""
     rest = list(takewhile(lambda word: "=" not in word, words[1:]))
     whole = " ".join([words[0], *rest])
     if rest and os.path.exists(whole.partition("=")[2]):  # noqa: PTH110 (never raises)
@@ -179,7 +188,10 @@ def _refuse_split_path(words: Sequence[str]) -> None:
 
 
 def _without_stale_labels(keys: Mapping[str, Any], typed: Mapping[str, Any]) -> dict[str, Any]:
-    """A recipe's labels name its own models, and would misname those that replace them."""
+    """Returns the keys without `report.labels`, if the command line names other models.
+
+    A recipe's labels name its own models, and would misname those that replace them.
+    """
     replaced = (key for key in ("model", "trained") if key in keys and key in typed)
     if any(as_list(keys[key]) != as_list(typed[key]) for key in replaced):
         report = keys.get("report")
@@ -210,14 +222,21 @@ def load_recipe(
     defaults: Mapping[str, Any] | None = None,
     trains: bool = True,
 ) -> Recipe:
-    """`source` is a shipped name, a file or the keys themselves."""
+    """Returns the valid recipe in `source`: a shipped name, a file or the keys themselves."""
     if isinstance(source, str):
         _refuse_misplaced(source)
     values = overrides if isinstance(overrides, Mapping) else parse_overrides(overrides)
     path = find_recipe(source) if source and isinstance(source, str) else None
-    given = source if isinstance(source, Mapping) else _read(path) if path else {}
+    given: Mapping[str, Any] = {}
+    if isinstance(source, Mapping):
+        given = source
+    elif path:
+        given = _read(path)
     keys = _without_stale_labels({**(defaults or {}), **given}, values)
-    name = f"{path.stem}{out_suffix}" if path else f"run{out_suffix}" if given else "eval"
+    if path:
+        name = f"{path.stem}{out_suffix}"
+    else:
+        name = f"run{out_suffix}" if given else "eval"
     keys.setdefault("out", f"runs/{name}")
 
     def origin_of(key: str) -> str:

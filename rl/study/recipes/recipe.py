@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from functools import reduce
 from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Self
@@ -78,7 +77,7 @@ class Recipe(GrpoSettings, SftSettings, TrackedSettings):
 
     @classmethod
     def dotted_keys(cls) -> Iterator[str]:
-        """The task has no default to take its keys from, so a file stands for it."""
+        """Yields every key. The task has no default, so the keys of a file task stand for it."""
         yield from super().dotted_keys()
         yield from (f"task.{key}" for key in File.model_fields)
 
@@ -111,7 +110,7 @@ class Recipe(GrpoSettings, SftSettings, TrackedSettings):
 
     @property
     def trains(self) -> bool:
-        """A model that solves problems, which a reward model does not."""
+        """Whether it makes a model that solves problems, which a reward model does not."""
         return self.makes == "policy"
 
     @property
@@ -125,17 +124,21 @@ class Recipe(GrpoSettings, SftSettings, TrackedSettings):
 
     @property
     def product(self) -> Path:
-        run = self.folder
-        return run.model if self.makes_model else run.data if self.makes == "data" else run.root
+        """The path of what the run makes: a model, a data set, or else its whole folder."""
+        if self.makes_model:
+            return self.folder.model
+        if self.makes == "data":
+            return self.folder.data
+        return self.folder.root
 
     def paths(self, key: str) -> list[str]:
-        """What a key names: one path, none, or one for each of its entries."""
+        """Returns the paths that a key names: one, none, or one for each of its entries."""
         value = attrgetter(key)(self)
         paths = [each.path for each in value] if isinstance(value, tuple) else [value]
         return list(filter(None, paths))
 
     def with_paths(self, keys: Iterable[str], change: Callable[[str, str], str | None]) -> Self:
-        """With each of the `paths` of these keys replaced by `change(key, path)`."""
+        """Returns a copy in which each path of these keys is replaced by `change(key, path)`."""
 
         def changed(value: Any, key: str, route: list[str]) -> Any:
             if isinstance(value, tuple):
@@ -143,24 +146,26 @@ class Recipe(GrpoSettings, SftSettings, TrackedSettings):
             if not route:
                 return change(key, value)
             inner = getattr(value, route[0])
-            return (
-                value.model_copy(update={route[0]: changed(inner, key, route[1:])})
-                if inner
-                else value
-            )
+            if not inner:
+                return value
+            return value.model_copy(update={route[0]: changed(inner, key, route[1:])})
 
-        return reduce(lambda recipe, key: changed(recipe, key, key.split(".")), keys, self)
+        recipe = self
+        for key in keys:
+            recipe = changed(recipe, key, key.split("."))
+        return recipe
 
     @field_validator("arms", "stages", "budgets")
     @classmethod
     def _are_members(
         cls, members: dict[str, dict[str, Any]], info: ValidationInfo
     ) -> dict[str, dict[str, Any]]:
-        of_stages = info.field_name != "arms"
         the_studys = ["out", "arms", "report", "wandb", "benchmarks", "trained"]
-        the_studys += ["seeds", "stages", "budgets"] * of_stages
+        taken = set(RESERVED_NAMES)
+        if info.field_name != "arms":  # a stage or a budget is a single run
+            the_studys += ["seeds", "stages", "budgets"]
+            taken |= {BASE, NEW}
         flat = {name: dotted(keys) for name, keys in members.items()}
-        taken = {*RESERVED_NAMES, *(BASE, NEW) * of_stages}
         for name, keys in flat.items():
             if not re.fullmatch(r"\w[\w+-]{0,59}", name) or name.casefold() in taken:
                 raise key_error(
