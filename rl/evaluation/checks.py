@@ -7,7 +7,10 @@ from rl.sampling.backends.model_types import LANGUAGE, type_of_model
 
 
 def check_scoring(settings: EvaluationSettings, trained_type: str = LANGUAGE) -> None:
-    """`trained_type` is the type of the model, if this run or an earlier stage is to train it."""
+    """Refuses a strategy that scores text, where the backend or the model cannot.
+
+    `trained_type` is the type of the model, if this run or an earlier stage is to train it.
+    """
     if not settings.strategy.row.scores_text:
         return
     strategy = settings.strategy.name
@@ -23,6 +26,10 @@ def check_scoring(settings: EvaluationSettings, trained_type: str = LANGUAGE) ->
 
 
 def check_evaluation(settings: EvaluationSettings, *, after_training: bool) -> None:
+    """Refuses settings that the backend cannot serve.
+
+    `after_training` says that the model to evaluate is one that this command trains.
+    """
     check_scoring(settings)
     keys = settings.eval
     temperatures = {"eval.temperature": keys.temperature}

@@ -19,8 +19,13 @@ POSITIONS_AT_ONCE = 128  # a long response's logits would take gigabytes
 def _logits(
     sampler: LocalSampler, prompt: Tokens, responses: Sequence[Tokens]
 ) -> Iterator[tuple[Tokens, Iterable[Tensor]]]:
-    """Each response, and in pieces the logits before its tokens. A batch reads the prompt once."""
-    model, device, start = sampler.model, sampler.model.device, len(prompt) - 1
+    """Yields each response with the logits before its tokens, in pieces.
+
+    A batch reads the prompt only once.
+    """
+    model = sampler.model
+    device = model.device
+    start = len(prompt) - 1  # the position that predicts a response's first token
     whole = {at: prompt + tokens[:-1] for at, tokens in enumerate(responses)}
     if not sampler.on_tree:
         for at, row in whole.items():
@@ -35,14 +40,18 @@ def _logits(
 
 
 def _under_cut(logits: Tensor, tokens: Tensor, decoding: Decoding, was_drawn: bool) -> float:
+    """Returns the log-probability of these tokens, after top-p and top-k have cut the rest."""
     logits = logits.float()
     scaled = (logits - logits.amax(1, keepdim=True)) / (decoding.temperature or 1.0)
+    # Greedy decoding is a cut that keeps one token.
     cut = decoding if decoding.temperature else replace(decoding, temperature=1.0, top_k=1)
     weights = kept_weights(logits.clone(), cut)
-    chosen, is_cut = scaled.gather(1, tokens[:, None]), weights.gather(1, tokens[:, None]) == 0
+    chosen = scaled.gather(1, tokens[:, None])
+    is_cut = weights.gather(1, tokens[:, None]) == 0
     # Rounding can put a token at the edge on the other side, but one that was drawn was not cut.
     if is_cut.any() and not was_drawn:
         return -torch.inf
+    # A drawn token that seems cut gets its weight back.
     total = weights.sum(1, keepdim=True) + is_cut * chosen.exp()
     return float((chosen - total.log()).double().sum())
 
@@ -54,14 +63,20 @@ def response_logprobs(
     decoding: Decoding,
     drawn: set[Tokens],
 ) -> list[float]:
-    """Minus infinity for one that the cut removes. `drawn` are those that this model wrote."""
+    """Returns each response's log-probability, or minus infinity if the cut removes it.
+
+    `drawn` holds the responses that this model wrote itself.
+    """
     if decoding.temperature and decoding.top_p >= 1 and not decoding.top_k:
         asked = [ScoreRequest(prompt, tokens, decoding.temperature) for tokens in responses]
         return list(map(sum, sampler.score(asked)))
-    device, found = sampler.model.device, {}
+    device = sampler.model.device
+    found = {}
     with sampler.mode():
         for tokens, logits in _logits(sampler, prompt, responses):
             pieces = torch.tensor(tokens, device=device).split(POSITIONS_AT_ONCE)
-            both = zip(logits, pieces, strict=True)
-            found[tokens] = sum(_under_cut(*each, decoding, tokens in drawn) for each in both)
+            found[tokens] = sum(
+                _under_cut(logits_of_piece, piece, decoding, was_drawn=tokens in drawn)
+                for logits_of_piece, piece in zip(logits, pieces, strict=True)
+            )
     return [found[tokens] for tokens in responses]

@@ -26,7 +26,11 @@ from rl.sampling.backends.model_types import is_language_model
 
 @on_first_rank
 def _copy(source: EvalFolder, target: EvalFolder) -> None:
-    """So that each member is a whole run, which can be moved alone."""
+    """Copies an evaluation, so that each member is a whole run which can be moved alone.
+
+    What was measured for one pair of models is left out. The target keeps its further tries if it
+    held the same evaluation before.
+    """
     of_one_pair = [source.further_tries.root, source.trained_on]
     for evidence in EVIDENCE.values():
         if evidence.of_pair:
@@ -40,6 +44,10 @@ def _copy(source: EvalFolder, target: EvalFolder) -> None:
 
 @on_first_rank
 def trained_model(settings: EvaluationSettings) -> str | None:
+    """Returns the model to compare with the base, or None if that is the run's own start.
+
+    A checkpoint that lacks files is first completed with those of the base.
+    """
     if not settings.trained:
         return None if settings.kind == "eval" else str(settings.folder.model)
     model = settings.trained[0]
@@ -85,6 +93,7 @@ class Evaluator:
                 evaluate(spec, sampler, self.tracker)
 
     def finish_or_copy(self, spec: EvalSpec, run: RunFolder | None = None) -> None:
+        """Finishes an evaluation, or copies an equal one that this command has done already."""
         source = self.done.setdefault(distribution(spec), spec.folder)
         if source == spec.folder:
             source = self.done.setdefault(draws(spec), spec.folder)
@@ -96,7 +105,7 @@ class Evaluator:
         _copy(source, spec.folder)
 
     def give_best_shot(self, spec: EvalSpec, keys: Eval) -> None:
-        """The search, the evaluations at its choices, and the long curve of the best of them."""
+        """Runs the fair search, evaluates at its choices, and carries the best on to `max_k`."""
         with lazy_sampler(spec) as sampler:
             if keys.fair and is_language_model(spec.model):  # no other type reads a prompt
                 fair.search(spec, keys, sampler, self.searched)
@@ -107,10 +116,14 @@ class Evaluator:
             carry_on(chosen[0] if chosen else spec, sampler)
 
     def base(self, settings: EvaluationSettings, is_compared: bool) -> None:
-        """The run's base, and its evidence. Only a base that a verdict rests on gets the search."""
+        """Evaluates the run's base and measures its evidence.
+
+        Only a base that a verdict rests on gets the fair search.
+        """
         run = settings.folder
         if settings.eval.against:
-            _copy(source := on_first_rank(result_of)(settings.eval.against), run.eval("base"))
+            source = on_first_rank(result_of)(settings.eval.against)
+            _copy(source, run.eval("base"))
             mark_copy(EvalSpec.of(settings, "base"), source)
             return
         base = EvalSpec.of(settings, "base")
@@ -126,6 +139,7 @@ class Evaluator:
                 evidence.of_base(base, settings, self.finish_or_copy)
 
     def trained(self, settings: EvaluationSettings, training: Sequence[Problem] = ()) -> None:
+        """Evaluates the trained model and its snapshots, and measures its evidence."""
         run = settings.folder
         trained = EvalSpec.of(settings, "trained", trained_model(settings))
         snapshots = [

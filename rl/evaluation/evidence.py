@@ -68,4 +68,7 @@ def can_measure_pair(settings: EvaluationSettings) -> bool:
 
 def evidence_files(folder: EvalFolder) -> list[Path]:
     """Lists all that evidence may have left in an evaluation's folder."""
-    return [path for evidence in EVIDENCE.values() for path in evidence.paths(folder)]
+    files = []
+    for evidence in EVIDENCE.values():
+        files.extend(evidence.paths(folder))
+    return files

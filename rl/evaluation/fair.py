@@ -34,7 +34,10 @@ MAX_K_SAVING = 4  # about how many times fewer samples `eval.max_k` draws
 
 
 def lent_problems(spec: EvalSpec, keys: Eval) -> list[Problem]:
-    """What a test set with no other source gives up. The last ones, which a cap leaves unused."""
+    """Returns the test problems that go to the search, if there is no other source for it.
+
+    They are the last ones, which a cap on the number of problems would leave unused.
+    """
     if not spec.is_whole or spec.other_problems:
         return []
     count = min(int(LENT_SHARE * len(spec.problems)), keys.fair_problems + SHOTS)
@@ -42,7 +45,7 @@ def lent_problems(spec: EvalSpec, keys: Eval) -> list[Problem]:
 
 
 def tuning_for(spec: EvalSpec, keys: Eval) -> tuple[EvalSpec, list[Problem]]:
-    """The evaluation on problems that are not reported, and the examples for few-shot prompts."""
+    """Returns an evaluation on problems that are not reported, and the few-shot examples."""
     split: Split = "validation"
     pool: Sequence[Problem]
     if spec.is_whole:
@@ -94,19 +97,20 @@ def with_stop_of(base: EvalSpec, prompt: Prompt) -> Prompt:
 def _candidates(
     spec: EvalSpec, tuning: EvalSpec, shots: Sequence[Problem], keys: Eval, has_chat_template: bool
 ) -> dict[str, Prompt]:
+    """Returns the prompts to try, by name: the recipe's own, the user's, and those shipped."""
     limit = spec.sampling.max_tokens
     shipped = shipped_prompts(tuning.problems, shots, limit, has_chat_template)
     own = choose_format(spec, has_chat_template)
-    added = {
-        f"added {n}": prompt
-        for n, prompt in enumerate((with_stop_of(spec, each) for each in keys.fair_prompts), 1)
-        if choose_format(replace(spec, prompt=prompt), has_chat_template) != own
-    }
+    added = {}
+    for number, given in enumerate(keys.fair_prompts, 1):
+        prompt = with_stop_of(spec, given)
+        if choose_format(replace(spec, prompt=prompt), has_chat_template) != own:
+            added[f"added {number}"] = prompt
     return {OWN_PROMPT: spec.prompt, **added, **shipped}
 
 
 def _budget(spec: EvalSpec) -> int:
-    """The samples that a search may draw: as many as the evaluation does."""
+    """Returns how many samples a search may draw, which is as many as the evaluation does."""
     samples = max(spec.samples, spec.max_k // MAX_K_SAVING)
     return max(min(len(spec.problems), spec.max_problems) * samples, SMALLEST_BUDGET)
 
@@ -118,10 +122,11 @@ def _search(
     budget: int,
     sampler: Sampler,
 ) -> Json:
-    """What `fair.json` holds, but for what belongs to one test set."""
+    """Runs the search, and returns the part of `fair.json` that holds for any test set."""
 
     def fits(prompt: Prompt) -> bool:
-        return all(map(replace(tuning, prompt=prompt).harness(sampler).fits, tuning.problems))
+        harness = replace(tuning, prompt=prompt).harness(sampler)
+        return all(harness.fits(problem) for problem in tuning.problems)
 
     def choice(trial: Trial) -> Json:
         prompt = candidates[trial.prompt]
@@ -136,9 +141,11 @@ def _search(
 
     tuning = replace(tuning, problems=tuning.harness(sampler).that_fit(tuning.problems))
     prompts = {name: prompt for name, prompt in candidates.items() if fits(prompt)}
-    if too_long := [name for name in candidates if name not in prompts]:
+    too_long = [name for name in candidates if name not in prompts]
+    if too_long:
         say(f"The search leaves out prompts that overrun the context: {', '.join(too_long)}.")
     rounds = halve(tuning, prompts, temperatures, budget, sampler)
+    # Each setting is reported as it did in the last round that it reached.
     latest: dict[tuple[str, float], Trial] = {}
     for trials in reversed(rounds):
         for trial in sorted(trials, key=by_pass_at_k, reverse=True):
@@ -164,7 +171,10 @@ def _at_choice(spec: EvalSpec, choice: Json) -> EvalSpec:
 
 
 def _folder_of(spec: EvalSpec, choice: Json) -> str | None:
-    """Where the test problems are sampled at this choice. None for the recipe's own settings."""
+    """Returns the name of the folder in which the test problems are sampled at this choice.
+
+    It is None for the recipe's own settings, whose samples exist already.
+    """
     chosen = _at_choice(spec, choice)
     if chosen.prompt.model_dump() == spec.prompt.model_dump() and chosen.decoding == spec.decoding:
         return None
@@ -221,18 +231,21 @@ def prompts_worth_trying(base: EvalSpec, trained: Sequence[EvalFolder]) -> list[
     names = {*known, *record.get("finalists", ())}
     known |= record.get("candidates", {})
     for folder in trained:
-        if theirs := on_first_rank(stored_record)(folder.fair):
+        theirs = on_first_rank(stored_record)(folder.fair)
+        if theirs:
             names.add(theirs["best"]["prompt"])
     others = sorted((names & known.keys()) - {OWN_PROMPT})
     return [base.prompt, *(Prompt(**known[name]) for name in others)]
 
 
 def chosen(spec: EvalSpec) -> list[EvalSpec]:
-    """The evaluations at the search's choices: for pass@K first, and any other for pass@1."""
+    """Returns the evaluations at the search's choices: for pass@K, then any other for pass@1."""
     record = on_first_rank(stored_record)(spec.folder.fair)
+    if not record:
+        return []
     samples = {"best": spec.samples, "best_at_1": min(spec.samples, SAMPLES_FOR_PASS_AT_1)}
     found: dict[str | None, EvalSpec] = {}
-    for goal in samples if record else ():
+    for goal in samples:
         choice = record[goal]
         other = replace(
             _at_choice(_without(spec, record.get("lent", ())), choice),

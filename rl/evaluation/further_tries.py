@@ -31,7 +31,7 @@ class OpenVerdict:
     bases: Sequence[EvalFolder]
 
     def after(self, base: EvalFolder, tries: Mapping[str, Sequence[bool]]) -> Self:
-        """With the grades of more tries of one base, by problem."""
+        """Returns the verdict after more tries of one base, whose grades are given by problem."""
         seeds = list(self.judgement.seeds)
         for at, ids in enumerate(self.ids):
             if self.bases[at] == base:
@@ -41,13 +41,14 @@ class OpenVerdict:
         return replace(self, judgement=replace(self.judgement, seeds=seeds))
 
     def waiting_on(self, base: EvalFolder, cap: int) -> list[tuple[Novelty, Sequence[str]]]:
-        """Its seeds that have open problems on this base, unless the verdict is fixed."""
+        """Returns its seeds that have open problems on this base, unless the verdict is fixed."""
         if self.judgement.is_fixed(cap):
             return []
-        seeds = zip(self.judgement.seeds, self.ids, self.bases, strict=True)
-        return [
-            (seed, ids) for seed, ids, own in seeds if own == base and seed.wants_tries(cap).any()
-        ]
+        waiting = []
+        for seed, ids, own_base in zip(self.judgement.seeds, self.ids, self.bases, strict=True):
+            if own_base == base and seed.wants_tries(cap).any():
+                waiting.append((seed, ids))
+        return waiting
 
 
 def rotation(base: EvalSpec, trained: Sequence[EvalFolder]) -> list[EvalSpec]:
@@ -64,7 +65,10 @@ def rotation(base: EvalSpec, trained: Sequence[EvalFolder]) -> list[EvalSpec]:
 
 
 def drop_outdated_failures(settings: Sequence[EvalSpec]) -> None:
-    """Failures under other prompts than today's prove nothing, but a success still counts."""
+    """Sets aside the further tries under other prompts, but keeps the problems they solved.
+
+    Failures under other prompts than today's prove nothing, whereas a success still counts.
+    """
     folder = settings[0].folder.further_tries
     if not holds_other_settings(folder, settings):
         return
@@ -87,9 +91,15 @@ def try_further(
     open_sampler: Callable[[], Sampler],
 ) -> list[OpenVerdict]:
     """Samples a base until none of `verdicts` waits on it, and returns them as they then stand."""
-    base, verdicts = settings[0], list(verdicts)
-    top_up = None
-    while waiting := [seed for each in verdicts for seed in each.waiting_on(base.folder, cap)]:
+    base = settings[0]
+    verdicts = list(verdicts)
+    top_up = None  # made only when needed, as it writes a folder
+    while True:
+        waiting = []
+        for verdict in verdicts:
+            waiting.extend(verdict.waiting_on(base.folder, cap))
+        if not waiting:
+            break
         top_up = top_up or TopUp(base.folder.further_tries, settings, open_sampler, {})
         novelty, ids = waiting[0]
         size = TRIES_IN_ROUND * WORLD

@@ -33,7 +33,10 @@ def identity_of(record: Json) -> Identity:
 
 
 def _hash(spec: EvalSpec, record: Json, *more: object) -> str:
-    """The model's chat template is not known before it loads, and so the style counts as asked."""
+    """Returns a hash of the record's identity, the problems, the size and anything in `more`.
+
+    The model's chat template is not known before it loads, and so the style counts as asked.
+    """
     problems = [(problem.id, problem.text, problem.gold) for problem in spec.problems]
     extent = spec.samples, spec.max_problems, spec.prompt.style
     return f"{stable_hash(identity_of(record).hash, problems, extent, *more):016x}"
@@ -56,14 +59,18 @@ def draws(spec: EvalSpec) -> str:
 
 
 def _texts(spec: EvalSpec) -> str:
+    """Returns a hash that is equal for evaluations that draw the very same texts."""
     record = record_of(spec, has_chat_template=False)
     return _hash(spec, record, record["weights"].get("model", spec.model), spec.purpose)
 
 
 def _is_same_model(spec: EvalSpec, stored: Json, now: Json) -> bool:
-    """Digests decide where both are known. Otherwise names do, though a run's folder may move."""
+    """Returns whether the stored samples may be those of today's model.
+
+    Digests decide where both are known. Otherwise names do, though a run's folder may move.
+    """
     if "model" in stored.get("weights", {}) and "model" in now["weights"]:
-        return True
+        return True  # the identities compare the digests
     old, new = Path(stored.get("model", "")), Path(now["model"])
     if spec.is_alone or not spec.backend.capabilities.holds_weights:
         return old == new
@@ -74,7 +81,8 @@ def _is_same_model(spec: EvalSpec, stored: Json, now: Json) -> bool:
 def _has_same_problems(spec: EvalSpec, stored: Json) -> bool:
     """Returns whether the folder holds the first problems of `spec`, less any that did not fit."""
     rows = list(read_rows(spec.folder.problems))
-    waiting, left_out = iter(spec.problems), 0
+    waiting = iter(spec.problems)  # each row's search goes on where the last one ended
+    left_out = 0
     for row in rows:
         for problem in waiting:
             if problem.id == row["problem_id"]:
@@ -110,8 +118,9 @@ def changes(spec: EvalSpec, has_chat_template: bool | None = None) -> list[str]:
     if not _has_same_problems(spec, stored):
         found.append("the problems")
     # A strategy chooses among samples by their answers, as the rules read them.
-    rules = [{**each.get("grading", {}), "code": None} for each in (stored, record)]
-    if not spec.strategy.is_plain and rules[0] != rules[1]:
+    old_rules = {**stored.get("grading", {}), "code": None}
+    new_rules = {**record.get("grading", {}), "code": None}
+    if not spec.strategy.is_plain and old_rules != new_rules:
         found.append("the grading")
     return found
 
@@ -123,7 +132,11 @@ def has_all_samples(spec: EvalSpec) -> bool:
         return False
     stored = stored_record(spec.folder.record)
     offered = len(spec.problems) - stored.get("left_out_at_end", 0)
-    reached = next((n for n, p in enumerate(spec.problems, 1) if p.id == planned[-1]), 0)
+    reached = 0
+    for number, problem in enumerate(spec.problems, 1):
+        if problem.id == planned[-1]:
+            reached = number
+            break
     if len(planned) < spec.max_problems and reached < offered:
         return False
     drawn = Counter(row.problem_id for row in read_samples(spec.folder.samples))

@@ -23,7 +23,10 @@ def _fingerprint(identity: str) -> str:
 
 
 def _fingerprints(task: BaseTask, problems: Iterable[Problem]) -> set[str]:
-    """The plain identity is among them, as another kind of task may hold the same problem."""
+    """Returns the hashes by which these problems are recognised.
+
+    The plain identity is among them, as another kind of task may hold the same problem.
+    """
     identities = set()
     for problem in problems:
         identities |= task.identities(problem) | {plain_identity(problem.user_text)}
@@ -47,9 +50,13 @@ def _record_of(model: str) -> Json:
 def record_training(
     model: Path, settings: EvaluationSettings, has_chat_template: bool, seen: Iterable[Problem]
 ) -> None:
-    """With what the starting model had seen, which this one has not forgotten."""
+    """Writes beside a model's weights its prompt and hashes of the problems that it saw.
+
+    They include what the starting model had seen, which this one has not forgotten.
+    """
     distinct = {problem.text: problem for problem in seen}.values()
-    earlier, task = _record_of(settings.start), settings.task
+    earlier = _record_of(settings.start)
+    task = settings.task
     problems = _fingerprints(task, distinct).union(earlier.get("problems", ()))
     sketches = {sketch.encode() for sketch in sketches_of(distinct)}
     sketches.update(earlier.get("sketches", ()))
@@ -64,8 +71,9 @@ def record_training(
 
 
 def trained_on(spec: EvalSpec, tested: Sequence[Problem], training: Sequence[Problem]) -> set[str]:
-    """Return the ids of those in `tested` that the model's record or `training` gives away."""
-    record, task, grader = _record_of(spec.model), spec.task, spec.grader
+    """Returns the ids of those in `tested` that the model's record or `training` gives away."""
+    record = _record_of(spec.model)
+    task, grader = spec.task, spec.grader
     recorded = set(record.get("problems", ()))
     seen = recorded | _fingerprints(task, training)
     ids = {problem.id for problem in tested if _is_among(seen, task, problem)}
@@ -95,7 +103,7 @@ def _write(folder: EvalFolder, ids: set[str]) -> None:
 
 @on_first_rank
 def mark_trained_on(spec: EvalSpec, training: Sequence[Problem] = ()) -> int:
-    """List in a finished evaluation's folder the problems that its model has seen, and count them.
+    """Lists in an evaluation's folder the problems that its model has seen, and counts them.
 
     `training` holds any problems that it is known to have been trained on, apart from its record.
     """
@@ -106,16 +114,21 @@ def mark_trained_on(spec: EvalSpec, training: Sequence[Problem] = ()) -> int:
 
 @on_first_rank
 def mark_copy(spec: EvalSpec, source: EvalFolder) -> None:
-    """Do the same for a copy of another run's evaluation, whose model may be gone."""
+    """Lists the problems seen in training for a copy of another run's evaluation.
+
+    That run's model may be gone, so the list in `source` counts too.
+    """
     ids = {row["problem_id"] for row in read_rows(source.trained_on)}
-    if model := stored_record(source.record).get("model"):
+    model = stored_record(source.record).get("model")
+    if model:
         ids |= trained_on(replace(spec, model=model), _sampled(spec), ())
     _write(spec.folder, ids)
 
 
 def mark_and_warn(spec: EvalSpec) -> None:
-    """For an evaluation that stands alone, whose score takes in all of its problems."""
-    if count := mark_trained_on(spec):
+    """Marks the problems seen in training, and warns that a lone evaluation's score has them."""
+    count = mark_trained_on(spec)
+    if count:
         warn(
             f"{spec.model} was trained on {count} of these problems, or on near copies of them, "
             "so its score is not a held-out one."

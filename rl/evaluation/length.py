@@ -25,10 +25,10 @@ class Length:
 
 
 def allowed_length(context: int | None, longest_prompt: int = 0) -> int:
-    """What is left of the context after the longest prompt, within a quarter and three quarters.
+    """Returns what the longest prompt leaves of the context, from a quarter to three quarters.
 
-    The upper bound leaves room for prompts with examples. The lower one keeps a single huge
-    problem from cutting all other answers short.
+    The upper bound leaves room for prompts with examples. The lower one keeps a single huge problem
+    from cutting all other answers short.
     """
     if not context:
         return LONGEST_LIMIT
@@ -37,7 +37,7 @@ def allowed_length(context: int | None, longest_prompt: int = 0) -> int:
 
 
 def _is_still_working(graded: Graded) -> bool:
-    """Whether more room could change its grade: it has no answer yet, and is not in a loop."""
+    """Returns whether more room could change its grade: it has no answer, and is in no loop."""
     if graded.rollout.finish != "length" or graded.verdict.answer is not None:
         return False
     text = graded.rollout.text
@@ -47,7 +47,7 @@ def _is_still_working(graded: Graded) -> bool:
 def _unfinished(
     harness: Harness, jobs: Sequence[tuple[Problem, int]], limit: int
 ) -> list[tuple[Problem, int]]:
-    """The (problem, seed) pairs whose response is still working when it reaches `limit`."""
+    """Returns the (problem, seed) pairs whose response is still working at `limit` tokens."""
     limited = replace(harness, decoding=replace(harness.decoding, max_tokens=limit))
 
     def attempt(share: Sequence[tuple[Problem, int]]) -> list[bool]:
@@ -69,7 +69,9 @@ def measure_length(spec: EvalSpec, sampler: Sampler, others: Sequence[Problem] =
     allowed = allowed_length(sampler.context_length, longest_prompt)
 
     jobs = []
-    for number in range(RESPONSES if spec.decoding.temperature else min(RESPONSES, len(problems))):
+    # Greedy decoding would only repeat itself on a second try at a problem.
+    count = RESPONSES if spec.decoding.temperature else min(RESPONSES, len(problems))
+    for number in range(count):
         jobs.append((problems[number % len(problems)], stable_hash(spec.seed, "length", number)))
 
     limit = min(spec.decoding.max_tokens, allowed)

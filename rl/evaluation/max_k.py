@@ -12,7 +12,10 @@ from rl.verdict.statistics.stopping import next_total, stopped_count
 
 
 def carry_on(spec: EvalSpec, open_sampler: Callable[[], Sampler]) -> None:
-    """`spec` must be finished. Its own samples are left as they are, n for every problem."""
+    """Draws the further samples that carry a finished evaluation's curve on to `max_k`.
+
+    Its own samples are left as they are, n for every problem.
+    """
     if spec.max_k <= spec.samples:
         return
     first = on_first_rank(stored_grades)(spec.folder.samples)

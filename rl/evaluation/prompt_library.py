@@ -21,18 +21,23 @@ def _text(template: str, stop: tuple[str, ...]) -> Prompt:
 def _few_shot(
     template: str, end: str, stop: tuple[str, ...], shots: Sequence[Problem], worked: bool = False
 ) -> Prompt | None:
-    examples = [
-        f"{template.replace('{problem}', without_roles(shot))} "
-        f"{shot.solution if worked else shot.gold}{end}"
-        for shot in shots
-    ]
-    return _text("".join(examples) + template, stop) if shots else None
+    """Returns the template after one example for each shot, or None if there are no shots."""
+    if not shots:
+        return None
+    examples = []
+    for shot in shots:
+        question = template.replace("{problem}", without_roles(shot))
+        answer = shot.solution if worked else shot.gold
+        examples.append(f"{question} {answer}{end}")
+    return _text("".join(examples) + template, stop)
 
 
 def _for_arithmetic(
     problems: Sequence[Problem], shots: Sequence[Problem]
 ) -> dict[str, Prompt | None]:
-    signs = {sign for problem in problems for sign in problem.question if sign in VERBS}
+    signs: set[str] = set()
+    for problem in problems:
+        signs.update(sign for sign in VERBS if sign in problem.question)
     verb = VERBS[signs.pop()] if len(signs) == 1 else "Combining"
     prose = verb + " the numbers, we get ${problem} ="
     return {
@@ -62,10 +67,8 @@ def _for_questions(shots: Sequence[Problem]) -> dict[str, Prompt | None]:
 
 
 def _chains_of_thought(shots: Sequence[Problem]) -> dict[str, Prompt | None]:
-    worked, paper = (
-        [shot for shot in shots if shot.solution][:4],
-        "Problem:\n{problem}\n\nSolution:",
-    )
+    worked = [shot for shot in shots if shot.solution][:4]
+    paper = "Problem:\n{problem}\n\nSolution:"
     return {
         "step by step": _text("Q: {problem}\nA: Let's think step by step.", ("\nQ:",)),
         "boxed solution": _text(f"Problem: {CHAT}\nSolution:", ("\nProblem:",)),
@@ -75,7 +78,10 @@ def _chains_of_thought(shots: Sequence[Problem]) -> dict[str, Prompt | None]:
 
 
 def _chat(request: str, has_chat_template: bool) -> Prompt:
-    """In plain text for a model with no template, so that all models get as many candidates."""
+    """Returns a chat prompt, or the same request in plain text for a model with no template.
+
+    All models then get the same number of candidates.
+    """
     if has_chat_template:
         return Prompt(style="chat", template=request, stop=())
     return _text(f"User: {request}\nAssistant:", ("\nUser:",))
@@ -84,7 +90,10 @@ def _chat(request: str, has_chat_template: bool) -> Prompt:
 def shipped_prompts(
     problems: Sequence[Problem], shots: Sequence[Problem], max_tokens: int, has_chat_template: bool
 ) -> dict[str, Prompt]:
-    """By name. The kind of task is read from `problems`, so that a user's own file has one too."""
+    """Returns the prompts that suit these problems, by name.
+
+    The kind of task is read from `problems`, so that a user's own file gets fitting ones too.
+    """
     if problems and all(map(is_templated, problems)):
         return {}  # they are whole prompts, which no template may wrap
     shots = [shot for shot in shots if not is_templated(shot)]

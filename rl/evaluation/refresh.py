@@ -46,7 +46,10 @@ def _grade(spec: EvalSpec, record: Json, problem: Problem, row: SampleRow) -> Ve
 
 
 def _regrade(spec: EvalSpec, folder: EvalFolder, dependents: Sequence[Path]) -> None:
-    """The record is written last, so that after a kill the samples are graded once more."""
+    """Grades the stored samples again, and discards the `dependents` that this makes stale.
+
+    The record is written last, so that after a kill the samples are graded once more.
+    """
     record = stored_record(folder.record)
     problems = {problem.id: problem for problem in spec.problems}
     has_other_rules = record.get("grading") != spec.grading()
@@ -64,12 +67,11 @@ def _regrade(spec: EvalSpec, folder: EvalFolder, dependents: Sequence[Path]) -> 
 
     def regraded() -> Iterator[Json]:
         for number, row in enumerate(read_samples(folder.samples)):
-            if verdict := changed.get(number):
-                row.correct, row.answer, row.reason = (
-                    verdict.correct,
-                    verdict.answer,
-                    verdict.reason,
-                )
+            verdict = changed.get(number)
+            if verdict:
+                row.correct = verdict.correct
+                row.answer = verdict.answer
+                row.reason = verdict.reason
                 row.extra.pop("from_prose", None)
                 row.extra |= verdict_notes(verdict, row.finish == "length")
             yield row.to_json()
@@ -100,8 +102,9 @@ def refresh(
         dependents += evidence_files(partner)
     changed = changes(spec, has_chat_template)
     if changed:
-        for path in evidence_files(partner) if partner else ():
-            discard(path)
+        if partner:
+            for path in evidence_files(partner):
+                discard(path)
         move_aside(folder, f"was drawn before a change to {', '.join(changed)}", spec.is_alone)
         return
     stored = stored_record(folder.record)

@@ -35,7 +35,7 @@ SEARCH_SURPLUS = 4  # a search thins out as it goes, so it starts with this many
 
 
 def _needs_more_than_gold(problem: Problem) -> bool:
-    """Return whether grading reads the problem's options, or the assistant's opening words."""
+    """Returns whether grading reads the problem's options, or the assistant's opening words."""
     opening = opening_in_markup(problem.text) if is_templated(problem) else problem.opening
     return bool(problem.options or OPENING.sub("", CLOSING.sub("", opening)).strip())
 
@@ -66,7 +66,7 @@ def _sample_row(graded: Graded, sample: int) -> SampleRow:
 
 
 def _claim_folder(spec: EvalSpec, harness: Harness, problems: Sequence[Problem]) -> None:
-    """Record what is sampled here. Samples of another evaluation are never mixed in."""
+    """Records what is sampled here, so that samples of another evaluation are never mixed in."""
     folder, has_chat_template = spec.folder, harness.sampler.has_chat_template
     refresh(spec, has_chat_template=has_chat_template)
     rows = [
@@ -107,12 +107,16 @@ def _claim_folder(spec: EvalSpec, harness: Harness, problems: Sequence[Problem])
 
 @on_first_rank
 def _start(spec: EvalSpec, harness: Harness, problems: Sequence[Problem]) -> tuple[bytearray, int]:
-    """Which samples are on disk, problem after problem, and how many of them are correct."""
+    """Claims the folder. Returns a flag for each sample on disk, and how many are correct.
+
+    The flags run problem after problem, with `spec.samples` of them for each.
+    """
     _claim_folder(spec, harness, problems)
     if drop_torn_line(spec.folder.samples):
         warn(f"{spec.folder.samples} ended in an unfinished line. That sample is drawn again.")
     place = {problem.id: index * spec.samples for index, problem in enumerate(problems)}
-    have, correct = bytearray(len(problems) * spec.samples), 0
+    have = bytearray(len(problems) * spec.samples)
+    correct = 0
     for row in read_samples(spec.folder.samples):
         if row.sample < spec.samples:
             have[place[row.problem_id] + row.sample] = 1
@@ -121,7 +125,7 @@ def _start(spec: EvalSpec, harness: Harness, problems: Sequence[Problem]) -> tup
 
 
 def batch_size(spec: EvalSpec, sampler: Sampler) -> int:
-    """The most samples that one rank draws at once. It is the same after any resume."""
+    """Returns the most samples that one rank draws at once. It is the same after any resume."""
     if sampler.schedules_itself:
         size = min(SAMPLES_IN_GPU_BATCH, TOKENS_IN_GPU_BATCH // spec.sampling.max_tokens)
         return max(size // spec.strategy.samples_at_once, 1)
@@ -132,7 +136,7 @@ def batch_size(spec: EvalSpec, sampler: Sampler) -> int:
 
 
 def _as_finished(harness: Harness, draws: Iterator[Draw], width: int) -> Iterator[list[SampleRow]]:
-    """For a server: each sample is handed on as it finishes, and none waits for a batch."""
+    """Yields a server's samples as they finish, with up to `width` requests in flight."""
     pool = ThreadPoolExecutor(width)
     flying: dict[Future[list[Rollout]], Draw] = {}
     failure: BaseException | None = None
@@ -147,7 +151,8 @@ def _as_finished(harness: Harness, draws: Iterator[Draw], width: int) -> Iterato
             # With no timeout, a signal that lands on another thread would not be seen.
             for future in wait(flying, 0.2, FIRST_COMPLETED).done:
                 problem, sample, seed = flying.pop(future)
-                if error := future.exception():
+                error = future.exception()
+                if error:
                     failure = failure or error
                 else:
                     (rollout,) = future.result()
@@ -175,7 +180,8 @@ class Workload:
     def draw(self, draws: Sequence[Draw]) -> list[SampleRow]:
         release_free_pages()
         graded = self.harness.attempt([(problem, seed) for problem, _, seed in draws])
-        return list(map(_sample_row, graded, (sample for _, sample, _ in draws)))
+        samples = [sample for _, sample, _ in draws]
+        return list(map(_sample_row, graded, samples))
 
 
 Batches = Mapping[Workload, Iterable[Sequence[Draw]]]
@@ -190,19 +196,27 @@ def _on_all_ranks(draws: Batches) -> Iterator[tuple[Workload, list[SampleRow]]]:
             rows += workload.draw([each for _, each in own])
         return rows
 
-    batches = ((work, batch) for work, own in draws.items() for batch in own)
+    def all_batches() -> Iterator[tuple[Workload, Sequence[Draw]]]:
+        for workload, own in draws.items():
+            for batch in own:
+                yield workload, batch
+
+    batches = all_batches()
     while taken := list(islice(batches, WORLD)):
-        together = [(workload, each) for workload, batch in taken for each in batch]
+        together: list[tuple[Workload, Draw]] = []
+        for workload, batch in taken:
+            together += [(workload, each) for each in batch]
         rows = iter(map_in_shares(draw, together))
         for workload, batch in taken:
             yield workload, list(islice(rows, len(batch)))
 
 
 def _on_a_server(draws: Batches, concurrency: int) -> Iterator[tuple[Workload, list[SampleRow]]]:
-    """Rank 0 alone asks, so that `concurrency` bounds the load on the server."""
+    """Yields a server's samples. Rank 0 alone asks, so that `concurrency` bounds the load."""
     for workload, own in draws.items():
         source = _as_finished(workload.harness, chain.from_iterable(own), concurrency)
-        for rows in iter(on_first_rank(partial(next, source, [])), []):
+        next_rows = on_first_rank(partial(next, source, []))
+        for rows in iter(next_rows, []):  # until the source has no more
             yield workload, rows
 
 
@@ -224,8 +238,12 @@ class _Sampling:
         self.have, self.correct = _start(spec, self.harness, self.problems)
 
     def missing(self) -> Iterator[list[Draw]]:
-        """In batches whose edges are the same after any resume, so that rounding is too."""
-        spec, size = self.spec, batch_size(self.spec, self.harness.sampler)
+        """Yields the draws that the folder lacks, in batches.
+
+        The batches have the same edges after any resume, so that rounding is the same too.
+        """
+        spec = self.spec
+        size = batch_size(spec, self.harness.sampler)
         for start in range(0, len(self.have), size):
             batch = []
             for at in range(start, min(start + size, len(self.have))):
@@ -244,7 +262,8 @@ def _draw_missing(samplings: Sequence[_Sampling], sampler: Sampler, title: str) 
     draws = {Workload(each.spec, each.harness): each.missing() for each in samplings}
     with progress(title, "samples", done, total) as show:
         for rows in draw_all(draws, sampler):
-            done, correct = done + len(rows), correct + sum(row.correct for row in rows)
+            done += len(rows)
+            correct += sum(row.correct for row in rows)
             show(done, f"{correct / done:.1%} right")
 
 

@@ -114,8 +114,13 @@ class EvaluationSettings(SamplingSettings):
 
     @property
     def backend(self) -> Backend:
-        batch_tokens = self.sampling.batch_tokens
-        return Backend(self.eval.backend, self.uses_tree, batch_tokens, self.openai, self.vllm)
+        return Backend(
+            name=self.eval.backend,
+            tree=self.uses_tree,
+            batch_tokens=self.sampling.batch_tokens,
+            server=self.openai,
+            vllm=self.vllm,
+        )
 
     @property
     def new_model(self) -> dict[str, Any]:
@@ -124,5 +129,9 @@ class EvaluationSettings(SamplingSettings):
 
     @property
     def eval_decoding(self) -> Decoding:
-        keys = self.eval
-        return Decoding(self.sampling.max_tokens, keys.temperature, keys.top_p, keys.top_k)
+        return Decoding(
+            max_tokens=self.sampling.max_tokens,
+            temperature=self.eval.temperature,
+            top_p=self.eval.top_p,
+            top_k=self.eval.top_k,
+        )

@@ -25,7 +25,8 @@ from rl.tasks.base import BaseTask
 
 
 def problems_of(task: BaseTask, split: Split) -> Sequence[Problem]:
-    if not (problems := task.problems(split)):
+    problems = task.problems(split)
+    if not problems:
         raise UserError(
             f"No problem of the task falls in the {split} split. "
             f"Add problems, or name a source for it in task.{split}."
@@ -34,10 +35,14 @@ def problems_of(task: BaseTask, split: Split) -> Sequence[Problem]:
 
 
 def whole_test_set(settings: EvaluationSettings) -> Sequence[Problem]:
-    """Where nothing is trained, a file needs no splitting. The prompt's examples are left out."""
+    """Returns all problems of the test source, but for the prompt's examples.
+
+    Where nothing is trained, a file needs no splitting.
+    """
     shown = {problem.text for problem in shot_problems(settings)}
     everything = settings.task.source("test").everything
-    if not (problems := [problem for problem in everything if problem.text not in shown]):
+    problems = [problem for problem in everything if problem.text not in shown]
+    if not problems:
         raise UserError("The task has no problems. Check the recipe's task.")
     return problems
 
@@ -85,7 +90,7 @@ class EvalSpec:
         model: str | Path | None = None,
         problems: Sequence[Problem] | None = None,
     ) -> Self:
-        """One of a run's evaluations: of the base, on held-out problems, unless they are given."""
+        """Returns one of a run's evaluations. By default it tests the base on held-out problems."""
         keys, task = settings.eval, settings.task
         return cls(
             model=str(model or settings.start),
@@ -112,12 +117,12 @@ class EvalSpec:
         )
 
     def named(self, purpose: str, **changes: Any) -> Self:
-        """Another evaluation, in a folder beside this one's."""
+        """Returns another evaluation, in a folder beside this one's."""
         folder = EvalFolder(self.folder.root.with_name(purpose))
         return replace(self, purpose=purpose, folder=folder, **changes)
 
     def as_stored(self) -> Self:
-        """With the model and settings that its folder records, which another run may have drawn."""
+        """Returns it with the model and settings in its record, which another run may have drawn."""
         record = on_first_rank(stored_record)(self.folder.record)
         sampling, prompt = record["sampling"], record["prompt"]
         texts = {key: prompt[key] for key in ("style", "template", "system")}
@@ -140,7 +145,10 @@ class EvalSpec:
         return replace(self, decoding=replace(self.decoding, temperature=temperature))
 
     def for_tuning(self) -> Self:
-        """On other problems than those reported. A pilot reports the validation split."""
+        """Returns the same evaluation on other problems than those reported.
+
+        A pilot reports the validation split, and so is tuned on the training split.
+        """
         split: Split = "validation" if self.split == "test" else "train"
         problems = self.other_problems if self.is_whole else problems_of(self.task, split)
         if not problems:
@@ -152,7 +160,7 @@ class EvalSpec:
 
     @property
     def other_problems(self) -> list[Problem]:
-        """Those of `task.validation`, if it names a source, that are not among its own."""
+        """The problems of `task.validation`, if that names a source, that are not among its own."""
         task = self.task
         if task.source("validation") is task:
             return []
@@ -170,11 +178,11 @@ class EvalSpec:
 
     @property
     def can_score(self) -> bool:
-        """Only a language model whose weights are here gives its tokens' probabilities."""
+        """Whether the model gives its tokens' probabilities, as only a local language model does."""
         return self.backend.capabilities.holds_weights and is_language_model(self.model)
 
     def harness(self, sampler: Sampler) -> Harness:
-        """It draws single samples, until it is given the strategy."""
+        """Returns its harness, which draws single samples until it is given the strategy."""
         return make_harness(self, self.grader, self.decoding, sampler, self.hint)
 
     def weights(self) -> dict[str, str]:
@@ -232,7 +240,7 @@ def shared_problems(base: EvalSpec, trained: EvalSpec) -> list[Problem]:
 
 
 def result_of(against: str) -> EvalFolder:
-    """The evaluation of what a run or stage ended with."""
+    """Returns the folder that holds the evaluation of what a run or stage ended with."""
     other = RunFolder.at(against)
     record = stored_record(other.record)
     role = "trained" if record.get("compares", True) else "base"

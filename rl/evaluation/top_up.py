@@ -64,14 +64,19 @@ class TopUp:
         self.grades = claim(folder, rotation, about)
 
     def in_order(self, problem_id: str) -> list[bool]:
+        """Returns a problem's grades in the order of their numbers, up to the first gap."""
         return before_first_gap(self.grades[problem_id])
 
     @cached_property
     def _workloads(self) -> list[Workload]:
-        """The model is loaded only if something is missing."""
+        """One workload for each setting. It is lazy, so that a model loads only when needed."""
         say(f"Sampling {self.rotation[0].model} further, into {self.rotation[0].folder.root}")
         sampler = self.open_sampler()
-        return [Workload(s, with_strategy(s.harness(sampler), s.strategy)) for s in self.rotation]
+        workloads = []
+        for spec in self.rotation:
+            harness = with_strategy(spec.harness(sampler), spec.strategy)
+            workloads.append(Workload(spec, harness))
+        return workloads
 
     def draw(self, more: Mapping[str, int]) -> dict[str, list[bool]]:
         """Draws so many samples more of each problem, filling any gaps. Returns their grades."""

@@ -46,7 +46,7 @@ def by_pass_at_1(trial: Trial) -> tuple[float, float]:
 
 
 def _sized(tuning: EvalSpec, budget: int) -> EvalSpec:
-    """With as many problems and samples as `budget` samples in all allow."""
+    """Returns the evaluation with as many problems and samples as `budget` samples allow."""
     samples = budget // min(FEWEST_PROBLEMS, len(tuning.problems))
     samples = max(min(samples, TRAINED_TRIES, tuning.max_k), 1)
     problems = tuning.problems[: max(budget // samples, 1)]
@@ -55,6 +55,7 @@ def _sized(tuning: EvalSpec, budget: int) -> EvalSpec:
 
 @on_first_rank
 def _rates(spec: EvalSpec) -> tuple[float, float]:
+    """Returns pass@1 and pass@n of a finished evaluation with n samples."""
     right: Counter[str] = Counter()
     for row in read_samples(spec.folder.samples):
         right[row.problem_id] += row.correct
@@ -84,32 +85,50 @@ def halve(
             spec = replace(sized, prompt=prompts[name]).at_temperature(temperature)
             specs.append(in_own_folder(spec, tuning.folder.root))
         # Two prompts may come to the same settings, and so to the same folder.
-        evaluate_together(
-            list({spec.folder: spec for spec in specs}.values()), sampler, "Searching"
-        )
-        return [
-            Trial(name, temperature, len(spec.problems), spec.samples, *_rates(spec))
-            for (name, temperature), spec in zip(settings, specs, strict=True)
-        ]
+        distinct = {spec.folder: spec for spec in specs}
+        evaluate_together(list(distinct.values()), sampler, "Searching")
+        trials = []
+        for (name, temperature), spec in zip(settings, specs, strict=True):
+            at_1, at_k = _rates(spec)
+            trials.append(
+                Trial(
+                    prompt=name,
+                    temperature=temperature,
+                    problems=len(spec.problems),
+                    k=spec.samples,
+                    pass_at_1=at_1,
+                    pass_at_k=at_k,
+                )
+            )
+        return trials
 
     def leaders(trials: Sequence[Trial], count: int) -> list[str]:
+        """Returns the prompts of the `count` best trials at pass@k, and of the best at pass@1."""
         kept = [
             *sorted(trials, key=by_pass_at_k, reverse=True)[:count],
             max(trials, key=by_pass_at_1),
         ]
         return [trial.prompt for trial in trials if trial in kept]
 
-    own = [(OWN_PROMPT, temperatures[0])]
+    # The first round tries all prompts on a few problems.
     few = replace(tuning, problems=tuning.problems[:FIRST_ROUND_PROBLEMS])
     first = run([(name, temperatures[0]) for name in prompts], few)
+
+    # The second tries the survivors on all problems.
+    own = [(OWN_PROMPT, temperatures[0])]
     settings = own + [(name, temperatures[0]) for name in leaders(first, SURVIVORS)]
     second = run(list(dict.fromkeys(settings)), tuning)
-    settings = own + [(name, each) for name in leaders(second, 1) for each in temperatures]
-    return [first, second, run(list(dict.fromkeys(settings)), tuning)]
+
+    # The third tries the leaders at every temperature.
+    settings = list(own)
+    for name in leaders(second, 1):
+        settings += [(name, temperature) for temperature in temperatures]
+    third = run(list(dict.fromkeys(settings)), tuning)
+    return [first, second, third]
 
 
 def finalists(rounds: Sequence[Sequence[Trial]]) -> list[str]:
-    """The prompts that came close to the best, over which a base's further tries rotate."""
+    """Returns the prompts that came close to the best. A base's further tries take them."""
     ranked = sorted(rounds[1], key=by_pass_at_k, reverse=True)[:FINALISTS]
     close = [trial for trial in ranked if 2 * trial.pass_at_k >= ranked[0].pass_at_k]
     winners = max(rounds[-1], key=by_pass_at_k), max(rounds[-1], key=by_pass_at_1)

@@ -42,7 +42,7 @@ class Graded:
 
 
 def response_of(rollout: Rollout) -> str:
-    """The rollout's text, after the tag or the opening words that the prompt gave it."""
+    """Returns the rollout's text, after the tag or the opening words that the prompt gave it."""
     prompt = rollout.prompt
     if prompt.opening:
         return reply_so_far(prompt.text, opening=prompt.opening) + rollout.text
@@ -51,6 +51,8 @@ def response_of(rollout: Rollout) -> str:
 
 @dataclass(frozen=True)
 class Harness:
+    """Puts problems to one model under one prompt and decoding, and grades what it writes."""
+
     task: Task
     prompt_format: PromptFormat
     decoding: Decoding
@@ -63,12 +65,14 @@ class Harness:
     thinking: Markers = ()
 
     def prompt(self, problem: Problem, strategy: Strategy | None = None) -> Span:
+        """Returns the problem's prompt, with the question's start cut off if `truncates` needs it."""
         templated = None if problem.chat else self.sampler.as_templated(problem.text)
         if templated or is_templated(problem):
             text = templated or problem.text
             return replace(self.sampler.prompt(text), opening=opening_in_markup(text))
 
         def without(head: int) -> Span:
+            """Returns the prompt without the first `head` characters of the question."""
             question = (strategy or self.strategy).with_instructions(problem.question[head:])
             span = self.sampler.prompt(self.prompt_format.render(problem.asking(question)))
             return replace(span, opening=problem.opening)
@@ -76,6 +80,7 @@ class Harness:
         whole = without(0)
         if not self.truncates or self._fits(whole):
             return whole
+        # A binary search finds the fewest characters to drop.
         heads = range(len(problem.question))
         head = bisect_left(heads, True, key=lambda head: self._fits(without(head)))
         return without(head) if head in heads else whole
@@ -88,7 +93,10 @@ class Harness:
         return not self.sampler.context_length or self._fits(self.prompt(problem))
 
     def _prompt_for(self, problem: str, strategy: Strategy) -> Span:
-        """Whole: a sub-call on part of its piece would be wrong, and nobody would know."""
+        """Returns the prompt of a strategy's sub-call, which is never truncated.
+
+        A sub-call that saw only part of its piece would be wrong, and nobody would know.
+        """
         return replace(self, truncates=False).prompt(Problem("", problem, ""), strategy)
 
     def context(self, problem: str, prompt: Span, seed: int) -> StrategyContext:
@@ -110,7 +118,7 @@ class Harness:
         )
 
     def for_problem(self, problem: Problem) -> "Harness":
-        """Return the harness without any stop strings that do not apply to this problem."""
+        """Returns the harness without any stop strings that do not apply to this problem."""
         unused = set(self.prompt_format.stop) - set(self.prompt_format.stop_for(problem))
         if not unused:
             return self
@@ -118,7 +126,10 @@ class Harness:
         return replace(self, decoding=replace(self.decoding, stop=stop))
 
     def _single(self, prompt: Span, seed: int) -> Attempt:
-        """As in nearly every GRPO step: one request, with none of a strategy's bookkeeping."""
+        """Makes an attempt of one request, with none of a strategy's bookkeeping.
+
+        Nearly every GRPO step samples in this way.
+        """
         (reply,) = yield [SampleRequest((prompt,), self.decoding, seed)]
         return Rollout((prompt, reply.span), reply.finish, notes=reply.notes)
 
@@ -134,15 +145,18 @@ class Harness:
         jobs: Sequence[tuple[Problem, int]],
         on_finish: Callable[[int, Rollout], object] = lambda index, rollout: None,
     ) -> list[Rollout]:
+        """Returns one rollout for each (problem, seed), and calls `on_finish` as each one ends."""
         problems = {problem.id: problem for problem, _ in jobs}
         prompts = {id_: self.prompt(problem) for id_, problem in problems.items()}
         harnesses = {id_: self.for_problem(problem) for id_, problem in problems.items()}
-        attempts = [harnesses[p.id]._start(p, prompts[p.id], seed) for p, seed in jobs]
+        attempts = []
+        for problem, seed in jobs:
+            attempts.append(harnesses[problem.id]._start(problem, prompts[problem.id], seed))
         has_turns = not self.strategy.is_plain
         return run_attempts(attempts, self.sampler, self.reward_model, on_finish, has_turns)
 
     def that_fit(self, problems: Sequence[Problem], cap: int | None = None) -> list[Problem]:
-        """The first `cap` problems whose prompt leaves room for a whole response."""
+        """Returns the first `cap` problems whose prompt leaves room for a whole response."""
         limit = self.sampler.context_length
         fitting: list[Problem] = []
         too_long = []
@@ -165,7 +179,7 @@ class Harness:
         return fitting
 
     def attempt(self, jobs: Sequence[tuple[Problem, int]]) -> list[Graded]:
-        """One graded rollout for each (problem, seed). Each is graded while the rest are drawn."""
+        """Returns a graded rollout for each (problem, seed). Grading overlaps with sampling."""
         graded: dict[int, Graded] = {}
         verdicts: dict[tuple[str, str, str, bool], Verdict] = {}
 
@@ -189,14 +203,14 @@ class Harness:
 def make_harness(
     keys: PromptKeys, task: Task, decoding: Decoding, sampler: Sampler, hint: str | None = None
 ) -> Harness:
-    """It draws single samples, and stops them where its prompt format says."""
+    """Returns a harness that draws single samples, and stops where its prompt format says."""
     sampler.chat_template_kwargs = keys.sampling.chat_template_kwargs
     prompt = choose_format(keys, sampler.has_chat_template, hint)
     return Harness(
-        task,
-        prompt,
-        replace(decoding, stop=(*prompt.stop, *sampler.turn_stops)),
-        sampler,
+        task=task,
+        prompt_format=prompt,
+        decoding=replace(decoding, stop=(*prompt.stop, *sampler.turn_stops)),
+        sampler=sampler,
         tag=keys.response_format.tag,
         truncates=keys.prompt.truncate,
         truncated=keys.sampling.truncated,
@@ -207,7 +221,10 @@ def make_harness(
 def training_harness(
     settings: SamplingSettings, task: Task, decoding: Decoding, sampler: Sampler
 ) -> Harness:
-    """Tools are part of the policy. A search or a vote only chooses among its samples."""
+    """Returns the harness for training, which follows the strategy only if that uses tools.
+
+    Tools are part of the policy, whereas a search or a vote only chooses among its samples.
+    """
     harness = make_harness(settings, task, decoding, sampler)
     return with_strategy(harness, settings.strategy) if settings.strategy.uses_tools else harness
 

@@ -35,12 +35,12 @@ class PromptKeys(Protocol):
 
 
 def without_roles(problem: Problem) -> str:
-    """Return the problem for a prompt in plain text: its turns, with no system message."""
+    """Returns the problem for a prompt in plain text: its turns, with no system message."""
     return "\n\n".join(turn["content"] for turn in problem.turns if turn["role"] != "system")
 
 
 def is_templated(problem: Problem) -> bool:
-    """Return whether the problem's text is a whole prompt, to which nothing may be added."""
+    """Returns whether the problem's text is a whole prompt, to which nothing may be added."""
     return not problem.chat and holds_markup(problem.text)
 
 
@@ -63,16 +63,18 @@ class PromptFormat:
         return self._as_chat(problem) if self.style == "chat" else self._as_text(problem)
 
     def _system_text(self, messages: Chat) -> str:
-        """The recipe's system message comes first, unless the problem has the same one."""
+        """Joins the system messages. The recipe's comes first, unless the problem has it too."""
         own = [message["content"] for message in messages if message["role"] == "system"]
-        is_added = self.system and self.system.strip() not in own
-        return "\n\n".join([self.system or ""] * bool(is_added) + own)
+        if self.system and self.system.strip() not in own:
+            own.insert(0, self.system)
+        return "\n\n".join(own)
 
     def _as_chat(self, problem: Problem) -> Chat:
         if not (problem.chat and self.has_default_template):
             problem = problem.asking(self.fill(problem.question, problem.gold))
         chat = problem.chat or problem.turns
-        if not (system := self._system_text(chat[:1])):
+        system = self._system_text(chat[:1])
+        if not system:
             return chat
         rest = chat[1:] if chat[0]["role"] == "system" else chat
         return ({"role": "system", "content": system}, *rest)
@@ -83,7 +85,10 @@ class PromptFormat:
         return f"{system}\n\n{text}" if system else text
 
     def stop_for(self, problem: Problem) -> tuple[str, ...]:
-        """A style's stop goes with the style's own text, which a templated problem lacks."""
+        """Returns the stop strings that apply to this problem.
+
+        A style's stop goes with the style's own text, which a templated problem lacks.
+        """
         return () if self.has_default_stop and is_templated(problem) else self.stop
 
     def with_hint(self, hint: str | None) -> "PromptFormat":
@@ -99,12 +104,14 @@ class HintedFormat(PromptFormat):
 
 
 def distinct_training_problems(keys: PromptKeys) -> list[Problem]:
-    """A mix repeats problems to weight them."""
+    """Returns each training problem once, though a mix repeats problems to weight them."""
     return list({problem.id: problem for problem in keys.task.problems("train")}.values())
 
 
 def shot_problems(keys: PromptKeys) -> Sequence[Problem]:
-    if not (wanted := keys.prompt.shots):
+    """Returns the training problems that the prompt shows as worked examples."""
+    wanted = keys.prompt.shots
+    if not wanted:
         return []
     distinct = distinct_training_problems(keys)
     if len(distinct) < wanted:
@@ -131,7 +138,10 @@ def _with_shots(keys: PromptKeys, prompt_format: PromptFormat) -> PromptFormat:
 def choose_format(
     keys: PromptKeys, has_chat_template: bool, hint: str | None = None
 ) -> PromptFormat:
-    """`hint` is a template that takes the place of the recipe's, and may show the answer."""
+    """Returns the prompt format that the keys ask for, with the style's defaults filled in.
+
+    `hint` is a template that takes the place of the recipe's, and may show the answer.
+    """
     prompt, style = keys.prompt, keys.prompt.style
     if style == "auto":
         style = "chat" if has_chat_template and prompt.template is None else "few-shot"
@@ -145,12 +155,17 @@ def choose_format(
         "r1-zero": (R1_ZERO, ("</answer>",)),
         "scratchpad": (SCRATCHPAD, ("</answer>",) if ends_at_answer else ()),
     }[style]
-    chosen_stop = next(each for each in (prompt.stop, keys.sampling.stop, stop) if each is not None)
+    if prompt.stop is not None:
+        chosen_stop = prompt.stop
+    elif keys.sampling.stop is not None:
+        chosen_stop = keys.sampling.stop
+    else:
+        chosen_stop = stop
     prompt_format = PromptFormat(
-        style,
-        prompt.template or template,
-        prompt.system,
-        chosen_stop,
+        style=style,
+        template=prompt.template or template,
+        system=prompt.system,
+        stop=chosen_stop,
         has_default_template=prompt.template is None,
         has_default_stop=prompt.stop is None and keys.sampling.stop is None,
     ).with_hint(hint)
