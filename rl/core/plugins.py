@@ -10,7 +10,6 @@ import traceback
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
-from itertools import count
 from pathlib import Path
 from types import ModuleType
 from typing import Any, SupportsFloat
@@ -34,8 +33,11 @@ def plugins_in_memory() -> Iterator[Callable[[str, Callable[..., Any]], str]]:
 
     def add(name: str, function: Callable[..., Any]) -> str:
         stem = f"{IN_MEMORY}:{name if name.isidentifier() else 'function'}"
-        specs = (stem + f"_{number}" * (number > 1) for number in count(1))
-        return next(spec for spec in specs if _in_memory.setdefault(spec, function) == function)
+        spec, number = stem, 1
+        while _in_memory.setdefault(spec, function) != function:  # another function has this name
+            number += 1
+            spec = f"{stem}_{number}"
+        return spec
 
     try:
         yield add
@@ -61,10 +63,14 @@ def _module_of(spec: str) -> ModuleType:
 
 
 def load_plugin(spec: str) -> Callable[..., Any]:
-    """Imports the module, and so runs it. Call this when the function is needed, not before."""
+    """Returns the function that `spec` names.
+
+    This imports its module, and so runs it. Call it when the function is needed, not before.
+    """
     if spec in _in_memory:
         return _in_memory[spec]
-    module, (where, _, name) = _module_of(spec), spec.rpartition(":")
+    module = _module_of(spec)
+    where, _, name = spec.rpartition(":")
     function = getattr(module, name, None)
     if not callable(function):
         own = [
@@ -78,7 +84,10 @@ def load_plugin(spec: str) -> Callable[..., Any]:
 
 
 def check_arguments(spec: str, *arguments: str) -> None:
-    """Or the first call would fail in a line of ours, after a model was loaded."""
+    """Refuses a function that cannot be called with these arguments.
+
+    Otherwise the first call would fail in a line of ours, after a model was loaded.
+    """
     try:
         signature = inspect.signature(load_plugin(spec))
     except ValueError:  # some built-in functions have none
@@ -93,7 +102,10 @@ def check_arguments(spec: str, *arguments: str) -> None:
 
 
 def check_scorer(spec: str) -> None:
-    """A reward or a grader. One that was written for verl may run, and give every response 0."""
+    """Checks the arguments of a reward or a grader.
+
+    It warns of one that was written for TRL or verl, which may run and give every response 0.
+    """
     from rl.core.console import warn  # `import rl` must work without rich
 
     with suppress(ValueError):  # some built-in functions have no signature
@@ -143,6 +155,7 @@ def code_digests(specs: Iterable[str]) -> dict[str, str]:
 
 
 def call_plugin(spec: str, function: Callable[..., Any], *given: Any, on: str) -> Any:
+    """Calls a user's function. If that fails, the error says that it was called `on` this."""
     try:
         with watched(spec, on):
             result = function(*given)
@@ -152,7 +165,7 @@ def call_plugin(spec: str, function: Callable[..., Any], *given: Any, on: str) -
 
 
 def is_number(value: object) -> bool:
-    """One that training can use. numpy's and torch's scalars count."""
+    """Returns whether this is a number that training can use, as numpy's and torch's are too."""
     try:
         return isinstance(value, SupportsFloat) and math.fabs(value) <= LARGEST_NUMBER
     except (TypeError, ValueError, RuntimeError, OverflowError):  # an array, or a vast integer
@@ -160,7 +173,7 @@ def is_number(value: object) -> bool:
 
 
 def describe(error: BaseException) -> str:
-    """An exception in a user's code, with the line that raised it."""
+    """Describes an exception in a user's code, with the line that raised it."""
     text = f"{type(error).__name__}: {error}"
     frames = traceback.extract_tb(error.__traceback__)
     if isinstance(error, SystemExit):
@@ -179,7 +192,7 @@ def _look_in(folder: Path) -> None:
 
 
 def _named(name: str) -> ModuleType:
-    """Import a module by its name, from the installed packages or else from this folder."""
+    """Imports a module by its name, from the installed packages or else from this folder."""
     _look_in(Path.cwd())
     try:
         module = importlib.import_module(name)
@@ -210,7 +223,7 @@ def _from_file(path: Path) -> ModuleType:
 
 @cache
 def _imported(path: Path, source: bytes) -> ModuleType:
-    """Once for each version of a file, so that a task and its grader share their module."""
+    """Imports each version of a file once, so that a task and its grader share their module."""
     _look_in(path.parent)
     spec = importlib.util.spec_from_file_location(f"{path.stem}_{stable_hash(str(path)):x}", path)
     assert spec and spec.loader

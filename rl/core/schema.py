@@ -37,13 +37,14 @@ ADDED_KEYS: list[type["Config"]] = []
 
 
 def bare_text_as(key: str, given: Any) -> list[Any]:
-    """One or more sections, where bare text stands for `{key: text}`."""
+    """Returns one or more sections as a list, in which bare text stands for `{key: text}`."""
     return [{key: each} if isinstance(each, str) else each for each in as_list(given)]
 
 
 def suggest(wrong: str, valid: Iterable[str]) -> str:
     names = list(valid)
-    if nearest := get_close_matches(wrong.lower(), names, n=1):
+    nearest = get_close_matches(wrong.lower(), names, n=1)
+    if nearest:
         return f"Did you mean {nearest[0]}?"
     return f"Choose from {', '.join(names)}."
 
@@ -92,7 +93,7 @@ class Config(BaseModel):
                 yield from (f"{name}.{key}" for key in field.default.dotted_keys())
 
     def keys_set(self) -> Iterator[str]:
-        """The dotted keys that were given, and are not mere defaults."""
+        """Yields the dotted keys that were given, and are not mere defaults."""
         for name, field in type(self).model_fields.items():
             if isinstance(field.default, Config):
                 yield from (f"{name}.{key}" for key in getattr(self, name).keys_set())
@@ -101,11 +102,14 @@ class Config(BaseModel):
 
     @classmethod
     def _faults(cls, given: dict[Any, Any]) -> Iterator[PydanticCustomError]:
+        """Yields an error for each unknown key, and for each boolean where none belongs."""
         for key, value in given.items():
             if key not in cls.model_fields:
                 misplaced = [name for name in cls.dotted_keys() if name.endswith(f".{key}")]
-                meant = misplaced and f"Did you mean {' or '.join(misplaced)}?"
-                advice = meant or suggest(str(key), cls.model_fields)
+                if misplaced:
+                    advice = f"Did you mean {' or '.join(misplaced)}?"
+                else:
+                    advice = suggest(str(key), cls.model_fields)
                 yield key_error(key, f"{NO_KEY} {advice}", is_misplaced=bool(misplaced))
             elif isinstance(value, bool) and not _admits_bool(cls.model_fields[key].annotation):
                 yield key_error(key, f"cannot be {str(value).lower()}. Quote it if it is text.")
@@ -113,8 +117,9 @@ class Config(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _refuse_strangers(cls, given: Any) -> Any:
-        """All at once, as a config from another trainer has many."""
-        if isinstance(given, dict) and (faults := list(cls._faults(given))):
+        """Refuses all unknown keys at once, as a config from another trainer has many."""
+        faults = list(cls._faults(given)) if isinstance(given, dict) else []
+        if faults:
             errors = [InitErrorDetails(type=fault, input=given) for fault in faults]
             raise ValidationError.from_exception_data(cls.__name__, errors)
         return given
@@ -123,7 +128,10 @@ class Config(BaseModel):
 def _extended_entries(field: FieldInfo, added: tuple[type[Config], ...]) -> tuple[Any, Any] | None:
     """Returns the type and default of a list of sections, if keys were added to its entries."""
     plain = type(field.default[0])
-    if not issubclass(plain, Config) or (wider := _extended(plain, added)) is plain:
+    if not issubclass(plain, Config):
+        return None
+    wider = _extended(plain, added)
+    if wider is plain:
         return None
     kind = Annotated[(tuple[wider, ...], *field.metadata, Field(description=field.description))]  # type: ignore[valid-type]
     return kind, tuple(wider(**entry.model_dump(exclude_unset=True)) for entry in field.default)
@@ -131,21 +139,33 @@ def _extended_entries(field: FieldInfo, added: tuple[type[Config], ...]) -> tupl
 
 @cache
 def _extended(section: type[Config], added: tuple[type[Config], ...]) -> Any:
-    own = [keys for keys in added if issubclass(section, keys.__bases__) and keys is not section]
-    own = [keys for keys in own if not issubclass(section, keys)]
+    """Returns a subclass of `section` with the keys that `added` gives it, at any depth.
+
+    A section that gains no keys is returned as it is.
+    """
+    # A class adds its keys to the section that it derives from, and to that one's subclasses.
+    own = []
+    for keys in added:
+        if issubclass(section, keys.__bases__) and not issubclass(section, keys):
+            own.append(keys)
     subsections: dict[str, Any] = {}
     for each in (section, *own):
         for name, field in each.model_fields.items():
             if isinstance(field.default, tuple) and field.default:  # perhaps a list of sections
-                if entries := _extended_entries(field, added):
+                entries = _extended_entries(field, added)
+                if entries:
                     subsections[name] = entries
                 continue
             plain = type(field.default)
-            if issubclass(plain, Config) and (wider := _extended(plain, added)) is not plain:
+            if not issubclass(plain, Config):
+                continue
+            wider = _extended(plain, added)
+            if wider is not plain:
                 marked = Annotated[wider, *field.metadata] if field.metadata else wider
                 subsections[name] = (marked, wider())
     if not own and not subsections:
         return section
+    # Python needs a subclass to come before its parent among the bases.
     is_parent = any(issubclass(keys, section) for keys in own)
     bases = (*reversed(own), section) if is_parent else (section, *reversed(own))
     wider = create_model(
@@ -163,14 +183,16 @@ def is_within(key: str, sections: Iterable[str]) -> bool:
 
 
 def key_error(key: object, complaint: str, is_misplaced: bool = False) -> PydanticCustomError:
-    """For a section's validator to blame one of its keys."""
+    """Returns the error with which a section's validator blames one of its keys."""
     context = {"key": key, "complaint": complaint, "is_misplaced": is_misplaced}
     return PydanticCustomError("key", "{complaint}", context)
 
 
 def _complaint(error: ErrorDetails) -> str:
     context, given = error.get("ctx", {}), error["input"]
-    shown = repr(given)[:LONGEST_VALUE_SHOWN] + "..." * (len(repr(given)) > LONGEST_VALUE_SHOWN)
+    shown = repr(given)
+    if len(shown) > LONGEST_VALUE_SHOWN:
+        shown = shown[:LONGEST_VALUE_SHOWN] + "..."
     match error["type"]:
         case "key":
             return error["msg"]
@@ -199,7 +221,7 @@ def explain(
     origin_of: Callable[[str], str],
     our_key: Callable[[str], str | None] = lambda _: None,
 ) -> str:
-    """One line for each wrong key: where it was set, the key, and the fix.
+    """Returns one line for each wrong key: where it was set, the key, and the fix.
 
     `our_key` knows what another trainer's key is called here.
     """
@@ -207,14 +229,20 @@ def explain(
     for error in failure.errors():
         if error["type"] == "default_factory_not_called":  # only because another key is wrong
             continue
-        parts = [*error["loc"], *([error["ctx"]["key"]] if error["type"] == "key" else [])]
+        parts = list(error["loc"])
+        if error["type"] == "key":
+            parts.append(error["ctx"]["key"])
         key = ".".join(str(part) for part in parts if not isinstance(part, int))
         given = []
         if error["msg"].startswith(NO_KEY):
             given = list(_leaves(key, error["input"][parts[-1]]))
             if error["ctx"]["is_misplaced"] and given == [key]:  # ours, in another section
                 given = []
-        theirs = {each: f"{NO_KEY} Ours is {ours}." for each in given if (ours := our_key(each))}
+        theirs = {}
+        for each in given:
+            ours = our_key(each)
+            if ours:
+                theirs[each] = f"{NO_KEY} Ours is {ours}."
         for name, text in (theirs or {key: _complaint(error)}).items():
             complaints.setdefault(name, text)
     return "\n".join(f"{origin_of(key)}: {key} {text}" for key, text in complaints.items())

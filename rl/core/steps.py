@@ -26,13 +26,14 @@ class Identity:
 
     @property
     def hash(self) -> str:
-        """Steps with one hash have one result, and so share it."""
+        """A digest of keys and inputs. Steps with one hash have one result, and so share it."""
         return f"{stable_hash(json.dumps([self.keys, self.inputs], sort_keys=True)):016x}"
 
     def changed_keys(self, stored: "Identity") -> Changes:
         return differences(stored.keys, self.keys)
 
     def changed_inputs(self, stored: "Identity") -> list[str]:
+        """Lists the inputs whose digests differ. One that either side lacks counts as unchanged."""
         return [name for name, now in self.inputs.items() if stored.inputs.get(name, now) != now]
 
 

@@ -122,7 +122,7 @@ class EvalSpec:
         return replace(self, purpose=purpose, folder=folder, **changes)
 
     def as_stored(self) -> Self:
-        """Returns it with the model and settings in its record, which another run may have drawn."""
+        """Returns it with the model and settings in its record, which may be another run's."""
         record = on_first_rank(stored_record)(self.folder.record)
         sampling, prompt = record["sampling"], record["prompt"]
         texts = {key: prompt[key] for key in ("style", "template", "system")}
@@ -178,7 +178,7 @@ class EvalSpec:
 
     @property
     def can_score(self) -> bool:
-        """Whether the model gives its tokens' probabilities, as only a local language model does."""
+        """Whether the model can score tokens, which only a local language model can."""
         return self.backend.capabilities.holds_weights and is_language_model(self.model)
 
     def harness(self, sampler: Sampler) -> Harness:

@@ -65,7 +65,7 @@ class Harness:
     thinking: Markers = ()
 
     def prompt(self, problem: Problem, strategy: Strategy | None = None) -> Span:
-        """Returns the problem's prompt, with the question's start cut off if `truncates` needs it."""
+        """Returns the problem's prompt. With `truncates`, a long question loses its start."""
         templated = None if problem.chat else self.sampler.as_templated(problem.text)
         if templated or is_templated(problem):
             text = templated or problem.text

@@ -38,19 +38,29 @@ class CheckpointCallback(TrainerCallback):
         self._batch_began = time.time()
 
     def on_step_begin(self, args: Any, state: Any, *_: Any, **__: Any) -> None:
-        """transformers asks whether it is done only after a step, even when it resumes."""
+        """Stops a resumed training that has no step left.
+
+        transformers asks whether it is done only after a step, even when it resumes.
+        """
         if state.global_step >= state.max_steps:
             raise NoStepLeft
 
     def _is_out_of_time(self) -> bool:
-        """Asked after each batch. The next may take half as long again as any so far."""
+        """Returns whether another batch could overrun the deadline. Call it after each batch.
+
+        The next batch may take half as long again as any so far.
+        """
         now = time.time()
         self._longest_batch = max(self._longest_batch, now - self._batch_began)
         self._batch_began = now
         return now + 1.5 * self._longest_batch > float(os.environ.get(DEADLINE, "inf"))
 
     def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **_: Any) -> None:
-        """After the metrics logger has found the step sound, and before the trainer would save."""
+        """Exports any snapshot that is due, and tells the trainer whether to save or stop.
+
+        It runs after the metrics logger has found the step sound, and before the trainer would
+        save.
+        """
         if "loss" not in logs:
             return
         step, settings = state.global_step, self.settings

@@ -52,6 +52,7 @@ class Training:
 
 
 def _export(training: Training, folder: Path) -> None:
+    """Writes the whole model and its training record to `folder`. Every rank must call it."""
     trainer, seen = training.trainer, training.seen()
     tokenizer = trainer.processing_class
 
@@ -67,7 +68,7 @@ def _export(training: Training, folder: Path) -> None:
 
 
 def _drop_later_results(run: RunFolder, step: int) -> None:
-    """What was measured of weights past this step says nothing of those that are now trained."""
+    """Sets aside the evaluations of weights after `step`, which are about to be replaced."""
     later = [f"step-{each}" for each in on_first_rank(run.evaluated_steps)() if each > step]
     for name in ("trained", *later):
         set_aside(run.eval(name))
@@ -89,6 +90,11 @@ def _check_model_type(settings: TrainingSettings) -> None:
 @quiet_transformers()
 @memory_returned()
 def train_model(settings: S, prepare: Callable[[S, Loaded], Training], tracker: Tracker) -> None:
+    """Trains from the last checkpoint or the starting model, and exports the result.
+
+    `prepare` builds the trainer for one kind of training. A signal ends the training at a
+    checkpoint, and then raises `Stopped`.
+    """
     train, run = settings.train, settings.folder
     loaded = load_model(settings.start, tree=train.engine == "tree", fp32=not uses_deepspeed(train))
     _check_model_type(settings)
@@ -100,12 +106,15 @@ def train_model(settings: S, prepare: Callable[[S, Loaded], Training], tracker: 
     trainer = None
     try:
         training = prepare(settings, loaded)
-        own, trainer, export = training.settings, training.trainer, partial(_export, training)
+        own = training.settings
+        trainer = training.trainer
+        export = partial(_export, training)
         validation = validation_callbacks(own, loaded, trainer)
         check = partial(check_health, loaded, trainer, run)
         if train.optimizer == "muon":
             trainer.optimizer = Muon(trainer.model, train.lr, train.weight_decay, train.adam_betas)
-        say(f"Training on {training.data}" + f", resuming at step {done}" * bool(done))
+        resuming = f", resuming at step {done}" if done else ""
+        say(f"Training on {training.data}{resuming}")
         tracker.start()
         with (
             signals_deferred(LAUNCHED) as signals,
@@ -121,7 +130,9 @@ def train_model(settings: S, prepare: Callable[[S, Loaded], Training], tracker: 
                 trainer.add_callback(callback)
             with suppress(NoStepLeft):
                 trainer.train(resume_from_checkpoint=str(run.checkpoint(done)) if done else None)
-        received = [number for of_rank in gather(signals) for number in of_rank]
+        received: list[int] = []
+        for of_rank in gather(signals):
+            received.extend(of_rank)
         is_last = trainer.state.global_step >= own.train.most_steps
         if not received or is_last or training.has_spent_budget():
             check()

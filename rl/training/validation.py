@@ -18,7 +18,7 @@ from rl.training.settings import Train, TrainingSettings
 
 @contextmanager
 def sampling_mode(trainer: Any) -> Iterator[None]:
-    """The policy's weights, whole. Every rank must enter it."""
+    """Gathers the policy's weights and puts it in evaluation mode. Every rank must enter it."""
     with unwrap_model_for_generation(trainer.model_wrapped, trainer.accelerator) as model:
         model.eval()
         yield
@@ -26,7 +26,10 @@ def sampling_mode(trainer: Any) -> Iterator[None]:
 
 
 def is_sound_step(logs: Any) -> bool:
-    """The trainer also logs a summary at the end, and steps whose gradient is broken."""
+    """Returns whether these logs are those of a training step with a finite gradient.
+
+    The trainer also logs a summary at the end, and steps whose gradient is broken.
+    """
     return math.isfinite(logs.get("grad_norm", math.nan))
 
 
@@ -39,7 +42,7 @@ class ValidationCallback(TrainerCallback):
 
     def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **_: Any) -> None:
         if is_sound_step(logs) and self.train.is_due(state.global_step, self.train.validate_every):
-            size = -(-len(self.jobs) // WORLD)
+            size = math.ceil(len(self.jobs) / WORLD)
             with sampling_mode(self.trainer):
                 graded = self.harness.attempt(self.jobs[RANK * size : (RANK + 1) * size])
             correct = sum(gather(sum(each.verdict.correct for each in graded)))
@@ -49,6 +52,7 @@ class ValidationCallback(TrainerCallback):
 def validation_callbacks(
     settings: TrainingSettings, loaded: Loaded, trainer: Any
 ) -> list[ValidationCallback]:
+    """Returns the callback that validates during training, or none if that is turned off."""
     train, task = settings.train, settings.task
     if not (train.validate_every and settings.validates):
         return []
@@ -60,6 +64,8 @@ def validation_callbacks(
             "No problem of the task falls in the validation split. Name a source for it in "
             "task.validation, or set train.validate_every and train.reset_patience to 0."
         )
-    samples = range(train.validate_samples)
-    jobs = [(p, stable_hash(settings.seed, "validate", p.id, n)) for p in problems for n in samples]
+    jobs = []
+    for problem in problems:
+        for sample in range(train.validate_samples):
+            jobs.append((problem, stable_hash(settings.seed, "validate", problem.id, sample)))
     return [ValidationCallback(trainer, train, harness, jobs)]

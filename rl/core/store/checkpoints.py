@@ -40,13 +40,19 @@ def _files_by_size(folder: Path) -> list[str]:
 
 
 def _checksums(folder: Path, names: Sequence[str]) -> dict[str, int]:
-    """The ranks share the reading. Dealt out by size, each gets one of the optimiser's shards."""
+    """Returns the checksums of these files, whose reading the ranks share.
+
+    When the names are in order of size, each rank gets one of the optimiser's shards.
+    """
     own = {name: _checksum(folder / name) for name in names[RANK::WORLD]}
-    return {name: checksum for of_rank in gather(own) for name, checksum in of_rank.items()}
+    checksums: dict[str, int] = {}
+    for of_rank in gather(own):
+        checksums.update(of_rank)
+    return checksums
 
 
 def keep_checkpoint(run: RunFolder, step: int, layout: str) -> None:
-    """Move what the trainer has saved into place. Every rank must call it.
+    """Moves what the trainer has saved into place. Every rank must call it.
 
     `layout` says how the checkpoint is split over ranks.
     """
@@ -67,6 +73,7 @@ def _move_into_place(run: RunFolder, step: int, saved: Path, manifest: Json) -> 
 
 
 def _damage(checkpoint: Path) -> str | None:
+    """Returns what is wrong with a checkpoint, or None if it matches its manifest."""
     present = _files_by_size(checkpoint)
     if MANIFEST not in present:
         return f"{MANIFEST} is missing"
@@ -84,10 +91,11 @@ def _damage(checkpoint: Path) -> str | None:
 
 
 def rewind(run: RunFolder, layout: str) -> int:
-    """The step to resume from, with all that came after it rolled back. Every rank must call it."""
+    """Returns the step to resume from, and rolls back all after it. Every rank must call it."""
     damaged = {}
     for step in reversed(on_first_rank(run.checkpoint_steps)()):
-        if not (damage := _damage(run.checkpoint(step))):
+        damage = _damage(run.checkpoint(step))
+        if not damage:
             break
         damaged[run.checkpoint(step)] = damage
     else:
@@ -98,7 +106,10 @@ def rewind(run: RunFolder, layout: str) -> int:
 
 @on_first_rank
 def _roll_back(run: RunFolder, step: int, damaged: dict[Path, str], layout: str) -> None:
-    """`damaged` says what is wrong with each checkpoint after `step`, from the newest down."""
+    """Removes the metrics, rollouts and snapshots after `step`, and renames damaged checkpoints.
+
+    `damaged` says what is wrong with each checkpoint after `step`, from the newest down.
+    """
     remove(run.staging)
     for draft in run.checkpoints.glob(".*"):
         remove(draft)

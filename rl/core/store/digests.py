@@ -15,21 +15,22 @@ ADAPTER_FILES = ("adapter_config.json", "adapter_model.safetensors", "adapter_mo
 
 @lru_cache(maxsize=1024)
 def _whole_hash(file: Path, *_changes_with: int) -> str:
+    """Hashes a file. The other arguments are only there to tell the cache of a change."""
     with file.open("rb") as handle:
         return hashlib.file_digest(handle, "sha256").hexdigest()
 
 
 def content_digest(files: Sequence[Path]) -> str:
-    """Of every byte. Each file is read once in a process, unless it changes."""
-    stats = [(file.resolve(), file.stat()) for file in files]
-    hashes = [
-        _whole_hash(file, stat.st_ino, stat.st_size, stat.st_ctime_ns) for file, stat in stats
-    ]
+    """Returns a digest of every byte. A process reads each file once, unless it changes."""
+    hashes = []
+    for file in files:
+        stat = file.stat()
+        hashes.append(_whole_hash(file.resolve(), stat.st_ino, stat.st_size, stat.st_ctime_ns))
     return f"{stable_hash(hashes):016x}"
 
 
 def hub_snapshot(model: str) -> Path | None:
-    """The cached folder of a hub model, which is named after its commit."""
+    """Returns the cached folder of a hub model, which is named after its commit."""
     from huggingface_hub import try_to_load_from_cache
 
     try:
@@ -41,15 +42,22 @@ def hub_snapshot(model: str) -> Path | None:
 
 def _whole_weights(folder: Path) -> list[Path]:
     for pattern in WEIGHTS:
-        if files := sorted(file for file in folder.glob(pattern) if file.name not in ADAPTER_FILES):
+        files = sorted(file for file in folder.glob(pattern) if file.name not in ADAPTER_FILES)
+        if files:
             return files
     return []
 
 
 def _adapter_files(folder: Path) -> list[Path]:
     """Lists the files of any adapter that lies beside a whole model's weights."""
-    adapters = adapters_beside(folder) if _whole_weights(folder) else []
-    return [file for each in adapters for name in ADAPTER_FILES if (file := each / name).is_file()]
+    if not _whole_weights(folder):
+        return []
+    files = []
+    for adapter in adapters_beside(folder):
+        for name in ADAPTER_FILES:
+            if (adapter / name).is_file():
+                files.append(adapter / name)
+    return files
 
 
 def weight_files(model: str) -> list[Path]:
@@ -58,6 +66,7 @@ def weight_files(model: str) -> list[Path]:
     if not folder:
         return []
     files = _whole_weights(folder) + _adapter_files(folder)
+    # A bare adapter has no whole weights. The reverse order prefers safetensors to bin.
     return files or sorted(folder.glob("adapter_model.*"), reverse=True)[:1]
 
 
@@ -69,11 +78,13 @@ def weights_digest(model: str) -> str | None:
 def base_digest(model: str) -> str | None:
     """Returns a digest of all that lies beneath a bare adapter, and None for any other model."""
     files: list[Path] = []
-    while (own := weight_files(model)) and own[0].name in ADAPTER_FILES:
+    own = weight_files(model)
+    while own and own[0].name in ADAPTER_FILES:  # an adapter's base may be an adapter too
         config = own[0].with_name(ADAPTER_CONFIG)
-        model = str((config.is_file() and read_json(config).get("base_model_name_or_path")) or "")
-        beneath = weight_files(model) if model else []
+        base = read_json(config).get("base_model_name_or_path") if config.is_file() else None
+        beneath = weight_files(str(base)) if base else []
         if not beneath or beneath[0] in files:  # its loader says what is wrong
             return None
         files += [config, *beneath]
+        own = beneath
     return content_digest(files) if files else None

@@ -29,7 +29,10 @@ def move_into_stale(root: Path, name: str, record: Path, paths: Sequence[Path]) 
 
 
 def move_aside(folder: EvalFolder, why: str, is_out: bool = False) -> None:
-    """`is_out` says that the folder is the user's `out`, which stays. One rank may call it."""
+    """Moves a stale evaluation out of the way, and warns why. Only one rank may call it.
+
+    `is_out` says that the folder is the user's `out`, which stays while our files leave it.
+    """
     if not folder.root.exists():
         return
     if is_out:
@@ -42,4 +45,5 @@ def move_aside(folder: EvalFolder, why: str, is_out: bool = False) -> None:
 
 @on_first_rank
 def set_aside(folder: EvalFolder, why: str = "holds samples of an earlier model") -> None:
+    """Does what `move_aside` does, when every rank calls it."""
     move_aside(folder, why)

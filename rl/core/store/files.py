@@ -26,7 +26,7 @@ def draft_of(path: Path) -> Path:
 
 
 def publish(path: Path) -> None:
-    """Put the finished draft in place. Its bytes reach the disk before its name does."""
+    """Puts the finished draft in place. Its bytes reach the disk before its name does."""
     draft = draft_of(path)
     for file in draft.rglob("*") if draft.is_dir() else [draft]:
         if file.is_file():
@@ -38,7 +38,7 @@ def publish(path: Path) -> None:
 
 
 def discard(path: Path) -> None:
-    """Remove a file or folder so that no half of it is ever seen under its name."""
+    """Removes a file or folder so that no half of it is ever seen under its name."""
     if path.exists():
         trash = path.with_name(".rlvr-trash")
         remove(trash)
@@ -67,7 +67,8 @@ def copy_folder(
     """
     files = (path.relative_to(source) for path in source.rglob("*") if path.is_file())
     names = [str(file) for file in files if set(file.parts).isdisjoint(but_for)]
-    if filecmp.cmpfiles(source, target, names)[0] != names:
+    matching, _, _ = filecmp.cmpfiles(source, target, names)
+    if matching != names:
         with atomic(target) as draft:
             shutil.copytree(source, draft, ignore=lambda *_: but_for)
             for name in keep:
@@ -107,7 +108,7 @@ def append_rows(path: Path, rows: Iterable[Mapping[str, Any]]) -> None:
 
 
 def read_rows(path: Path) -> Iterator[Json]:
-    """The rows of a file that we append to. A torn last line was never finished, and is skipped."""
+    """Yields the rows of a file that we append to. An unfinished last line is skipped."""
     if not path.exists():
         return
     with path.open("rb") as file:
@@ -124,7 +125,7 @@ def read_rows(path: Path) -> Iterator[Json]:
 
 
 def drop_torn_line(path: Path) -> bool:
-    """Cut an unfinished last line off, so that appending can go on. Says if there was one."""
+    """Cuts off an unfinished last line, so that appending can go on. Returns whether it did."""
     if not path.exists():
         return False
     with path.open("rb+") as file:

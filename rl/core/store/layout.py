@@ -34,12 +34,12 @@ def _steps_in(parent: Path) -> list[int]:
 
 
 def adapter_of(model: Path) -> Path:
-    """Within a merged model's folder: its LoRA adapter alone."""
+    """Returns the folder, within a merged model's, that holds its LoRA adapter alone."""
     return model / "adapter"
 
 
 def training_record(model: Path) -> Path:
-    """Beside a trained model's weights: its prompt, and hashes of the problems that it saw."""
+    """Returns the file that holds a trained model's prompt and hashes of the problems it saw."""
     return model / "training.json"
 
 
@@ -48,7 +48,7 @@ def model_card(model: Path) -> Path:
 
 
 def reward_model_record(model: Path) -> Path:
-    """Beside a reward model's weights: what it learned from, and what ends a step."""
+    """Returns the file that says what a reward model learned from, and what ends a step."""
     return model / "reward_model.json"
 
 
@@ -161,7 +161,7 @@ class RunFolder:
         return _steps_in(self.snapshot(0).parent)
 
     def evaluated_steps(self) -> list[int]:
-        """The steps before the last that have an evaluation, named `step-N`."""
+        """Lists the steps before the last that have an evaluation, named `step-N`."""
         return _steps_in(self.evaluations)
 
     @property
@@ -172,7 +172,7 @@ class RunFolder:
         return [*prepared, *on_the_way, self.model, self.data]
 
     def final_model(self) -> Path | None:
-        """That of a finished run, or of the last stage that trains one."""
+        """Returns the model of a finished run, or of the last stage that trains one, if any."""
         record = read_record(self.record) if self.record.exists() else {}
         if record.get("members_are") == "stages":
             stages = (RunFolder(self.root / name) for name in reversed(record["members"]))
@@ -187,7 +187,7 @@ class RunFolder:
         return EvalFolder(self.evaluations / name)
 
     def completed(self, role: str) -> Path:
-        """Links to a checkpoint's files, beside those that it lacks."""
+        """Returns the folder that holds links to a checkpoint's files, and those that it lacks."""
         return self.evaluations / f"{role}-model"
 
     def benchmark(self, name: str) -> "RunFolder":
@@ -217,7 +217,7 @@ class RunFolder:
 
 
 def reward_model_folder(name: str) -> Path:
-    """`name` is that folder, or the run's that holds it."""
+    """Returns a reward model's folder. `name` is that folder, or the run's that holds it."""
     run = RunFolder.at(name)
     for folder in (run.root, run.model):
         if reward_model_record(folder).is_file():

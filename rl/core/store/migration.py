@@ -74,7 +74,8 @@ def _upgrade_run(record: Json) -> None:
     record.setdefault("groups_near_copies", False)  # its file was split row by row
     # These digests were made in another way, and can be converted only beside their files.
     record["format_1_digests"] = record.pop("input_digests", {}) | record.pop("code_digests", {})
-    if digest := record.pop("problem_digests", {}).get("train"):
+    digest = record.pop("problem_digests", {}).get("train")
+    if digest:
         record["inputs"] = {"problems": digest}
 
 
@@ -89,7 +90,7 @@ def _upgrade_evaluation(record: Json) -> None:
 
 
 def _format_1_digest(files: Sequence[Path]) -> str:
-    """Of a safetensors file, it took in only the two ends."""
+    """Returns the digest of format 1, which read only the two ends of a safetensors file."""
     hashes = []
     for file in files:
         with file.open("rb") as handle:
@@ -112,5 +113,6 @@ def stored_inputs(
     inputs = dict(record.get("inputs", {}))
     for name, old in record.get("format_1_digests", {}).items():
         if name in now and files.get(name):
+            # An unchanged file takes today's digest. The old one can never equal that.
             inputs.setdefault(name, now[name] if _format_1_digest(files[name]) == old else old)
     return inputs

@@ -16,9 +16,18 @@ from rl.core.store.layout import adapter_of
 from rl.core.types import UserError
 
 FILES = (
-    *("config.json", "generation_config.json", "adapter_config.json", "*.index.json"),
-    *("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"),
-    *("vocab.json", "model*.safetensors", "adapter_model.safetensors", "adapter_model.bin"),
+    "config.json",
+    "generation_config.json",
+    "adapter_config.json",
+    "*.index.json",
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "added_tokens.json",
+    "vocab.json",
+    "model*.safetensors",
+    "adapter_model.safetensors",
+    "adapter_model.bin",
 )
 
 
@@ -37,15 +46,23 @@ def _is_whole(file: Path) -> bool:
 
 
 def check_model_files(model: str) -> None:
-    """`model` is a folder, or a hub name, of which only what is in the cache is checked."""
+    """Refuses a model that has a damaged file, and says how to restore it.
+
+    `model` is a folder, or a hub name, of which only what is in the cache is checked.
+    """
     is_local = os.path.isdir(model)  # noqa: PTH112 (never raises)
-    if not (folder := Path(model) if is_local else hub_snapshot(model)):
+    folder = Path(model) if is_local else hub_snapshot(model)
+    if not folder:
         return
     places = {folder, adapter_of(folder), *adapters_beside(folder)}
-    files = [file for place in places for name in FILES for file in place.glob(name)]
+    files: list[Path] = []
+    for place in places:
+        for pattern in FILES:
+            files += place.glob(pattern)
     if not any(file.suffix == ".safetensors" for file in files):
         files += folder.glob("pytorch_model*.bin")
-    if damaged := next((file for file in sorted(files) if not _is_whole(file)), None):
+    damaged = next((file for file in sorted(files) if not _is_whole(file)), None)
+    if damaged:
         fix = (
             f"Restore it from a copy. If a run wrote it, delete {folder} and repeat that run."
             if is_local

@@ -27,7 +27,8 @@ def refuse_to_replace(paths: Sequence[Path], fix: str = "set out to a new folder
     """Raises a `UserError` that names these files of the user's, if there are any."""
     if not paths:
         return
-    names, them = ", ".join(map(str, paths)), "them" if paths[1:] else "it"
+    names = ", ".join(map(str, paths))
+    them = "them" if len(paths) > 1 else "it"
     raise UserError(
         f"rlvr-lab would replace {names}, which it did not write or which you have edited. "
         f"Move {them}, or {fix}."
@@ -35,6 +36,7 @@ def refuse_to_replace(paths: Sequence[Path], fix: str = "set out to a new folder
 
 
 def _is_ours(path: Path) -> bool:
+    """Returns whether a record, or the first row of a file of rows, has the fields of ours."""
     if not path.is_file():
         return False
     has_rows = path.suffix == ".jsonl"

@@ -37,20 +37,21 @@ def stored_record(path: Path) -> Json:
 
 
 def truncation_rule(root: Path) -> str | None:
-    """That of the run or the evaluation in this folder, if there is one."""
-    run, evaluation = stored_record(RunFolder(root).record), stored_record(EvalFolder(root).record)
+    """Returns `sampling.truncated` of the run or evaluation in this folder, if there is one."""
+    run = stored_record(RunFolder(root).record)
+    evaluation = stored_record(EvalFolder(root).record)
     keys = run.get("recipe", {}).get("sampling") or evaluation.get("grading")
     return keys["truncated"] if keys else None
 
 
 def verifiers(record: Json) -> list[int]:
-    """The versions of the verifier that graded an evaluation's samples. Empty if not by us."""
+    """Lists the versions of our verifier that graded an evaluation's samples, if any did."""
     return record.get("verifiers", [])
 
 
 @on_first_rank
 def note(run: RunFolder, facts: Json) -> None:
-    """Add to `run.json` what is known only once the work is under way."""
+    """Adds to `run.json` what is known only once the work is under way."""
     record = read_record(run.record)
     for key, value in facts.items():
         record[key] = record.get(key, {}) | value if isinstance(value, dict) else value
@@ -58,18 +59,24 @@ def note(run: RunFolder, facts: Json) -> None:
 
 
 def flattened(record: Mapping[str, Any], prefix: str = "") -> Json:
-    """By dotted key."""
+    """Returns the values of a nested record by dotted key."""
     flat: Json = {}
     for key, value in record.items():
-        is_section = isinstance(value, Mapping)
-        flat |= flattened(value, f"{prefix}{key}.") if is_section else {f"{prefix}{key}": value}
+        if isinstance(value, Mapping):
+            flat |= flattened(value, f"{prefix}{key}.")
+        else:
+            flat[f"{prefix}{key}"] = value
     return flat
 
 
 def differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> Changes:
+    """Returns the dotted keys whose values differ. A missing key counts as None."""
     before, after = flattened(old), flattened(new)
-    pairs = ((key, (before.get(key), after.get(key))) for key in before | after)
-    return {key: values for key, values in pairs if values[0] != values[1]}
+    changes: Changes = {}
+    for key in before | after:
+        if before.get(key) != after.get(key):
+            changes[key] = before.get(key), after.get(key)
+    return changes
 
 
 def describe_differences(changes: Changes) -> str:

@@ -47,7 +47,8 @@ def _recognised(folder: RunFolder) -> list[Path]:
 
     Releases up to 0.2.0 kept none, and `cp *` leaves them behind.
     """
-    if not (report := _stored_report(folder)):
+    report = _stored_report(folder)
+    if not report:
         return []
     headlines = tuple(_letters(each["headline"]) for each in (report, report.get("fair")) if each)
     markdown, page = _text(folder.report("md")), _text(folder.report("html"))

@@ -32,7 +32,10 @@ class SampleRow:
 
     @classmethod
     def from_json(cls, row: Json) -> "SampleRow":
-        """Takes `row` over. A `ValueError` names the field that is missing or wrong."""
+        """Builds a sample from `row`, whose other fields stay in it and become `extra`.
+
+        A `ValueError` names the field that is missing or wrong.
+        """
         for key, kind, expected in REQUIRED:
             if not isinstance(row.get(key), kind):
                 raise ValueError(f"`{key}` should be {expected}")
@@ -41,6 +44,7 @@ class SampleRow:
         correct, answer = pop("correct", None), pop("answer", None)
         if correct not in (0, 1):
             raise ValueError("`correct` should be true or false")
+        # The arguments are positional for speed, as a report reads millions of rows.
         return cls(
             pop("problem_id"),
             pop("sample"),
@@ -77,7 +81,7 @@ def read_samples(path: Path) -> Iterator[SampleRow]:
 def numbered_samples(
     path: Path, on_torn: Callable[[], None] = lambda: None
 ) -> Iterator[tuple[int, SampleRow]]:
-    """Each row with its line. A torn last line was never finished, and is skipped."""
+    """Yields each sample with its line number. An unfinished last line is skipped."""
     if not path.exists():
         return
     with path.open("rb") as file:
@@ -105,7 +109,7 @@ def _parse(line: bytes) -> SampleRow:
 
 
 def stored_grades(path: Path) -> dict[str, dict[int, bool]]:
-    """Whether each sample is correct, by its problem's id and then by its number."""
+    """Returns whether each sample is correct, by its problem's id and then by its number."""
     grades: dict[str, dict[int, bool]] = defaultdict(dict)
     for row in read_samples(path):
         grades[row.problem_id][row.sample] = row.correct
@@ -113,7 +117,10 @@ def stored_grades(path: Path) -> dict[str, dict[int, bool]]:
 
 
 def before_first_gap(grades: Mapping[int, bool]) -> list[bool]:
-    """One problem's grades in the order of their numbers. A server finishes them in any order."""
+    """Returns one problem's grades in the order of their numbers, up to the first gap.
+
+    A server finishes samples in any order, so a kill can leave gaps.
+    """
     ordered: list[bool] = []
     while len(ordered) in grades:
         ordered.append(grades[len(ordered)])
@@ -121,7 +128,7 @@ def before_first_gap(grades: Mapping[int, bool]) -> list[bool]:
 
 
 def unfinished_problems(drawn: Mapping[str, int], planned: Iterable[str], samples: int) -> int:
-    """How many of the planned problems have fewer than `samples`, given each one's count."""
+    """Counts the problems that have fewer than `samples`, given how many each one has."""
     return sum(drawn.get(id_, 0) < max(samples, 1) for id_ in {*planned, *drawn})
 
 
@@ -139,7 +146,7 @@ class SampleIndex:
                 offset += len(line)
 
     def rows(self, problem_id: str) -> list[SampleRow]:
-        """In the order of their sample numbers."""
+        """Returns one problem's samples in the order of their numbers."""
         rows = []
         with self.path.open("rb") as file:
             for offset in self.offsets[problem_id]:

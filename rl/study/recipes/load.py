@@ -37,19 +37,20 @@ def find_recipe(name: str) -> Path:
     if Path(name).is_file():
         return Path(name)
     shipped = shipped_recipes()
-    if name not in shipped and (record := RunFolder.at(name).record).is_file():
+    if name in shipped:
+        return shipped[name]
+    record = RunFolder.at(name).record
+    if record.is_file():
         raise UserError(
             f"{name} is a run, and no recipe. To resume it, repeat its command, whose keys are in "
             f"{record}. To use its model, write model={shlex.quote(name)}."
         )
-    if name not in shipped and Path(name).is_dir():
+    if Path(name).is_dir():
         raise UserError(
             f"{name} is a folder, and no recipe. If it holds a model, write "
             f"model={shlex.quote(name)}."
         )
-    if name not in shipped:
-        raise UserError(f"{name} is neither a file nor a shipped recipe. {suggest(name, shipped)}")
-    return shipped[name]
+    raise UserError(f"{name} is neither a file nor a shipped recipe. {suggest(name, shipped)}")
 
 
 def _read(path: Path) -> dict[str, Any]:
@@ -235,8 +236,10 @@ def load_recipe(
     keys = _without_stale_labels({**(defaults or {}), **given}, values)
     if path:
         name = f"{path.stem}{out_suffix}"
+    elif given:
+        name = f"run{out_suffix}"
     else:
-        name = f"run{out_suffix}" if given else "eval"
+        name = "eval"
     keys.setdefault("out", f"runs/{name}")
 
     def origin_of(key: str) -> str:
