@@ -166,9 +166,9 @@ def export(commit: str, folder: Path) -> None:
         return
     listed = _git("ls-files", "-z", "--cached", "--others", "--exclude-standard")
     for name in map(os.fsdecode, listed.split(b"\0")):
-        if (ROOT / name).is_file():
+        if (ROOT / name).is_file() or (ROOT / name).is_symlink():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(ROOT / name, folder / name)
+            shutil.copy(ROOT / name, folder / name, follow_symlinks=False)
 
 
 def run_side(commit: str, words: Sequence[str], code: Path, runs: Path) -> Path:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from rl.core.console import plural, say
 from rl.core.types import Problem, Sampler, stable_hash
 from rl.evaluation.shares import map_in_shares
 from rl.evaluation.spec import EvalSpec
@@ -85,4 +86,5 @@ def measure_length(spec: EvalSpec, sampler: Sampler, others: Sequence[Problem] =
             continue
         if not jobs or limit == allowed:
             return Length(limit, allowed)
+        say(f"{plural(len(jobs), 'answer')} of the first batch did not end in {limit:,} tokens.")
         limit = min(2 * limit, allowed)

@@ -19,16 +19,15 @@ from rl.verdict.table import comparisons_of, over_seeds
 
 
 @on_first_rank
-def _open_verdicts(top: Recipe) -> list[OpenVerdict]:
-    """Returns the verdicts that further tries could still change.
-
-    They are read as the report will read them: each seed's own, and then the seeds' together.
-    """
+def _open_verdicts(top: Recipe, is_over_seeds: bool) -> list[OpenVerdict]:
+    """Returns the verdicts that further tries could still change, as the report will read them."""
     table = comparisons_of(read_results([top.folder.root]), top.report.margin)
-    alone = [OverSeeds([comparison]) for comparison in table.values()]
-    together = [group for group in over_seeds(table).values() if len(group.seeds) > 1]
+    if is_over_seeds:
+        groups = [group for group in over_seeds(table).values() if len(group.seeds) > 1]
+    else:
+        groups = [OverSeeds([comparison]) for comparison in table.values()]
     verdicts = []
-    for group in (*alone, *together):
+    for group in groups:
         if not group.no_verdict and not group.judgement.is_fixed():
             bases = [EvalFolder(seed.own["base"].path.parent) for seed in group.seeds]
             verdicts.append(OpenVerdict(group.judgement, [seed.ids for seed in group.seeds], bases))
@@ -69,6 +68,21 @@ def _has_stored_weights(spec: EvalSpec) -> bool:
     return bool(weights) and stored_record(spec.folder.record).get("weights", weights) == weights
 
 
+def _try_base(
+    study: Study, settings: Sequence[EvalSpec], verdicts: list[OpenVerdict]
+) -> list[OpenVerdict]:
+    """Tries one study's base while a verdict waits on it, and returns the updated verdicts."""
+    base, against = settings[0], study.recipe.eval.against
+    if not any(base.folder in verdict.bases for verdict in verdicts):
+        return verdicts
+    if against and not _has_stored_weights(base):
+        warn(f"The model that {against} evaluated is gone or changed. It gets no more tries.")
+        return verdicts
+    cap = max(run.eval.base_tries for run in study.compared)
+    with lazy_sampler(base) as sampler:
+        return try_further(settings, verdicts, cap, sampler)
+
+
 def settle_verdicts(top: Recipe, studies: Sequence[Study]) -> None:
     """Gives each base further tries, until no verdict waits on it.
 
@@ -81,16 +95,14 @@ def settle_verdicts(top: Recipe, studies: Sequence[Study]) -> None:
             settings = rotation(_base_of(study.recipe), trained)
             drop_outdated_failures(settings)
             owners.append((study, settings))
-    verdicts = _open_verdicts(top) if owners else []
-    for study, settings in owners:
-        base, against = settings[0], study.recipe.eval.against
-        is_waited_on = any(base.folder in verdict.bases for verdict in verdicts)
-        if is_waited_on and against and not _has_stored_weights(base):
-            warn(f"The model that {against} evaluated is gone or changed. It gets no more tries.")
-        elif is_waited_on:
-            cap = max(run.eval.base_tries for run in study.compared)
-            with lazy_sampler(base) as sampler:
-                verdicts = try_further(settings, verdicts, cap, sampler)
+    # A verdict over seeds is open while any seed's is. If it came first, it would spend all of one
+    # seed's tries before the next seed had any.
+    has_seeds = any(len(study.compared) > 1 for study in studies)
+    for is_over_seeds in (False, True) if has_seeds else (False,):
+        verdicts = _open_verdicts(top, is_over_seeds) if owners else []
+        for study, settings in owners:
+            verdicts = _try_base(study, settings, verdicts)
+    for study, (base, *_) in owners:
         for member in list(_studies_within(study))[1:]:
             _share(base.folder, member.recipe.folder.eval("base"))
 
