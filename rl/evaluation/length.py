@@ -12,6 +12,7 @@ from rl.sampling.backends.openai_http import ContextOverrun
 from rl.sampling.harness import Graded, Harness
 
 RESPONSES = 32
+STRAGGLER_IN = 32  # one response in so many may go on without end
 SHORTEST_LIMIT = 256  # tried on a server that has no room for more
 LONGEST_LIMIT = 32_768
 LOOPING = 0.5  # the share of repeated phrases from which a response is going in circles
@@ -76,15 +77,21 @@ def measure_length(spec: EvalSpec, sampler: Sampler, others: Sequence[Problem] =
         jobs.append((problems[number % len(problems)], stable_hash(spec.seed, "length", number)))
 
     limit = min(spec.decoding.max_tokens, allowed)
+    stragglers = len(jobs) // STRAGGLER_IN
+    earlier_limit = None
     while True:
         try:
-            jobs = _unfinished(harness, jobs, limit)
+            unfinished = _unfinished(harness, jobs, limit)
         except ContextOverrun:  # a server tells of its context only by refusing
             if limit <= SHORTEST_LIMIT:
                 raise
             limit = allowed = limit // 2
             continue
-        if not jobs or limit == allowed:
+        # A rare response that twice the room did not help is rambling, and sets no limit.
+        if earlier_limit and len(unfinished) == len(jobs) <= stragglers:
+            return Length(earlier_limit, allowed)
+        if not unfinished or limit == allowed:
             return Length(limit, allowed)
+        jobs, earlier_limit = unfinished, limit
         say(f"{plural(len(jobs), 'answer')} of the first batch did not end in {limit:,} tokens.")
         limit = min(2 * limit, allowed)
