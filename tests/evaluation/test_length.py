@@ -7,7 +7,7 @@ from contextlib import nullcontext
 import pytest
 
 import rl
-from rl.core.types import UserError
+from rl.core.types import UserError, stable_hash
 from rl.sampling.backends.choose import Backend
 from rl.sampling.backends.openai_http import ContextOverrun
 from tests.scripted import Scripted
@@ -50,6 +50,12 @@ def test_the_limit_grows_until_the_answers_finish(evaluate, length, limit):
 
 def test_a_loop_gets_no_more_room(evaluate):
     assert evaluate(Scripted(lambda *_: "and so on " * 5000)) == (1024, 0)
+
+
+def test_a_lone_response_that_rambles_gets_no_more_room(evaluate):
+    rambler = stable_hash(0, "length", 3)
+    sampler = Scripted(lambda text, seed: writer(9000 if seed == rambler else 20)(text, seed))
+    assert evaluate(sampler) == (1024, 1)
 
 
 def test_a_limit_that_is_given_is_kept(evaluate):
