@@ -398,12 +398,12 @@ def test_two_served_models_are_compared_and_the_missing_evidence_is_named(serve,
 
 
 def test_another_server_or_model_under_one_out_is_sampled_anew(serve, tmp_path):
-    def texts(server, model):
-        recipe = load_recipe(None, words(server, tmp_path, f"model={model}"))
-        return {row["text"] for row in read_rows(eval_recipe(recipe).samples)}
+    server = serve(lambda body, to: completion(content=f"{to.path.split('/')[2]} {body['model']}"))
 
-    first = serve(lambda body, _: completion(content=f"first {body['model']}"))
-    second = serve(lambda body, _: completion(content=f"second {body['model']}"))
-    assert texts(first, "a/model") == {"first a/model"}
-    assert texts(second, "a/model") == {"second a/model"}
-    assert texts(second, "b/model") == {"second b/model"}
+    def texts(address, model):
+        keys = words(server, tmp_path, f"model={model}", f"openai.url={server.url}/{address}")
+        return {row["text"] for row in read_rows(eval_recipe(load_recipe(None, keys)).samples)}
+
+    assert texts("first", "a/model") == {"first a/model"}
+    assert texts("second", "a/model") == {"second a/model"}
+    assert texts("second", "b/model") == {"second b/model"}

@@ -103,9 +103,7 @@ def test_compared_models_get_the_limit_of_the_longest_writer(monkeypatch, adder,
     assert [curve[1] for curve in result.pass_at_k.values()] == [1, 1]
 
     rl.compare(base, brief, keys, out=tmp_path / "later")
-    with pytest.raises(
-        UserError, match="cut at 1,024 tokens, and a model that you add needs 2,048"
-    ):
+    with pytest.raises(UserError, match="cut at 1,024 tokens, and a model now needs 2,048"):
         rl.compare(base, [brief, wordy], keys, out=tmp_path / "later")
 
 
