@@ -218,7 +218,7 @@ def test_forward_kl_adds_the_likelihood_of_the_bases_samples(train, adder, monke
         spans = (Span("model", "", tokens, (-1.0,) * len(tokens)) for tokens, _ in ROWS)
         return [Rollout((Span("prompt", "", PROMPT), span), "stop") for span in spans]
 
-    monkeypatch.setattr("rl.training.grpo.trainer.base_samples", drawn)
+    monkeypatch.setattr("rl.training.grpo.rollouts.base_samples", drawn)
     model = AutoModelForCausalLM.from_pretrained(adder())
     sums = torch.stack([row.sum() for row in logprobs(model)])
     ours = train("train.algorithm=dr-grpo", "train.forward_kl=0.3", "train.batch_tokens=14")

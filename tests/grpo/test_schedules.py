@@ -10,7 +10,7 @@ from rl.core.store.files import read_rows
 from rl.core.types import UserError
 from rl.study.recipes.load import load_recipe
 from rl.training.grpo.resets import stalled_validations
-from rl.training.grpo.trainer import Rollouts
+from rl.training.grpo.rollouts import Rollouts
 from tests.running import train_recipe
 
 PRORL = ["train.algorithm=prorl", "train.updates=2", "train.kl=0.05", "train.validate_every=2"]

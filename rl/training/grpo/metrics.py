@@ -12,7 +12,8 @@ from rl.core.store.files import Json, append_rows
 from rl.sampling.harness import Graded
 from rl.training.grpo.extra_metrics import EXTRA_METRICS
 from rl.training.grpo.reward import Rewarded
-from rl.training.grpo.trainer import CLIPPED, LOGPROB_GAP, Rollouts
+from rl.training.grpo.rollouts import Rollouts
+from rl.training.grpo.trainer import CLIPPED, LOGPROB_GAP
 from rl.training.metrics import WINDOW, MetricsLogger
 
 STEPS_BEFORE_DIAGNOSIS = 3

@@ -26,8 +26,9 @@ from rl.training.grpo.metrics import GrpoLogger
 from rl.training.grpo.problems import Curriculum
 from rl.training.grpo.resets import ResetCallback, add_reference_adapter
 from rl.training.grpo.reward import reward_terms
+from rl.training.grpo.rollouts import Rollouts, groups_per_rank
 from rl.training.grpo.settings import GrpoSettings
-from rl.training.grpo.trainer import Rollouts, StockTrainer, TreeTrainer, groups_per_rank
+from rl.training.grpo.trainer import StockTrainer, TreeTrainer
 from rl.training.grpo.trl_options import trl_options
 from rl.training.grpo.vllm import VllmRollouts
 from rl.training.loop import Training
