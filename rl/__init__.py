@@ -10,8 +10,10 @@ if TYPE_CHECKING:
     from rl.core.types import Problem, UserError
     from rl.study.api import compare, evaluate, load, pass_at_k, run, train
     from rl.study.result import Result
+    from rl.training.grpo.trainer import GRPOTrainer
 
 __all__ = [
+    "GRPOTrainer",
     "Problem",
     "Result",
     "UserError",
@@ -24,7 +26,12 @@ __all__ = [
 ]
 
 # The module that defines each name, where that is not `rl.study.api`.
-_MODULES = {"Problem": "rl.core.types", "UserError": "rl.core.types", "Result": "rl.study.result"}
+_MODULES = {
+    "GRPOTrainer": "rl.training.grpo.trainer",
+    "Problem": "rl.core.types",
+    "UserError": "rl.core.types",
+    "Result": "rl.study.result",
+}
 
 
 def __getattr__(name: str) -> Any:

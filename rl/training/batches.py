@@ -6,7 +6,6 @@ from contextlib import nullcontext
 from functools import lru_cache
 from typing import Any, TypeVar
 
-import torch
 from torch import Tensor
 
 from rl.core.ranks import gather
@@ -34,14 +33,16 @@ def as_many_on_each_rank(passes: list[list[int]]) -> list[list[int]]:
 
 def backward_in_passes(
     trainer: Any, model: Any, passes: Sequence[T], loss_of: Callable[[T], Tensor]
-) -> Tensor:
-    """The summed loss. Ranks exchange their gradients, and DeepSpeed steps, in the last pass."""
+) -> list[Tensor]:
+    """Each pass's loss. Ranks exchange their gradients, and DeepSpeed steps, in the last pass."""
     accelerator, losses = trainer.accelerator, []
+    # The losses are scaled already, which DeepSpeed would do again.
+    options = {"scale_wrt_gas": False} if trainer.is_deepspeed_enabled else {}
     for number, rows in enumerate(passes, 1):
         last = number == len(passes)
         accelerator.gradient_state._set_sync_gradients(last)
         with nullcontext() if last or trainer.is_deepspeed_enabled else accelerator.no_sync(model):
             loss = loss_of(rows)
-            accelerator.backward(loss)
+            accelerator.backward(loss, **options)
         losses.append(loss.detach())
-    return torch.stack(losses).sum()
+    return losses

@@ -19,10 +19,13 @@ from rl.training.settings import Train, TrainingSettings
 @contextmanager
 def sampling_mode(trainer: Any) -> Iterator[None]:
     """Gathers the policy's weights and puts it in evaluation mode. Every rank must enter it."""
-    with unwrap_model_for_generation(trainer.model_wrapped, trainer.accelerator) as model:
+    was_training, checkpointing = trainer.model.training, trainer.args.gradient_checkpointing_kwargs
+    with unwrap_model_for_generation(
+        trainer.model_wrapped, trainer.accelerator, gradient_checkpointing_kwargs=checkpointing
+    ) as model:
         model.eval()
         yield
-        model.train()
+        model.train(was_training)
 
 
 def is_sound_step(logs: Any) -> bool:

@@ -70,6 +70,7 @@ def train(tiny_recipe, monkeypatch):
         trainer = build_trainer(loaded, start_rollouts(recipe, loaded, [Problem("p", "1", "1")]))
         trainer.add_callback(gradients := Gradients())
         trainer.train()
+        gradients.forward_kl = trainer.additions.measured_kl
         return gradients
 
     return run
@@ -222,7 +223,7 @@ def test_forward_kl_adds_the_likelihood_of_the_bases_samples(train, adder, monke
     model = AutoModelForCausalLM.from_pretrained(adder())
     sums = torch.stack([row.sum() for row in logprobs(model)])
     ours = train("train.algorithm=dr-grpo", "train.forward_kl=0.3", "train.batch_tokens=14")
-    assert ours.logs[0]["forward_kl"] == pytest.approx(-1 - (sums.sum() / ALL_TOKENS).item(), 1e-4)
+    assert ours.forward_kl == pytest.approx(-1 - (sums.sum() / ALL_TOKENS).item(), 1e-4)
     expected = gradient(model, -((centred(RIGHT).flatten() + 0.3) * sums / A_CONSTANT).sum())
     assert_close(ours.seen[0], expected)
 

@@ -85,8 +85,7 @@ class LocalQueue(SampleQueue):
         if not self._is_packed and any(
             j.decoding.max_tokens >= TOKENS_WORTH_PACKING for j in on_tree
         ):
-            model = self.sampler.model
-            self._held.enter_context(packed_weights(model, uses_bf16(model.device)))
+            self._held.enter_context(packed_weights(self.sampler.model, self.sampler.in_bf16))
             self.scheduler.make_decoder = self.sampler.make_decoder
             self._is_packed = True
         self.scheduler.add(on_tree)
@@ -116,6 +115,7 @@ class LocalSampler(TokenSampler):
     ):
         super().__init__(tokenizer, model.generation_config)
         self.model, self.on_tree, self.warn = model, on_tree, warn
+        self.in_bf16 = uses_bf16(model.device)
         self.batch_tokens = batch_tokens or default_batch_tokens(model)
         self.context_length = getattr(
             model.config.get_text_config(), "max_position_embeddings", None
@@ -216,9 +216,8 @@ class LocalSampler(TokenSampler):
 
         Inference mode makes small operations cheaper, but would turn autocast's cache off.
         """
-        device = self.model.device
-        if uses_bf16(device):
-            with torch.no_grad(), torch.autocast(device.type, torch.bfloat16):
+        if self.in_bf16:
+            with torch.no_grad(), torch.autocast(self.model.device.type, torch.bfloat16):
                 yield
         else:
             with torch.inference_mode():

@@ -24,6 +24,8 @@ def tree_logprobs(
 ) -> tuple[Tensor, int]:
     """The log-probs of each (context, tokens) row's tokens, end to end, and the trie's size.
 
+    With `with_entropy`, the entropy at each of those tokens follows them.
+
     `model` may be wrapped by DDP, DeepSpeed or peft. It is called as a whole, with only the
     head's arithmetic swapped, so that their hooks see an ordinary forward pass.
     """
@@ -46,14 +48,6 @@ def tree_logprobs(
     uncapped = patch.object(config.get_text_config(), "final_logit_softcapping", None)
     with patch.object(head, "forward", read_out), uncapped if cap else nullcontext():
         return model(**trie_inputs(trie, config, device)).logits, len(trie)
-
-
-def tree_logprobs_and_entropies(
-    model: Any, rows: Sequence[tuple[Tokens, Tokens]], temperature: float
-) -> tuple[Tensor, Tensor, int]:
-    both, computed = tree_logprobs(model, rows, temperature, with_entropy=True)
-    logprobs, entropies = both.chunk(2)
-    return logprobs, entropies, computed
 
 
 def tree_logits(model: Any, contexts: Sequence[Tokens]) -> Tensor:

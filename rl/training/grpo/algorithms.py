@@ -59,20 +59,17 @@ class Loss:
     options: Mapping[str, object]  # of `GRPOConfig`
     # What it divides by. Filler rows add no tokens, but they do count among the rows.
     normaliser: Literal["rows", "tokens"]
-    clips_ratio: bool = True  # as PPO does, which the metric `clipped` then measures
 
 
 LOSSES = {
     "grpo": Loss({"loss_type": "grpo"}, "rows"),  # a mean for each sample
     "dr_grpo": Loss({"loss_type": "dr_grpo"}, "rows"),  # a sum over a constant
     "dapo": Loss({"loss_type": "dapo"}, "tokens"),  # a mean over all tokens
-    "cispo": Loss({"loss_type": "cispo"}, "tokens", clips_ratio=False),
-    "gspo": Loss(
-        {"loss_type": "grpo", "importance_sampling_level": "sequence"}, "rows", clips_ratio=False
-    ),
-    "sapo": Loss({"loss_type": "sapo"}, "rows", clips_ratio=False),
-    "luspo": Loss({"loss_type": "luspo"}, "rows", clips_ratio=False),
-    "vespo": Loss({"loss_type": "vespo"}, "tokens", clips_ratio=False),
+    "cispo": Loss({"loss_type": "cispo"}, "tokens"),
+    "gspo": Loss({"loss_type": "grpo", "importance_sampling_level": "sequence"}, "rows"),
+    "sapo": Loss({"loss_type": "sapo"}, "rows"),
+    "luspo": Loss({"loss_type": "luspo"}, "rows"),
+    "vespo": Loss({"loss_type": "vespo"}, "tokens"),
 }
 
 

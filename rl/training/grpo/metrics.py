@@ -13,13 +13,16 @@ from rl.sampling.harness import Graded
 from rl.training.grpo.extra_metrics import EXTRA_METRICS
 from rl.training.grpo.reward import Rewarded
 from rl.training.grpo.rollouts import Rollouts
-from rl.training.grpo.trainer import CLIPPED, LOGPROB_GAP
 from rl.training.metrics import WINDOW, MetricsLogger
 
 STEPS_BEFORE_DIAGNOSIS = 3
 LOGGED_ROLLOUTS = 16  # of each step, in rollouts.jsonl
-FROM_LOG = {"kl": "kl", "reset": "reset", "clipped": CLIPPED, "logprob_gap": LOGPROB_GAP}
-FROM_LOG |= {"forward_kl": "forward_kl"}
+FROM_LOG = {  # our names for metrics in the trainer's log
+    "kl": "kl",
+    "reset": "reset",
+    "clipped": "clip_ratio/region_mean",
+    "logprob_gap": "sampling/sampling_logp_difference/mean",
+}
 RATE = "pass_rate/"  # and a level of the curriculum
 
 
@@ -135,6 +138,8 @@ class GrpoLogger(MetricsLogger):
         curriculum = self.rollouts.curriculum
         rates = {RATE + level: p for level, p in curriculum.rates.items()} if curriculum else {}
         logged |= rates
+        additions = self.rollouts.additions
+        kl = {"forward_kl": sum(gather(additions.measured_kl))} if additions.forward_kl else {}
         own = list(map(_sample_metrics, self.rollouts.latest))
         return {
             **batch_metrics([each for of_rank in gather(own) for each in of_rank], group_size),
@@ -142,6 +147,7 @@ class GrpoLogger(MetricsLogger):
             "tokens_saved": self._tokens_saved(),
             "sampled": logged["sampled"],
             **rates,
+            **kl,
             **super().metrics(logged),
             **{key: logged[name] for key, name in FROM_LOG.items() if logged.get(name) is not None},
         }

@@ -12,6 +12,7 @@ from rl.core.types import Problem, Rollout, Span, stable_hash
 from rl.sampling.backends.local import LocalSampler
 from rl.sampling.harness import Graded, Harness
 from rl.training.batches import item_at
+from rl.training.grpo.additions import Additions
 from rl.training.grpo.algorithms import Group
 from rl.training.grpo.frozen import Teacher, base_samples, drawn_logprobs
 from rl.training.grpo.problems import Curriculum, level_of
@@ -37,9 +38,7 @@ class Rollouts:
     curriculum: Curriculum | None = None
     teacher: Teacher | None = None
     base: Harness | None = None  # for forward KL
-    # Of this rank's batch: what TRL's advantages lack, by row and token; and the base's samples.
-    added_advantages: list[list[float]] = field(default_factory=list)
-    from_base: list[Rollout] = field(default_factory=list)
+    additions: Additions = field(default_factory=Additions)
 
     @property
     def has_spent_budget(self) -> bool:
@@ -47,7 +46,7 @@ class Rollouts:
 
     def roll_out(self, placeholders: list[str], trainer: Any) -> dict[str, Any]:
         """TRL's `rollout_func`: this rank's batch, with what its advantages are made from."""
-        train, self.latest, self.from_base = self.settings.train, [], []
+        train, self.latest, self.additions.from_base = self.settings.train, [], []
         groups: list[list[Rewarded]] = []
         with nullcontext() if trainer.use_vllm else sampling_mode(trainer):
             for _ in range(train.rounds):
@@ -66,21 +65,23 @@ class Rollouts:
         by_group = list(map(self._scores, groups))
         scores = list(chain.from_iterable(by_group))
         rollouts = [_up_to_its_loss(each.graded.rollout) for group in groups for each in group]
-        if self.teacher:
-            self.added_advantages = self.teacher.advantages(rollouts)
-        elif not train.method.centred:
-            means = [fmean(own) for own in by_group for _ in own]
-            self.added_advantages = [
-                [m] * len(r.tokens) for m, r in zip(means, rollouts, strict=True)
-            ]
         # TRL needs a full batch on each rank. The filler has no loss, and counts no tokens.
         spare = len(placeholders) - len(rollouts)
+        if self.teacher:
+            self.additions.advantages = self.teacher.advantages(rollouts) + [[]] * spare
+        elif not train.method.centred:
+            means = [fmean(own) for own in by_group for _ in own]
+            added = [[mean] * len(r.tokens) for mean, r in zip(means, rollouts, strict=True)]
+            self.additions.advantages = added + [[]] * spare
         rollouts += [FILLER] * spare
+        logprobs = list(map(drawn_logprobs, rollouts))
+        if not trainer.use_vllm:
+            trainer.drawn_logprobs = list(logprobs)
         return {
             "prompt_ids": [list(rollout.prompt.tokens) for rollout in rollouts],
             "completion_ids": [list(rollout.tokens) for rollout in rollouts],
             "env_mask": [_loss_mask(rollout, train) for rollout in rollouts],
-            "logprobs": list(map(drawn_logprobs, rollouts)) if trainer.use_vllm else None,
+            "logprobs": logprobs if trainer.use_vllm else None,
             "score": scores + [0.0] * spare,
         }
 
@@ -100,7 +101,8 @@ class Rollouts:
         batch = self.harness.attempt(jobs)[: len(own) * size]
         groups = [batch[start : start + size] for start in range(0, len(batch), size)]
         if self.base:
-            self.from_base += map(_up_to_its_loss, base_samples(self.base, jobs[: len(batch)]))
+            from_base = base_samples(self.base, jobs[: len(batch)])
+            self.additions.from_base += map(_up_to_its_loss, from_base)
         if self.curriculum:
             rates = [(level_of(g[0].problem), fmean(e.verdict.correct for e in g)) for g in groups]
             self.curriculum.learn(chain.from_iterable(gather(rates)))

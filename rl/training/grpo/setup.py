@@ -8,9 +8,10 @@ from functools import partial
 from typing import Any
 from unittest.mock import patch
 
+import trl
 from datasets import Dataset
 from transformers import PrinterCallback
-from trl import GRPOConfig, GRPOTrainer
+from trl import GRPOConfig
 
 from rl.core import ranks
 from rl.core.types import Decoding, Problem, UserError
@@ -28,7 +29,7 @@ from rl.training.grpo.resets import ResetCallback, add_reference_adapter
 from rl.training.grpo.reward import reward_terms
 from rl.training.grpo.rollouts import Rollouts, groups_per_rank
 from rl.training.grpo.settings import GrpoSettings
-from rl.training.grpo.trainer import StockTrainer, TreeTrainer
+from rl.training.grpo.trainer import GRPOTrainer
 from rl.training.grpo.trl_options import trl_options
 from rl.training.grpo.vllm import VllmRollouts
 from rl.training.loop import Training
@@ -57,6 +58,7 @@ def grpo_config(
         "gradient_accumulation_steps": rows // micro_batch,
         "max_completion_length": settings.sampling.max_tokens,
         "temperature": train.temperature,
+        "num_iterations": train.updates,
         "scale_rewards": "group" if train.method.scale_rewards else "none",
         "epsilon": train.clip_low,
         # For CISPO, TRL takes this as the cap itself.
@@ -86,7 +88,7 @@ def _true_warnings_only() -> Iterator[None]:
     def is_true(record: logging.LogRecord) -> bool:
         return "`model_init_kwargs` will be ignored" not in record.getMessage()
 
-    logger = logging.getLogger(GRPOTrainer.__module__)
+    logger = logging.getLogger(trl.GRPOTrainer.__module__)
     logger.addFilter(is_true)
     try:
         yield
@@ -101,7 +103,7 @@ def _reference_as_policy(settings: GrpoSettings, model: Any) -> Iterator[None]:
         yield
         return
     reference = load_weights(parts_of(settings.start), model.dtype)  # before DeepSpeed starts
-    with patch(f"{GRPOTrainer.__module__}.create_model_from_path", lambda *_, **__: reference):
+    with patch(f"{trl.GRPOTrainer.__module__}.create_model_from_path", lambda *_, **__: reference):
         yield
 
 
@@ -146,22 +148,11 @@ def _build_trainer(loaded: Loaded, rollouts: Rollouts, **more: Any) -> Any:
     groups = groups_per_rank(train.prompts)
     rows = groups * train.samples
     batch_tokens = settings.train.batch_tokens or DEFAULT_BATCH_TOKENS[model.device.type]
-    options = {
-        "model": model,
-        "processing_class": loaded.tokenizer,
-        "rollouts": rollouts,
-        "reward_funcs": [reward],
-        # It only sets the batch's size: `rollouts` picks each step's problems.
-        "train_dataset": Dataset.from_dict({"prompt": [""] * groups * ranks.WORLD}),
-        "peft_config": lora_config(settings.train),
-    }
+    additions, micro_batch = rollouts.additions, rows
     if loaded.on_tree:
-        trainer = TreeTrainer(
-            args=grpo_config(settings, model, rows, micro_batch=rows, **more),
-            batch_tokens=batch_tokens,
-            rows_per_sample=groups * ranks.WORLD / train.prompts,
-            **options,
-        )
+        additions.entropy_bonus, additions.forward_kl = train.entropy, train.forward_kl
+        if train.loss.normaliser == "rows":
+            additions.loss_scale = groups * ranks.WORLD / train.prompts
     else:
         check_whole_groups(settings.train)
         if train.forward_kl:
@@ -169,13 +160,28 @@ def _build_trainer(loaded: Loaded, rollouts: Rollouts, **more: Any) -> Any:
                 "train.forward_kl needs the token tree, and this run takes the stock path. "
                 "Unset it, or keep coverage with a stage of kind interpolate."
             )
-        more |= {"num_iterations": train.updates, "entropy_coef": train.entropy}
+        more["entropy_coef"] = train.entropy
         micro_batch = _stock_micro_batch(rollouts, rows, batch_tokens)
-        config = grpo_config(settings, model, rows, micro_batch, **more)
-        trainer = StockTrainer(args=config, **options)
-        for scorer in filter(None, (model, trainer.ref_model)):
-            if hasattr(scorer.base_model, "wpe"):
-                scorer.register_forward_pre_hook(_count_positions_past_padding, with_kwargs=True)
+    trainer = GRPOTrainer(
+        model,
+        [reward],
+        grpo_config(settings, model, rows, micro_batch, **more),
+        # It only sets the batch's size: `rollouts` picks each step's problems.
+        train_dataset=Dataset.from_dict({"prompt": [""] * groups * ranks.WORLD}),
+        processing_class=loaded.tokenizer,
+        peft_config=lora_config(settings.train),
+        rollout_func=rollouts.roll_out,
+        tree=loaded.on_tree,
+        batch_tokens=batch_tokens,
+        additions=additions,
+    )
+    if loaded.on_tree and not trainer.on_tree:
+        raise UserError(
+            "This run cannot use the token tree, as said above. Set train.engine=stock."
+        )
+    for scorer in filter(None, (model, trainer.ref_model)):
+        if not trainer.on_tree and hasattr(scorer.base_model, "wpe"):
+            scorer.register_forward_pre_hook(_count_positions_past_padding, with_kwargs=True)
     if train.lora and train.kl and train.resets:
         add_reference_adapter(trainer.model)
     if trainer.ref_model is not None:

@@ -1,215 +1,281 @@
-"""One GRPO step, from top to bottom: 1 sample, 2 reward, 3 advantage, 4 loss, 5 update.
+"""`rl.GRPOTrainer`: TRL's trainer, with our sampler and the token tree underneath.
 
-`Rollouts.roll_out` takes the first three and `TreeTrainer.training_step` the last two. The loss is
-TRL's own, and it always sees the whole batch: rows outside a pass are masked, never cut out, so
-every normaliser stays as it is and so does the gradient. Only this file overrides TRL's private
-methods.
+A step has five parts: 1 sample, 2 reward, 3 advantage, 4 loss, 5 update. TRL keeps the rewards, the
+advantages, the loss's formula and the optimiser. This class replaces how tokens are drawn and how
+their log-probabilities are computed. Only this file overrides TRL's private methods.
 """
 
-from collections.abc import Callable
-from functools import partial
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property, partial
 from operator import call
 from typing import Any
+from unittest.mock import patch
 
 import torch
+import trl
+from accelerate.utils.memory import clear_device_cache
 from torch import Tensor
-from trl import GRPOTrainer
 
-from rl.core.ranks import WORLD, gather
-from rl.core.types import Tokens
+from rl.core.console import warn
+from rl.core.types import Decoding, SampleRequest, Span, stable_hash
+from rl.sampling.backends.loading import Loaded
+from rl.sampling.backends.local import LocalSampler
+from rl.sampling.engine.attention import FLEX_TREE, TREE
 from rl.sampling.engine.layers import rope_switch
-from rl.sampling.engine.scoring import tree_logprobs, tree_logprobs_and_entropies
-from rl.sampling.engine.support import put_on_tree
+from rl.sampling.engine.memory import tune_cpu_memory
+from rl.sampling.engine.scoring import tree_logprobs
+from rl.sampling.engine.support import put_on_tree, try_tree
 from rl.sampling.engine.trie import split_by_size
-from rl.training.batches import as_many_on_each_rank, backward_in_passes
-from rl.training.grpo.frozen import drawn_logprobs
-from rl.training.grpo.rollouts import Rollouts
+from rl.training.batches import backward_in_passes
+from rl.training.grpo.additions import Additions
+from rl.training.grpo.obstacles import obstacle_to_tree
+from rl.training.grpo.step_batch import DRAWN, POSITION, Row, StepBatch, unpadded, with_scores
+from rl.training.memory import DEFAULT_BATCH_TOKENS
+from rl.training.validation import sampling_mode
 
-EMPTY_PASS: list[tuple[Tokens, Tokens]] = [((0,), (0,))]
-# TRL's names for two metrics.
-LOGPROB_GAP = "sampling/sampling_logp_difference/mean"
-CLIPPED = "clip_ratio/region_mean"
+EMPTY_PASS: list[Row] = [((0,), (0,))]
+# The tree calls these with made-up values for most rows, or not at all.
+LOSS_METHODS = ("compute_loss", "_compute_loss", "_get_per_token_logps_and_entropies")
 
 
-class StockTrainer(GRPOTrainer):
-    """TRL's trainer, which can also take advantages that are not centred, or differ by token."""
+class GRPOTrainer(trl.GRPOTrainer):
+    """Takes what TRL's trainer takes, and gives the same gradient for the same rollouts.
 
-    def __init__(self, *, rollouts: Rollouts, **options: Any):
-        super().__init__(rollout_func=rollouts.roll_out, **options)
-        self.rollouts = rollouts
+    Where an option or the model rules the tree out, it says so and behaves as TRL's own.
+    `on_tree` tells which. The three keywords below are for recipes, and are not public.
+    """
+
+    def __init__(
+        self,
+        *args: Any,
+        tree: bool = True,
+        batch_tokens: int | None = None,
+        additions: Additions | None = None,
+        **kwargs: Any,
+    ):
+        super().__init__(*args, **kwargs)
+        self.batch_tokens, self.additions = batch_tokens, additions or Additions()
+        self.computed = 0  # tokens that backward passes have put through the model
+        # The latest rollouts' log-probabilities, if the policy itself drew them with no cut.
+        self.drawn_logprobs: list[Sequence[float]] | None = None
+        self._micro_batches: list[dict[str, Any]] = []  # of the optimiser step under way
+        self._given_scores: Tensor | None = None
+        self.on_tree = tree and self._move_to_tree()
+
+    @property
+    def language_model(self) -> Any:
+        """The policy without PEFT's wrapper. Any adapter's layers are inside it."""
+        return getattr(self.model, "get_base_model", lambda: self.model)()
+
+    def _move_to_tree(self) -> bool:
+        model, obstacle = self.language_model, obstacle_to_tree(self)
+        for name in LOSS_METHODS:
+            if getattr(type(self), name) is not getattr(GRPOTrainer, name):
+                obstacle = f"{type(self).__name__} overrides {name}"
+        if not obstacle and model.config._attn_implementation not in (TREE, FLEX_TREE):
+            tune_cpu_memory()
+            if misfit := try_tree(model):
+                obstacle = f"the model does not fit it: {misfit}"
+            Loaded(model, self._tokenizer, on_tree=not misfit).tune_for_training()
+        if obstacle:
+            warn(f"Taking TRL's own, slower path and not the token tree, as {obstacle}.")
+            return False
+        if self.ref_model is not None:
+            reference = getattr(self.ref_model, "module", self.ref_model)
+            put_on_tree(reference, model.config._attn_implementation)
+        return True
+
+    # 1. Sample.
+
+    @cached_property
+    def _sampler(self) -> LocalSampler:
+        sampler = LocalSampler(self.language_model, self._tokenizer, on_tree=True, warn=warn)
+        sampler.codec.ends = list(self.eos_token_ids)
+        sampler.in_bf16 &= self.accelerator.mixed_precision == "bf16"
+        return sampler
+
+    def _generate_single_turn(self, prompt_ids: list[list[int]], *args: Any, **kwargs: Any) -> Any:
+        if not self.on_tree or self.use_vllm:
+            return super()._generate_single_turn(prompt_ids, *args, **kwargs)
+        decoding = Decoding(self.max_completion_length, self.temperature, self.top_p, self.top_k)
+        # From torch's generator, as TRL's samples are, so that a checkpoint holds its state.
+        seed = int(torch.randint(2**62, ())), self.accelerator.process_index
+        requests = []
+        for row, ids in enumerate(prompt_ids):
+            context = (Span("prompt", "", tuple(ids)),)
+            requests.append(SampleRequest(context, decoding, stable_hash(*seed, row)))
+        with sampling_mode(self):
+            spans = [each.span for each in self._sampler.sample(requests)]
+        if self.top_p == 1 and not self.top_k and not self.tools:
+            self.drawn_logprobs = [span.logprobs for span in spans]
+        return [list(span.tokens) for span in spans], None, None
+
+    # 2 and 3. Rewards and advantages.
 
     def _generate_and_score_completions(self, inputs: Any) -> dict[str, Any]:
-        batch = super()._generate_and_score_completions(inputs)  # calls `roll_out`
-        method = self.rollouts.settings.train.method
-        if method.has_teacher or not method.centred:
-            added = torch.zeros(batch["completion_ids"].shape)
-            for row, values in enumerate(self.rollouts.added_advantages):
-                added[row, : len(values)] = torch.tensor(values)
-            batch["advantages"] = batch["advantages"][:, None] + added.to(batch["advantages"])
-        return batch
+        if not (self.on_tree and self.model.training):
+            return self.additions.to_advantages(super()._generate_and_score_completions(inputs))
+        # For several iterations, TRL would spend a forward pass on the old log-probabilities.
+        # Where one optimiser step covers the whole batch, `_backward` keeps that step's instead.
+        self.drawn_logprobs = None
+        with patch.object(self, "num_iterations", 1):
+            batch = super()._generate_and_score_completions(inputs)
+        batch["advantages"] = self._without_rounding_errors(batch["advantages"])
+        batch[POSITION] = torch.arange(len(inputs), device=self.accelerator.device)
+        if self.drawn_logprobs is not None and self.loss_type != "vespo":
+            batch[DRAWN] = torch.zeros_like(batch["completion_ids"], dtype=torch.float32)
+            for row, logprobs in enumerate(self.drawn_logprobs):
+                batch[DRAWN][row, : len(logprobs)] = torch.tensor(logprobs).nan_to_num()
+        return self.additions.to_advantages(batch)
+
+    def _without_rounding_errors(self, advantages: Tensor) -> Tensor:
+        """Equal rewards such as 0.7 leave each row of their group the same tiny advantage."""
+        groups = self.accelerator.gather(advantages).view(-1, self.num_generations)
+        is_varied = (groups != groups[:, :1]).any(1, keepdim=True)
+        return (groups * is_varied).view(-1, len(advantages))[self.accelerator.process_index]
+
+    # 4 and 5. The loss and its gradient. On return, TRL's loop clips it and updates the weights.
+
+    def training_step(self, model: Any, inputs: Any, num_items_in_batch: Any) -> Tensor:
+        """Holds micro-batches back until a step's last, so that all can share one tree."""
+        if not self.on_tree:
+            return super().training_step(model, inputs, num_items_in_batch)
+        started = time.perf_counter()
+        model.train()
+        getattr(self.optimizer, "train", lambda: None)()  # schedule-free optimisers have modes
+        self._micro_batches.append(self._prepare_inputs(inputs))
+        self._step += 1
+        self._current_train_step_time += time.perf_counter() - started
+        if not self.accelerator.sync_gradients:
+            return torch.zeros((), device=self.args.device)
+
+        started = time.perf_counter()
+        micro_batches, self._micro_batches = self._micro_batches, []
+        every = self.args.torch_empty_cache_steps
+        if every and self.state.global_step % every == 0:
+            clear_device_cache()
+        loss = self._backward(model, StepBatch(micro_batches))
+        seconds = self._current_train_step_time + time.perf_counter() - started
+        self._metrics["train"]["step_time"].append(seconds)
+        self._current_train_step_time = 0.0
+        return loss
+
+    def _backward(self, model: Any, step: StepBatch) -> Tensor:
+        """Accumulates a step's gradient in passes over the tree, and returns its loss.
+
+        TRL's loss is a sum over rows, divided by counts that do not depend on the model. So a pass
+        can give it real scores for some rows and constants for the rest, and get those rows' exact
+        share of the gradient. Rows whose advantage is zero have no share, and need no pass.
+        """
+        all_matter = bool(self.beta or self.entropy_coef or self.additions.entropy_bonus)
+        with_signal, without = step.by_signal(all_matter)
+        if not step.has_drawn_logprobs:  # the metrics need their scores all the same
+            step.scores = self._score_without_gradient(self.model, step.rows, without, step.scores)
+
+        def loss_of_pass(chosen: list[int]) -> Tensor:
+            scores = self._score(model, step.rows, chosen, step.scores)
+            step.scores = scores.detach()
+            with self._without_metrics():
+                parts = [self._loss(*each) for each in step.micro_batches_of(scores, chosen)]
+            return torch.stack(parts).sum() if parts else 0 * scores.sum()
+
+        passes: list[Callable[[], Tensor]] = []
+        for chosen in self.plan_passes(step.rows, with_signal) or [[]]:
+            passes.append(partial(loss_of_pass, chosen))
+        added = self.additions.passes(self, model)
+        added_losses = backward_in_passes(self, model, passes + added, call)[len(passes) :]
+
+        # With every score known, TRL's loss gives its true value and logs its metrics.
+        losses = []
+        for inputs, scores in step.micro_batches_of(step.scores):
+            losses.append(self._loss(inputs, scores))
+            inputs.setdefault("old_per_token_logps", scores[0])
+        return torch.stack(losses + added_losses).sum()
+
+    def _loss(self, inputs: dict[str, Any], scores: Tensor) -> Tensor:
+        """TRL's loss of one micro-batch, for the given log-probabilities and entropies."""
+        with patch.object(self, "_given_scores", scores):
+            loss = self._compute_loss(self.model, inputs)
+        return self.additions.to_loss(loss, inputs, entropies=scores[1])
+
+    @contextmanager
+    def _without_metrics(self) -> Iterator[None]:
+        """TRL's loss exchanges its metrics between ranks, which call it unequally often here."""
+        with (
+            patch.object(self, "_metrics", {"train": defaultdict(list)}),
+            patch.object(self.accelerator, "gather", lambda values: values),
+            patch.object(self.accelerator, "reduce", lambda values, **_: values),
+        ):
+            yield
 
     def _compute_loss(self, model: Any, inputs: dict[str, Any]) -> Tensor:
-        """TRL trims a micro-batch's padding from all but the advantages."""
+        """TRL trims a micro-batch's padding from all but advantages that differ by token."""
         if (advantages := inputs["advantages"]).ndim > 1:
             inputs = inputs | {"advantages": advantages[:, : inputs["completion_ids"].size(1)]}
         return super()._compute_loss(model, inputs)
 
-
-class TreeTrainer(StockTrainer):
-    def __init__(self, *, batch_tokens: int, rows_per_sample: float, **options: Any):
-        """`rows_per_sample` is above 1 where there are filler rows."""
-        super().__init__(**options)
-        self.keys = self.rollouts.settings.train
-        loss, self.batch_tokens, self.updates = self.keys.loss, batch_tokens, self.keys.updates
-        self.clips_ratio = loss.clips_ratio and self.importance_sampling_level == "token"
-        self.loss_scale = rows_per_sample if loss.normaliser == "rows" else 1.0
-        self.rope_switch = rope_switch(self.model.config)
-        self.computed = 0  # tokens that training has put through the model
-        self._pass: list[int] | None = None  # the rows of the backward pass under way
-        if self.ref_model is not None:
-            reference = getattr(self.ref_model, "module", self.ref_model)
-            put_on_tree(reference, self.model.config._attn_implementation)
-
-    def training_step(self, model: Any, inputs: Any, num_items_in_batch: Any) -> Tensor:
-        """One optimiser step's gradient, in as few passes as the rows that carry signal need."""
-        model.train()
-        if fresh := self.state.global_step % self.updates == 0:
-            self._batch = self._generate_and_score_completions(inputs)
-        batch = self._batch
-        ids = torch.cat([batch["prompt_ids"], batch["completion_ids"]], 1)
-        mask = torch.cat([batch["prompt_mask"], batch["completion_mask"]], 1)
-        rows = _unpad(ids, mask, batch["completion_ids"].size(1))
-        loss_mask = batch.get("tool_mask", batch["completion_mask"]) * batch["completion_mask"]
-        passes = self._plan(rows, self._rows_with_signal(batch["advantages"], loss_mask))
-        self._scored = torch.full(loss_mask.shape, torch.nan, device=ids.device)
-
-        # 4. The loss of one pass: minus the clipped ratio times the advantage, plus any KL term.
-        def loss(chosen: list[int]) -> Tensor:
-            self._pass, inside = chosen, torch.zeros_like(loss_mask[:, :1])
-            inside[chosen] = 1
-            own = self.loss_scale * self._compute_loss(
-                model, batch | {"tool_mask": loss_mask * inside}
-            )
-            if not self.keys.entropy:
-                return own
-            # TRL's own bonus would be a mean over each pass. Ranks' gradients are averaged.
-            share = WORLD / batch["num_items_in_batch"].clamp(min=1)
-            return own - self.keys.entropy * share * (self._entropies * loss_mask).sum()
-
-        # 5. The gradient. On return, the trainer clips it and the optimiser updates the weights.
-        losses: list[Callable[[], Tensor]] = [partial(loss, chosen) for chosen in passes]
-        total = backward_in_passes(self, model, losses + self._forward_kl_passes(model), call)
-        self._pass = None
-        if fresh:
-            # TRL's `num_iterations` would spend a forward pass on what the first update has seen.
-            batch.setdefault("old_per_token_logps", self._scored.nan_to_num())
-        if self.clips_ratio:
-            self._log_clipping(batch["old_per_token_logps"], batch["advantages"], loss_mask)
-        if self.beta:
-            self._log_kl(batch["ref_per_token_logps"], loss_mask)
-        if self.keys.forward_kl:
-            self._metrics["train"]["forward_kl"] = [sum(gather(self.forward_kl))]
-        if self.use_vllm:
-            self._log_gap(batch["sampling_per_token_logps"], loss_mask, fresh)
-        return total
-
-    def _forward_kl_passes(self, model: Any) -> list[Callable[[], Tensor]]:
-        """The negative log-likelihood of the base's samples, summed over their tokens."""
-        if not self.keys.forward_kl:
-            return []
-        samples = self.rollouts.from_base
-        rows = [(each.prompt.tokens, each.tokens) for each in samples]
-        own = len(samples), sum(sum(each.loss_mask) for each in samples)
-        count, tokens = map(sum, zip(*gather(own), strict=True))
-        # Divided as the policy's loss is, so that the weight is that of KL against reward.
-        size = count * self.max_completion_length if self.loss_type == "dr_grpo" else tokens
-        self.forward_kl = 0.0  # this rank's part of the mean over tokens
-
-        def loss(chosen: list[int]) -> Tensor:
-            with self.accelerator.autocast():
-                scored = [rows[i] for i in chosen] or EMPTY_PASS
-                logps, computed = tree_logprobs(model, scored, self.temperature)
-            drawn = [p for i in chosen for p in drawn_logprobs(samples[i])] or [torch.nan]
-            gaps = (torch.tensor(drawn).to(logps) - logps).nan_to_num().sum()
-            self.computed += computed
-            self.forward_kl += gaps.item() / max(tokens, 1)
-            return self.keys.forward_kl * WORLD * gaps / max(size, 1)
-
-        return [partial(loss, chosen) for chosen in self._plan(rows, list(range(len(rows))))]
-
-    def _log_clipping(self, old: Tensor, advantages: Tensor, mask: Tensor) -> None:
-        """The share of all the batch's tokens. TRL's would be a mean over our passes."""
-        ratio, sign = (self._scored - old).exp(), advantages.view(len(old), -1)
-        low = (ratio < 1 - self.epsilon_low) & (sign < 0)
-        high = (ratio > 1 + self.epsilon_high) & (sign > 0)
-        self._metrics["train"][CLIPPED] = [_mean_over_ranks((low | high)[mask.bool()]) or 0.0]
-
-    def _log_kl(self, reference: Tensor, mask: Tensor) -> None:
-        """The k3 estimate over all the batch's tokens. TRL's would be a mean over our passes."""
-        gaps = (reference - self._scored)[mask.bool()]
-        self._metrics["train"]["kl"] = [_mean_over_ranks(gaps.exp() - gaps - 1) or 0.0]
-
-    def _log_gap(self, sampled: Tensor, mask: Tensor, fresh: bool) -> None:
-        """The mean over all trained tokens. TRL's is over passes, with an empty one as no gap."""
-        gaps = (self._scored - sampled).abs()[mask.bool()]
-        gap = _mean_over_ranks(gaps[~gaps.isnan()])
-        del self._metrics["train"][LOGPROB_GAP]
-        if fresh and gap is not None:
-            self._metrics["train"][LOGPROB_GAP] = [gap]
-
-    def _rows_with_signal(self, advantages: Tensor, loss_mask: Tensor) -> list[int]:
-        if self.beta or self.keys.entropy or advantages.ndim > 1:
-            return loss_mask.any(1).nonzero().flatten().tolist()
-        # Equal rewards such as 0.7 leave a rounding error for an advantage, the same in each row.
-        groups = advantages.view(-1, self.num_generations)
-        varied = (groups != groups[:, :1]).any(1, keepdim=True)
-        return ((varied & (groups != 0)).flatten() & loss_mask.any(1)).nonzero().flatten().tolist()
-
-    def _plan(self, rows: list[tuple[Tokens, Tokens]], wanted: list[int]) -> list[list[int]]:
-        sequences = {i: rows[i][0] + rows[i][1][:-1] for i in wanted if rows[i][1]}
-        return as_many_on_each_rank(split_by_size(sequences, self.batch_tokens, self.rope_switch))
+    # Scores: for each token its log-probability and the entropy there, shaped (2, rows, tokens).
 
     def _get_per_token_logps_and_entropies(
-        self, model: Any, input_ids: Tensor, attention_mask: Tensor, logits_to_keep: int, **_: Any
-    ) -> tuple[Tensor, Tensor, None]:
-        rows = _unpad(input_ids, attention_mask, logits_to_keep)
-        passes = self._plan(rows, list(range(len(rows)))) if self._pass is None else [self._pass]
-        logps = torch.zeros(len(rows), logits_to_keep, device=input_ids.device)
-        self._entropies = torch.zeros_like(logps)
-        for chosen in passes:
-            # An empty pass still runs, on one token: other ranks wait for its gradient of zero.
-            scored = [rows[i] for i in chosen] or EMPTY_PASS
-            with self.accelerator.autocast():
-                if self.keys.entropy and self._pass is not None:
-                    values, entropies, computed = tree_logprobs_and_entropies(
-                        model, scored, self.temperature
-                    )
-                else:
-                    values, computed = tree_logprobs(model, scored, self.temperature)
-                    entropies = torch.zeros_like(values)
-            self.computed += computed * torch.is_grad_enabled()
-            if chosen:
-                row, column = attention_mask[chosen, -logits_to_keep:].nonzero().T
-                at = torch.tensor(chosen).to(row)[row], column
-                logps = logps.index_put(at, values)
-                self._entropies = self._entropies.index_put(at, entropies)
-            else:
-                logps = logps + 0 * values
-        if self._pass and torch.is_grad_enabled():
-            self._scored[self._pass] = logps.detach()[self._pass]
-        # Entropy is logged from the sampler, which also sees the rows that are skipped here.
-        return logps, torch.zeros_like(logps), None
+        self,
+        model: Any,
+        input_ids: Tensor,
+        attention_mask: Tensor,
+        logits_to_keep: int,
+        **more: Any,
+    ) -> tuple[Tensor, Tensor | None, Tensor | None]:
+        if not self.on_tree:
+            arguments = model, input_ids, attention_mask, logits_to_keep
+            return super()._get_per_token_logps_and_entropies(*arguments, **more)
+        scores = self._given_scores
+        if scores is None:  # for the reference, the old policy or an evaluation
+            rows = unpadded(input_ids, attention_mask, logits_to_keep)
+            zeros = torch.zeros(2, len(rows), logits_to_keep, device=input_ids.device)
+            scores = self._score_without_gradient(model, rows, range(len(rows)), zeros)
+        return scores[0], scores[1], None
 
+    @torch.no_grad()
+    def _score_without_gradient(
+        self, model: Any, rows: list[Row], wanted: Sequence[int], scores: Tensor
+    ) -> Tensor:
+        for chosen in self.plan_passes(rows, wanted):
+            scores = self._score(model, rows, chosen, scores)
+        return scores
 
-def _mean_over_ranks(values: Tensor) -> float | None:
-    total, count = map(sum, zip(*gather((values.sum().item(), len(values))), strict=True))
-    return total / count if count else None
+    def _score(self, model: Any, rows: list[Row], chosen: list[int], scores: Tensor) -> Tensor:
+        """Returns `scores` with those of the chosen rows replaced, by one forward pass."""
+        values = self.forward_pass(model, [rows[i] for i in chosen])
+        return with_scores(scores, rows, chosen, values) if chosen else scores + 0 * values.sum()
 
+    def forward_pass(self, model: Any, rows: list[Row]) -> Tensor:
+        """The scores of all the rows' completions, end to end, shaped (2, tokens).
 
-def _unpad(ids: Tensor, mask: Tensor, completion_width: int) -> list[tuple[Tokens, Tokens]]:
-    """Each row's prompt and completion."""
-    cut = ids.size(1) - completion_width
-    return [
-        (tuple(row[:cut][real[:cut]].tolist()), tuple(row[cut:][real[cut:]].tolist()))
-        for row, real in zip(ids.cpu().numpy(), mask.bool().cpu().numpy(), strict=True)
-    ]
+        With no rows it still runs, on one token, as other ranks wait for its gradient of zero.
+        """
+        with self.accelerator.autocast():
+            values, computed = tree_logprobs(model, rows or EMPTY_PASS, self.temperature, True)
+        self.computed += computed * torch.is_grad_enabled()
+        return values.view(2, -1)
+
+    def plan_passes(self, rows: list[Row], wanted: Sequence[int]) -> list[list[int]]:
+        """Groups the wanted rows so that each group's tree fits in memory.
+
+        Ranks wait for each other in every pass, so those with fewer add empty ones.
+        """
+        sequences = {i: rows[i][0] + rows[i][1][:-1] for i in wanted if rows[i][1]}
+        switch = rope_switch(self.language_model.config)
+        passes = split_by_size(sequences, self._tokens_in_a_pass(rows), switch)
+        most = self.accelerator.gather(torch.tensor([len(passes)], device=self.args.device)).max()
+        return passes + [[] for _ in range(int(most) - len(passes))]
+
+    def _tokens_in_a_pass(self, rows: list[Row]) -> int:
+        """Users size a micro-batch to their memory, so a pass is no larger, unless that is tiny."""
+        if self.batch_tokens:
+            return self.batch_tokens
+        longest = max(len(prompt) + len(completion) for prompt, completion in rows)
+        micro_batch = self.args.per_device_train_batch_size * longest
+        most = DEFAULT_BATCH_TOKENS[self.args.device.type]
+        return min(max(micro_batch, DEFAULT_BATCH_TOKENS["cpu"]), most)

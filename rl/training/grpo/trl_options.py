@@ -10,6 +10,7 @@ from rl.core.ranks import WORLD
 from rl.core.schema import suggest
 from rl.core.types import UserError
 from rl.training.grpo.algorithms import LOSSES
+from rl.training.grpo.obstacles import TREE_NEEDS
 from rl.training.other_trainers import our_key
 from rl.training.settings import Train
 
@@ -27,15 +28,11 @@ NOT_OURS_TO_GIVE = {
         "multi_objective_aggregation disable_dropout"
     ),
 }
-STOCK_ONLY = (
-    *("top_entropy_quantile", "use_adaptive_entropy", "cast_lm_head_to_fp32", "use_liger_kernel"),
-    *("torch_compile", "neftune_noise_alpha"),
-    *("router_aux_loss_coef", "torch_empty_cache_steps"),
-    *("torch_compile_backend", "torch_compile_mode"),
-)
 ALWAYS_HONOURED = (
     *ALSO_TRLS,
-    *STOCK_ONLY,
+    *("top_entropy_quantile", "use_adaptive_entropy", "cast_lm_head_to_fp32", "use_liger_kernel"),
+    *("torch_compile", "torch_compile_backend", "torch_compile_mode", "torch_empty_cache_steps"),
+    *("neftune_noise_alpha", "router_aux_loss_coef"),
     *("lr_scheduler_kwargs", "importance_sampling_level", "scale_rewards"),
     *("off_policy_mask_threshold", "tf32", "full_determinism", "use_cache", "debug"),
     *("activation_checkpointing_kwargs", "log_level", "log_level_replica", "disable_tqdm"),
@@ -136,12 +133,13 @@ def obstacle_to(name: str, value: Any, train: Train) -> str | None:
     for why, names in NOT_OURS_TO_GIVE.items():
         if name in names.split():
             return f"cannot be set, as {why}. Remove it."
-    # The tree takes a batch in passes, and pads a rank's share with rows that count for nothing.
-    is_by_pass = name == "loss_type" and value not in LOSSES.keys() - {"gspo"}
+    # On the tree, a rank's share is one micro-batch, padded with rows that count for nothing.
+    is_by_micro_batch = name == "loss_type" and value not in LOSSES.keys() - {"gspo"}
     is_padded = (name, value) == ("scale_rewards", "batch") and (
         train.prompts % WORLD or train.rounds > 1
     )
-    if train.engine == "tree" and (name in STOCK_ONLY or is_by_pass or is_padded):
+    is_ruled_out = name in TREE_NEEDS and not TREE_NEEDS[name](value)
+    if train.engine == "tree" and (is_ruled_out or is_by_micro_batch or is_padded):
         return f"is {value}, which the token tree cannot honour. Set train.engine=stock."
     return _why_ignored(name, train)
 

@@ -89,7 +89,8 @@ class SupervisedTrainer(SFTTrainer):
         def loss(rows: list[int]) -> Tensor:
             return self.loss_of(model, [own[row] for row in rows], targets)
 
-        return backward_in_passes(self, model, as_many_on_each_rank(passes), loss)
+        losses = backward_in_passes(self, model, as_many_on_each_rank(passes), loss)
+        return torch.stack(losses).sum()
 
     def loss_of(self, model: Any, examples: Sequence[TokenizedExample], targets: int) -> Tensor:
         """Their share of a step that has `targets` tokens with a loss in all."""
