@@ -19,7 +19,7 @@ from scripts.benchmarks.release import own_benchmark
 from scripts.benchmarks.workloads import WORKLOADS, Draw, Part, Step, Timing
 
 CONTENDERS = {
-    Step: ("ours", "first_release", "ours_without_skipping", "stock_trl"),
+    Step: ("ours", "ours_in_a_script", "first_release", "ours_without_skipping", "stock_trl"),
     Draw: ("ours", "first_release", "generate", "continuous_batching", "llama_cpp"),
 }
 

@@ -1,4 +1,4 @@
-"""Times GRPO steps: ours as `rlvr train` takes them, and stock TRL's at its best."""
+"""Times GRPO steps: as `rlvr train` takes them, and in a TRL script with our trainer or TRL's."""
 
 import time
 from collections.abc import Sequence
@@ -10,6 +10,7 @@ from datasets import Dataset
 from transformers import AutoModelForCausalLM, AutoTokenizer, PrinterCallback, TrainerCallback
 from trl import GRPOConfig, GRPOTrainer
 
+import rl
 from rl.core.types import stable_hash
 from rl.sampling.backends.loading import load_model
 from rl.sampling.backends.stops import cut_at_stop
@@ -19,6 +20,7 @@ from rl.study.recipes.recipe import Recipe
 from rl.training.batches import item_at
 from rl.training.grpo.reward import Term
 from rl.training.grpo.setup import build_trainer, start_rollouts
+from rl.training.grpo.step_batch import StepBatch
 from rl.training.sharding import uses_deepspeed
 from scripts.benchmarks.floor import counting_tokens, floor_seconds
 from scripts.benchmarks.workloads import Step, Timing
@@ -67,7 +69,7 @@ def our_trainer(work: Step, recipe: Recipe) -> GRPOTrainer:
 def ours(work: Step, recipe: Recipe, skipping: bool = True) -> Timing:
     trainer = our_trainer(work, recipe)
     if not skipping:
-        trainer._rows_with_signal = lambda advantages, _: list(range(len(advantages)))
+        StepBatch.by_signal = lambda step, _, split=StepBatch.by_signal: split(step, True)
     with counting_tokens(trainer.model) as rows:
         seconds = fmean(time_steps(trainer))
     return Timing(seconds, floor_seconds(trainer.model, rows) / work.steps)
@@ -77,14 +79,14 @@ def ours_without_skipping(work: Step, recipe: Recipe) -> Timing | None:
     return None if work.endless else ours(work, recipe, skipping=False)
 
 
-def stock_trl(work: Step, recipe: Recipe, **changes: Any) -> Timing:
+def script(work: Step, recipe: Recipe, cls: type[GRPOTrainer], steps: int, **changes: Any) -> Any:
     """fp32, no activation checkpointing, a fused optimiser, and one group in a micro-batch."""
     train, prompt_format = recipe.train, choose_format(recipe, has_chat_template=False)
     tokenizer = AutoTokenizer.from_pretrained(recipe.model)
     model = AutoModelForCausalLM.from_pretrained(recipe.model, dtype="float32")
     model.generation_config.eos_token_id = stop_tokens(tokenizer, prompt_format.stop) or None
     pool = recipe.task.problems("train")
-    problems = [item_at(pool, recipe.seed, at) for at in range(work.stock_steps * train.prompts)]
+    problems = [item_at(pool, recipe.seed, at) for at in range(steps * train.prompts)]
 
     def reward(completions: list[str], index: list[int], **_: object) -> list[float]:
         if work.endless:
@@ -97,13 +99,13 @@ def stock_trl(work: Step, recipe: Recipe, **changes: Any) -> Timing:
     configure = partial(
         GRPOConfig,
         recipe.out,
-        max_steps=work.stock_steps,
+        max_steps=steps,
         num_generations=train.samples,
         per_device_train_batch_size=train.samples,
         gradient_accumulation_steps=train.prompts,
         max_completion_length=recipe.sampling.max_tokens,
-        generation_kwargs={"min_new_tokens": recipe.sampling.max_tokens} if work.endless else None,
         learning_rate=train.lr,
+        lr_scheduler_type="constant",
         loss_type="grpo",
         optim="adamw_torch_fused",
         use_cpu=True,
@@ -118,7 +120,20 @@ def stock_trl(work: Step, recipe: Recipe, **changes: Any) -> Timing:
     rows = [
         {"prompt": prompt_format.render(problem), "index": i} for i, problem in enumerate(problems)
     ]
-    trainer = GRPOTrainer(
-        model, reward, configure(**changes), Dataset.from_list(rows), processing_class=tokenizer
-    )
-    return Timing(min(time_steps(trainer)))
+    data = Dataset.from_list(rows)
+    return cls(model, reward, configure(**changes), data, processing_class=tokenizer)
+
+
+def stock_trl(work: Step, recipe: Recipe, **changes: Any) -> Timing:
+    if work.endless:
+        changes["generation_kwargs"] = {"min_new_tokens": recipe.sampling.max_tokens}
+    return Timing(min(time_steps(script(work, recipe, GRPOTrainer, work.stock_steps, **changes))))
+
+
+def ours_in_a_script(work: Step, recipe: Recipe) -> Timing:
+    """The script of `stock_trl`, with its import changed."""
+    trainer = script(work, recipe, rl.GRPOTrainer, work.steps)
+    assert trainer.on_tree
+    if work.endless:
+        trainer.eos_token_ids = []
+    return Timing(fmean(time_steps(trainer)))

@@ -1,0 +1,159 @@
+"""`rl.GRPOTrainer` in the place of TRL's, as a user's own script has it."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+import torch
+import trl
+from peft import LoraConfig
+from transformers import AutoModelForCausalLM
+
+import rl
+from tests.grpo.both_trainers import assert_same, build, ends_evenly, flat, rows, train_both
+
+LATER_UPDATES = {"num_iterations": 2, "max_steps": 4, "epsilon": 0.02}
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        {},
+        {"gradient_accumulation_steps": 1, "activation_checkpointing": False},
+        {"gradient_accumulation_steps": 4, "per_device_train_batch_size": 3, "loss_type": "bnpo"},
+        {"loss_type": "grpo", "scale_rewards": "batch", "temperature": 0.7},
+        {"loss_type": "dr_grpo", "mask_truncated_completions": True, "max_completion_length": 3},
+        {"loss_type": "luspo", "importance_sampling_level": "sequence", **LATER_UPDATES},
+        {"loss_type": "cispo", "epsilon_high": 1.02, **LATER_UPDATES},
+        {"loss_type": "sapo", **LATER_UPDATES},
+        {"loss_type": "vespo", **LATER_UPDATES},
+        {"delta": 1.05, "off_policy_mask_threshold": 0.01, **LATER_UPDATES},
+        {"steps_per_generation": 4, **LATER_UPDATES},
+        {"steps_per_generation": 3, **LATER_UPDATES},
+        {"steps_per_generation": 1, **LATER_UPDATES},
+        {"steps_per_generation": 1, "num_iterations": 3},
+        {"max_steps": -1, "num_train_epochs": 1, "steps_per_generation": 1, "logging_steps": 5},
+    ],
+    ids=str,
+)
+def test_the_gradient_and_metrics_are_trls(config, adder, tmp_path):
+    assert_same(*train_both(adder(), tmp_path, config=config))
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        {"beta": 0.1, "sync_ref_model": True, "ref_model_sync_steps": 2},
+        {"beta": 0.1, **LATER_UPDATES},
+        {"entropy_coef": 0.5},
+        {"top_p": 0.9, "top_k": 5},
+    ],
+    ids=str,
+)
+def test_where_every_row_is_scored_the_entropy_is_trls_too(config, adder, tmp_path):
+    assert_same(*train_both(adder(), tmp_path, config=config), estimated=())
+
+
+def test_rows_with_no_gradient_are_skipped_and_their_entropy_is_estimated(adder, tmp_path):
+    config = {"num_generations": 64, "per_device_train_batch_size": 256, "max_steps": 1}
+    ours, theirs = train_both(
+        adder(), tmp_path, config=config, reward_funcs=lambda prompts, **_: [0.7] * len(prompts)
+    )
+    assert ours.computed == 1 and not ours.gradients.seen[0].any()
+    own, its = (trainer.state.log_history[0]["entropy"] for trainer in (ours, theirs))
+    assert own == pytest.approx(its, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    "lora", [{}, {"modules_to_save": ["lm_head"]}, {"use_dora": True}], ids=str
+)
+def test_conversations_with_lora_and_a_kl_term(lora, adder, tmp_path):
+    adapter = LoraConfig(r=2, target_modules="all-linear", task_type="CAUSAL_LM", **lora)
+    both = train_both(
+        adder("qwen2"), tmp_path, config={"beta": 0.1}, chat=True, peft_config=adapter
+    )
+    assert_same(*both, estimated=())
+
+
+def test_several_rewards_and_an_evaluation(adder, tmp_path):
+    async def short_or_none(completions, answer, **_):
+        return [
+            -len(text) if gold % 2 else None for text, gold in zip(completions, answer, strict=True)
+        ]
+
+    config = {"reward_weights": [1, 0.3], "multi_objective_aggregation": "normalize_then_sum"}
+    config |= {"eval_strategy": "steps", "eval_steps": 2, "num_generations_eval": 2}
+    more = {"reward_funcs": [ends_evenly, short_or_none], "eval_dataset": rows().take(4)}
+    ours, theirs = train_both(adder(), tmp_path, config=config, **more)
+    assert any("eval_entropy" in row for row in ours.state.log_history)
+    assert_same(ours, theirs)
+
+
+def test_many_passes_give_the_same_gradient(adder, tmp_path, monkeypatch):
+    monkeypatch.setattr("rl.training.grpo.trainer.DEFAULT_BATCH_TOKENS", {"cpu": 20})
+    config = {"loss_type": "bnpo", "entropy_coef": 0.1, **LATER_UPDATES}
+    assert_same(*train_both(adder(), tmp_path, config=config), estimated=())
+
+
+def test_each_resumes_the_others_checkpoint_and_ours_goes_on_bit_for_bit(adder, tmp_path):
+    config = {"max_steps": 4, "save_strategy": "steps", "save_steps": 2, "beta": 0.1}
+    whole, _ = train_both(adder(), tmp_path / "whole", config=config)
+    own, its = (tmp_path / "whole" / name / "checkpoint-2" for name in ("Ours", "Theirs"))
+    assert {path.name for path in own.iterdir()} == {path.name for path in its.iterdir()}
+    assert (own / "config.json").read_text() == (its / "config.json").read_text()
+    assert_same(*train_both(adder(), tmp_path / "from-trls", resume=str(its), config=config))
+    ours, theirs = train_both(adder(), tmp_path / "from-ours", resume=str(own), config=config)
+    assert_same(ours, theirs)
+    assert torch.equal(flat(ours.model.parameters()), flat(whole.model.parameters()))
+
+
+ZERO = {"train_micro_batch_size_per_gpu": "auto", "gradient_accumulation_steps": "auto"}
+ZERO |= {"gradient_clipping": "auto", "zero_allow_untested_optimizer": True}
+
+
+@pytest.mark.parametrize(
+    "configs",
+    [
+        # Groups of four are split between the ranks.
+        [{"per_device_train_batch_size": 3}, {"beta": 0.1, "loss_type": "bnpo", **LATER_UPDATES}],
+        pytest.param(
+            [{"deepspeed": ZERO | {"zero_optimization": {"stage": 2}}}], marks=pytest.mark.slow
+        ),
+    ],
+    ids=["ddp", "zero2"],
+)
+def test_two_ranks(configs, adder, rank_environments, tmp_path):
+    command = [sys.executable, "-m", "tests.grpo.both_trainers", adder(), tmp_path]
+    command.append(json.dumps(configs))
+    ranks = [subprocess.Popen(command, env=each) for each in rank_environments(2)]
+    try:
+        assert [rank.wait(300) for rank in ranks] == [0, 0]
+    finally:
+        for rank in ranks:
+            rank.kill()
+
+
+@pytest.mark.parametrize("cut", [{}, {"temperature": 0.6, "top_k": 4}, {"top_p": 0.7}], ids=str)
+def test_our_sampler_draws_from_trls_distribution(cut, adder, tmp_path):
+    counts = []
+    for cls in (rl.GRPOTrainer, trl.GRPOTrainer):
+        trainer = build(
+            cls, adder(), tmp_path, cut | {"max_completion_length": 1, "pad_to_multiple_of": None}
+        )
+        prompts = [trainer.processing_class.encode("4 + 3 = ")] * 3000
+        drawn = torch.tensor(trainer._generate_single_turn(prompts, None, {}, 1)[0])
+        counts.append(drawn.flatten().bincount(minlength=257) / len(prompts))
+    assert counts[1].max() < 0.9 and (counts[0] - counts[1]).abs().max() < 0.05
+    assert not cut or torch.equal(counts[0] > 0, counts[1] > 0)
+
+
+def test_bf16_trains_and_the_model_still_generates_and_saves(adder, tmp_path):
+    config = {"bf16": True, "model_init_kwargs": {"dtype": "bfloat16"}}
+    ours, theirs = train_both(adder(), tmp_path, config=config | {"max_steps": 1})
+    assert torch.cosine_similarity(ours.gradients.seen[0], theirs.gradients.seen[0], 0) > 0.98
+    ours.save_model(tmp_path / "saved")
+    saved = AutoModelForCausalLM.from_pretrained(tmp_path / "saved", dtype="bfloat16")
+    prompt = torch.tensor([ours.processing_class.encode("4 + 3 =")])
+    texts = [model.eval().generate(prompt, max_new_tokens=2) for model in (ours.model, saved)]
+    assert torch.equal(*texts)
