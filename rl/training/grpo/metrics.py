@@ -68,7 +68,7 @@ def preview(graded: Graded) -> str:
     return (
         f"Prompt:\n{graded.rollout.prompt.text}\n"
         f"Sample: {graded.rollout.text!r}\n"
-        f"Verdict: {'right' if verdict.correct else 'wrong'} ({verdict.reason}); "
+        f"Graded: {'right' if verdict.correct else 'wrong'} ({verdict.reason}); "
         f"read {read}, and the gold answer is {graded.problem.gold!r}"
     )
 
