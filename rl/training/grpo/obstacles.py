@@ -131,7 +131,7 @@ def _obstacle_in_launch(trainer: Any) -> str | None:
 
 def _has_attention_dropout(model: Any) -> bool:
     for name, module in model.named_modules():
-        if ATTENTION_DROPOUT.search(name) and getattr(module, "p", 0):
+        if ATTENTION_DROPOUT.search(name) and getattr(module, "p", 0.0) > 0:
             return True
         for key, value in vars(module).items():
             if ATTENTION_DROPOUT.search(key) and isinstance(value, float) and value:

@@ -48,6 +48,8 @@ class GRPOTrainer(trl.GRPOTrainer):
     `on_tree` tells which. The three keywords below are for recipes, and are not public.
     """
 
+    _current_train_step_time: float
+
     def __init__(
         self,
         *args: Any,
