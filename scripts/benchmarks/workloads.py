@@ -105,6 +105,19 @@ WORKLOADS: dict[str, Step | Draw] = {
         stock_steps=1,
         word_problems=True,
     ),
+    "step-chat": Step(
+        "GRPO step, chat on word problems, 4 x 8, up to 192 tokens",
+        (
+            f"model={MODEL}-Instruct",
+            "prompt.style=chat",
+            "sampling.max_tokens=192",
+            "train.prompts=4",
+            "train.samples=8",
+        ),
+        steps=5,
+        stock_steps=2,
+        word_problems=True,
+    ),
     "step-long": Step(
         "GRPO step, 2 x 8, 512 tokens, all groups live",
         ("sampling.stop=[]", "sampling.max_tokens=512", "train.prompts=2", "train.samples=8"),

@@ -28,7 +28,7 @@ TOKENS_WORTH_PACKING = 32
 
 
 def uses_bf16(device: torch.device) -> bool:
-    """Never on a CPU, where bf16 can be several times slower than fp32."""
+    """Whether all work on this device is in bf16. On a CPU, only GRPO's ever is."""
     return device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
 
 
@@ -82,11 +82,11 @@ class LocalQueue(SampleQueue):
             job = self._job(key, request)
             fits = len(job.context) + job.decoding.max_tokens <= self.sampler.tree_length
             (on_tree if fits else self._stock).append(job)
-        if not self._is_packed and any(
-            j.decoding.max_tokens >= TOKENS_WORTH_PACKING for j in on_tree
-        ):
-            self._held.enter_context(packed_weights(self.sampler.model, self.sampler.in_bf16))
-            self.scheduler.make_decoder = self.sampler.make_decoder
+        sampler = self.sampler
+        is_long = any(job.decoding.max_tokens >= TOKENS_WORTH_PACKING for job in on_tree)
+        if not self._is_packed and (is_long or (sampler.in_bf16 and not sampler.autocasts)):
+            self._held.enter_context(packed_weights(sampler.model, sampler.in_bf16, is_long))
+            self.scheduler.make_decoder = sampler.make_decoder
             self._is_packed = True
         self.scheduler.add(on_tree)
 
@@ -115,7 +115,7 @@ class LocalSampler(TokenSampler):
     ):
         super().__init__(tokenizer, model.generation_config)
         self.model, self.on_tree, self.warn = model, on_tree, warn
-        self.in_bf16 = uses_bf16(model.device)
+        self.in_bf16 = uses_bf16(model.device)  # training may turn it on for a CPU
         self.batch_tokens = batch_tokens or default_batch_tokens(model)
         self.context_length = getattr(
             model.config.get_text_config(), "max_position_embeddings", None
@@ -125,6 +125,11 @@ class LocalSampler(TokenSampler):
         self.schedules_itself = on_tree and model.device.type == "cuda"
         self.parameters = count_parameters(model)
         self.computed = 0  # tokens that sampling has put through the model
+
+    @property
+    def autocasts(self) -> bool:
+        """A GPU samples under autocast, where a CPU takes only its linear layers in bf16."""
+        return self.in_bf16 and uses_bf16(self.model.device)
 
     @cached_property
     def make_decoder(self) -> Callable[[Any, Pool], Decoder] | None:
@@ -216,7 +221,7 @@ class LocalSampler(TokenSampler):
 
         Inference mode makes small operations cheaper, but would turn autocast's cache off.
         """
-        if self.in_bf16:
+        if self.autocasts:
             with torch.no_grad(), torch.autocast(self.model.device.type, torch.bfloat16):
                 yield
         else:

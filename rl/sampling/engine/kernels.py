@@ -12,6 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 SMALL_WEIGHT = 2**16  # below this many elements, oneDNN's set-up outweighs its speed
+WIDE_ENOUGH_FOR_BF16 = 512  # the hidden size. Narrower models spend their time elsewhere
 
 # Private, but the only fused attention that returns its log-sum-exp.
 _fused_attention = getattr(torch.ops.aten, "_scaled_dot_product_flash_attention_for_cpu", None)
@@ -39,6 +40,18 @@ def has_onednn() -> bool:
     except (AttributeError, RuntimeError):
         return False
     return all(torch.allclose(product, x @ x.T, atol=1e-5) for product in products)
+
+
+def gains_from_bf16(model: nn.Module) -> bool:
+    """Whether this model is on a CPU that has instructions for bf16, and is wide enough to gain.
+
+    With them a matrix product is nearly twice as fast as in fp32, and without them far slower.
+    """
+    flags = torch.cpu.get_capabilities()
+    if not (flags.get("avx512_bf16") or flags.get("amx_bf16")) or not has_onednn():
+        return False
+    embedding = model.get_input_embeddings().weight
+    return embedding.is_cpu and embedding.size(1) >= WIDE_ENOUGH_FOR_BF16
 
 
 def _suits_onednn(weight: Tensor) -> bool:
@@ -81,7 +94,12 @@ def _forward(layer: Any, x: Tensor) -> Tensor:
         )
     if torch.is_grad_enabled():
         return _Linear.apply(x, layer.weight, layer.bias)
-    return _onednn(x, layer.__dict__.get("packed", layer.weight), layer.bias)
+    weight = layer.__dict__.get("packed", layer.weight)
+    if weight.dtype == x.dtype:
+        return _onednn(x, weight, layer.bias)
+    # Only the product is in bf16. Attention reads its keys in place, which needs fp32.
+    result = _onednn(x.to(weight.dtype), weight).to(x.dtype)
+    return result if layer.bias is None else result.add_(layer.bias)
 
 
 def _linear_layers(model: nn.Module) -> list[Any]:
@@ -93,21 +111,26 @@ def use_fast_kernels(model: nn.Module) -> None:
         layer.forward = MethodType(_forward, layer)
 
 
-def pack_weights(model: nn.Module) -> list[Any]:
-    """Keep a copy of the weights in the layout that oneDNN reads fastest. They must not change."""
+def pack_weights(model: nn.Module, in_bf16: bool = False, reorder: bool = True) -> list[Any]:
+    """Keep a copy of the weights in the form that oneDNN reads fastest. They must not change.
+
+    Reordering them pays only over some dozens of forward passes.
+    """
     suited = (layer for layer in _linear_layers(model) if _suits_onednn(layer.weight))
     layers = [layer for layer in suited if "packed" not in layer.__dict__]
     for layer in layers:
-        layer.packed = _pack(layer.weight)
+        weight = layer.weight.detach().bfloat16() if in_bf16 else layer.weight.detach()
+        layer.packed = _pack(weight) if reorder else weight
     return layers
 
 
 @contextmanager
-def packed_weights(model: nn.Module, in_bf16: bool = False) -> Iterator[None]:
+def packed_weights(model: nn.Module, in_bf16: bool, reorder: bool = True) -> Iterator[None]:
     """For a model in training, whose weights stand still only for a while."""
-    layers = pack_weights(model)
+    layers = pack_weights(model, in_bf16, reorder)
     # Autocast would cast fp32 weights again for each token, in a CUDA graph too.
-    wide = [m for m in _linear_layers(model) if in_bf16 and m.weight.dtype == torch.float32]
+    on_gpu = [layer for layer in _linear_layers(model) if layer.weight.is_cuda]
+    wide = [layer for layer in on_gpu if in_bf16 and layer.weight.dtype == torch.float32]
     for layer in wide:
         layer.cast = layer.weight.detach().bfloat16()
     try:

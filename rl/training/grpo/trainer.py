@@ -24,6 +24,7 @@ from rl.core.types import Decoding, SampleRequest, Span, stable_hash
 from rl.sampling.backends.loading import Loaded
 from rl.sampling.backends.local import LocalSampler
 from rl.sampling.engine.attention import FLEX_TREE, TREE
+from rl.sampling.engine.kernels import gains_from_bf16
 from rl.sampling.engine.layers import rope_switch
 from rl.sampling.engine.memory import tune_cpu_memory
 from rl.sampling.engine.scoring import tree_logprobs
@@ -96,6 +97,7 @@ class GRPOTrainer(trl.GRPOTrainer):
     def _sampler(self) -> LocalSampler:
         sampler = LocalSampler(self.language_model, self._tokenizer, on_tree=True, warn=warn)
         sampler.codec.ends = list(self.eos_token_ids)
+        sampler.in_bf16 |= gains_from_bf16(sampler.model)
         sampler.in_bf16 &= self.accelerator.mixed_precision == "bf16"
         return sampler
 

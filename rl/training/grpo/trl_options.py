@@ -24,7 +24,7 @@ NOT_OURS_TO_GIVE = {
     ),
     "the run's own order, precision, logs and checkpoints depend on it": (
         "seed shuffle_dataset ignore_data_skip logging_steps logging_strategy save_only_model "
-        "resume_from_checkpoint push_to_hub use_cpu bf16 fp16 model_init_kwargs pad_to_multiple_of "
+        "resume_from_checkpoint push_to_hub use_cpu fp16 model_init_kwargs pad_to_multiple_of "
         "multi_objective_aggregation disable_dropout"
     ),
 }
@@ -55,6 +55,7 @@ HONOURED_IF: list[tuple[str, str, Callable[[Train], bool]]] = [
         "train.optimizer=adamw",
         lambda train: train.optimizer == "adamw",
     ),
+    ("bf16", "train.sharding=ddp", lambda train: train.sharding == "ddp"),
     (
         "delta",
         "a loss that clips as PPO does",
