@@ -43,17 +43,22 @@ def _copy(source: EvalFolder, target: EvalFolder) -> None:
 
 
 @on_first_rank
-def trained_model(settings: EvaluationSettings) -> str | None:
-    """Returns the model to compare with the base, or None if that is the run's own start.
-
-    A checkpoint that lacks files is first completed with those of the base.
-    """
-    if not settings.trained:
-        return None if settings.kind == "eval" else str(settings.folder.model)
-    model = settings.trained[0]
+def _loadable(model: str, settings: EvaluationSettings, role: str) -> str:
+    """Returns a model from elsewhere, after completing it with any files of the base it lacks."""
     if not settings.eval.capabilities.holds_weights or not is_incomplete(model):
         return model
-    return str(completed(model, settings.model, settings.folder.completed("trained")))
+    return str(completed(model, settings.model, settings.folder.completed(role)))
+
+
+def checkpoint_model(settings: EvaluationSettings, step: int) -> str:
+    return _loadable(settings.checkpoints[step], settings, f"step-{step}")
+
+
+def trained_model(settings: EvaluationSettings) -> str | None:
+    """Returns the model to compare with the base, or None if that is the run's own start."""
+    if not settings.trained:
+        return None if settings.kind == "eval" else str(settings.folder.model)
+    return _loadable(settings.trained[0], settings, "trained")
 
 
 def _measure_pair(base: EvalSpec, trained: EvalSpec, settings: EvaluationSettings) -> None:
@@ -86,19 +91,36 @@ class Evaluator:
     done: dict[str, EvalFolder] = field(default_factory=dict)  # by `distribution` and by `draws`
     searched: dict[int, Json] = field(default_factory=dict)  # see `fair.search`
 
-    def finish(self, spec: EvalSpec, run: RunFolder | None = None) -> None:
-        """Draws what is missing. `run` is where to note the model's revision and kernels."""
-        if not is_finished(spec):
+    def finish(
+        self,
+        spec: EvalSpec,
+        run: RunFolder | None = None,
+        open_sampler: Callable[[], Sampler] | None = None,
+    ) -> None:
+        """Draws what is missing. `run` is where to note the model's revision and kernels.
+
+        With `open_sampler`, several evaluations share one loaded model.
+        """
+        if is_finished(spec):
+            return
+        if open_sampler:
+            evaluate(spec, open_sampler(), self.tracker)
+        else:
             with spec.backend.open(spec.model, run) as sampler:
                 evaluate(spec, sampler, self.tracker)
 
-    def finish_or_copy(self, spec: EvalSpec, run: RunFolder | None = None) -> None:
+    def finish_or_copy(
+        self,
+        spec: EvalSpec,
+        run: RunFolder | None = None,
+        open_sampler: Callable[[], Sampler] | None = None,
+    ) -> None:
         """Finishes an evaluation, or copies an equal one that this command has done already."""
         source = self.done.setdefault(distribution(spec), spec.folder)
         if source == spec.folder:
             source = self.done.setdefault(draws(spec), spec.folder)
             if source == spec.folder or is_finished(spec):
-                self.finish(spec, run)
+                self.finish(spec, run, open_sampler)
                 return
         # The copy must not replace samples of other settings.
         on_first_rank(refresh)(replace(spec, any_seed=True))

@@ -14,7 +14,7 @@ from rl.core.types import Problem, Sampler, Split, stable_hash
 from rl.evaluation.identity import distribution, in_own_folder
 from rl.evaluation.prompt_library import SHOTS, shipped_prompts
 from rl.evaluation.settings import Eval
-from rl.evaluation.spec import EvalSpec
+from rl.evaluation.spec import EvalSpec, spare_problems
 from rl.evaluation.trials import (
     FIRST_ROUND_PROBLEMS,
     Trial,
@@ -28,20 +28,15 @@ from rl.sampling.settings.prompt import Prompt
 from rl.verdict.readers.search import CHOICES
 
 SAMPLES_FOR_PASS_AT_1 = 16  # its error lies mostly between problems
-LENT_SHARE = 0.2
 SMALLEST_BUDGET = 512  # samples. With fewer, a prompt that works could go unnoticed
 MAX_K_SAVING = 4  # about how many times fewer samples `eval.max_k` draws
 
 
 def lent_problems(spec: EvalSpec, keys: Eval) -> list[Problem]:
-    """Returns the test problems that go to the search, if there is no other source for it.
-
-    They are the last ones, which a cap on the number of problems would leave unused.
-    """
+    """Returns the test problems that go to the search, if there is no other source for it."""
     if not spec.is_whole or spec.other_problems:
         return []
-    count = min(int(LENT_SHARE * len(spec.problems)), keys.fair_problems + SHOTS)
-    return list(spec.problems[len(spec.problems) - count :])
+    return spare_problems(spec.problems, keys)
 
 
 def tuning_for(spec: EvalSpec, keys: Eval) -> tuple[EvalSpec, list[Problem]]:

@@ -56,7 +56,7 @@ class Eval(Config):
     fair_temperatures: OneOrMore[PositiveFloat] = (0.25, 0.5, 1.0, 1.5)
     """The temperatures that the fair search tries, besides `eval.temperature`."""
     fair_problems: PositiveInt = 96
-    """The most validation problems that the fair search uses."""
+    """The most validation problems that the fair search, or the choice of a checkpoint, uses."""
 
     @property
     def capabilities(self) -> Capabilities:
@@ -93,6 +93,9 @@ class EvaluationSettings(SamplingSettings):
 
     trained: OneOrMore[Text] = ()
     """Finished models to compare with `model`, in place of training one. `rlvr compare` sets it."""
+    checkpoints: Operational[dict[NonNegativeInt, Text]] = Field(default={})
+    """The models in [the folder](compare.md#a-folder-of-checkpoints) that `trained` names, by
+    step. `rlvr compare` sets it."""
     new: NewModel = NewModel()
     eval: Operational[Eval] = Eval()
 
@@ -106,6 +109,11 @@ class EvaluationSettings(SamplingSettings):
         """Returns the keys of `eval` that count for a stage which samples as evaluations do."""
         names = ("temperature", "top_p", "top_k")
         return {f"eval.{name}": getattr(self.eval, name) for name in names}
+
+    @property
+    def compared_models(self) -> tuple[str, ...]:
+        """The finished models that are sampled beside the base."""
+        return tuple(self.checkpoints.values()) or self.trained
 
     @property
     def uses_tree(self) -> bool:

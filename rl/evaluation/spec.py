@@ -13,7 +13,8 @@ from rl.core.store.files import Json, read_rows
 from rl.core.store.layout import EvalFolder, RunFolder, reward_model_folder
 from rl.core.store.records import stored_record
 from rl.core.types import Decoding, Problem, Sampler, Split, UserError, stable_hash
-from rl.evaluation.settings import EvaluationSettings
+from rl.evaluation.prompt_library import SHOTS
+from rl.evaluation.settings import Eval, EvaluationSettings
 from rl.sampling.backends.choose import Backend
 from rl.sampling.backends.model_types import is_language_model
 from rl.sampling.harness import Harness, make_harness
@@ -22,6 +23,8 @@ from rl.sampling.response_format import ResponseFormat
 from rl.sampling.settings.prompt import Prompt, Sampling
 from rl.sampling.settings.strategy import Strategy
 from rl.tasks.base import BaseTask
+
+LENT_SHARE = 0.2
 
 
 def problems_of(task: BaseTask, split: Split) -> Sequence[Problem]:
@@ -47,9 +50,40 @@ def whole_test_set(settings: EvaluationSettings) -> Sequence[Problem]:
     return problems
 
 
+def spare_problems(problems: Sequence[Problem], keys: Eval) -> list[Problem]:
+    """Returns the test problems that can serve for validation, if there is no other source.
+
+    They are the last ones, which a cap on the number of problems would leave unused.
+    """
+    count = min(int(LENT_SHARE * len(problems)), keys.fair_problems + SHOTS)
+    return list(problems[len(problems) - count :])
+
+
+def has_unseen_validation(settings: EvaluationSettings) -> bool:
+    """Returns whether a model from elsewhere can be validated on the task's validation split.
+
+    A split that we cut from a training set will not do, as another trainer took that set whole.
+    """
+    task = settings.task
+    is_apart = task.is_generated or task.source("validation") is not task
+    return is_apart and settings.eval.split == "test"
+
+
+def _reported_and_held_out(
+    settings: EvaluationSettings,
+) -> tuple[Sequence[Problem], Sequence[Problem]]:
+    """Returns the problems that are reported, and any that are kept to choose a checkpoint on."""
+    split = settings.eval.split
+    is_whole = settings.trained and split == "test"
+    problems = whole_test_set(settings) if is_whole else problems_of(settings.task, split)
+    if not settings.checkpoints or has_unseen_validation(settings):
+        return problems, ()
+    held_out = spare_problems(problems, settings.eval)
+    return problems[: len(problems) - len(held_out)], held_out
+
+
 def reported_problems(settings: EvaluationSettings) -> Sequence[Problem]:
-    is_whole = settings.trained and settings.eval.split == "test"
-    return whole_test_set(settings) if is_whole else problems_of(settings.task, settings.eval.split)
+    return _reported_and_held_out(settings)[0]
 
 
 def check_training_problems(runs: Sequence[EvaluationSettings]) -> None:
@@ -81,6 +115,7 @@ class EvalSpec:
     # Whether a copy of the same evaluation under another seed will do, as in a study of seeds.
     any_seed: bool = False
     is_whole: bool = False  # `problems` take in what would be the task's training split
+    held_out: Sequence[Problem] = ()  # taken out of the test set, to choose a checkpoint on
 
     @classmethod
     def of(
@@ -92,11 +127,15 @@ class EvalSpec:
     ) -> Self:
         """Returns one of a run's evaluations. By default it tests the base on held-out problems."""
         keys, task = settings.eval, settings.task
+        held_out: Sequence[Problem] = ()
+        if problems is None:
+            problems, held_out = _reported_and_held_out(settings)
         return cls(
             model=str(model or settings.start),
             task=task,
             split=keys.split,
-            problems=reported_problems(settings) if problems is None else problems,
+            problems=problems,
+            held_out=held_out,
             max_problems=keys.problems,
             samples=keys.samples,
             max_k=max(keys.max_k or 0, keys.samples),
@@ -160,10 +199,10 @@ class EvalSpec:
 
     @property
     def other_problems(self) -> list[Problem]:
-        """The problems of `task.validation`, if that names a source, that are not among its own."""
+        """The problems of `task.validation` that are not among its own, or else any held out."""
         task = self.task
         if task.source("validation") is task:
-            return []
+            return list(self.held_out)
         own = {task.identity(problem.user_text) for problem in self.problems}
         return [p for p in task.problems("validation") if task.identity(p.user_text) not in own]
 

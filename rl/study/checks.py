@@ -13,6 +13,8 @@ from rl.evaluation.spec import EvalSpec, result_of
 from rl.sampling.backends.adapters import is_available
 from rl.sampling.backends.checkpoints import check_model
 from rl.sampling.settings.strategy import Strategy
+from rl.study.benchmarks import studies_in
+from rl.study.checkpoints import validations_of
 from rl.study.plan import Study
 from rl.study.recipes.recipe import Recipe
 from rl.study.resume import has_work
@@ -78,7 +80,7 @@ def _check_models(runs: Sequence[Recipe]) -> None:
         models = _models_loaded(run)
         if run.strategy.scorer and run.strategy.scorer not in made:
             models.append(str(reward_model_folder(run.strategy.scorer)))
-        compared = run.trained if run.eval.capabilities.holds_weights else ()
+        compared = run.compared_models if run.eval.capabilities.holds_weights else ()
         for model in (*models, *compared):
             # Work that is finished can be reported on after its models have gone.
             if model in checked or (has_work(run.folder) and not is_available(model)):
@@ -138,3 +140,5 @@ def check_study(study: Study, all_studies: Sequence[Study]) -> None:
         KINDS[name].check([run.stage_settings for run in runs if run.kind == name])
     _check_links([*runs, *study.budget_runs])
     _check_models([*runs, *study.budget_runs])
+    if study.recipe.checkpoints:
+        validations_of(studies_in(study))

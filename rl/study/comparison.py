@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from rl.core.ranks import on_first_rank
+from rl.core.store.digests import weight_files
 from rl.core.store.layout import training_record
 from rl.core.store.records import stored_record
+from rl.core.store.trainer_folders import place_of, series_in, whole_checkpoints
 from rl.core.types import UserError
 from rl.evaluation.checks import check_evaluation
 from rl.evaluation.evidence import EVIDENCE
@@ -40,11 +42,11 @@ def load_comparison(
             "Say which problems to compare on: task.path=FILE, task.name=gsm8k, "
             "benchmarks=math-suite, or --recipe with a recipe that has a task."
         )
-    # Named after the first two, so that the same command with more models adds to it.
-    out = f"runs/{'-vs-'.join(map(folder_name, short_names(models[:2])))}"
-    recipe = load_recipe(
-        source, {"out": out, **overrides, "model": models[0], "trained": models[1:]}
-    )
+    keys = {**overrides, "model": models[0], "trained": models[1:]}
+    recipe = load_recipe(source, {"out": _default_out(models), **keys})
+    if series := _series(recipe):
+        out = _default_out([models[0], *series["trained"]])
+        recipe = changed(load_recipe(source, {"out": out, **keys}), series, "The comparison")
     given = set(recipe.keys_set())
     defaults: dict[str, bool] = {}
     for evidence in EVIDENCE.values():
@@ -53,6 +55,41 @@ def load_comparison(
     if "eval.backend" in given:
         return recipe
     return changed(recipe, {"eval.backend": _default_backend(recipe)}, "The comparison")
+
+
+def _default_out(models: Sequence[str]) -> str:
+    """It is named after the first two, so that the same command with more models adds to it."""
+    return f"runs/{'-vs-'.join(map(folder_name, short_names(models[:2])))}"
+
+
+@on_first_rank
+def _series(recipe: Recipe) -> dict[str, Any]:
+    """Returns the keys for a trainer's folder of checkpoints, if that is what `trained` names."""
+    if recipe.checkpoints or not recipe.eval.capabilities.holds_weights:
+        return {}
+    found = series_in(recipe.trained)
+    earlier = stored_record(recipe.folder.record).get("recipe", {})
+    if not found:
+        if earlier.get("checkpoints") and earlier["trained"] == list(recipe.trained):
+            raise UserError(
+                f"{recipe.trained[0]} holds no checkpoints any more. Restore them, or read the "
+                f"results with `rlvr report {recipe.out}`."
+            )
+        return {}
+    if len(recipe.trained) > 1 and len(recipe.report.labels) == 1 + len(recipe.trained):
+        return {}  # a label for each makes them separate models
+    folder, steps = found
+    checkpoints = whole_checkpoints(folder, steps)
+    before = set(earlier.get("trained", ()))
+    if before in ({str(folder)}, set(checkpoints.values())) and not earlier.get("checkpoints"):
+        return {}  # a comparison resumes in the form that it began in
+    base = place_of(Path(recipe.model).expanduser())
+    if base and base[0] == folder and base[1] >= min(checkpoints):
+        raise UserError(
+            f"The base, {recipe.model}, is not earlier than the other checkpoints. Name the model "
+            "that training began from first, as in `rlvr compare BASE FOLDER`."
+        )
+    return {"trained": [str(folder)], "checkpoints": checkpoints}
 
 
 def _default_backend(recipe: Recipe) -> str:
@@ -64,7 +101,7 @@ def _default_backend(recipe: Recipe) -> str:
     if earlier:
         return earlier["recipe"]["eval"].get("backend", "local")
     fastest = changed(recipe, {"eval.backend": "auto"}, "The comparison")
-    models = (recipe.model, *recipe.trained)
+    models = (recipe.model, *recipe.compared_models)
     if not all(map(is_language_model, models)):
         return "local"
     if fastest.eval.capabilities.can_score:  # it then does all that our own engine does
@@ -89,7 +126,13 @@ def _can_chat(model: str, base: str) -> bool:
 @on_first_rank
 def _changes(recipe: Recipe) -> dict[str, Any]:
     """Checks the local models, and returns the keys that the comparison must change for them."""
-    base, *trained = map(with_weights, (recipe.model, *recipe.trained))
+    for model in recipe.trained if len(recipe.trained) > 1 else ():
+        if series_in([model]) and not weight_files(model):
+            raise UserError(
+                f"{model} is a folder of checkpoints, which is compared alone. Give it a command "
+                "of its own, or name one of its checkpoints."
+            )
+    base, *trained = map(with_weights, (recipe.model, *recipe.compared_models))
     # Hub models are checked later, as the doctor calls this too and must download nothing.
     for model in filter(os.path.isdir, (base, *trained)):
         check_model(model, base, put_on_base=recipe.adapters_on_base and model != base)
@@ -100,7 +143,9 @@ def _changes(recipe: Recipe) -> dict[str, Any]:
         prompt = stored_record(training_record(Path(model))).get("prompt")
         if prompt and prompt not in prompts and (prompt["style"] != "chat" or all(can_chat)):
             prompts.append(prompt)
-    changes: dict[str, Any] = {"model": base, "trained": trained}
+    changes: dict[str, Any] = {"model": base}
+    if not recipe.checkpoints:
+        changes["trained"] = trained
     if recipe.eval.fair:
         changes["eval.fair_prompts"] = prompts
     if len(can_chat) > 1 and recipe.prompt.style == "auto":  # which would be chat for one alone
@@ -112,4 +157,5 @@ def with_models_checked(recipe: Recipe) -> Recipe:
     """Returns the recipe with each model's own folder, and a prompt that all of them can take."""
     if not recipe.trained or not recipe.eval.capabilities.holds_weights:
         return recipe
+    recipe = changed(recipe, _series(recipe), "The comparison")
     return changed(recipe, _changes(recipe), "The comparison")

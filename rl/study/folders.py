@@ -89,7 +89,7 @@ def _refuse_other_layout(recipe: Recipe, stored: Recipe) -> None:
 
     Arms, stages and seeds decide which subfolders there are, and `trained` what they hold.
     """
-    for key in ("arms", "stages", "trained", "seeds"):
+    for key in ("arms", "stages", "trained", "checkpoints", "seeds"):
         has_them = bool(getattr(recipe, key))
         if has_them != bool(getattr(stored, key)) and not (key == "seeds" and recipe.arms):
             raise UserError(
@@ -154,7 +154,9 @@ def _record(recipe: Recipe) -> dict[str, Any]:
     benchmarks = {label: folder_name(label) for label in recipe.benchmarks}
     now: dict[str, Any] = {"recipe": recipe.model_dump(mode="json"), "benchmarks": benchmarks}
     now["groups_near_copies"] = recipe.task.groups_near_copies
-    return first | stored_record(recipe.folder.record) | now
+    stored = stored_record(recipe.folder.record)
+    stored.pop("choice", None)  # of a checkpoint, which each command makes anew
+    return first | stored | now
 
 
 def _clear_the_way(recipe: Recipe, difference: Difference) -> None:

@@ -11,7 +11,7 @@ from rl.core.store.files import Json
 from rl.core.store.layout import EvalFolder, RunFolder
 from rl.core.store.records import flattened, stored_record
 from rl.core.types import Problem, UserError, stable_hash
-from rl.evaluation.evaluator import trained_model
+from rl.evaluation.evaluator import checkpoint_model, trained_model
 from rl.evaluation.length import Length, allowed_length, measure_length
 from rl.evaluation.spec import EvalSpec
 from rl.sampling.backends.checkpoints import load_tokenizer
@@ -50,7 +50,9 @@ def pilots_of(runs: Sequence[Recipe]) -> Iterator[Pilot]:
             continue
         training = run.task.problems("train") if run.trains else ()
         yield EvalSpec.of(run, "length"), training
-        if run.trained and run.trained[0] not in made:
+        for step in run.checkpoints:
+            yield EvalSpec.of(run, "length", checkpoint_model(run, step)), training
+        if run.trained and not run.checkpoints and run.trained[0] not in made:
             yield EvalSpec.of(run, "length", trained_model(run)), training
 
 
@@ -130,7 +132,10 @@ def with_length(recipe: Recipe, pilots: Sequence[Pilot], taught: int = 0) -> Rec
     if earlier and (is_a_run or not _asks_otherwise(recipe, earlier)):
         limit = earlier["sampling"]["max_tokens"]
         joined = set(recipe.trained) - set(earlier.get("trained", ()))
-        newcomers = [pilot for pilot in pilots if pilot[0].model in joined]
+        for step, model in recipe.checkpoints.items():
+            if earlier.get("checkpoints", {}).get(str(step)) != model:
+                joined |= {model, recipe.folder.completed(f"step-{step}").name}
+        newcomers = [p for p in pilots if joined & {p[0].model, Path(p[0].model).name}]
         is_redone = is_a_run and recipe.trained and _asks_otherwise(recipe, earlier)
         _refuse_longer_writers(recipe, pilots if is_redone else newcomers, limit)
     else:

@@ -212,6 +212,8 @@ def plan(recipe: Recipe) -> Study:
         # A model that we train from scratch knows no other prompts than those that we teach it.
         recipe = changed(recipe, {"eval.fair": False}, "The recipe")
     member = partial(_member, recipe)
+    if recipe.checkpoints and len(recipe.trained) != 1:
+        raise UserError("checkpoints is set by `rlvr compare BASE FOLDER`. Remove the key.")
     if recipe.trained:
         return _comparison(recipe)
     if recipe.arms:

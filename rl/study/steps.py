@@ -22,6 +22,7 @@ from rl.evaluation.evidence import EVIDENCE
 from rl.evaluation.identity import distribution
 from rl.evaluation.spec import EvalSpec
 from rl.study.benchmarks import known_training, studies_in
+from rl.study.checkpoints import compare_checkpoints
 from rl.study.plan import Study
 from rl.study.recipes.recipe import Recipe
 from rl.study.resume import has_begun_product, product_identity, product_inputs
@@ -96,7 +97,7 @@ class Planner:
         if recipe.makes != "evaluation":
             yield Step("product", recipe, recipe.product, self.make)
 
-    def _base_step(self, recipe: Recipe, is_compared: bool) -> Step[Any]:
+    def base_step(self, recipe: Recipe, is_compared: bool) -> Step[Any]:
         work = partial(self.evaluator.base, is_compared=is_compared)
         return Step("base", recipe, recipe.folder.eval("base").root, work)
 
@@ -105,10 +106,10 @@ class Planner:
         # A stage that only evaluates is there for a later one to be compared with.
         is_compared = bool(study.compared) or (recipe.makes == "evaluation" and not study.points)
         if kind.base_first:
-            yield self._base_step(recipe, is_compared)
+            yield self.base_step(recipe, is_compared)
         yield from self.product_steps(recipe)
         if recipe.makes_model and not kind.base_first:
-            yield self._base_step(recipe, is_compared)
+            yield self.base_step(recipe, is_compared)
         yield Step("assess", recipe.stage_settings, recipe.folder.root, kind.assess)
         if study.compared:
             work = partial(self.evaluator.trained, training=known_training(study))
@@ -121,7 +122,7 @@ class Planner:
             yield from self._steps_of_run(study)
         elif _shares_a_base(study) or (study.has_report and not study.compared):
             yield Step("start", recipe, run.start, _start_new_model)
-            yield self._base_step(recipe, bool(study.compared))
+            yield self.base_step(recipe, bool(study.compared))
         else:  # a member with another base may have joined, and the earlier ones have their copies
             yield Step("unshare", recipe, run.root, _drop_shared_base)
         for member in study.members.values():
@@ -144,7 +145,12 @@ def steps_of(study: Study, evaluator: Evaluator) -> list[Step[Any]]:
     planner = Planner(evaluator)
     studies = studies_in(study)
     steps: list[Step[Any]] = []
-    for each in studies:
-        steps.extend(planner.steps(each))
+    if study.recipe.checkpoints:
+        steps.extend(planner.base_step(each.recipe, is_compared=True) for each in studies)
+        work = partial(compare_checkpoints, studies=studies, evaluator=evaluator)
+        steps.append(Step("checkpoints", study.recipe, study.recipe.folder.root, work))
+    else:
+        for each in studies:
+            steps.extend(planner.steps(each))
     settle = partial(settle_verdicts, studies=studies)
     return [*steps, Step("further tries", study.recipe, study.recipe.folder.root, settle)]

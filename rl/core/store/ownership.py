@@ -68,13 +68,20 @@ def foreign_to_evaluation(folder: EvalFolder, was_begun: bool) -> list[Path]:
     return [path for path in (folder.problems, folder.samples) if path.exists()]
 
 
+def _is_completed_model(run: RunFolder, path: Path) -> bool:
+    """Returns whether this holds our links to a checkpoint, which may precede the run's record."""
+    is_named_so = path == run.completed(path.name.removesuffix("-model"))
+    return is_named_so and any(file.is_symlink() for file in path.glob("*"))
+
+
 def foreign_to_run(run: RunFolder, written: Iterable[Path]) -> list[Path]:
     """Returns the user's files that a run in this folder would write to.
 
     `written` are the files of rows that this kind of run writes. The record is written first,
     so nothing in a folder without one is ours, except evaluations with their own records.
     """
-    evaluations = [EvalFolder(path) for path in sorted(run.evaluations.glob("*"))]
+    paths = sorted(run.evaluations.glob("*"))
+    evaluations = [EvalFolder(path) for path in paths if not _is_completed_model(run, path)]
     if run.record.exists():
         found = not_ours([run.record, *written])
     else:

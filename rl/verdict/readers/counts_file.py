@@ -9,11 +9,13 @@ import io
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import get_args
 from urllib.parse import unquote
 
+from rl.core.store.files import Json
 from rl.core.types import TAGS, Problem, UserError
 from rl.tasks.tables import Row
 from rl.tasks.tables.rows import fold
@@ -22,12 +24,13 @@ from rl.verdict.readers import cells, counts_extras, old_counts
 from rl.verdict.readers.formats.counts import tally_in
 from rl.verdict.readers.options import ReadOptions
 from rl.verdict.readers.search import CHOICES, is_search
+from rl.verdict.readers.steps import is_choice
 from rl.verdict.readers.types import Evaluation, MembersAre, RunResults, Tally, singular
 from rl.verdict.table import runs_of
 
 MARK, VERSION = "rlvr_counts", "3"  # a column that tells our tables from users' own
 EXPECTED = ("problem_id", "n", MARK)
-SETTINGS = (MARK, "comparisons", "margin", "k", "base_model", "unfinished")
+SETTINGS = (MARK, "comparisons", "margin", "k", "base_model", "unfinished", "choice")
 KINDS: dict[str, MembersAre] = {singular(each): each for each in get_args(MembersAre)}
 COLUMN = re.compile(
     rf"(?:(?:{'|'.join(CHOICES)})/)?"
@@ -78,7 +81,8 @@ def render(results: RunResults, comparisons: int, margin: float, k: int | None) 
         if any(evaluation is run.trained for _, run, _ in runs_of(results)):
             facts[f"{name}_no_verdict"] = why_no_verdict(results.base, evaluation)
     left_out = ", ".join(unfinished(results))
-    settings = (VERSION, comparisons, margin, k, results.base.model, left_out)
+    choice = json.dumps(results.choice) if results.choice else None
+    settings = (VERSION, comparisons, margin, k, results.base.model, left_out, choice)
     records = ((f"{name}_search", json.dumps(search)) for name, search in searches.items())
     for name, value in (*zip(SETTINGS, settings, strict=True), *facts.items(), *records):
         if value not in (None, ""):
@@ -100,7 +104,8 @@ def trained_models(results: RunResults, prefix: str = "") -> Iterator[tuple[str,
     for step, evaluation in results.checkpoints.items():
         yield f"{prefix}step={step}", evaluation
     if results.trained:
-        step_part = f"={results.last_step}" if results.checkpoints and results.last_step else ""
+        has_steps = results.checkpoints or results.choice
+        step_part = f"={results.last_step}" if has_steps and results.last_step else ""
         yield f"{prefix}trained{step_part}", results.trained
     for name, member in results.members.items():
         part = f"{singular(results.members_are)}={escape(name, UNSAFE_IN_NAME)}"
@@ -167,7 +172,15 @@ def read(path: Path, options: ReadOptions) -> RunResults:
         comparisons=comparisons,
         margin=margin,
         k=k,
+        choice=_read_choice(path, text["choice"]) if "choice" in text else {},
     )
+
+
+def _read_choice(path: Path, text: str) -> Json:
+    with suppress(ValueError):
+        if is_choice(choice := json.loads(text)):
+            return choice
+    raise UserError(f"{path}: the record in `choice` is damaged. Restore the table from a copy.")
 
 
 def read_models(path: Path, rows: Sequence[Row], options: ReadOptions) -> list[ModelColumn]:

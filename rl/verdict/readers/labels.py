@@ -45,7 +45,13 @@ def labels_in_recipe(results: RunResults) -> list[str]:
     """Those of `report.labels`, or else the short names of the models that were compared."""
     recipe = results.run.get("recipe", {})
     given, trained = recipe.get("report", {}).get("labels"), recipe.get("trained")
-    return given or (short_names([recipe["model"], *trained]) if trained else [])
+    if given or not trained:
+        return given or []
+    names = short_names([recipe["model"], *trained])
+    for run in (results, *results.benchmarks.values()):
+        if run.choice:
+            return [names[0], f"{names[1]} at step {run.choice['step']}"]
+    return names
 
 
 def with_labels(results: RunResults, labels: Sequence[str], owns_base: bool = True) -> RunResults:

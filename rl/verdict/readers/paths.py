@@ -28,6 +28,7 @@ from rl.verdict.readers.formats import (
 from rl.verdict.readers.hooks import EVIDENCE_FILES
 from rl.verdict.readers.options import ReadOptions
 from rl.verdict.readers.run_folder import is_run, read_run, warnings_of
+from rl.verdict.readers.steps import by_step
 from rl.verdict.readers.tags import unify_tags
 from rl.verdict.readers.types import Evaluation, RunResults
 
@@ -98,6 +99,8 @@ def read_evaluations(paths: Sequence[Path], options: ReadOptions) -> RunResults:
         warnings += ("One path was given twice, so the same samples stand for two models.",)
     if not is_named_base(paths[0]) and (other := next(filter(is_named_base, paths), None)):
         warnings += (f"{paths[0]} is taken as the base. If {other} is the base, give it first.",)
+    if any(each.step is not None for each in others):
+        return replace(by_step(base, others), warnings=warnings)
     if len(others) < 2:
         return RunResults(base, others[0] if others else None, warnings=warnings, is_imported=True)
     members = {each.label: RunResults(base, each, is_imported=True) for each in others}

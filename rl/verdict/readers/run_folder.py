@@ -15,6 +15,7 @@ from rl.verdict.readers.eval_folder import has_samples, read_evaluation
 from rl.verdict.readers.hooks import RUN_DATA
 from rl.verdict.readers.options import ReadOptions
 from rl.verdict.readers.search import is_subfolder
+from rl.verdict.readers.steps import is_choice
 from rl.verdict.readers.types import Evaluation, MembersAre, RunResults, TrainingMetrics
 
 ROLLOUTS_SHOWN = 4  # of the first step, and of the latest
@@ -145,6 +146,8 @@ def read_base(run: RunFolder, record: Json, options: ReadOptions) -> RunResults:
 
 
 def with_training(results: RunResults, run: RunFolder, options: ReadOptions) -> RunResults:
+    if results.run.get("recipe", {}).get("checkpoints"):
+        return with_chosen_checkpoint(results, run, options)
     steps = {f"step-{step}": step for step in run.evaluated_steps()}
     finished, warnings = read_finished(run, list(steps), options)
     folder = run.eval("trained")
@@ -162,6 +165,28 @@ def with_training(results: RunResults, run: RunFolder, options: ReadOptions) -> 
         last_step=max(
             map(max, metrics.values()), default=planned if isinstance(planned, int) else None
         ),
+        checkpoints={steps[name]: each for name, each in finished.items()},
+        warnings=(*results.warnings, *warnings, *warnings_of(trained, *finished.values())),
+    )
+
+
+def with_chosen_checkpoint(results: RunResults, run: RunFolder, options: ReadOptions) -> RunResults:
+    """Reads only the steps that the choice was made among. Others may have other settings."""
+    choice = results.run.get("choice")
+    if not choice or not has_samples(run.eval("trained")):
+        waiting = "No checkpoint has been chosen yet. Repeat the `rlvr compare` for a verdict."
+        return replace(results, warnings=(*results.warnings, waiting))
+    if not is_choice(choice):
+        raise UserError(f"{run.record}: `choice` is damaged. Repeat the `rlvr compare`.")
+    steps = {f"step-{step}": int(step) for step in choice["validation"]}
+    del steps[f"step-{choice['step']}"]
+    finished, warnings = read_finished(run, list(steps), options)
+    trained = read_evaluation(run.eval("trained"), options)
+    return replace(
+        results,
+        trained=trained,
+        last_step=choice["step"],
+        choice=choice,
         checkpoints={steps[name]: each for name, each in finished.items()},
         warnings=(*results.warnings, *warnings, *warnings_of(trained, *finished.values())),
     )

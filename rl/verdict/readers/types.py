@@ -90,6 +90,7 @@ class Evaluation:
     further_tries: "Evaluation | None" = None  # of a base, on the problems that were open
     trained_on: frozenset[str] = frozenset()  # problems that its model has seen, or near copies
     no_verdict: NoVerdict | None = None  # as counts.csv has it, in place of the two records
+    step: int | None = None  # of training, if a table of counts gives several
 
     @property
     def model(self) -> str:
@@ -167,6 +168,8 @@ class RunResults:
     warnings: tuple[str, ...] = ()
     controls: Sequence[Evaluation] = ()  # further evaluations of the base, outside the verdict
     checkpoints: Mapping[int, Evaluation] = field(default_factory=dict)  # by training step
+    # Where the trained model is one of several checkpoints: its `step`, and any scores behind that.
+    choice: Json = field(default_factory=dict)
     members: Mapping[str, "RunResults"] = field(default_factory=dict)  # then `trained` is None
     members_are: MembersAre = "seeds"
     unfinished: tuple[str, ...] = ()  # members that were planned, and are left out

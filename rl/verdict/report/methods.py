@@ -6,6 +6,7 @@ from rl.core.console import plural
 from rl.core.store.records import verifiers
 from rl.verdict.readers.types import Evaluation
 from rl.verdict.report import wording
+from rl.verdict.report.checkpoints import about_validation, choice_of, how_chosen
 from rl.verdict.report.rows import Selection
 from rl.verdict.report.verdict import NEW_MEANS
 from rl.verdict.report.wording import listed
@@ -132,6 +133,7 @@ def methods(reports: Mapping[str, Selection]) -> str:
         f"We compared {names} with {base} on {tested}."
         if others
         else f"We tested {base} on {tested}.",
+        *filter(None, [how_chosen(first), *about_validation(choice_of(first))]),
         *(_settings(reports) if all(map(_says_how, reports.values())) else ()),
         *(_how_graded(reports, evaluation) if verifiers(evaluation.record) else ()),
         "pass@k is the unbiased estimate of Chen et al. (2021).",

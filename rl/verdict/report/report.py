@@ -13,6 +13,7 @@ from rl.verdict.readers.labels import check_labels, count_models, labels_in_reci
 from rl.verdict.readers.options import ReadOptions
 from rl.verdict.readers.paths import read_results
 from rl.verdict.report import curves, groups, study, training, verdict
+from rl.verdict.report.checkpoints import checkpoints_section, choice_of, how_chosen
 from rl.verdict.report.methods import UNNAMED
 from rl.verdict.report.pair import Pair
 from rl.verdict.report.paper import Paper, paper_on
@@ -51,7 +52,8 @@ class Report(Selection):
 
     @property
     def sentence(self) -> str:
-        return self.paper.sentence if self.paper and self.is_suite else verdict.sentence(self)
+        found = self.paper.sentence if self.paper and self.is_suite else verdict.sentence(self)
+        return f"{found} {how_chosen(self)}".strip()
 
     @cached_property
     def next_step(self) -> str:
@@ -124,9 +126,14 @@ class Report(Selection):
         return [*found, study.each_base(self), training.side_by_side(self.lines, logged)]
 
     @cached_property
+    def _of_checkpoints(self) -> Section | None:
+        return checkpoints_section(self)
+
+    @cached_property
     def sections(self) -> list[Section]:
         """Each topic once, at the settings behind the headline wherever it was measured there."""
         found = [study.side_by_side(self)] if self.members else []
+        found += filter(None, [self._of_checkpoints])
         for shown, own in zip(self._behind_headline, self._under_own_prompt, strict=True):
             if not (section := shown or own):
                 continue
@@ -190,7 +197,8 @@ class Report(Selection):
                 side: {"model": each.model} | {s: each.settings(s) for s in ("prompt", "sampling")}
                 for side, each in self.evaluations.items()
             },
-            **data_of(self._of_run),
+            **data_of([*self._of_run, self._of_checkpoints]),
+            "chosen_step": choice_of(self).get("step"),
             "members_are": run.members_are if self.members else None,
             "comparisons": [{"name": name, **each._json} for name, each in self.members.items()],
         }

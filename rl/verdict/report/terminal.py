@@ -8,6 +8,7 @@ from rich.table import Table as Grid
 
 from rl.core.console import plural, printable
 from rl.verdict.report import curves, study
+from rl.verdict.report.checkpoints import checkpoints, steps_table
 from rl.verdict.report.report import Report
 from rl.verdict.report.section import Table
 from rl.verdict.report.wording import one_line
@@ -36,7 +37,7 @@ def _words(*parts: Part) -> int:
 
 
 def _summary(report: Report) -> list[Part]:
-    """The verdict and a study's table are always there. The rest is added while there is room."""
+    """The verdict and a table of members or steps are always there. The rest needs room."""
     title = f"{report.headline} {report.basis}".strip()
     ending = [Line(text) for text in (report.sentence, report.next_step) if text]
     if report.basis:
@@ -73,6 +74,10 @@ def _summary(report: Report) -> list[Part]:
     if (pair := report.top.shown) and not report.members:
         k = pair.overall.k
         figures[:0] = fitting(curves.passes_table(pair, sorted({1, min(TRAINED_TRIES, k), k})))
+    if (own := report.top.own) and own.run.choice:  # the curve that the user asked for
+        figures.insert(0, steps_table(own, checkpoints(own), is_brief=True))
+        if report.prompts:  # the next table is at the search's choices
+            figures.insert(0, Line("Checkpoints, under the recipe's prompt", "bold"))
     return [*models, *figures, *warnings, *fitting(Line(report.scope, "dim")), *ending]
 
 

@@ -1,4 +1,4 @@
-"""What changed over the training steps: the checkpoints' pass@k, and the logged metrics."""
+"""How a model was trained, and the metrics that were logged at each step."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -6,12 +6,11 @@ import numpy as np
 
 from rl.core.console import plural
 from rl.core.store.files import Json
-from rl.verdict.readers.types import RunResults, Side
-from rl.verdict.report import wording
+from rl.verdict.readers.types import RunResults
 from rl.verdict.report.charts import MOST_SHADED, Points, line
-from rl.verdict.report.pair import Pair
+from rl.verdict.report.checkpoints import checkpoints
 from rl.verdict.report.rows import Entry, Row
-from rl.verdict.report.section import Chart, Section, Series, Table, intervals
+from rl.verdict.report.section import Chart, Section, Series, Table
 from rl.verdict.report.wording import shorten
 
 SMOOTH_OVER = 0.05  # of the steps
@@ -69,40 +68,6 @@ def levels(task: Json | None, split: str) -> Iterator[tuple[str, str, str]]:
                 yield str(task.get("name")), key, str(value)
 
 
-def checkpoints(pair: Pair) -> list[Json]:
-    """Each evaluated step's pass@1 and pass@K, with its band against the base, which is step 0."""
-    models = {0: pair.evaluations["base"]}
-    for step, each in pair.run.checkpoints.items():
-        if all(id_ in each.tallies and each.tallies[id_].samples >= pair.k for id_ in pair.ids):
-            models[step] = each
-    if pair.judged and pair.run.last_step:
-        models[pair.run.last_step] = pair.evaluations["trained"]
-    k = min(pair.overall.k, *(each.curve_counts(pair.ids).max_k for each in models.values()))
-    ks, rows = sorted({1, k}), []
-    for step in sorted(models):
-        side: Side = "trained" if step else "base"
-        found = pair.curves_of({"base": models[0], side: models[step]}, pair.ids, k)
-        passes = {str(at): float(found.curves[side][at - 1]) for at in ks}
-        band = found.band and {str(at): intervals(found.band)[at - 1] for at in ks}
-        rows.append({"step": step, "pass_at_k": passes, "band": band})
-    return rows
-
-
-def _checkpoints_table(rows: Sequence[Json]) -> Table:
-    ks, cells = list(rows[0]["pass_at_k"]), []
-    for row in rows:
-        cells.append([str(row["step"])])
-        for k in ks:
-            band = "{:+.3f} to {:+.3f}".format(*row["band"][k]) if row["band"] else ""
-            cells[-1] += [f"{row['pass_at_k'][k]:.3f}", band]
-    header = ["step", *(text for k in ks for text in (f"pass@{k}", f"change at {k}"))]
-    note = (
-        "These are under the recipe's prompt, and step 0 is the base. Picking the best step on "
-        "these problems would flatter it."
-    )
-    return Table("Checkpoints", header, cells, note)
-
-
 def _rollouts_table(rollouts: Sequence[Json]) -> Table:
     def cells(row: Json) -> list[str]:
         texts = [shorten(str(row.get(key)), LONGEST_TEXT) for key in ("step", "problem", "text")]
@@ -119,7 +84,7 @@ def training_section(row: Row, logged: Logged) -> Section:
     # Where there is a reward, the loss is a surrogate that says nothing of progress.
     keys = [key for key in logged if key in metrics and (key != "loss" or "reward" not in metrics)]
     resets = [step for step, flag in metrics.get("reset", {}).items() if flag]
-    paragraphs, tables, charts = list(about(row.run)), [], []
+    paragraphs, charts = list(about(row.run)), []
     data: Json = {key: {str(step): value for step, value in metrics[key].items()} for key in keys}
     if keys or resets:
         data["resets"] = resets
@@ -132,20 +97,7 @@ def training_section(row: Row, logged: Logged) -> Section:
             f"The reference model and the optimiser were reset {plural(len(resets), 'time')} "
             f"(dotted lines): after step {', '.join(map(str, resets))}."
         )
-    if row.own and row.run.checkpoints:
-        points = data["checkpoints"] = checkpoints(row.own)
-        steps = [point["step"] for point in points]
-        series = [
-            Series(f"pass@{k}", steps, [point["pass_at_k"][k] for point in points])
-            for k in points[0]["pass_at_k"]
-        ]
-        tables.append(_checkpoints_table(points))
-        charts.append(
-            Chart("checkpoints", "pass@k during training", "training step", "pass@k", series)
-        )
-        if left_out := [str(step) for step in row.run.checkpoints if step not in steps]:
-            paragraphs.append(f"Left out, as unfinished: step {wording.listed(left_out)}.")
-    return Section("Training", paragraphs, tables, charts, data, is_folded=False)
+    return Section("Training", paragraphs, charts=charts, data=data, is_folded=False)
 
 
 def rollouts_section(run: RunResults) -> Section:
@@ -162,7 +114,7 @@ def side_by_side(lines: Sequence[Entry], logged: Logged) -> Section:
                 if key in logged and key not in ("loss", "forward_kl"):
                     window = 1 if key == "validation" else smoothing_window(len(values))
                     points.setdefault((key, *logged[key]), []).append(smoothed(values, window))
-            rows = checkpoints(pair) if pair.run.checkpoints else []
+            rows = checkpoints(pair)
             for name, k, at in (("1", "1", 0), ("k", "K", -1)) if rows else ():
                 values = {row["step"]: list(row["pass_at_k"].values())[at] for row in rows}
                 chart = f"checkpoints-{name}", f"pass@{k} during training", f"pass@{k}"

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from rl.core.console import say
@@ -21,6 +21,8 @@ BASES = ("base", "baseline", "base model", "before")
 IDS = (*cells.IDS, "problem", "question")
 EXPECTED = (*IDS, *RIGHT, *TOTAL, "base_n", "base_correct")
 FIX = "Name the columns like problem_id, base_n, base_correct, rl_n, rl_correct, or id, n, c."
+STEP = re.compile(r"(?:[A-Za-z_ ]+[-_ ]?)?([0-9]{1,12})(?:\.0+)?")  # 40, or checkpoint-40
+Key = tuple[str, int | None]  # a model, and any training step
 
 
 def _words(column: str) -> list[str]:
@@ -75,24 +77,78 @@ def tally_in(row: Row, total: str, right: str) -> Tally | None:
     return Tally(n, c, place=row.place)
 
 
+def _step_column(path: Path, first: Row, is_long: bool, options: ReadOptions) -> str | None:
+    """Returns the column of training steps, if it tells the rows of some model apart."""
+    column = first.find(cells.STEPS)
+    if not column:
+        return None
+    steps: dict[str, str] = {}  # each model's first
+    for row in options.read_rows(path, expect=EXPECTED):
+        model = row.text("model") if is_long else ""
+        if steps.setdefault(model, row.text(column)) != row.text(column):
+            return column
+    return None
+
+
+def _model_and_step(row: Row, model: str, column: str | None) -> tuple[str, int | None]:
+    """A model that is named as the base has no step, and neither has any in a table without."""
+    if not column or model.lower() in BASES:
+        return model, None
+    text = row.text(column)
+    if text.lower() in BASES:
+        return "base", None
+    if model and not text:
+        return model, None
+    if not (found := STEP.fullmatch(text)):
+        raise cells.refusal(
+            row, f"`{column}` is {text or 'empty'}. Give a whole number, with 0 for the base."
+        )
+    return model, int(found[1])
+
+
+def _base_first(path: Path, keys: Sequence[Key]) -> list[Key]:
+    """The base is the model that is named so, or else the first one at its earliest step."""
+    names = list(dict.fromkeys(name for name, _ in keys))
+    for name, step in keys:
+        if step is not None and (name, None) in keys:
+            raise UserError(f"{path}: some rows of {name} have a step, and some none. Fill it in.")
+    order = sorted(
+        keys, key=lambda key: (key[0].lower() not in BASES, names.index(key[0]), key[1] or 0)
+    )
+    name, step = order[0]
+    if len(order) > 1 and name.lower() not in BASES and step != 0:
+        first = ", ".join(filter(None, [name, step and f"step {step}"]))
+        say(f"{path} has no model named base, so its first, {first}, is taken as the base.")
+    return order
+
+
 def read(path: Path, first: Row, options: ReadOptions) -> list[Evaluation]:
-    """An evaluation for each model, the base first."""
+    """An evaluation for each model and step, the base first."""
     id_column, models = first.find(IDS), _models(first)
     if id_column is None:
         raise first.lacks("problem_id", f"Problems are paired by id, never by position. {FIX}")
-    is_long = list(models) == [""] and first.find(["model"])  # a row for each model and problem
-    tallies: dict[str, dict[str, Tally]] = defaultdict(dict, {m: {} for m in models if not is_long})
+    # With a row for each model and problem.
+    is_long = list(models) == [""] and bool(first.find(["model"]))
+    step_column = _step_column(path, first, is_long, options)
+    tallies: dict[Key, dict[str, Tally]] = defaultdict(dict)
+    if not (is_long or step_column):
+        tallies.update({(model, None): {} for model in models})
     problems: dict[str, Problem] = {}
-    seen: dict[tuple[str, str], str] = {}
+    seen: dict[tuple[Key, str], str] = {}
     text_column = first.find(name for name in ("problem", "question") if name != id_column)
     gold_column = first.find([*cells.GOLDS, "answer"])
     asked: dict[str, Problem] = {}  # only to tell which ids are one problem
     for row in options.read_rows(path, expect=EXPECTED):
         id_, named = cells.id_in(row, id_column), cells.id_in(row, "model") if is_long else ""
-        cells.once(seen, (named, id_), row, f"problem {id_!r}")
+        cells.once(seen, (_model_and_step(row, named, step_column), id_), row, f"problem {id_!r}")
         for model, columns in models.items():
             if tally := tally_in(row, *columns):
-                tallies[named or model][id_] = tally
+                own = tallies[_model_and_step(row, named or model, step_column)]
+                earlier = own.setdefault(id_, tally)  # a base may stand beside every step
+                if (earlier.samples, earlier.correct) != (tally.samples, tally.correct):
+                    raise cells.refusal(
+                        row, f"the base has other counts at {earlier.place}. Keep one of the two."
+                    )
         problem = Problem(id_, "", "", cells.tags_in(row))
         problems.setdefault(id_, options.completed(problem))
         text = row.get(text_column) if text_column else None
@@ -100,20 +156,17 @@ def read(path: Path, first: Row, options: ReadOptions) -> list[Evaluation]:
         text = text if isinstance(text, str) and not text.strip().isdecimal() else ""
         gold = str(row.get(gold_column)) if gold_column else ""
         asked.setdefault(id_, options.completed(Problem(id_, text, gold)))
-    for model in tallies or models:
-        if not tallies[model]:
+    for model, step in tallies or [(model, None) for model in models]:
+        if not tallies[model, step]:
             raise UserError(f"{path} holds no counts for {model or 'its model'}. Fill them in.")
     warnings = repeats.merge_counts(path, list(tallies.values()), asked)
-    order = sorted(tallies, key=lambda model: model.lower() not in BASES)
-    if len(order) > 1 and order[0].lower() not in BASES:
-        say(f"{path} has no model named base, so its first, {order[0]}, is taken as the base.")
-    return [
-        Evaluation(
-            path,
-            tallies[model],
-            {id_: problems[id_] for id_ in tallies[model]},
-            label=model if len(order) > 1 else str(path),
-            warnings=tuple(warnings),
+    order = _base_first(path, list(tallies))
+    evaluations = []
+    for model, step in order:
+        own = tallies[model, step]
+        known = {id_: problems[id_] for id_ in own}
+        label = model if len(order) > 1 else str(path)
+        evaluations.append(
+            Evaluation(path, own, known, label=label, warnings=tuple(warnings), step=step)
         )
-        for model in order
-    ]
+    return evaluations
