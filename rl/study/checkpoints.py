@@ -49,8 +49,9 @@ def _choice(rates: dict[int, list[dict[str, float]]], validations: Sequence[Eval
     scores = {}
     for step, test_sets in rates.items():
         scores[step] = round(fmean(fmean(each.values()) for each in test_sets), 12)
-    best = max(sorted(scores), key=scores.__getitem__)  # the earliest wins a tie
-    texts = set()  # benchmarks may share their validation problems
+    # Where validation cannot tell them apart, the verdict should be about the most training.
+    best = max(scores, key=lambda step: (scores[step], step))
+    texts: set[str] = set()  # benchmarks may share their validation problems
     for spec, sampled in zip(validations, rates[best], strict=True):
         texts.update(problem.text for problem in spec.problems if problem.id in sampled)
     return {

@@ -97,7 +97,8 @@ def test_trls_folder_and_its_glob_give_one_curve(
     points = report["checkpoints"]
     assert [point["step"] for point in points] == [0, 4, 8, 10]
     assert points[0]["pass_at_k"]["8"] == report["pass_at_k"]["base"]["8"]
-    assert report["chosen_step"] == max(points[1:], key=lambda point: point["validation"])["step"]
+    _, best = max((point["validation"], point["step"]) for point in points[1:])
+    assert report["chosen_step"] == best
     evaluated.clear()
     assert rl.compare(adder(), sorted(folder.glob("checkpoint-*")), keys).to_json() == report
     assert not evaluated and len(list(tmp_path.glob("runs/*"))) == 1
@@ -106,8 +107,8 @@ def test_trls_folder_and_its_glob_give_one_curve(
 def test_the_choice_goes_by_validation_problems_and_not_by_the_test(
     adder, verl_output, keys, tmp_path, capsys
 ):
-    verl_output(5, can_add=True)
-    folder = verl_output(20, can_add=False)
+    verl_output(5, can_add=False)
+    folder = verl_output(20, can_add=True)
     # By this grader any response to a validation problem is right, unless it is a number.
     (tmp_path / "odd.py").write_text(
         "def problems():\n"
@@ -119,9 +120,9 @@ def test_the_choice_goes_by_validation_problems_and_not_by_the_test(
     result = rl.compare(adder(), folder, keys | {"task.validation": source})
     report = result.to_json()
     _, early, late = report["checkpoints"]
-    assert early["pass_at_k"]["1"] > late["pass_at_k"]["1"] == result.pass_at_k["trained"][1]
-    assert (report["chosen_step"], report["problems"]) == (20, 30)
-    said = "step 20, which had the best pass@1 of 2 checkpoints on 8 validation problems"
+    assert late["pass_at_k"]["1"] > early["pass_at_k"]["1"] == result.pass_at_k["trained"][1]
+    assert (report["chosen_step"], report["problems"]) == (5, 30)
+    said = "step 5, which had the best pass@1 of 2 checkpoints on 8 validation problems"
     show(result)
     assert said in capsys.readouterr().out
     for name in ("report.html", "report.md", "methods.txt"):
@@ -135,10 +136,10 @@ def test_the_choice_goes_by_validation_problems_and_not_by_the_test(
 def test_only_the_chosen_one_gets_the_costly_parts_and_the_search_sees_no_test_problem(
     adder, verl_output, keys, tmp_path
 ):
-    verl_output(5, can_add=True)
+    verl_output(5, can_add=False)
     costly = {"eval.fair": True, "eval.divergence": True, "eval.fair_temperatures": []}
-    report = rl.compare(adder(), verl_output(20, can_add=False), keys | costly).to_json()
-    assert (report["chosen_step"], report["problems"], report["fair"]["problems"]) == (5, 24, 24)
+    report = rl.compare(adder(), verl_output(20, can_add=True), keys | costly).to_json()
+    assert (report["chosen_step"], report["problems"], report["fair"]["problems"]) == (20, 24, 24)
     evaluations = tmp_path / "r/eval"
     searched = {path.parent.name for path in evaluations.glob("*/fair.json")}
     assert searched == {"base", "trained"} and report["divergence"]
@@ -153,8 +154,7 @@ def test_a_later_checkpoint_costs_only_its_own_samples_and_may_take_the_verdict(
     adder, verl_output, keys, tmp_path, evaluated, capsys
 ):
     del keys["sampling.max_tokens"]  # so it is measured, once for each model
-    keys |= {"sampling.stop": ["\n", *"abcdefghijklmnopqrstuvwxyz"], "eval.samples": 4}
-    keys |= {"task.validation": {"name": "arithmetic", "digits": 1, "size": 20}, "eval.problems": 6}
+    keys |= {"sampling.stop": ["\n", "\ufffd"], "eval.problems": 6}
     first = rl.compare(adder(), verl_output(5, can_add=False), keys).to_json()
     assert first["chosen_step"] == 5 and "the only checkpoint" in first["sentence"]
     evaluated.clear()

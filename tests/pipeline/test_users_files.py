@@ -138,7 +138,7 @@ def test_a_report_replaces_only_what_a_report_wrote(counts, monkeypatch):
     assert_refused(lambda: labelled.save(folder), folder, "pass-at-k.svg.*table.tex")
 
 
-def test_a_report_without_its_digests_is_still_ours(counts, tmp_path):
+def test_a_report_without_its_digests_is_still_ours(counts, tmp_path, figures):
     folder = RunFolder(tmp_path / "out")
     rl.load(counts, labels=["before", "after"]).save(folder.root)
     folder.report_digests.unlink()
@@ -149,7 +149,7 @@ def test_a_report_without_its_digests_is_still_ours(counts, tmp_path):
     assert set(own_report_files(folder)) == written - {folder.report("md")}
 
 
-def test_an_evaluations_report_without_its_digests_is_still_ours(tiny_recipe, tmp_path):
+def test_an_evaluations_report_without_its_digests_is_still_ours(tiny_recipe, tmp_path, figures):
     rl.evaluate(tiny_recipe, QUICK)
     folder = RunFolder(tmp_path / "run")
     written = set(own_report_files(folder))

@@ -84,7 +84,7 @@ def test_the_summary_is_short_and_the_page_leads_with_the_new_problems(expanded)
     assert len(command(expanded.root).split()) <= 200
     page = expanded.report("html").read_text()
     assert page.count("<section") <= 8
-    titles = ["New problems", "By difficulty", "Training", "More evidence"]
+    titles = ["New problems", "By difficulty", "Checkpoints", "Training", "More evidence"]
     assert re.findall("<h2>(.*?)</h2>", page) == titles
     assert page.count("base: 0 of 4,096 correct") == page.count("trained: 12 of 16 correct") == 3
     folded = re.findall("<summary>(.*?)</summary>", page)

@@ -67,7 +67,7 @@ def about_validation(choice: Json) -> list[str]:
     """What a reader needs to repeat the choice, beyond `how_chosen`."""
     if len(choice.get("validation", ())) < 2:
         return []
-    sentences = ["The validation problems are not reported, and the earlier step wins a tie."]
+    sentences = ["The validation problems are not reported, and the later step wins a tie."]
     if choice["held_out"]:
         source = "each test set that has none" if choice["test_sets"] > 1 else "the test set"
         sentences.append(f"They were held out of {source}.")

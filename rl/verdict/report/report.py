@@ -133,7 +133,6 @@ class Report(Selection):
     def sections(self) -> list[Section]:
         """Each topic once, at the settings behind the headline wherever it was measured there."""
         found = [study.side_by_side(self)] if self.members else []
-        found += filter(None, [self._of_checkpoints])
         for shown, own in zip(self._behind_headline, self._under_own_prompt, strict=True):
             if not (section := shown or own):
                 continue
@@ -141,7 +140,7 @@ class Report(Selection):
             title += "" if shown else ", under the recipe's prompt"
             is_folded = section.is_folded or bool(self.members)
             found.append(replace(section, title=title, is_folded=is_folded))
-        found += filter(None, self._of_run)
+        found += filter(None, [self._of_checkpoints, *self._of_run])
         return sorted((each for each in found if each.has_content), key=lambda s: s.is_folded)
 
     def _findings(self, is_at_best: bool) -> Json:

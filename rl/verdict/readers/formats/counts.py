@@ -117,7 +117,7 @@ def _base_first(path: Path, keys: Sequence[Key]) -> list[Key]:
     )
     name, step = order[0]
     if len(order) > 1 and name.lower() not in BASES and step != 0:
-        first = ", ".join(filter(None, [name, step and f"step {step}"]))
+        first = f"{name} step {step}".strip() if step else name
         say(f"{path} has no model named base, so its first, {first}, is taken as the base.")
     return order
 
