@@ -68,9 +68,10 @@ def about_validation(choice: Json) -> list[str]:
     if len(choice.get("validation", ())) < 2:
         return []
     sentences = ["The validation problems are not reported, and the later step wins a tie."]
-    if choice["held_out"]:
-        source = "each test set that has none" if choice["test_sets"] > 1 else "the test set"
-        sentences.append(f"They were held out of {source}.")
+    if choice["held_out"] and choice["test_sets"] == 1:
+        sentences.append("They were held out of the test set.")
+    elif choice["held_out"]:
+        sentences.append("Where a benchmark had none, they were held out of its test set.")
     if choice["test_sets"] > 1:
         sentences.append("One step was chosen for all benchmarks, by the mean over them.")
     return sentences
