@@ -1,5 +1,6 @@
 """Reward functions for a stock TRL trainer, for plain and for chat completions."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,8 +9,11 @@ from rl.rewards.extract import read_answer
 from rl.rewards.grading import grade
 from rl.rewards.thinking import opened_marker
 
-# `solution` is last: where a data set has both, it is the worked text.
-GOLD_COLUMNS = ("gold", "answer", "ground_truth", "reward_model", "solution")
+# `solution` is late because it is often worked text, and the names after it have other uses too.
+GOLD_COLUMNS = (
+    *("gold", "answer", "ground_truth", "reward_model", "final_answer", "expected_answer"),
+    *("solution", "gt", "target", "label"),
+)
 
 TextOrChat = str | Sequence[Mapping[str, Any]]
 
@@ -42,7 +46,11 @@ def _responses(
 
 def _bare_gold(cell: Any) -> str:
     gold = cell.get("ground_truth") if isinstance(cell, Mapping) else cell
-    text = "" if gold is None else str(gold)
+    if isinstance(gold, list | tuple) and len(gold) < 2:
+        gold = gold[0] if gold else None
+    is_missing = gold is None or (isinstance(gold, float) and math.isnan(gold))
+    is_several_texts = isinstance(gold, list | tuple) and isinstance(gold[0], str)  # all, or any?
+    text = "" if is_missing or is_several_texts else str(gold)
     worked = read_answer(text) if "####" in text or "\\boxed" in text else None
     return worked.answer if worked else text.strip()
 

@@ -43,6 +43,12 @@ def test_a_reward(example):
     )
 
 
+def test_a_reward_in_trls_form(example):
+    row = next(read_rows(train_recipe(example("my_trl_reward.py", "train.steps=1")).metrics))
+    assert row["shaping"] == pytest.approx(row["rewards/my_trl_reward.py:closeness"])
+    assert row["shaping"] < 0
+
+
 def test_an_advantage(example, tiny_recipe, tmp_path):
     def norm(recipe):
         return next(read_rows(train_recipe(recipe).metrics))["grad_norm"]
@@ -79,7 +85,6 @@ def test_a_faulty_function_is_explained(key, body, message, tiny_recipe, tmp_pat
     ("setting", "expected"),
     [
         ("train.advantage={}", "rewards, correct"),
-        ("reward.custom={{{}: 1}}", "response, problem"),
         ("strategy.name={}", "model"),
         ("task.name={}", ""),
     ],

@@ -5,11 +5,12 @@ import importlib
 import importlib.util
 import inspect
 import math
+import re
 import sys
 import traceback
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any, SupportsFloat
@@ -20,7 +21,6 @@ from rl.core.watchdog import watched
 FAILURES = (Exception, SystemExit)  # or `sys.exit()` would end the run as though all were well
 LARGEST_NUMBER = 1e15  # a group's variance has to fit in 32 bits
 IN_MEMORY = "<python>"  # stands for the module of a function that was passed to the Python API
-OTHER_TRAINERS_ARGUMENTS = {"completions", "ground_truth"}
 SHOWN_RESPONSE = 60  # characters
 _in_memory: dict[str, Callable[..., Any]] = {}
 # The files as one command first read them. An edit takes effect at the next command.
@@ -101,23 +101,6 @@ def check_arguments(spec: str, *arguments: str) -> None:
         ) from None
 
 
-def check_scorer(spec: str) -> None:
-    """Checks the arguments of a reward or a grader.
-
-    It warns of one that was written for TRL or verl, which may run and give every response 0.
-    """
-    from rl.core.console import warn  # `import rl` must work without rich
-
-    with suppress(ValueError):  # some built-in functions have no signature
-        names = list(inspect.signature(load_plugin(spec)).parameters)
-        if OTHER_TRAINERS_ARGUMENTS.intersection(names[:3]):
-            warn(
-                f"{spec} seems to be written for TRL or verl. Here it gets one response and a "
-                "Problem, whose ground truth is problem.gold."
-            )
-    check_arguments(spec, "response", "problem")
-
-
 def on_response(problem: Problem, response: str) -> str:
     more = "..." if len(response) > SHOWN_RESPONSE else ""
     return f"problem {problem.id} and the response {response[:SHOWN_RESPONSE]!r}{more}"
@@ -138,6 +121,33 @@ def _code_of(module: ModuleType) -> str:
     return ast.unparse(ast.parse(_sources.get(path) or path.read_bytes()))
 
 
+def _as_json(value: Any) -> Any:
+    if isinstance(value, str | int | float | None):
+        return value
+    if isinstance(value, Mapping):
+        return [[str(key), _as_json(value[key])] for key in sorted(value, key=str)]
+    if isinstance(value, list | tuple):
+        return list(map(_as_json, value))
+    if isinstance(value, set | frozenset):
+        return sorted(map(value_digest, value))
+    if hasattr(value, "tolist"):  # numpy's and torch's text leaves out the middle
+        return _as_json(value.tolist())
+    return re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value))
+
+
+def value_digest(value: Any) -> int:
+    """Returns a digest of a user's value that is the same in every process."""
+    return stable_hash(_as_json(value))
+
+
+def _source_of(function: Any) -> str:
+    """Returns a function's source, a partial's with its arguments, or that of an object's class."""
+    if isinstance(function, partial):
+        return f"{_source_of(function.func)}{value_digest([function.args, function.keywords])}"
+    is_object = not inspect.isroutine(inspect.unwrap(function)) and not inspect.isclass(function)
+    return inspect.getsource(type(function) if is_object else function)
+
+
 def code_digests(specs: Iterable[str]) -> dict[str, str]:
     """Returns a digest of each function's whole file, or of its own source if it is in memory.
 
@@ -147,21 +157,27 @@ def code_digests(specs: Iterable[str]) -> dict[str, str]:
     for spec in specs:
         with suppress(OSError, TypeError, SyntaxError):
             if spec in _in_memory:
-                code = inspect.getsource(_in_memory[spec])
+                code = _source_of(_in_memory[spec])
             else:
                 code = _code_of(_module_of(spec))
             digests[spec] = f"{stable_hash(code):016x}"
     return digests
 
 
-def call_plugin(spec: str, function: Callable[..., Any], *given: Any, on: str) -> Any:
-    """Calls a user's function. If that fails, the error says that it was called `on` this."""
+@contextmanager
+def calling(spec: str, on: str) -> Iterator[None]:
+    """Surrounds a user's function. If that fails, the error says that it was called `on` this."""
     try:
         with watched(spec, on):
-            result = function(*given)
-            return list(result) if isinstance(result, Iterator) else result  # it is yet to run
+            yield
     except FAILURES as error:
         raise UserError(f"{spec} failed on {on} with {describe(error)}. Fix it there.") from None
+
+
+def call_plugin(spec: str, function: Callable[..., Any], *given: Any, on: str) -> Any:
+    with calling(spec, on):
+        result = function(*given)
+        return list(result) if isinstance(result, Iterator) else result  # it is yet to run
 
 
 def is_number(value: object) -> bool:

@@ -54,6 +54,8 @@ class Problem:
     solution: str = ""  # a worked one, where the source has it
     chat: Chat = ()  # empty if the problem is one message from the user
     options: tuple[str, ...] = ()  # of multiple choice, where `gold` is the right one's letter
+    # Every cell of its row, which is kept only where a user's reward or grader can read it.
+    columns: dict[str, Any] = field(default_factory=dict, compare=False, repr=False)
 
     @property
     def turns(self) -> Chat:
@@ -86,6 +88,17 @@ class Problem:
         return replace(self, chat=(*earlier, {"role": "user", "content": question}, *opening))
 
 
+@dataclass(frozen=True)
+class Response:
+    """What a grader or a reward is asked to score."""
+
+    problem: Problem
+    text: str  # with any start that the prompt gave it, such as an open think tag
+    completion: str  # without that start, as TRL and verl pass it
+    tokens: Tokens = ()
+    is_cut_off: bool = False  # at the token limit, where that counts against it
+
+
 class Task(Protocol):
     @property
     def answer(self) -> Literal["last", "first"]:
@@ -101,6 +114,11 @@ class Task(Protocol):
 
     def grade_truncated(self, response: str, problem: Problem) -> "Verdict":
         """For a response that ran into the token limit."""
+
+    def grade_all(self, responses: Sequence[Response]) -> list["Verdict"]: ...
+
+    def graders(self) -> list[str]:
+        """The user's functions that grade it, as `module:function`."""
 
 
 @dataclass(frozen=True)

@@ -32,6 +32,11 @@ def check_evaluation(settings: EvaluationSettings, *, after_training: bool) -> N
     """
     check_scoring(settings)
     keys = settings.eval
+    fix = f"name other problems in task.{keys.split}, or only train, with `rlvr train`"
+    settings.task.check_answers(keys.split, "pass@k", fix)
+    if keys.fair and (after_training or settings.trained):
+        fix = "name other problems in task.validation, or set eval.fair=false"
+        settings.task.check_answers("validation", "the prompt search", fix)
     temperatures = {"eval.temperature": keys.temperature}
     if keys.fair:
         temperatures["eval.fair_temperatures"] = max(keys.fair_temperatures, default=0)

@@ -19,7 +19,19 @@ DRAWING = ("seed", "backend", "prompt", "sampling", "strategy")  # the sections 
 def record_of(spec: EvalSpec, has_chat_template: bool) -> Json:
     """Returns the part of `eval.json` that says which evaluation this is."""
     inputs = {"model": spec.model, "weights": spec.weights(), "inputs": spec.other_inputs()}
-    return inputs | spec.drawing(has_chat_template) | {"grading": spec.grading()}
+    return inputs | spec.drawing(has_chat_template) | grading_of(spec)
+
+
+def grading_of(spec: EvalSpec) -> Json:
+    """Returns the part of `eval.json` that says how its texts are graded.
+
+    `columns` is a digest of the rows that a user's grader can read, here or in the prompt search.
+    """
+    columns = spec.grader.graded_columns()
+    may_search = (columns or spec.task.validation) and not spec.is_alone
+    if may_search and spec.task.source("validation") is not spec.grader:
+        columns += spec.task.source("validation").graded_columns()
+    return {"grading": spec.grading()} | ({"columns": columns} if columns else {})
 
 
 def identity_of(record: Json) -> Identity:
@@ -49,13 +61,13 @@ def distribution(spec: EvalSpec) -> str:
     """
     record = spec.drawing(has_chat_template=False) | {"seed": None, "inputs": spec.other_inputs()}
     model = spec.random_weights or spec.model
-    return _hash(spec, record, model, spec.grading(), spec.control and spec.purpose)
+    return _hash(spec, record, model, grading_of(spec), spec.control and spec.purpose)
 
 
 @on_first_rank
 def draws(spec: EvalSpec) -> str:
     """Returns a hash that is equal for evaluations that give the very same samples and grades."""
-    return f"{stable_hash(_texts(spec), spec.grading()):016x}"
+    return f"{stable_hash(_texts(spec), grading_of(spec)):016x}"
 
 
 def _texts(spec: EvalSpec) -> str:

@@ -1,6 +1,8 @@
 """Brings stored samples up to date: they are kept, graded again, or set aside to be redrawn."""
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
+from operator import attrgetter
 from pathlib import Path
 
 from rl.core.console import plural, say
@@ -11,15 +13,17 @@ from rl.core.store.files import Json, discard, write_json, write_rows
 from rl.core.store.layout import EvalFolder
 from rl.core.store.records import stored_record, verifiers
 from rl.core.store.samples import SampleRow, read_samples
-from rl.core.types import Problem
+from rl.core.types import Problem, Response
 from rl.evaluation.evidence import evidence_files
-from rl.evaluation.identity import changes, has_all_samples
+from rl.evaluation.identity import changes, grading_of, has_all_samples
 from rl.evaluation.spec import EvalSpec
 from rl.rewards import Verdict
 from rl.rewards.thinking import as_graded
 from rl.rewards.verdict import VERSION
 from rl.sampling.prompts import is_templated
 from rl.tasks.base import VerdictWithNotes
+
+ROWS_IN_BATCH = 1024
 
 
 def verdict_notes(verdict: Verdict, is_cut_off: bool) -> Json:
@@ -30,8 +34,8 @@ def verdict_notes(verdict: Verdict, is_cut_off: bool) -> Json:
     return notes
 
 
-def _grade(spec: EvalSpec, record: Json, problem: Problem, row: SampleRow) -> Verdict:
-    """Grades as the harness does, but takes the end of the prompt from the record."""
+def _response(spec: EvalSpec, record: Json, problem: Problem, row: SampleRow) -> Response:
+    """Returns what the harness would grade, but takes the end of the prompt from the record."""
     thinking = record.get("thinking", {})
     if is_templated(problem):
         prompt, opening = problem.text, opening_in_markup(problem.text)
@@ -39,10 +43,32 @@ def _grade(spec: EvalSpec, record: Json, problem: Problem, row: SampleRow) -> Ve
         opened = thinking.get("opened", record.get("opened_tag", ""))
         prompt, opening = problem.opening or opened, problem.opening
     markers = tuple(spec.sampling.thinking or thinking.get("markers", ()))
-    response = as_graded(prompt, row.text, markers, opening)
-    if row.finish == "length" and spec.sampling.truncated == "wrong":
-        return spec.grader.grade_truncated(response, problem)
-    return spec.grader.grade(response, problem)
+    text = as_graded(prompt, row.text, markers, opening)
+    is_cut_off = row.finish == "length" and spec.sampling.truncated == "wrong"
+    return Response(problem, text, row.text, tuple(row.token_ids or ()), is_cut_off)
+
+
+def _graded_again(
+    spec: EvalSpec, folder: EvalFolder, record: Json
+) -> Iterator[tuple[SampleRow, Verdict]]:
+    """Yields each stored sample with today's verdict. Equal samples are graded once."""
+    problems = {problem.id: problem for problem in spec.problems}
+    key_of = attrgetter("problem_id", "text", "finish")
+    verdicts: dict[tuple[str, str, str], Verdict] = {}
+    rows = iter(read_samples(folder.samples))
+    while batch := list(islice(rows, ROWS_IN_BATCH)):
+        new = {key_of(row): row for row in batch if key_of(row) not in verdicts}
+        responses = [_response(spec, record, problems[row.problem_id], row) for row in new.values()]
+        verdicts.update(zip(new, spec.grader.grade_all(responses), strict=True))
+        for row in batch:
+            yield row, verdicts[key_of(row)]
+
+
+def _has_other_rules(spec: EvalSpec, record: Json) -> bool:
+    """A record with no digest of columns is from a grader that was given none."""
+    now = grading_of(spec)
+    has_other_columns = "columns" in record and record["columns"] != now.get("columns")
+    return record.get("grading") != now["grading"] or has_other_columns
 
 
 def _regrade(spec: EvalSpec, folder: EvalFolder, dependents: Sequence[Path]) -> None:
@@ -51,15 +77,9 @@ def _regrade(spec: EvalSpec, folder: EvalFolder, dependents: Sequence[Path]) -> 
     The record is written last, so that after a kill the samples are graded once more.
     """
     record = stored_record(folder.record)
-    problems = {problem.id: problem for problem in spec.problems}
-    has_other_rules = record.get("grading") != spec.grading()
+    has_other_rules = _has_other_rules(spec, record)
     changed: dict[int, Verdict] = {}
-    verdicts: dict[tuple[str, str, str], Verdict] = {}
-    for number, row in enumerate(read_samples(folder.samples)):
-        key = row.problem_id, row.text, row.finish
-        if key not in verdicts:
-            verdicts[key] = _grade(spec, record, problems[row.problem_id], row)
-        new = verdicts[key]
+    for number, (row, new) in enumerate(_graded_again(spec, folder, record)):
         # What a newer verifier reads in a sample that stays wrong is not worth a new file.
         reads_otherwise = new.answer != row.answer or new.from_prose != ("from_prose" in row.extra)
         if new.correct != row.correct or (reads_otherwise and (new.correct or has_other_rules)):
@@ -82,7 +102,8 @@ def _regrade(spec: EvalSpec, folder: EvalFolder, dependents: Sequence[Path]) -> 
     if changed:
         say(f"The grading has changed for {plural(len(changed), 'sample')} in {folder.samples}.")
         write_rows(folder.samples, regraded())
-    now = {"grading": spec.grading(), "verifiers": [VERSION]}
+    now = grading_of(spec) | {"verifiers": [VERSION]}
+    record.pop("columns", None)
     write_json(folder.record, record | now | {"task": spec.task.model_dump(mode="json")})
 
 
@@ -108,7 +129,7 @@ def refresh(
         move_aside(folder, f"was drawn before a change to {', '.join(changed)}", spec.is_alone)
         return
     stored = stored_record(folder.record)
-    if stored.get("grading") != spec.grading() or verifiers(stored) != [VERSION]:
+    if _has_other_rules(spec, stored) or verifiers(stored) != [VERSION]:
         for part in (folder.further_tries, folder.to_max_k):
             if part.samples.exists():
                 _regrade(spec, part, ())

@@ -147,7 +147,7 @@ def _as_finished(harness: Harness, draws: Iterator[Draw], width: int) -> Iterato
                 flying[pool.submit(harness.roll_out, [(problem, seed)])] = problem, sample, seed
             if not flying:
                 break
-            rows = []
+            jobs, samples, rollouts = [], [], []
             # With no timeout, a signal that lands on another thread would not be seen.
             for future in wait(flying, 0.2, FIRST_COMPLETED).done:
                 problem, sample, seed = flying.pop(future)
@@ -155,11 +155,11 @@ def _as_finished(harness: Harness, draws: Iterator[Draw], width: int) -> Iterato
                 if error:
                     failure = failure or error
                 else:
-                    (rollout,) = future.result()
-                    graded = Graded(problem, rollout, harness.grade(problem, rollout), seed)
-                    rows.append(_sample_row(graded, sample))
-            if rows:
-                yield rows
+                    jobs.append((problem, seed))
+                    samples.append(sample)
+                    rollouts += future.result()
+            if jobs:
+                yield list(map(_sample_row, harness.grade_all(jobs, rollouts), samples))
     finally:
         pool.shutdown(wait=False)  # closing the sampler is what frees its threads
     if failure:
@@ -232,6 +232,7 @@ class _Sampling:
     """An evaluation whose folder is claimed, with the samples that it still lacks."""
 
     def __init__(self, spec: EvalSpec, sampler: Sampler):
+        spec.task.check_answers(spec.split, "an evaluation", f"name others in task.{spec.split}")
         self.spec = spec
         self.harness = with_strategy(spec.harness(sampler), spec.strategy)
         self.problems = self.harness.that_fit(spec.problems, spec.max_problems)

@@ -10,6 +10,7 @@ from rl.core.types import (
     Attempt,
     Decoding,
     Problem,
+    Response,
     RewardModel,
     Rollout,
     Sampler,
@@ -179,7 +180,12 @@ class Harness:
         return fitting
 
     def attempt(self, jobs: Sequence[tuple[Problem, int]]) -> list[Graded]:
-        """Returns a graded rollout for each (problem, seed). Grading overlaps with sampling."""
+        """Returns a graded rollout for each (problem, seed).
+
+        Our own grading overlaps with sampling. A user's grader is given the whole batch at the end.
+        """
+        if self.task.graders():
+            return self.grade_all(jobs, self.roll_out(jobs))
         graded: dict[int, Graded] = {}
         verdicts: dict[tuple[str, str, str, bool], Verdict] = {}
 
@@ -193,11 +199,22 @@ class Harness:
         self.roll_out(jobs, on_finish)
         return [graded[index] for index in range(len(jobs))]
 
-    def grade(self, problem: Problem, rollout: Rollout) -> Verdict:
+    def _response(self, problem: Problem, rollout: Rollout) -> Response:
         is_cut_off = rollout.finish == "length" and self.truncated == "wrong"
-        grade = self.task.grade_truncated if is_cut_off else self.task.grade
         prompt = rollout.prompt
-        return grade(as_graded(prompt.text, rollout.text, self.thinking, prompt.opening), problem)
+        text = as_graded(prompt.text, rollout.text, self.thinking, prompt.opening)
+        return Response(problem, text, rollout.text, rollout.tokens, is_cut_off)
+
+    def grade(self, problem: Problem, rollout: Rollout) -> Verdict:
+        return self.task.grade_all([self._response(problem, rollout)])[0]
+
+    def grade_all(
+        self, jobs: Sequence[tuple[Problem, int]], rollouts: Sequence[Rollout]
+    ) -> list[Graded]:
+        """Grades the rollout of each (problem, seed), as one batch."""
+        problems, seeds = [problem for problem, _ in jobs], [seed for _, seed in jobs]
+        verdicts = self.task.grade_all(list(map(self._response, problems, rollouts)))
+        return list(map(Graded, problems, rollouts, verdicts, seeds))
 
 
 def make_harness(

@@ -18,6 +18,7 @@ from rl.core.store.migration import stored_inputs
 from rl.core.store.records import Changes, describe_differences
 from rl.core.types import UserError, stable_hash
 from rl.study.recipes.recipe import Recipe
+from rl.tasks.cells import columns_digest
 from rl.tasks.tables.folders import data_files
 
 
@@ -60,6 +61,9 @@ def product_inputs(recipe: Recipe) -> dict[str, str]:
     if beneath:
         inputs["the base of model"] = beneath
     inputs["problems"] = _problems_digest(recipe)
+    problems = recipe.task.problems("train")
+    if recipe.stage_settings.user_code() and any(problem.columns for problem in problems):
+        inputs["columns"] = columns_digest(problems)
     return inputs | code_digests(recipe.stage_settings.user_code())
 
 
@@ -109,7 +113,7 @@ def refuse_stale_product(
         )
     is_finished = recipe.product.exists()
     for name in inputs:
-        if name == "problems":
+        if name in ("problems", "columns"):
             raise UserError(
                 f"The train problems have changed since {root} was started. "
                 "Restore them, or set out to a new folder."

@@ -11,7 +11,7 @@ from rl import rewards
 from rl.core.console import plural, warn
 from rl.core.plugins import code_digests
 from rl.core.schema import Config, key_error, suggest
-from rl.core.types import Problem, Split, stable_hash
+from rl.core.types import Problem, Response, Split, UserError, stable_hash
 from rl.rewards.thinking import after_thinking
 from rl.rewards.truncation import has_marked_answer
 from rl.rewards.verdict import binary_verdict
@@ -110,6 +110,7 @@ class BaseTask(Config):
     """For problems that ask for a form: refuse `2/4` for `1/2`, or a product for its expansion."""
     weight: PositiveFloat = 1.0
     """Its share of a `mix`."""
+    _has_custom_rewards: bool = False
 
     @property
     def few_shot(self) -> str:
@@ -193,12 +194,40 @@ class BaseTask(Config):
     def pass_grading_keys(self, other: "BaseTask") -> "BaseTask":
         """A task within this one inherits the grading keys that it does not set."""
         unset = self.model_fields_set - other.model_fields_set
-        return other.with_keys(**{key: getattr(self, key) for key in GRADING_KEYS if key in unset})
+        keys = {key: getattr(self, key) for key in GRADING_KEYS if key in unset}
+        return other.with_keys(**keys).for_custom_rewards(self._has_custom_rewards)
+
+    def for_custom_rewards(self, has_them: bool) -> Self:
+        """Returns the task for a run with rewards of the user's, or for one without.
+
+        With them, its problems keep all their columns, and a table needs no answer column. Whatever
+        then grades the problems must call `check_answers` first.
+        """
+        if has_them == self._has_custom_rewards:
+            return self
+        task = self.with_keys()
+        task._has_custom_rewards = has_them
+        return task
+
+    def lacks_answers(self, split: Split) -> bool:
+        """Returns whether the split has problems with neither an answer nor a grader."""
+        source = self.source(split)
+        return source is not self and source.lacks_answers(split)
+
+    def check_answers(self, split: Split, needed_by: str, other_fix: str) -> None:
+        if self.lacks_answers(split):
+            raise UserError(
+                f"The {split} problems have no answer column, and {needed_by} needs to know which "
+                "responses are correct. Name the column in task.columns.answer, or a function in "
+                f"task.grader, which may be your reward. Otherwise {other_fix}."
+            )
 
     def with_keys(self, **keys: Any) -> Self:
         """Unlike `model_copy`, this leaves behind what was loaded under the old keys."""
         fields = {name: getattr(self, name) for name in type(self).model_fields}
-        return self.model_construct(self.model_fields_set | keys.keys(), **(fields | keys))
+        task = self.model_construct(self.model_fields_set | keys.keys(), **(fields | keys))
+        task._has_custom_rewards = self._has_custom_rewards
+        return task
 
     @cached_property
     def _problems(self) -> dict[Split, Sequence[Problem]]:
@@ -244,6 +273,10 @@ class BaseTask(Config):
         """Lists the user's functions that grade its own problems, as `module:function`."""
         return []
 
+    def graded_columns(self) -> str:
+        """Returns a digest of the columns that the user's graders can read, if there are any."""
+        return ""
+
     def grading_rules(self) -> dict[str, Any]:
         """Returns all that decides its grades, besides its problems."""
         rules = {key: getattr(self, key) for key in GRADING_KEYS}
@@ -257,12 +290,26 @@ class BaseTask(Config):
     def has_own_checker(self, problem: Problem) -> bool:
         return self.votes_by_text
 
-    def grade_truncated(self, response: str, problem: Problem) -> rewards.Verdict:
-        """The verifier would take the last number. A task's own checker wants a whole answer."""
+    def unfinished(self, response: str, problem: Problem) -> rewards.Verdict | None:
+        """Returns the verdict on a cut-off response, or None if it can be graded all the same.
+
+        The verifier would take the last number. A task's own checker wants a whole answer.
+        """
         if self.has_own_checker(problem) or has_marked_answer(response, self.answer == "first"):
-            return self.grade(response, problem)
+            return None
         is_thinking = after_thinking(response) is None
         return binary_verdict(None, "unclosed_thinking" if is_thinking else "truncated")
+
+    def grade_truncated(self, response: str, problem: Problem) -> rewards.Verdict:
+        return self.unfinished(response, problem) or self.grade(response, problem)
+
+    def grade_all(self, responses: Sequence[Response]) -> list[rewards.Verdict]:
+        """Grades a batch, which lets a user's grader take it whole or side by side."""
+        verdicts = []
+        for each in responses:
+            grade = self.grade_truncated if each.is_cut_off else self.grade
+            verdicts.append(grade(each.text, each.problem))
+        return verdicts
 
     def grade_with(
         self, check: Callable[[str], bool], response: str, one_line: bool

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from pydantic import model_validator
 
@@ -129,6 +129,12 @@ PRESETS = {
 
 class Benchmark(Hub):
     name: str
+    takes_outer_grader: ClassVar[bool] = False
+
+    @property
+    def needs_gold(self) -> bool:
+        """Its problems and answers are the same under any grader."""
+        return True
 
     @model_validator(mode="before")
     @classmethod

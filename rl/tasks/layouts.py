@@ -95,9 +95,11 @@ class Columns(Config):
         preambles = [name for name in PREAMBLES if row.find([name])] if row.find(PREAMBLES) else []
         return [*preambles, main] if main else []
 
-    def check(self, row: Row) -> None:
+    def check(self, row: Row, needs_gold: bool = True) -> None:
         """Refuses a table, by its first row, that lacks a column that is needed or was named."""
-        found = {"problem": row.find(USUAL["problem"]), "answer": self.of_answer(row)}
+        found = {"problem": row.find(USUAL["problem"])}
+        if needs_gold:
+            found["answer"] = self.of_answer(row)
         for role in USUAL:
             if getattr(self, role) is not None:
                 for name in self.choices(role):
@@ -105,6 +107,8 @@ class Columns(Config):
                         raise row.lacks(f"column {name}", f"Check task.columns.{role}.")
             elif role in found and not found[role]:
                 fix = f"Rename one to {role}, or name it in task.columns.{role}."
+                if role == "answer":
+                    fix += " A task with a task.grader needs none."
                 raise row.lacks(f"{role} column", fix)
 
 

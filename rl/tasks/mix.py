@@ -9,7 +9,7 @@ from typing import Any
 
 from rl.core.console import plural, say
 from rl.core.schema import NonEmpty
-from rl.core.types import Problem, Split, UserError
+from rl.core.types import Problem, Response, Split, UserError
 from rl.rewards import Verdict, grade
 from rl.tasks.base import AnyTask, BaseTask
 from rl.tasks.repeats import wording
@@ -60,6 +60,17 @@ class Mix(BaseTask):
             for split in ("train", "validation", "test"):
                 found += part.source(split).graders()
         return sorted(set(found))
+
+    def graded_columns(self) -> str:
+        splits: tuple[Split, ...] = ("train", "validation", "test")
+        return "".join(
+            part.source(each).graded_columns() for part in self._parts for each in splits
+        )
+
+    def lacks_answers(self, split: Split) -> bool:
+        if self.source(split) is not self:
+            return super().lacks_answers(split)
+        return any(part.lacks_answers(split) for part in self._parts)
 
     def grading_rules(self) -> dict[str, Any]:
         rules = super().grading_rules()
@@ -149,3 +160,14 @@ class Mix(BaseTask):
     def grade_truncated(self, response: str, problem: Problem) -> Verdict:
         grader, original = self._origins[problem.id, problem.text]
         return grader.grade_truncated(response, original)
+
+    def grade_all(self, responses: Sequence[Response]) -> list[Verdict]:
+        batches: dict[int, tuple[BaseTask, dict[int, Response]]] = {}  # one for each part
+        for at, each in enumerate(responses):
+            grader, original = self._origins[each.problem.id, each.problem.text]
+            _, batch = batches.setdefault(id(grader), (grader, {}))
+            batch[at] = replace(each, problem=original)
+        verdicts: dict[int, Verdict] = {}
+        for grader, batch in batches.values():
+            verdicts.update(zip(batch, grader.grade_all(list(batch.values())), strict=True))
+        return [verdicts[at] for at in range(len(responses))]

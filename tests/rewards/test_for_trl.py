@@ -14,6 +14,12 @@ from rl import rewards
         {"answer": ["600+600 = <<600+600=1200>>1200\n#### 1,200"] * 2},
         {"solution": ["Adding 3 gives $\\boxed{1200}$."] * 2},
         {"reward_model": [{"style": "rule", "ground_truth": "1200"}] * 2},
+        {"reward_model": [{"ground_truth": ["1200"]}] * 2, "extra_info": [{"index": 0}] * 2},
+        {"final_answer": [["$1200$"]] * 2, "solution": [["Adding gives it."]] * 2},
+        {"expected_answer": [1200.0] * 2},
+        {"solution": ["$1200$"] * 2, "label": [True] * 2},
+        {"target": [1200] * 2},
+        {"label": ["1200"] * 2},
     ],
 )
 def test_the_usual_gold_columns(columns):
@@ -22,6 +28,8 @@ def test_the_usual_gold_columns(columns):
 
 def test_a_gold_that_does_not_verify_earns_nothing():
     assert rewards.accuracy_reward(["", "None"], answer=["", None]) == [None, None]
+    unusable = [float("nan"), [], ["1", "2"]]
+    assert rewards.accuracy_reward(["nan", "[]", "1"], answer=unusable) == [None] * 3
 
 
 def test_a_think_block_that_was_opened_for_the_model_counts():

@@ -25,12 +25,13 @@ def merging_sections(overrides: Mapping[str, Any]) -> dict[str, Any]:
 
 def _task(value: Any, key: str, register: Register) -> Any:
     """Rows, or a function that gives them, become a task of the form `{name: function}`."""
-    if isinstance(value, Mapping) and "train" in value:  # a `DatasetDict`
-        held_out = {split: value[split] for split in ("validation", "test") if split in value}
-        value = {"problems": value["train"], **held_out}
     if isinstance(value, str | os.PathLike | Config | None):
         return value
-    keys = dict(value) if isinstance(value, Mapping) else {"problems": value}
+    has_keys = isinstance(value, Mapping) and "train" not in value
+    keys = dict(value) if has_keys else {"problems": value}
+    if isinstance(splits := keys.get("problems"), Mapping) and "train" in splits:  # `DatasetDict`
+        held_out = {split: splits[split] for split in ("validation", "test") if split in splits}
+        keys = held_out | keys | {"problems": splits["train"]}
     if (rows := keys.pop("problems", None)) is not None:
         is_frame = hasattr(rows, "columns") and hasattr(rows, "iloc")
         rows = rows.to_dict("records") if is_frame else rows
@@ -53,7 +54,7 @@ def as_recipe_keys(value: Any, register: Register, key: str = "") -> Any:
     if _holds_a_task(key):
         value = _task(value, last, register)
     if key.endswith("reward.custom") and isinstance(value, list | tuple):
-        value = dict.fromkeys(value, 1.0)
+        value = {as_recipe_keys(each, register): 1.0 for each in value}
     if isinstance(value, Mapping):
         return {
             as_recipe_keys(name, register): as_recipe_keys(

@@ -43,4 +43,4 @@ def named_rows(header: Sequence[str], body: Iterable[tuple[str, list[str]]]) -> 
             if name and values.setdefault(name, cell) != cell:  # pandas' index has no name
                 why = "is the name of two columns that differ. Rename one."
                 values[name] = AmbiguousCell.because(values[name], why)
-        yield Row(values, place)
+        yield Row(values, place, is_all_text=True)

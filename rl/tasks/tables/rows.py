@@ -129,6 +129,7 @@ class Row:
 
     values: Mapping[str, Any]
     place: str  # such as "data.csv, line 7", to begin a message with
+    is_all_text: bool = False  # its format has no types, as CSV has none
 
     def find(self, names: Iterable[str]) -> str | None:
         """The first of `names` that is a column, even if its cell is empty."""

@@ -7,6 +7,7 @@ from statistics import fmean
 from typing import Any
 
 from rl.core.console import say, warn
+from rl.core.plugins import is_number
 from rl.core.ranks import gather
 from rl.core.store.files import Json, append_rows
 from rl.sampling.harness import Graded
@@ -25,11 +26,12 @@ RATE = "pass_rate/"  # and a level of the curriculum
 
 def _sample_metrics(sample: Rewarded) -> dict[str, float]:
     rollout, verdict = sample.graded.rollout, sample.graded.verdict
+    terms: dict[str, Any] = {**sample.values, **sample.notes}
     return {
         "reward": sample.reward,
         "accuracy": verdict.correct,
         "shaping": sample.shaping,
-        **{f"rewards/{name}": value for name, value in sample.values.items()},
+        **{f"rewards/{name}": float(value) for name, value in terms.items() if is_number(value)},
         "truncated": rollout.finish == "length",
         "unparsed": verdict.answer is None,
         "timeouts": verdict.reason == "timeout",
@@ -42,7 +44,8 @@ def _sample_metrics(sample: Rewarded) -> dict[str, float]:
 
 def batch_metrics(samples: Sequence[dict[str, float]], group_size: int) -> dict[str, float]:
     """From each sample's metrics, group after group."""
-    means = {key: fmean(sample[key] for sample in samples) for key in samples[0]}
+    keys = dict.fromkeys(key for sample in samples for key in sample)  # a term may skip a sample
+    means = {key: fmean(sample[key] for sample in samples if key in sample) for key in keys}
     correct = [sample["accuracy"] for sample in samples]
     groups = [correct[start : start + group_size] for start in range(0, len(correct), group_size)]
     # The mean surprise of the drawn tokens is an unbiased estimate of their entropy.
@@ -136,8 +139,11 @@ class GrpoLogger(MetricsLogger):
         rates = {RATE + level: p for level, p in curriculum.rates.items()} if curriculum else {}
         logged |= rates
         own = list(map(_sample_metrics, self.rollouts.latest))
+        means = batch_metrics([each for of_rank in gather(own) for each in of_rank], group_size)
+        if self.rollouts.settings.task.lacks_answers("train"):
+            del means["accuracy"], means["all_wrong"], means["all_right"]
         return {
-            **batch_metrics([each for of_rank in gather(own) for each in of_rank], group_size),
+            **means,
             **self._extra_metrics(),
             "tokens_saved": self._tokens_saved(),
             "sampled": logged["sampled"],
@@ -161,6 +167,8 @@ class GrpoLogger(MetricsLogger):
 
     def diagnose(self) -> None:
         recipe = self.rollouts.settings
+        if "accuracy" not in self.rows[-1]:  # the problems have no answers
+            return
         if self.rows[-1]["step"] == 1 and self.rollouts.latest:
             say(preview(self.rollouts.latest[0].graded))
         at_diagnosis = self.rows[-1]["step"] == min(STEPS_BEFORE_DIAGNOSIS, recipe.train.most_steps)

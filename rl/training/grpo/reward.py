@@ -1,15 +1,17 @@
 """The reward of a graded rollout: correctness and the shaping terms, each under its own name."""
 
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import chain, compress
 from statistics import fmean
+from typing import Any
 
-from rl.core.plugins import LARGEST_NUMBER, call_plugin, is_number, load_plugin, on_response
-from rl.core.types import Problem, Span, UserError, stable_hash
+from rl.core.plugins import LARGEST_NUMBER, call_plugin, is_number, load_plugin
+from rl.core.types import Response, Span, UserError, stable_hash
 from rl.rewards import shaping
 from rl.rewards.thinking import CLOSING, OPENING, has_closed_thinking
 from rl.sampling.harness import Graded
+from rl.tasks.scorers import Score, Scorer, score_all
 from rl.training.grpo.algorithms import Group
 from rl.training.grpo.settings import GrpoSettings
 
@@ -19,7 +21,7 @@ IN_RANGE = f"at most {LARGEST_NUMBER:g} in size"
 @dataclass(frozen=True)
 class Term:
     weight: float
-    value: Callable[[Graded], float]
+    value: Callable[[Graded], float] | Scorer  # ours, or a user's function
 
 
 @dataclass(frozen=True)
@@ -59,16 +61,6 @@ def _coin(graded: Graded) -> float:
     return float(stable_hash("coin", graded.seed) % 2)
 
 
-def _custom_reward(name: str, function: Callable[[str, Problem], object], graded: Graded) -> float:
-    on = on_response(graded.problem, graded.response)
-    value = call_plugin(name, function, graded.response, graded.problem, on=on)
-    if not is_number(value):
-        raise UserError(
-            f"The reward {name} returned {value!r} for {on}. Return a finite number, {IN_RANGE}."
-        )
-    return float(value)
-
-
 def custom_advantages(name: str, group: Group) -> list[float]:
     """Centred here, where TRL would do it in silence."""
     given = list(group.rewards), list(group.correct)
@@ -99,7 +91,7 @@ def reward_terms(settings: GrpoSettings) -> dict[str, Term]:
     chosen = {"overlong": method.overlong} | weights.model_dump(exclude_none=True)
     terms = {name: Term(chosen[name], value) for name, value in built_in.items() if chosen[name]}
     for name, weight in weights.custom.items():
-        terms[name] = Term(weight, partial(_custom_reward, name, load_plugin(name)))
+        terms[name] = Term(weight, Scorer.of(name, settings.task.problems("train")))
     return terms
 
 
@@ -108,11 +100,65 @@ class Rewarded:
     graded: Graded
     reward: float  # the weighted sum of the terms
     shaping: float  # the part of it that is not for correctness
-    values: Mapping[str, float]  # of each term, before its weight
+    # Of each term, before its weight. None where a user's function says that it does not apply.
+    values: Mapping[str, float | None]
+    # What a user's function returned or logged beside its score, as `function/key`.
+    notes: Mapping[str, Any] = field(default_factory=dict)
 
 
-def reward(graded: Graded, terms: Mapping[str, Term]) -> Rewarded:
-    values = {name: term.value(graded) for name, term in terms.items()}
-    weighted = {name: terms[name].weight * value for name, value in values.items()}
+def _rewarded(graded: Graded, terms: Mapping[str, Term], scores: Mapping[str, Score]) -> Rewarded:
+    values: dict[str, float | None] = {}
+    notes: dict[str, Any] = {}
+    for name, term in terms.items():
+        if isinstance(term.value, Scorer):
+            values[name] = scores[name].value
+            notes |= {f"{name}/{key}": each for key, each in scores[name].notes.items()}
+        else:
+            values[name] = term.value(graded)
+    weighted = {name: terms[name].weight * (value or 0.0) for name, value in values.items()}
     shaped = sum(value for name, value in weighted.items() if name != "correct")
-    return Rewarded(graded, sum(weighted.values()), shaped, values)
+    return Rewarded(graded, sum(weighted.values()), shaped, values, notes)
+
+
+def _with_unscored_at_the_mean(group: Sequence[Rewarded]) -> list[Rewarded]:
+    """As in TRL, a rollout to which no term applies gets no advantage, and moves no baseline."""
+    is_scored = [any(value is not None for value in each.values.values()) for each in group]
+    rewards = [each.reward for each in compress(group, is_scored)]
+    mean = fmean(rewards) if rewards else 0.0
+    return [
+        each if scored else replace(each, reward=mean, shaping=mean)
+        for each, scored in zip(group, is_scored, strict=True)
+    ]
+
+
+def _with_cut_off_at_the_bottom(group: Sequence[Graded]) -> Sequence[Graded]:
+    """A cut-off response scores 0 unseen. Where a grader gives -1, it would pay to never finish."""
+    lowest = min(each.verdict.score for each in group)
+    if lowest >= 0:
+        return group
+    return [
+        replace(each, verdict=replace(each.verdict, score=lowest))
+        if each.verdict.reason in ("truncated", "unclosed_thinking")
+        else each
+        for each in group
+    ]
+
+
+def reward_groups(
+    groups: Sequence[Sequence[Graded]], terms: Mapping[str, Term], trainer_state: Any
+) -> list[list[Rewarded]]:
+    """Rewards each rollout of each group. The user's functions are given them all together."""
+    scorers = {name: term.value for name, term in terms.items() if isinstance(term.value, Scorer)}
+    responses = []
+    for graded in chain.from_iterable(groups) if scorers else ():
+        rollout = graded.rollout
+        responses.append(Response(graded.problem, graded.response, rollout.text, rollout.tokens))
+    scores = list(map(iter, score_all(list(scorers.values()), responses, trainer_state)))
+    rewarded = []
+    for group in groups:
+        own = [
+            _rewarded(graded, terms, dict(zip(scorers, map(next, scores), strict=True)))
+            for graded in _with_cut_off_at_the_bottom(group)
+        ]
+        rewarded.append(_with_unscored_at_the_mean(own))
+    return rewarded

@@ -15,7 +15,7 @@ from rl.training.batches import item_at
 from rl.training.grpo.algorithms import Group
 from rl.training.grpo.frozen import Teacher, base_samples, drawn_logprobs
 from rl.training.grpo.problems import Curriculum, level_of
-from rl.training.grpo.reward import Rewarded, Term, custom_advantages, reward
+from rl.training.grpo.reward import Rewarded, Term, custom_advantages, reward_groups
 from rl.training.grpo.settings import GrpoSettings
 from rl.training.grpo.vllm import VllmRollouts
 from rl.training.settings import Train
@@ -54,7 +54,7 @@ class Rollouts:
                 # 1. Sample a group of responses to each problem, and grade them.
                 graded = self._sample_groups()
                 # 2. Reward each: correctness, plus the shaping terms.
-                drawn = [[reward(each, self.terms) for each in group] for group in graded]
+                drawn = reward_groups(graded, self.terms, trainer.state)
                 self.latest += chain.from_iterable(drawn)
                 groups += drawn if train.rounds == 1 else _mixed_groups_of_all_ranks(drawn)
                 if len(groups) >= train.prompts or self.has_spent_budget:

@@ -4,7 +4,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, NonNegativeFloat, field_validator, model_validator
 
-from rl.core.schema import Config
+from rl.core.schema import Config, as_list
 from rl.training.settings import TrainingSettings
 
 
@@ -24,12 +24,13 @@ class Reward(Config):
     language: NonNegativeFloat = 0.0
     """The weight of staying in the problem's script."""
     custom: dict[str, float] = Field(default={})
-    """Your own functions and their weights, as `{module:function: weight}`."""
+    """[Your own functions](extending.md#a-reward) and weights, as `{file.py:function: weight}`."""
 
     @field_validator("custom", mode="before")
     @classmethod
     def _a_bare_name_weighs_one(cls, given: object) -> object:
-        return {given: 1.0} if isinstance(given, str) else given
+        names = as_list(given)
+        return dict.fromkeys(names, 1.0) if all(isinstance(each, str) for each in names) else given
 
     @model_validator(mode="after")
     def _pays_for_something(self) -> Self:
@@ -41,6 +42,12 @@ class Reward(Config):
 
 class GrpoSettings(TrainingSettings):
     reward: Reward = Reward()
+
+    @model_validator(mode="after")
+    def _tell_the_task_of_custom_rewards(self) -> Self:
+        has_them = self.kind == "grpo" and bool(self.reward.custom)
+        vars(self)["task"] = self.task.for_custom_rewards(has_them)
+        return self
 
     def user_code(self) -> list[str]:
         advantage = [self.train.advantage] if self.train.advantage else []

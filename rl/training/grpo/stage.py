@@ -3,14 +3,16 @@
 from collections.abc import Sequence
 from functools import partial
 
-from rl.core.plugins import check_arguments, check_scorer
+from rl.core.plugins import check_arguments
 from rl.core.ranks import WORLD, on_first_rank
 from rl.core.types import UserError
 from rl.evaluation.evaluator import Evaluator
 from rl.evaluation.spec import check_training_problems
 from rl.sampling.backends.choose import VLLM
+from rl.tasks.forms import form_of
+from rl.training.grpo.algorithms import leave_one_out, no_advantage
 from rl.training.grpo.problems import chosen_problems
-from rl.training.grpo.reward import ADDED_TERMS
+from rl.training.grpo.reward import ADDED_TERMS, reward_terms
 from rl.training.grpo.settings import GrpoSettings
 from rl.training.grpo.trl_options import trl_options
 from rl.training.kinds import Kind
@@ -21,7 +23,7 @@ def check_extensions(run: GrpoSettings) -> None:
     """The user's functions and TRL options, which do not depend on the machine or its ranks."""
     trl_options(run.train)
     for name in run.reward.custom:
-        check_scorer(name)
+        form_of(name)
     if run.train.advantage:
         check_arguments(run.train.advantage, "rewards", "correct")
 
@@ -49,6 +51,26 @@ def check_rollouts(settings: GrpoSettings) -> None:
         )
 
 
+def _check_answers(run: GrpoSettings) -> None:
+    """Refuses problems with no answers, if any part of training goes by correctness."""
+    train = run.train
+    by_rewards_alone = train.method.advantage in (None, leave_one_out, no_advantage)
+    uses = {
+        "reward.correct": (run.reward.correct, "0"),
+        "train.algorithm": (not by_rewards_alone, "grpo"),
+        "train.rounds": (train.rounds > 1, "1"),
+        "train.advantage": (train.advantage, "null"),
+        "train.curriculum": (train.curriculum, "false"),
+        "train.pass_rate": (train.pass_rate, "null"),
+        "prompt.shots": (run.prompt.shots, "0"),
+    }
+    for key, (is_used, off) in uses.items():
+        if is_used:
+            run.task.check_answers("train", key, f"set {key}={off}")
+    if train.validate_every:
+        run.task.check_answers("validation", "train.validate_every", "set train.validate_every=0")
+
+
 def _check(runs: Sequence[GrpoSettings]) -> None:
     for run in runs:
         check_rollouts(run)
@@ -59,6 +81,9 @@ def _check(runs: Sequence[GrpoSettings]) -> None:
                 term.check(run)
         check_extensions(run)
     check_training_problems(runs)
+    for run in runs:
+        reward_terms(run)  # it refuses a function that needs a column which the problems lack
+        _check_answers(run)
 
 
 def _make(settings: GrpoSettings, evaluator: Evaluator) -> None:
