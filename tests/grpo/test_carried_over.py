@@ -74,7 +74,7 @@ def test_a_function_is_given_what_trl_gives_it(prompt, tiny_recipe, adder, tmp_p
 
 
 def test_each_form_by_name_gives_the_verifiers_reward(tiny_recipe, tmp_path):
-    (file := tmp_path / "mine.py").write_text(
+    (file := tmp_path / "all_forms.py").write_text(
         "from rl.rewards import grade\n"
         "def compute_score(data_source, solution_str, ground_truth, extra_info=None):\n"
         "    return {'score': short(solution_str, ground_truth), 'half': 0.5, 'pred': 'text'}\n"

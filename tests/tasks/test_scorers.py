@@ -85,7 +85,7 @@ def with_columns(path):
     ],
 )
 def test_the_parameters_decide_the_form(parameters, style, tmp_path):
-    (path := tmp_path / "mine.py").write_text(f"def f({parameters}): pass")
+    (path := tmp_path / "one_form.py").write_text(f"def f({parameters}): pass")
     if style:
         assert form_of(f"{path}:f").style == style
     else:
