@@ -184,7 +184,7 @@ def test_each_benchmark_gets_its_detectable_share(adder, tiny_recipe):
 @pytest.mark.parametrize(
     ("word", "says"),
     [
-        ("reward.custom={own.py:verl: 1}", "is called with (response, problem)"),
+        ("reward.custom={own.py:verl: 1}", "does not say how to call it"),
         ("train.advantage=missing.py:best", "There is no file"),
         ("train.trl.beta=0.1", "Set train.kl"),
         ("task.path=rows.csv", "has no problem column"),
@@ -200,13 +200,8 @@ def test_what_a_run_would_refuse_of_the_users_files_fails(
     assert status == 1 and "FAIL  inputs" in said and says in said
 
 
-@pytest.mark.parametrize(
-    ("arguments", "is_foreign"),
-    [("solution_str, ground_truth", True), ("prompts, completions", True), ("text, row", False)],
-)
-def test_a_reward_for_another_trainer_that_would_run_gets_a_warning(
-    arguments, is_foreign, tiny_recipe, tmp_path, capsys
-):
+@pytest.mark.parametrize("arguments", ["solution_str, ground_truth", "prompts, completions"])
+def test_a_reward_for_another_trainer_passes(arguments, tiny_recipe, tmp_path, capsys):
     (path := tmp_path / "own.py").write_text(f"def score({arguments}):\n    return 0\n")
     assert not list(inputs(load_recipe(tiny_recipe, [f"reward.custom={{{path}:score: 1}}"])))
-    assert ("problem.gold" in capsys.readouterr().err) == is_foreign
+    assert "Warning" not in capsys.readouterr().err
