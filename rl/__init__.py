@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from rl.core.types import Problem, UserError
     from rl.study.api import compare, evaluate, load, pass_at_k, run, train
+    from rl.study.callback import PassAtK
     from rl.study.result import Result
 
 __all__ = [
+    "PassAtK",
     "Problem",
     "Result",
     "UserError",
@@ -24,7 +26,12 @@ __all__ = [
 ]
 
 # The module that defines each name, where that is not `rl.study.api`.
-_MODULES = {"Problem": "rl.core.types", "UserError": "rl.core.types", "Result": "rl.study.result"}
+_MODULES = {
+    "PassAtK": "rl.study.callback",
+    "Problem": "rl.core.types",
+    "Result": "rl.study.result",
+    "UserError": "rl.core.types",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -7,7 +7,7 @@ from pathlib import Path
 from rl.core.ranks import on_first_rank
 from rl.core.steps import Identity
 from rl.core.store.files import Json, read_rows
-from rl.core.store.layout import RESERVED_NAMES, EvalFolder
+from rl.core.store.layout import FROM_MEMORY, RESERVED_NAMES, EvalFolder
 from rl.core.store.records import flattened, stored_record
 from rl.core.store.samples import read_samples, unfinished_problems
 from rl.core.types import stable_hash
@@ -69,9 +69,11 @@ def _is_same_model(spec: EvalSpec, stored: Json, now: Json) -> bool:
 
     Digests decide where both are known. Otherwise names do, though a run's folder may move.
     """
+    old, new = Path(stored.get("model", "")), Path(now["model"])
+    if new.parent.parent.name == FROM_MEMORY:  # this digest takes in its tokenizer too
+        return old.parent.name == new.parent.name
     if "model" in stored.get("weights", {}) and "model" in now["weights"]:
         return True  # the identities compare the digests
-    old, new = Path(stored.get("model", "")), Path(now["model"])
     if spec.is_alone or not spec.backend.capabilities.holds_weights:
         return old == new
     is_a_runs = new.name in RESERVED_NAMES or new.name.startswith("step-")

@@ -4,17 +4,20 @@ Each function imports what it needs when it is called, so that `import rl` is qu
 """
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from rl.core.plugins import plugins_in_memory
 from rl.core.ranks import on_first_rank
 from rl.core.types import UserError
+from rl.study.in_memory import is_model, stand_in, with_copies
 from rl.study.result import Result
 
 if TYPE_CHECKING:
+    from transformers import PreTrainedModel
+
     from rl.core.tracking import Tracker
     from rl.study.plan import Study
     from rl.study.recipes.recipe import Recipe
@@ -22,10 +25,16 @@ if TYPE_CHECKING:
 PathLike = str | os.PathLike[str]
 RecipeLike = PathLike | Mapping[str, Any] | None
 Overrides = Mapping[str, Any] | Sequence[str] | None
+Rows = Iterable[Mapping[str, Any]]  # or a data frame
+Model: TypeAlias = "PathLike | PreTrainedModel"  # one in memory may have a LoRA adapter
+
+
+def _model_key(keys: RecipeLike | Overrides) -> Any:
+    return keys.get("model") if isinstance(keys, Mapping) else None
 
 
 @contextmanager
-def _loaded(
+def loaded(
     recipe: RecipeLike,
     overrides: Overrides,
     out: PathLike | None,
@@ -38,6 +47,11 @@ def _loaded(
     from rl.study.recipes.load import load_recipe, parse_overrides
     from rl.study.recipes.objects import as_recipe_keys, merging_sections
 
+    if is_model(_model_key(recipe)) or is_model(_model_key(overrides)):
+        raise UserError(
+            "The key model takes a name or a folder. Give a model in memory to rl.evaluate, "
+            "rl.compare or rl.GRPOTrainer."
+        )
     # Trainers leave settings in the environment, which belongs to the calling program.
     with plugins_in_memory() as add, patch.dict(os.environ):
         if isinstance(overrides, Mapping):
@@ -56,7 +70,7 @@ def _loaded(
             yield load_recipe(given, changes, out_suffix, trains=not out_suffix), changes
 
 
-def _conclude(folder: Path, tracker: "Tracker", labels: Sequence[str] = ()) -> Result:
+def conclude(folder: Path, tracker: "Tracker", labels: Sequence[str] = ()) -> Result:
     """Writes the report of a finished folder, and returns its result."""
     from rl.core.console import say
 
@@ -79,7 +93,7 @@ def _run(study: "Study") -> Result:
     with tracking(study.recipe, study.runs) as tracker:
         folder = run_study(study, tracker).root
         if study.has_report:
-            result = _conclude(folder, tracker)
+            result = conclude(folder, tracker)
             write_model_cards(study)
             return result
     return Result([], products=[each.product for each in study.runs])
@@ -90,7 +104,7 @@ def run(recipe: RecipeLike, overrides: Overrides = None, *, out: PathLike | None
 
     `recipe` is a shipped name, a path or a dict. `overrides` maps dotted keys to values.
     """
-    with _loaded(recipe, overrides, out) as (settings, _):
+    with loaded(recipe, overrides, out) as (settings, _):
         from rl.study.comparison import with_models_checked
         from rl.study.plan import plan
         from rl.study.unused_keys import warn_of_unused_keys
@@ -101,32 +115,43 @@ def run(recipe: RecipeLike, overrides: Overrides = None, *, out: PathLike | None
 
 
 def compare(
-    base: PathLike,
-    trained: PathLike | Sequence[PathLike],
+    base: Model,
+    trained: "Model | Sequence[Model]",
     overrides: Overrides = None,
     *,
     out: PathLike | None = None,
     recipe: RecipeLike = None,
+    tokenizer: Any = None,
 ) -> Result:
     """Compare finished models, with all the evidence that a run gets. A second call resumes.
 
-    Each is a hub name, or the folder of a model, a LoRA adapter, a checkpoint or a run.
+    Each is a hub name, or the folder of a model, a LoRA adapter, a checkpoint or a run. Or
+    it is in memory, and then takes `tokenizer`, or else that of the name it was loaded from.
     """
-    others = [trained] if isinstance(trained, str | os.PathLike) else trained
-    with _loaded(recipe, overrides, out, models=[base, *others]) as (settings, changes):
+    is_one = isinstance(trained, str | os.PathLike) or is_model(trained)
+    others: list[Any] = [trained] if is_one else list(trained)
+    models, in_memory = [base, *others], {}
+    for at, model in enumerate(models):
+        if is_model(model):
+            name = "base" if not at else "trained" if len(others) == 1 else f"trained-{at}"
+            in_memory[name], models[at] = model, stand_in(name)
+        elif not isinstance(model, str | os.PathLike):
+            raise UserError(f"A {type(model).__name__} is no model. Give a model, name or folder.")
+    with loaded(recipe, overrides, out, models=models) as (settings, changes):
         from rl.study.comparison import with_models_checked
         from rl.study.plan import plan
         from rl.study.unused_keys import warn_of_unused_overrides
 
         warn_of_unused_overrides(settings, changes)
-        return _run(plan(with_models_checked(settings)))
+        with with_copies(settings, in_memory, tokenizer) as settings:
+            return _run(plan(with_models_checked(settings)))
 
 
 def train_all(
     recipe: RecipeLike, overrides: Overrides, out: PathLike | None = None
 ) -> tuple[Path, list[Path]]:
     """Train, and return what `train` returns with every model and data set that was made."""
-    with _loaded(recipe, overrides, out) as (settings, _):
+    with loaded(recipe, overrides, out) as (settings, _):
         from rl.core.tracking import tracking
         from rl.study.model_card import write_model_cards
         from rl.study.plan import plan
@@ -148,10 +173,23 @@ def train(recipe: RecipeLike, overrides: Overrides = None, *, out: PathLike | No
 
 
 def evaluate(
-    recipe: RecipeLike, overrides: Overrides = None, *, out: PathLike | None = None
+    recipe: "RecipeLike | PreTrainedModel",
+    overrides: Overrides = None,
+    *,
+    out: PathLike | None = None,
+    tokenizer: Any = None,
 ) -> Result:
-    """Sample and grade one model. Its `Result` has no verdict."""
-    with _loaded(recipe, overrides, out, "-eval") as (settings, changes):
+    """Sample and grade one model. Its `Result` has no verdict.
+
+    A model in memory takes the place of the recipe, or is the `model` of a dict of keys.
+    """
+    keys: Any = {"model": recipe} if is_model(recipe) else recipe
+    in_memory = {}
+    if is_model(_model_key(keys)):
+        in_memory["base"], keys = keys["model"], {**keys, "model": stand_in("base")}
+    if isinstance(overrides, Mapping) and is_model(overrides.get("model")):
+        in_memory["base"], overrides = overrides["model"], {**overrides, "model": stand_in("base")}
+    with loaded(keys, overrides, out, "-eval") as (settings, changes):
         from rl.core.tracking import tracking
         from rl.study.run import eval_benchmarks, eval_recipe
         from rl.study.unused_keys import warn_of_unused_overrides
@@ -161,15 +199,15 @@ def evaluate(
         settings = settings.model_copy(update={"trained": ()})
         warn_of_unused_overrides(settings, changes)
         evaluated = eval_benchmarks if settings.benchmarks else eval_recipe
-        with tracking(settings) as tracker:
-            return _conclude(evaluated(settings, tracker).root, tracker, labels)
+        with with_copies(settings, in_memory, tokenizer) as settings, tracking(settings) as tracker:
+            return conclude(evaluated(settings, tracker).root, tracker, labels)
 
 
 def load(
-    *paths: PathLike,
+    *paths: PathLike | Rows,
     margin: float | None = None,
     k: int | None = None,
-    problems: PathLike | None = None,
+    problems: PathLike | Rows | None = None,
     id_pattern: str | None = None,
     regrade: bool = False,
     first: bool = False,
@@ -182,13 +220,22 @@ def load(
 ) -> Result:
     """Read a run, a table of counts, or samples with the base's first. It writes nothing.
 
-    The options are those of `rlvr report`.
+    Rows or a data frame can take the place of a file. The options are those of `rlvr report`.
     """
     from rl.study import registry  # noqa: F401 (it adds to the readers and to the report)
+    from rl.verdict.readers.in_memory import as_rows
     from rl.verdict.report import ReadOptions, build_report
 
-    given = [Path(path).expanduser() for path in paths]
-    table = Path(problems) if problems else None
+    tables = {}
+
+    def path_of(source: PathLike | Rows, name: str) -> Path:
+        if isinstance(source, str | os.PathLike):
+            return Path(source).expanduser()
+        tables[Path(name)] = as_rows(source, name)
+        return Path(name)
+
+    given = [path_of(each, f"<table {number}>") for number, each in enumerate(paths, 1)]
+    table = None if problems is None else path_of(problems, "<problems>")
     options = ReadOptions(
         regrade=regrade,
         problems=table,
@@ -199,6 +246,7 @@ def load(
         same_form=same_form,
         columns=columns or {},
         encoding=encoding,
+        in_memory=tables,
     )
     return Result(given, build_report(given, margin=margin, k=k, options=options, labels=labels))
 

@@ -8,6 +8,7 @@ from rl.core.store.migration import FORMAT, upgraded
 from rl.core.types import UserError
 
 COUNTS = "counts.csv"
+FROM_MEMORY = ".rlvr-weights"  # copies of models that a program holds, each in DIGEST/NAME
 OWN_PROMPT = "the recipe's"  # its name in the record of a prompt search
 # A study's members cannot take these.
 RESERVED_NAMES = ("checkpoints", "eval", "figures", "model", "snapshots", "start", "wandb")

@@ -15,7 +15,7 @@ from typing import get_args
 from urllib.parse import unquote
 
 from rl.core.types import TAGS, Problem, UserError
-from rl.tasks.tables import Row
+from rl.tasks.tables import Row, as_text
 from rl.tasks.tables.rows import fold
 from rl.verdict.comparison import why_no_verdict
 from rl.verdict.readers import cells, counts_extras, old_counts
@@ -123,7 +123,8 @@ def distinct(name: str, taken: Sequence[str]) -> str:
 
 
 def is_ours(path: Path, options: ReadOptions | None = None) -> bool:
-    if not path.is_file() or path.suffix.lower() not in (".csv", ".tsv"):
+    is_table = path.is_file() and path.suffix.lower() in (".csv", ".tsv")
+    if not (is_table or (options and path in options.in_memory)):
         return False
     try:
         first = next((options or ReadOptions()).read_rows(path, expect=EXPECTED), None)
@@ -134,6 +135,8 @@ def is_ours(path: Path, options: ReadOptions | None = None) -> bool:
 
 def read(path: Path, options: ReadOptions) -> RunResults:
     rows = list(options.read_rows(path, expect=EXPECTED))
+    if path in options.in_memory:  # pandas has made numbers of the file's text
+        rows = [Row({key: as_text(row.get(key)) for key in row.values}, row.place) for row in rows]
     # From any row, so that the table can be sorted.
     settings = {key: next((row for row in rows if row.get(key)), None) for key in SETTINGS}
     text = {key: unquote(row.get(key)) for key, row in settings.items() if row}

@@ -1,10 +1,11 @@
 """How the user asked for samples to be read."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from rl.core.schema import suggest
 from rl.core.types import Problem, UserError
@@ -30,6 +31,8 @@ class ReadOptions:
     same_form: bool = False
     columns: Mapping[str, str] = field(default_factory=dict)  # by role, for the user's own layout
     encoding: str | None = None  # of the text files that have no BOM, if it is not UTF-8
+    # The rows that a program has given in place of files, by the names that stand for them.
+    in_memory: Mapping[Path, Sequence[Mapping[str, Any]]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for role, name in self.columns.items():
@@ -48,6 +51,9 @@ class ReadOptions:
 
     def read_rows(self, path: Path, expect: Iterable[str]) -> Iterator[Row]:
         """Read one of the user's tables, in the encoding that they named."""
+        if path in self.in_memory:
+            rows = enumerate(self.in_memory[path], 1)
+            return (Row(values, f"{path}, row {number}") for number, values in rows)
         return read_rows(path, expect, encoding=Encoding(self.encoding, "--encoding "))
 
     @cached_property

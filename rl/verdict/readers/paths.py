@@ -74,7 +74,7 @@ def _without_evidence_of_pair(evaluation: Evaluation) -> Evaluation:
 
 def read_evaluations(paths: Sequence[Path], options: ReadOptions) -> RunResults:
     for path in paths:
-        if not path.exists():
+        if not (path.exists() or path in options.in_memory):
             raise UserError(f"{path} does not exist. {USAGE}")
         if is_run(path):
             raise UserError(
@@ -127,9 +127,10 @@ def read_path(path: Path, options: ReadOptions) -> list[Evaluation]:
         if has_company or not ours.samples.exists():
             return read_folder(path, found, others, options)
         path = ours.samples
-    if not path.is_file():
+    is_file = path.is_file()
+    if not (is_file or path in options.in_memory):
         raise UserError(f"{path} is a pipe or a device. Save its content as a file, and name that.")
-    if inspect.is_log(path):
+    if is_file and inspect.is_log(path):
         return read_files(path, [path], inspect, options)
     first = first_row(path, options)
     if first is None:
@@ -228,7 +229,8 @@ def read_folder(
             raise UserError(
                 f"{other} is a copy of {one}, and its samples would count twice. Remove it."
             )
-    others = [file for file in others if not (options.problems and file.samefile(options.problems))]
+    if options.problems and options.problems not in options.in_memory:
+        others = [file for file in others if not file.samefile(options.problems)]
     return read_files(folder, files, tool, options, others)
 
 
