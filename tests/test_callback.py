@@ -112,12 +112,13 @@ def test_training_is_undisturbed_and_ends_with_the_verdict(lora, adder, tmp_path
 
 def test_the_search_and_further_tries_use_the_base_and_other_problems(adder, tmp_path):
     def grader(response, problem):
-        """Only the trained model is right, so every problem is open."""
-        return trainer.state.global_step > 0 and not (base / "further-tries").exists()
+        """The base fails at first, so every problem is open until its first further try."""
+        return trainer.state.global_step > 0
 
     base, trained = tmp_path / "a/eval/base", tmp_path / "a/eval/trained"
     keys = QUICK | {"eval.fair": True, "eval.fair_temperatures": [1.0], "eval.samples": 2}
     keys |= {"task.validation": [*TRAIN[:4], TEST[0]], "task.grader": grader}
+    keys |= {"eval.base_tries": 4096}
     check = rl.PassAtK(TEST, keys, out=tmp_path / "a")
     trainer = trainer_of(adder(), tmp_path, check, max_steps=2)
     trainer.train()

@@ -129,11 +129,11 @@ def compare(
     it is in memory, and then takes `tokenizer`, or else that of the name it was loaded from.
     """
     is_one = isinstance(trained, str | os.PathLike) or is_model(trained)
-    others: list[Any] = [trained] if is_one else list(trained)
+    others: Any = [trained] if is_one else trained
     models, in_memory = [base, *others], {}
     for at, model in enumerate(models):
         if is_model(model):
-            name = "base" if not at else "trained" if len(others) == 1 else f"trained-{at}"
+            name = "base" if not at else "trained" if len(models) == 2 else f"trained-{at}"
             in_memory[name], models[at] = model, stand_in(name)
         elif not isinstance(model, str | os.PathLike):
             raise UserError(f"A {type(model).__name__} is no model. Give a model, name or folder.")
