@@ -76,7 +76,7 @@ def _run(study: "Study") -> Result:
     from rl.study.model_card import write_model_cards
     from rl.study.run import run_study
 
-    with tracking(study.recipe, study.runs) as tracker:
+    with tracking(study.recipe, study.runs, study.arms_and_seeds) as tracker:
         folder = run_study(study, tracker).root
         if study.has_report:
             result = _conclude(folder, tracker)
@@ -135,7 +135,7 @@ def train_all(
 
         study = plan(settings)
         warn_of_unused_keys(study)
-        with tracking(settings, study.runs) as tracker:
+        with tracking(settings, study.runs, study.arms_and_seeds) as tracker:
             folder = train_study(study, tracker)
         write_model_cards(study)
         products = [each.product for each in study.runs if each.makes != "evaluation"]

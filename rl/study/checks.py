@@ -91,6 +91,22 @@ def _check_models(runs: Sequence[Recipe]) -> None:
 
 
 @on_first_rank
+def _check_lora_modules(runs: Sequence[Recipe]) -> None:
+    """A model that a stage has yet to make has the layers of the one that it is made from."""
+    origins: dict[str, Recipe] = {}
+    for run in runs:
+        origin = origins.get(run.model, run)
+        if run.product.exists():
+            continue
+        origins[str(run.product)] = origin
+        if run.makes_model and run.train.lora and run.train.lora_modules:
+            from rl.study.empty_model import empty_model
+            from rl.training.lora import check_lora_modules
+
+            check_lora_modules(empty_model(origin), run.train)
+
+
+@on_first_rank
 def refuse_if_all_trained_on(runs: Iterable[Recipe]) -> None:
     """Refuses to train a model if no problem would be left for its verdict."""
     for run in runs:
@@ -138,3 +154,4 @@ def check_study(study: Study, all_studies: Sequence[Study]) -> None:
         KINDS[name].check([run.stage_settings for run in runs if run.kind == name])
     _check_links([*runs, *study.budget_runs])
     _check_models([*runs, *study.budget_runs])
+    _check_lora_modules(runs)

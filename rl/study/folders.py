@@ -8,6 +8,7 @@ from typing import Any
 from rl.core.console import warn
 from rl.core.ranks import on_first_rank
 from rl.core.settings import NEW
+from rl.core.store.checkpoints import stopped_at
 from rl.core.store.evaluations import move_into_stale
 from rl.core.store.files import Json, discard, write_json
 from rl.core.store.layout import COUNTS, PREPARED, EvalFolder, RunFolder, read_record
@@ -167,6 +168,8 @@ def _clear_the_way(recipe: Recipe, difference: Difference) -> None:
                 f"The code of {' and '.join(difference.inputs)} has changed, so training starts "
                 f"again. The earlier steps are moved to {aside}."
             )
+        elif "train.stop_without_gradient" in difference.keys and (stop := stopped_at(run)):
+            _reopen_training(run, stop)
         elif "train.steps" in difference.keys:
             _reopen_training(run, difference.keys["train.steps"][0])
     elif difference.keys or difference.inputs:

@@ -48,6 +48,15 @@ class Study:
         return runs
 
     @property
+    def arms_and_seeds(self) -> list[Recipe]:
+        """The recipe of each seed of each arm, with any stages not yet taken apart."""
+        recipes = []
+        if self.members_are in ("arms", "seeds"):
+            for member in self.members.values():
+                recipes.extend(member.arms_and_seeds or [member.recipe])
+        return recipes
+
+    @property
     def compared(self) -> list[Recipe]:
         """The runs that end in a verdict."""
         compared = []

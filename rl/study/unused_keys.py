@@ -17,7 +17,7 @@ from rl.training.kinds import is_read
 CORE_NEEDS = (
     Need("train.pass_k", "train.algorithm=pass-at-k", lambda r: r.train.algorithm == "pass-at-k"),
     Need("train.pass_rate_problems", "train.pass_rate", lambda r: r.train.pass_rate),
-    Need("train.lora_alpha", "train.lora", lambda r: r.train.lora),
+    Need("train.lora_alpha train.lora_modules", "train.lora", lambda r: r.train.lora),
     Need("train.clip_low train.clip_high", "train.updates above 1", lambda r: r.train.updates > 1),
     Need(
         "train.validate_problems train.validate_samples",

@@ -22,7 +22,7 @@ def _checkpoints(settings: TrainingSettings, model: Any) -> bool:
     least = min(gather(torch.cuda.get_device_properties(model.device).total_memory))
     device, shape = (
         Device("cuda", least, uses_bf16(model.device)),
-        shape_of_model(model, settings.train.lora),
+        shape_of_model(model, settings.train),
     )
     return checkpoints_activations(Workload(settings, shape, device, WORLD if LAUNCHED else None))
 
@@ -68,7 +68,7 @@ def lora_config(train: Train) -> LoraConfig | None:
     return LoraConfig(
         r=train.lora,
         lora_alpha=train.lora_alpha,
-        target_modules="all-linear",
+        target_modules=list(train.lora_modules) or "all-linear",
         task_type="CAUSAL_LM",
     )
 

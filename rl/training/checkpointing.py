@@ -28,6 +28,7 @@ class CheckpointCallback(TrainerCallback):
 
     settings: TrainingSettings
     has_spent_budget: Callable[[], bool]
+    has_stopped: Callable[[], bool]  # for lack of a gradient
     check_health: Callable[[], None]
     export: Callable[[Path], None]
     signals: list[int]
@@ -42,7 +43,7 @@ class CheckpointCallback(TrainerCallback):
 
         transformers asks whether it is done only after a step, even when it resumes.
         """
-        if state.global_step >= state.max_steps:
+        if state.global_step >= state.max_steps or self.has_stopped():
             raise NoStepLeft
 
     def _is_out_of_time(self) -> bool:
@@ -68,8 +69,9 @@ class CheckpointCallback(TrainerCallback):
         if ends_batch and self.has_spent_budget():
             control.should_training_stop = True  # with no checkpoint: none could go on from it
             return
+        control.should_training_stop |= self.has_stopped()
         every = settings.eval.every
-        if every and step % every == 0 and step < state.max_steps:
+        if every and step % every == 0 and step < state.max_steps and not self.has_stopped():
             self.check_health()
             self.export(settings.folder.snapshot(step))
         if ends_batch and self._is_out_of_time() and not self.signals:

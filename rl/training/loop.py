@@ -115,25 +115,24 @@ def train_model(settings: S, prepare: Callable[[S, Loaded], Training], tracker: 
             trainer.optimizer = Muon(trainer.model, train.lr, train.weight_decay, train.adam_betas)
         resuming = f", resuming at step {done}" if done else ""
         say(f"Training on {training.data}{resuming}")
-        tracker.start()
+        tracker.start(run)
         with (
             signals_deferred(LAUNCHED) as signals,
             progress("Training", "steps", done, own.train.most_steps) as show,
         ):
+            logger = training.logger(run, show, tracker)
+            checkpoints = CheckpointCallback(
+                own, training.has_spent_budget, lambda: logger.has_stopped, check, export, signals
+            )
             # Each reads what those before it have added to the step's row of the trainer's log.
-            for callback in (
-                *validation,
-                *training.callbacks,
-                training.logger(run, show, tracker),
-                CheckpointCallback(own, training.has_spent_budget, check, export, signals),
-            ):
+            for callback in (*validation, *training.callbacks, logger, checkpoints):
                 trainer.add_callback(callback)
             with suppress(NoStepLeft):
                 trainer.train(resume_from_checkpoint=str(run.checkpoint(done)) if done else None)
         received: list[int] = []
         for of_rank in gather(signals):
             received.extend(of_rank)
-        is_last = trainer.state.global_step >= own.train.most_steps
+        is_last = trainer.state.global_step >= own.train.most_steps or logger.has_stopped
         if not received or is_last or training.has_spent_budget():
             check()
             export(run.model)

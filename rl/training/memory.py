@@ -1,5 +1,6 @@
 """The memory that training needs, in bytes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +11,7 @@ from rl.sampling.backends.local import cache_tokens
 from rl.sampling.engine.head import CHUNK_LOGITS
 from rl.sampling.engine.layers import kv_widths
 from rl.sampling.engine.scheduler import HEAD_ROWS
-from rl.training.settings import TrainingSettings
+from rl.training.settings import Train, TrainingSettings
 
 DEFAULT_BATCH_TOKENS = {"cpu": 1024, "cuda": 8192}
 RUNTIME = {"cpu": 0.6e9, "cuda": 1.5e9}  # the libraries; or CUDA's context and NCCL's buffers
@@ -33,9 +34,21 @@ class Shape:
     context: int | None
 
 
-def shape_of_model(model: Any, lora: int | None) -> Shape:
+def linear_layers(model: Any, names: Sequence[str] = ()) -> dict[str, Any]:
+    """Returns the linear layers below the head: those whose paths end in these names, or all."""
+    body = set(model.base_model.modules())
+    endings = tuple(f".{name}" for name in names)
+    layers = {}
+    for path, module in model.named_modules():
+        is_linear = module in body and isinstance(module, torch.nn.Linear | Conv1D)
+        if is_linear and (not names or f".{path}".endswith(endings)):
+            layers[path] = module
+    return layers
+
+
+def shape_of_model(model: Any, train: Train) -> Shape:
     parameters = sum(weight.numel() for weight in model.parameters())
-    linear = [m for m in model.base_model.modules() if isinstance(m, torch.nn.Linear | Conv1D)]
+    lora, linear = train.lora, linear_layers(model, train.lora_modules).values()
     config = model.config.get_text_config()
     return Shape(
         parameters=parameters,

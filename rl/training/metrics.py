@@ -10,7 +10,8 @@ from typing import Any
 from transformers import TrainerCallback
 
 from rl.core.ranks import gather, on_first_rank
-from rl.core.store.files import Json, append_rows, write_rows
+from rl.core.store.checkpoints import STOPPED
+from rl.core.store.files import Json, append_rows, read_rows, write_rows
 from rl.core.store.layout import RunFolder
 from rl.core.tracking import Tracker
 from rl.core.types import UserError
@@ -28,7 +29,7 @@ class MetricsLogger(TrainerCallback):
     show: Callable[[int, str], None]
     tracker: Tracker
     rows: list[Json] = field(default_factory=list, init=False)
-    headline = "loss"
+    has_stopped: bool = field(default=False, init=False)  # early, for lack of a gradient
 
     def metrics(self, logged: Json) -> Mapping[str, float]:
         """`logged` is the trainer's own row. What is added to it goes into checkpoints."""
@@ -41,11 +42,22 @@ class MetricsLogger(TrainerCallback):
     def record_samples(self, step: int) -> None:
         """Only on the first rank."""
 
+    def recent(self, key: str) -> float:
+        return fmean(row[key] for row in self.rows[-WINDOW:])
+
     def progress(self) -> str:
-        return f"{self.headline} {fmean(row[self.headline] for row in self.rows[-WINDOW:]):.3f}"
+        return f"loss {self.recent('loss'):.3f}"
+
+    def should_stop(self, row: Json) -> bool:
+        """Whether to end the training with this row, which is not in `rows` yet."""
+        return False
 
     def diagnose(self) -> None:
         """Warn of what `rows` show. Only on the first rank."""
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        """A resumed run takes up its earlier rows."""
+        self.rows = on_first_rank(lambda: list(read_rows(self.run.metrics)))()
 
     def on_step_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self.started = time.perf_counter()
@@ -61,16 +73,20 @@ class MetricsLogger(TrainerCallback):
         broken = [key for key, value in row.items() if not math.isfinite(value)]
         if broken := max(gather(broken)):
             self._give_up(row["step"], broken, [s for own in gather(self.samples()) for s in own])
-        self._record(row)
+        self.has_stopped = self._record(row)
 
     @on_first_rank
-    def _record(self, row: Json) -> None:
+    def _record(self, row: Json) -> bool:
+        """Returns to every rank whether the training stops here."""
+        if self.should_stop(row):
+            row[STOPPED] = 1
         append_rows(self.run.metrics, [row])
         self.tracker.step(self.run, row, self.samples())
         self.rows.append(row)
         self.record_samples(row["step"])
         self.show(row["step"], self.progress())
         self.diagnose()
+        return STOPPED in row
 
     @on_first_rank
     def _give_up(self, step: int, broken: list[str], samples: list[Json]) -> None:

@@ -31,6 +31,7 @@ THEIRS = {
     "train.mask_truncated": "mask_truncated_completions",
     "train.reset_every": "sync_ref_model ref_model_sync_steps ref_model_mixup_alpha",
     "train.lora": "lora_r lora_rank use_peft",
+    "train.lora_modules": "target_modules lora_target_modules",
     "train.rollouts": "use_vllm vllm_mode rollout.name",
     "train.sharding": "deepspeed fsdp actor.strategy",
     "train.activation_checkpointing": "activation_checkpointing gradient_checkpointing "

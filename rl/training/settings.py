@@ -15,6 +15,7 @@ from pydantic import (
 )
 
 from rl.core.schema import Config, Operational, Text, key_error, suggest
+from rl.core.store.checkpoints import stopped_at
 from rl.evaluation.settings import EvaluationSettings
 from rl.sampling.settings.backends import auto_as
 from rl.training.grpo.algorithms import ALGORITHMS, LOSSES, Algorithm, Loss
@@ -132,6 +133,8 @@ class Train(Config):
     """Steps between resets of the reference and the optimiser. 0 is never."""
     reset_patience: ForGrpo[NonNegativeInt] = _preset("reset_patience", 0)
     """Also reset after this many validations in a row with no new best. 0 is never."""
+    stop_without_gradient: ForGrpo[bool] = True
+    """Stop early once the run has [lost its gradient](runs.md#alerts)."""
     max_grad_norm: PositiveFloat = 1.0
     """Gradients are clipped to this norm."""
     batch_tokens: Operational[PositiveInt | None] = None
@@ -142,7 +145,10 @@ class Train(Config):
     sharding: Operational[Literal["ddp", "zero2", "zero3", "zero3-offload"]] = "ddp"
     """How the model is split under `rlvr launch`. A lone process ignores it."""
     lora: PositiveInt | None = None
-    """Train a LoRA adapter of this rank on all linear layers, with the base frozen."""
+    """Train a LoRA adapter of this rank, with the base frozen."""
+    lora_modules: tuple[Text, ...] = ()
+    """The layers that LoRA adapts, as in `[q_proj, v_proj]`. Unset, all linear layers but the
+    head."""
     lora_alpha: PositiveInt = 32
     """LoRA's alpha. Keeping it fixed keeps the best learning rate about the same at any rank."""
     save_every: Operational[PositiveInt] = 40
@@ -154,6 +160,13 @@ class Train(Config):
         if name not in ALGORITHMS:
             raise ValueError(f"cannot be {name!r}. {suggest(name, ALGORITHMS)}")
         return name
+
+    @field_validator("lora_modules", mode="before")
+    @classmethod
+    def _a_bare_name_is_a_list(cls, given: object) -> object:
+        if given in (None, "all-linear", ["all-linear"]):  # PEFT's name for the default
+            return ()
+        return [given] if isinstance(given, str) else given
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
@@ -242,7 +255,13 @@ class TrainingSettings(EvaluationSettings):
         return [*self.strategy.user_code()] if self.strategy.uses_tools else []
 
     def can_continue(self, key: str, old: Any, new: Any) -> bool:
-        """At a constant rate, a training can go on to more steps from its last checkpoint."""
+        """From its last checkpoint, a training can go on past an early stop, and at a constant
+        rate to more steps."""
+        if key == "train.stop_without_gradient":
+            stop = stopped_at(self.folder)
+            return (
+                not (stop and self.folder.model.exists()) or stop in self.folder.checkpoint_steps()
+            )
         if key != "train.steps" or self.train.schedule != "constant":
             return False
         saved = self.folder.checkpoint_steps()

@@ -3,7 +3,6 @@ import pytest
 from rl.core.store.files import read_rows
 from rl.core.types import UserError
 from rl.study.recipes.load import load_recipe
-from rl.training.grpo.metrics import shaping_displaces_accuracy
 from tests.running import train_recipe
 
 
@@ -40,12 +39,3 @@ def test_a_broken_reward_function_is_named(body, message, tiny_recipe, tmp_path)
 def test_all_weights_of_zero_are_refused(tiny_recipe):
     with pytest.raises(UserError, match="nothing to learn"):
         load_recipe(tiny_recipe, ["reward.correct=0"])
-
-
-def test_shaping_that_climbs_while_accuracy_falls_is_noticed():
-    def rows(accuracy, shaping):
-        return [{"accuracy": accuracy, "shaping": shaping}] * 10
-
-    assert shaping_displaces_accuracy(rows(0.4, 0.1) + rows(0.1, 0.5))
-    assert not shaping_displaces_accuracy(rows(0.4, 0.1) + rows(0.5, 0.5))
-    assert not shaping_displaces_accuracy(rows(0.4, 0.0) + rows(0.1, 0.0))

@@ -20,6 +20,7 @@ from rl.cli.main import app
 from rl.core.store.files import read_json, read_rows
 from rl.core.store.layout import RunFolder
 from rl.core.tracking import tracking
+from rl.core.tracking.background import SETTINGS
 from rl.core.tracking.mode import RUN_VARIABLES, choose_mode
 from rl.core.tracking.settings import Wandb
 from rl.core.types import UserError
@@ -119,16 +120,92 @@ def test_a_run_is_logged_offline_and_resumes_under_its_id(tiny_recipe, tmp_path)
     assert (plain / weights).read_bytes() == (out / weights).read_bytes()
 
 
-def test_seeds_share_a_run_and_earlier_steps_are_filled_in(tiny_recipe, tmp_path):
-    command("train", tiny_recipe, "seeds=[1]", "train.steps=2", "wandb.mode=disabled")
-    command("run", tiny_recipe, "seeds=[1, 2]", "train.steps=2")
+def by_name(out):
+    found = {}
+    for segment in segments(out):
+        found.setdefault(segment.of("run")[0].display_name, []).append(segment)
+    return found
+
+
+def test_arms_and_seeds_are_runs_of_one_group_and_earlier_steps_are_filled_in(unlimited, tmp_path):
+    out = tmp_path / "run"
+    words = ["arms={slow: {train.lr: 1.0e-4}, short: {sampling.max_tokens: 4}}", "train.steps=2"]
+    words += ["eval.samples=2", "eval.base_tries=0", "eval.reach=false"]
+    command("train", unlimited, *words, "seeds=[1]", "wandb.mode=disabled")
+    assert "wandb failed" not in command("run", unlimited, *words, "seeds=[1, 2]").stderr
+    runs = by_name(out)
+    (top,) = runs.pop("run")[-1:]
+    assert top.summary["sentence"] == read_json(out / "report.json")["sentence"]
+    assert not top.column("train/reward")
+    assert len(runs) == 4
+    for arm, rate, length in (("slow", 1e-4, 7), ("short", 1e-3, 4)):
+        for seed in (1, 2):
+            folder, own = out / arm / f"seed-{seed}", runs[f"run/{arm}/seed-{seed}"]
+            rewards = [reward for each in own for reward in each.column("train/reward")]
+            assert rewards == [row["reward"] for row in read_rows(folder / "metrics.jsonl")]
+            config = own[-1].config
+            assert (config["arm"], config["seed"], config["train"]["lr"]) == (arm, seed, rate)
+            assert config["sampling"]["max_tokens"] == length
+            assert own[-1].summary["sentence"] == read_json(folder / "report.json")["sentence"]
+            assert own[-1].table("samples/trained")
+    records = [each.of("run")[0] for each in segments(out)]
+    assert len({each.run_id for each in records}) == 5
+    (group,) = {each.run_group for each in records}
+    assert group.startswith("run-")
+
+
+def test_a_copied_arm_is_logged_and_arms_resume_in_the_users_group(
+    tiny_recipe, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("WANDB_RUN_GROUP", "mine")
+    for steps in (1, 2):
+        command("train", tiny_recipe, "arms={a: {}, copy: {}}", f"train.steps={steps}")
+    runs = by_name(tmp_path / "run")
+    assert runs.keys() == {"run/a", "run/copy"}
+    for own in runs.values():
+        assert [each.column("train/step") for each in own] == [[1], [2]]
+        ((_, group),) = {(each.of("run")[0].run_id, each.of("run")[0].run_group) for each in own}
+        assert group == "mine"
+
+
+def test_system_metrics_are_logged_and_the_machine_is_not_described(
+    tiny_recipe, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(sys, "argv", ["my_script.py", "--my-flag"])
+    monkeypatch.setitem(SETTINGS, "x_stats_sampling_interval", 0.1)
+    with socket.create_server(("127.0.0.1", 0)) as metadata:
+        address = f"http://127.0.0.1:{metadata.getsockname()[1]}"
+        monkeypatch.setitem(SETTINGS, "x_stats_coreweave_metadata_base_url", address)
+        with tracking(load_recipe(tiny_recipe)) as tracker:
+            tracker.start()
+            tracker.wandb.submit(lambda _: time.sleep(1))
+        metadata.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            metadata.accept()
     (segment,) = segments(tmp_path / "run")
-    assert not list(tmp_path.glob("run/seed-*/wandb*"))
-    for seed in ("seed-1", "seed-2"):
-        assert len(segment.column(f"{seed}/train/reward")) == 2
-        report = read_json(tmp_path / "run" / seed / "report.json")
-        assert segment.summary[f"{seed}/sentence"] == report["sentence"]
-        assert segment.table(f"{seed}/samples/trained")
+    assert "proc.memory.rssMB" in {item.key for each in segment.of("stats") for item in each.item}
+    assert not segment.of("environment") and not segment.of("run")[0].host
+    assert not list(segment.folder.glob("files/*"))
+    sent = "".join(map(str, segment.records))
+    assert "my-flag" not in sent and "my_script" not in sent
+
+
+def test_a_hacked_reward_raises_one_alert_across_resumes_and_reaches_the_report(
+    tiny_recipe, tmp_path
+):
+    out, hack = tmp_path / "run", tmp_path / "hack.py"
+    hack.write_text("def short(response, problem):\n    return 5 - len(response)\n")
+    words = [tiny_recipe, f"reward.custom={hack}:short", "train.lr=1e-2", "train.save_every=99"]
+    words += ["train.prompts=16", "eval.samples=2", "eval.base_tries=0"]
+    said = [
+        command(name, *words, f"train.steps={steps}").stderr
+        for name, steps in (("train", 8), ("train", 18), ("run", 20))
+    ]
+    assert [each.count("Warning: Possible reward hacking") for each in said] == [0, 1, 0]
+    sent = [alert.text for each in segments(out) for alert in each.of("alert")]
+    report = read_json(out / "report.json")
+    assert sent == [f"{a['title']} at step {a['step']}. {a['text']}" for a in report["alerts"]]
+    assert "Possible reward hacking at step" in (out / "report.html").read_text()
 
 
 def test_an_evaluation_is_logged(tiny_recipe, tmp_path):

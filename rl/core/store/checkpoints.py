@@ -22,6 +22,7 @@ from rl.core.types import UserError
 
 KEPT = 2
 MANIFEST = "manifest.json"
+STOPPED = "stopped"  # marks the metrics of a step at which training stopped for lack of a gradient
 
 
 def _checksum(path: Path) -> int:
@@ -88,6 +89,12 @@ def _damage(checkpoint: Path) -> str | None:
         if found[name] != checksum:
             return f"{name} has changed"
     return None
+
+
+def stopped_at(run: RunFolder) -> int | None:
+    """Returns the run's last step, if training stopped there for lack of a gradient."""
+    rows = list(read_rows(run.metrics))
+    return rows[-1]["step"] if rows and rows[-1].get(STOPPED) else None
 
 
 def rewind(run: RunFolder, layout: str) -> int:

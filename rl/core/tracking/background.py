@@ -1,4 +1,4 @@
-"""A wandb run on a daemon thread, so that neither training nor the exit waits for wandb."""
+"""wandb runs on a daemon thread, so that neither training nor the exit waits for wandb."""
 
 import os
 import sys
@@ -21,10 +21,11 @@ SETTINGS = {
     "disable_git": True,
     "save_code": False,
     "x_save_requirements": False,
-    # These may ask a cloud's metadata service.
+    "disable_job_creation": True,
+    # This keeps out the command line, paths and the user's name, and any request to a cloud's
+    # metadata service. System metrics are only numbers, and stay on.
     "x_disable_meta": True,
-    "x_disable_stats": True,
-    "x_disable_machine_info": True,
+    "host": "",
 }
 
 
@@ -37,10 +38,13 @@ def _stop_service() -> None:
             wandb.teardown()
 
 
-class BackgroundRun:
-    def __init__(self, folder: Path, settings: Json, config: Json, fail: Callable[[str], None]):
+class BackgroundRuns:
+    """One run is open at a time, so that its system metrics are those of its own work."""
+
+    def __init__(self, folder: Path, fail: Callable[[str], None]):
         self._fail, self._exit_code, self._is_finished = fail, 1, False
-        self._calls: SimpleQueue[Callable[[Any], object] | None] = SimpleQueue()
+        self._run: Any = None
+        self._calls: SimpleQueue[Callable[[], object] | None] = SimpleQueue()
         self._exit_hooks = sys.exit, sys.excepthook  # wandb replaces both
         # A process has one wandb service. If the user has started it, it stays as they set it up.
         self._owns_service = "WANDB_SERVICE" not in os.environ
@@ -54,29 +58,41 @@ class BackgroundRun:
         }
         self._variables = defaults.keys() - os.environ.keys() if self._owns_service else set()
         os.environ.update({name: defaults[name] for name in self._variables})
-        self._thread = Thread(target=self._work, args=[SETTINGS | settings, config], daemon=True)
+        self._thread = Thread(target=self._work, daemon=True)
         self._thread.start()
 
-    def _work(self, settings: Json, config: Json) -> None:
-        import wandb
-
+    def _work(self) -> None:
         try:
-            # A resume may change the config, as to ask for more steps.
-            run = wandb.init(settings=settings, config=config, allow_val_change=True)
             try:
-                if settings["mode"] == "online":
-                    say(f"wandb: {run.url}")
                 for call in iter(self._calls.get, None):
-                    call(run)
+                    call()
             finally:
-                run.finish(exit_code=self._exit_code)
+                self._close(self._exit_code)
             self._is_finished = True
         except Exception as error:
             self._fail(f"{type(error).__name__}: {error}")
 
+    def _close(self, exit_code: int) -> None:
+        run, self._run = self._run, None
+        if run is not None:
+            run.finish(exit_code=exit_code)
+
+    def _open(self, settings: Json, config: Json, is_announced: bool) -> None:
+        import wandb
+
+        self._close(0)
+        # A resume may change the config, as to ask for more steps.
+        self._run = wandb.init(settings=SETTINGS | settings, config=config, allow_val_change=True)
+        if is_announced and settings["mode"] == "online":
+            say(f"wandb: {self._run.url}")
+
+    def open(self, settings: Json, config: Json, is_announced: bool) -> None:
+        """Finishes any open run, and starts or resumes this one for the calls that follow."""
+        self._calls.put(lambda: self._open(settings, config, is_announced))
+
     def submit(self, function: Callable[..., object], *args: Any) -> None:
         """Calls `function(run, *args)` later, in order. It neither blocks nor raises."""
-        self._calls.put(lambda run: function(run, *args))
+        self._calls.put(lambda: function(self._run, *args))
 
     def finish(self, exit_code: int, seconds: float) -> bool:
         """Leaves the process as it was found, and says whether wandb took everything."""

@@ -1,4 +1,4 @@
-"""What is logged to `run`, a wandb run. A `prefix` is "" or a member's, as "seed-1/"."""
+"""What is logged to `run`, a wandb run. A `prefix` is "" or a folder's, as "teach/"."""
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -34,6 +34,10 @@ def log_step(run: Any, prefix: str, row: Json, samples: Sequence[Json] = ()) -> 
         spaced = samples[:: -(-len(samples) // TABLE_ROWS)]
         logged[f"{prefix}samples/train"] = _table([{"step": row["step"], **s} for s in spaced])
     run.log(logged)
+
+
+def alert(run: Any, title: str, text: str) -> None:
+    run.alert(title, text, level="WARN")
 
 
 def _first_samples(folder: EvalFolder) -> list[Json]:

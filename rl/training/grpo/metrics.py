@@ -2,19 +2,24 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
 
+import numpy as np
+
 from rl.core.console import say, warn
 from rl.core.ranks import gather
+from rl.core.store.checkpoints import STOPPED
 from rl.core.store.files import Json, append_rows
 from rl.sampling.harness import Graded
 from rl.training.grpo.extra_metrics import EXTRA_METRICS
 from rl.training.grpo.reward import Rewarded
 from rl.training.grpo.rollouts import Rollouts
+from rl.training.grpo.stopping import has_lost_gradient
 from rl.training.grpo.trainer import CLIPPED, LOGPROB_GAP
-from rl.training.metrics import WINDOW, MetricsLogger
+from rl.training.metrics import MetricsLogger
+from rl.verdict.alerts import Monitor
 
 STEPS_BEFORE_DIAGNOSIS = 3
 LOGGED_ROLLOUTS = 16  # of each step, in rollouts.jsonl
@@ -43,24 +48,17 @@ def _sample_metrics(sample: Rewarded) -> dict[str, float]:
 def batch_metrics(samples: Sequence[dict[str, float]], group_size: int) -> dict[str, float]:
     """From each sample's metrics, group after group."""
     means = {key: fmean(sample[key] for sample in samples) for key in samples[0]}
-    correct = [sample["accuracy"] for sample in samples]
-    groups = [correct[start : start + group_size] for start in range(0, len(correct), group_size)]
+    groups = [samples[start : start + group_size] for start in range(0, len(samples), group_size)]
+    correct = [[sample["accuracy"] for sample in group] for group in groups]
+    rewards = [[sample["reward"] for sample in group] for group in groups]
+    means["reward_std"] = fmean(np.std(group) for group in rewards)
+    means["equal_rewards"] = fmean(min(group) == max(group) for group in rewards)
+    means["max_length"] = max(sample["length"] for sample in samples)
     # The mean surprise of the drawn tokens is an unbiased estimate of their entropy.
     means["entropy"] = means.pop("surprise") / means["length"]
-    means["all_wrong"] = fmean(not any(group) for group in groups)
-    means["all_right"] = fmean(all(group) for group in groups)
+    means["all_wrong"] = fmean(not any(group) for group in correct)
+    means["all_right"] = fmean(all(group) for group in correct)
     return means
-
-
-def shaping_displaces_accuracy(rows: Sequence[dict[str, float]]) -> bool:
-    """Whether accuracy has halved since the first steps, while the shaping terms have risen."""
-    if len(rows) < 2 * WINDOW:
-        return False
-    early, late = (
-        {key: fmean(row[key] for row in window) for key in ("accuracy", "shaping")}
-        for window in (rows[:WINDOW], rows[-WINDOW:])
-    )
-    return late["shaping"] > early["shaping"] and late["accuracy"] < early["accuracy"] / 2 - 0.01
 
 
 def preview(graded: Graded) -> str:
@@ -100,12 +98,18 @@ def why_no_reward(rows: Sequence[dict[str, float]], max_tokens: int) -> str:
 class GrpoLogger(MetricsLogger):
     rollouts: Rollouts
     computed: Callable[[], int] | None  # the tokens through the model, if it is on the tree
-    warned_of_shaping: bool = False
-    headline = "reward"
+    monitor: Monitor = field(init=False)
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        super().on_train_begin(args, state, control)
+        train = self.rollouts.settings.train
+        self.monitor = Monitor(is_control=bool(train.method.spurious_reward))
+        for row in self.rows:  # their alerts were raised before the resume
+            self.monitor.add(row)
+        was_stopped = bool(self.rows and self.rows[-1].get(STOPPED))
+        self.has_stopped = was_stopped and train.stop_without_gradient
         sampled = max((row.get("sampled", 0) for row in state.log_history), default=0)
-        self.rollouts.drawn = sampled // self.rollouts.settings.train.samples
+        self.rollouts.drawn = sampled // train.samples
         if curriculum := self.rollouts.curriculum:
             for row in state.log_history:
                 rates = {level: row.get(RATE + level) for level in curriculum.rates}
@@ -115,8 +119,18 @@ class GrpoLogger(MetricsLogger):
 
     def progress(self) -> str:
         row = self.rows[-1]
-        more = f"length {row['length']:.0f}, truncated {row['truncated']:.0%}"
-        return f"{super().progress()}, {more}, entropy {row['entropy']:.2f}"
+        return (
+            f"reward {self.recent('reward'):.3f}, accuracy {self.recent('accuracy'):.1%}, "
+            f"length {row['length']:.0f}, truncated {row['truncated']:.0%}, "
+            f"entropy {row['entropy']:.2f}"
+        )
+
+    def should_stop(self, row: Json) -> bool:
+        train = self.rollouts.settings.train
+        is_last = row["step"] >= train.most_steps or self.rollouts.has_spent_budget
+        if is_last or not train.is_due(row["step"], 1):
+            return False
+        return has_lost_gradient(train, [*self.rows, row][:: train.updates])
 
     def record_samples(self, step: int) -> None:
         """Keep some of the step's samples, evenly spaced, as neighbours share a problem."""
@@ -155,6 +169,7 @@ class GrpoLogger(MetricsLogger):
                 "answer": each.graded.verdict.answer,
                 "correct": each.graded.verdict.correct,
                 "reward": each.reward,
+                **{f"rewards/{name}": value for name, value in each.values.items()},
             }
             for each in self.rollouts.latest
         ]
@@ -166,10 +181,14 @@ class GrpoLogger(MetricsLogger):
         at_diagnosis = self.rows[-1]["step"] == min(STEPS_BEFORE_DIAGNOSIS, recipe.train.most_steps)
         if at_diagnosis and not any(row["accuracy"] for row in self.rows):
             warn(why_no_reward(self.rows, recipe.sampling.max_tokens))
-        is_control = recipe.train.method.spurious_reward
-        if not (self.warned_of_shaping or is_control) and shaping_displaces_accuracy(self.rows):
-            self.warned_of_shaping = True
-            warn("The shaping rewards are rising while accuracy has halved. Lower their weights.")
+        for alert in self.monitor.add(self.rows[-1]):
+            warn(str(alert))
+            self.tracker.alert(self.run, alert.title, str(alert))
+        if STOPPED in self.rows[-1]:
+            say(
+                "The model is saved as it stands. To train on all the same, run again with "
+                "train.stop_without_gradient=false."
+            )
 
     def _extra_metrics(self) -> dict[str, float]:
         graded = [each.graded for each in self.rollouts.latest]

@@ -1,11 +1,13 @@
 """What changed over the training steps: the checkpoints' pass@k, and the logged metrics."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict
 
 import numpy as np
 
 from rl.core.console import plural
 from rl.core.store.files import Json
+from rl.verdict.alerts import Alert, alerts_of
 from rl.verdict.readers.types import RunResults, Side
 from rl.verdict.report import wording
 from rl.verdict.report.charts import MOST_SHADED, Points, line
@@ -16,10 +18,12 @@ from rl.verdict.report.wording import shorten
 
 SMOOTH_OVER = 0.05  # of the steps
 LONGEST_TEXT = 600
+CONTROLS = ("random-reward", "format-reward")  # algorithms whose reward ignores accuracy
 Logged = Mapping[str, tuple[str, str]]
 # For each key of metrics.jsonl that has a chart: its title, and its axis.
 LOGGED = {
     "reward": ("Training reward", "mean reward"),
+    "accuracy": ("Training accuracy", "share of right answers"),
     "loss": ("Training loss", "loss"),
     "validation": ("Validation pass@1", "pass@1 on the validation split"),
     "entropy": ("Entropy", "entropy"),
@@ -51,6 +55,16 @@ def about(run: RunResults) -> Iterator[str]:
     if unseen:
         each = "; ".join(f"{' or '.join(values)} {key}" for key, values in unseen.items())
         yield f"The test has levels that this training never saw: {each}."
+
+
+def alerts(run: RunResults) -> list[Alert]:
+    """The alerts that the run raised while it trained, found again from its metrics."""
+    rows = []
+    for step in run.metrics.get("reward", ()):
+        row = {key: values[step] for key, values in run.metrics.items() if step in values}
+        rows.append(row | {"step": step})
+    algorithm = run.run.get("recipe", {}).get("train", {}).get("algorithm")
+    return alerts_of(rows, is_control=algorithm in CONTROLS)
 
 
 def levels(task: Json | None, split: str) -> Iterator[tuple[str, str, str]]:
@@ -123,6 +137,9 @@ def training_section(row: Row, logged: Logged) -> Section:
     data: Json = {key: {str(step): value for step, value in metrics[key].items()} for key in keys}
     if keys or resets:
         data["resets"] = resets
+    if raised := alerts(row.run):
+        paragraphs += map(str, raised)
+        data["alerts"] = list(map(asdict, raised))
     for key in keys:
         title, axis = logged[key]
         series = with_trend(metrics[key], smooth=key != "validation")
@@ -177,6 +194,11 @@ def side_by_side(lines: Sequence[Entry], logged: Logged) -> Section:
     paragraphs = [f"{name}: {text}" for name, text in said.items() if text]
     if paragraphs and len(set(said.values())) == 1:
         paragraphs = [said[lines[0].name]]
+    for entry in lines:
+        for row in entry.rows:
+            seed = row.key.seed if len(entry.rows) > 1 else ""
+            name = ", ".join(filter(None, [entry.name, seed]))
+            paragraphs += [f"{name}: {alert}" if name else str(alert) for alert in alerts(row.run)]
     if charts:
         note = "What is measured at each step is a running mean over a twentieth of the steps."
         if any(len(entry.rows) > 1 for entry in lines):
