@@ -54,3 +54,21 @@ def test_the_recipe_for_gsm8k_with_lora_trains(adder, tmp_path):
     small += [f"model={adder()}", "task.name=arithmetic", "sampling.max_tokens=4"]
     folder = rl.train(file, [*small, "prompt.style=r1-zero"], out=tmp_path / "run")
     assert (folder / "adapter/adapter_config.json").exists()
+
+
+def test_the_script_of_the_trl_guide_runs(adder, tmp_path, monkeypatch, capsys):
+    (script,) = blocks(ROOT / "docs/trl.md", "python")
+    smaller = {
+        "HuggingFaceTB/SmolLM2-135M": str(adder()),
+        "max_steps=40": "max_steps=2, bf16=False",
+        "test_size=200": "test_size=20",
+        'out="runs/mine"': '{"eval.samples": 8, "eval.base_tries": 16}, out="runs/mine"',
+    }
+    for old, new in smaller.items():
+        assert old in script
+        script = script.replace(old, new)
+    monkeypatch.chdir(tmp_path)
+    exec(script, names := {"__name__": "__main__"})
+    assert names["trainer"].on_tree and (tmp_path / "runs/mine/report.html").exists()
+    assert capsys.readouterr().out.endswith(f"{names['check'].result.to_json()['verdict']}\n")
+    assert names["check"].result.verdict

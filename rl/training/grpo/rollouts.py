@@ -1,7 +1,8 @@
 """A recipe's batch of rollouts, in a step's first parts: 1 sample, 2 reward, 3 advantage."""
 
-from collections.abc import Sequence
-from contextlib import nullcontext
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from statistics import fmean
@@ -39,6 +40,14 @@ class Rollouts:
     teacher: Teacher | None = None
     base: Harness | None = None  # for forward KL
     additions: Additions = field(default_factory=Additions)
+    # Of the step under way. Grading overlaps with sampling, and so counts as part of it.
+    seconds: dict[str, float] = field(default_factory=lambda: {"sampling": 0.0, "rewards": 0.0})
+
+    @contextmanager
+    def _timing(self, phase: str) -> Iterator[None]:
+        started = time.perf_counter()
+        yield
+        self.seconds[phase] += time.perf_counter() - started
 
     @property
     def has_spent_budget(self) -> bool:
@@ -51,9 +60,11 @@ class Rollouts:
         with nullcontext() if trainer.use_vllm else sampling_mode(trainer):
             for _ in range(train.rounds):
                 # 1. Sample a group of responses to each problem, and grade them.
-                graded = self._sample_groups()
+                with self._timing("sampling"):
+                    graded = self._sample_groups()
                 # 2. Reward each: correctness, plus the shaping terms.
-                drawn = reward_groups(graded, self.terms, trainer.state)
+                with self._timing("rewards"):
+                    drawn = reward_groups(graded, self.terms, trainer.state)
                 self.latest += chain.from_iterable(drawn)
                 groups += drawn if train.rounds == 1 else _mixed_groups_of_all_ranks(drawn)
                 if len(groups) >= train.prompts or self.has_spent_budget:
