@@ -84,7 +84,7 @@ def compare_rows(old: Path, new: Path) -> Outcome:
         outcome.differences.append(f"{len(before)} rows, then {len(after)}")
     for number, (was, now) in enumerate(zip(before, after, strict=False), 1):
         if is_metrics:
-            keys = [key for key in was | now if key != "seconds"]
+            keys = [key for key in was | now if not key.startswith("seconds")]
         else:
             keys = _shared_keys(was, now, outcome.notes)
         for key in keys:

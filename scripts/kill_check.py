@@ -16,12 +16,16 @@ from rl.core.store.files import read_rows
 from rl.core.store.layout import RunFolder
 
 
+def without_times(metrics: dict[str, float]) -> dict[str, float]:
+    return {key: value for key, value in metrics.items() if not key.startswith("seconds")}
+
+
 def outcome(run: RunFolder) -> dict[str, object]:
     files = [*run.root.glob("eval/**/*.jsonl"), *run.root.glob("model/*.safetensors")]
     found: dict[str, object] = {
         str(path.relative_to(run.root)): path.read_bytes() for path in files
     }
-    found["metrics"] = [json.dumps(row | {"seconds": 0}) for row in read_rows(run.metrics)]
+    found["metrics"] = [json.dumps(without_times(row)) for row in read_rows(run.metrics)]
     return found
 
 

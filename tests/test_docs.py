@@ -1,5 +1,6 @@
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,7 @@ import rl
 from rl.study.plan import plan
 from rl.study.recipes.load import load_recipe, shipped_recipes
 from scripts.recipe_reference import page
+from tests.tiny import CHAT_TEMPLATE
 
 ROOT = Path(__file__).parents[1]
 DOCS = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
@@ -58,11 +60,13 @@ def test_the_recipe_for_gsm8k_with_lora_trains(adder, tmp_path):
 
 def test_the_script_of_the_trl_guide_runs(adder, tmp_path, monkeypatch, capsys):
     (script,) = blocks(ROOT / "docs/trl.md", "python")
+    shutil.copytree(adder(), tmp_path / "chat")
+    (tmp_path / "chat/chat_template.jinja").write_text(CHAT_TEMPLATE)
     smaller = {
-        "HuggingFaceTB/SmolLM2-135M": str(adder()),
+        "HuggingFaceTB/SmolLM2-135M-Instruct": str(tmp_path / "chat"),
         "max_steps=40": "max_steps=2, bf16=False",
-        "test_size=200": "test_size=20",
-        'out="runs/mine"': '{"eval.samples": 8, "eval.base_tries": 16}, out="runs/mine"',
+        "test_size=100": "test_size=20",
+        '"eval.samples": 16': '"eval.samples": 8, "eval.base_tries": 16',
     }
     for old, new in smaller.items():
         assert old in script

@@ -207,3 +207,11 @@ def test_two_ranks_stop_together(rlvr, tiny_recipe, tmp_path):
     assert result.stderr.count("Training stopped at step 20") == 1
     run = RunFolder(tmp_path / "run")
     assert run.checkpoint_steps() == [20] and run.model.exists()
+
+
+def test_a_steps_phases_add_up_to_no_more_than_its_time(tiny_recipe, tmp_path):
+    rl.train(tiny_recipe, {"train.updates": 2})
+    fresh, reused, *_ = read_rows(tmp_path / "run/metrics.jsonl")
+    phases = [fresh[f"seconds/{each}"] for each in ("sampling", "rewards", "gradient", "update")]
+    assert min(phases) > 0 and sum(phases) <= fresh["seconds"]
+    assert reused["seconds/sampling"] == 0 < reused["seconds/gradient"]

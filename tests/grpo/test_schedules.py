@@ -11,6 +11,7 @@ from rl.core.types import UserError
 from rl.study.recipes.load import load_recipe
 from rl.training.grpo.resets import stalled_validations
 from rl.training.grpo.rollouts import Rollouts
+from scripts.kill_check import without_times
 from tests.running import train_recipe
 
 PRORL = ["train.algorithm=prorl", "train.updates=2", "train.kl=0.05", "train.validate_every=2"]
@@ -69,7 +70,7 @@ def test_a_reset_zeroes_the_kl_and_survives_a_resume(extra, tiny_recipe):
 
     shutil.rmtree(run.model)
     again = metrics(tiny_recipe, *keys, "train.save_every=6")
-    assert [row | {"seconds": 0} for row in again] == [row | {"seconds": 0} for row in rows]
+    assert list(map(without_times, again)) == list(map(without_times, rows))
     assert (run.model / "model.safetensors").read_bytes() == weights
 
 

@@ -9,12 +9,13 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from rl.core.store.files import read_rows
 from rl.core.types import UserError
 from rl.study.recipes.load import load_recipe
+from scripts.kill_check import without_times
 from tests.running import eval_recipe, run_recipe, train_recipe
 
 
 def outcome(run):
     weights = load_file(run.model / "model.safetensors")
-    metrics = [row | {"seconds": 0} for row in read_rows(run.metrics)]
+    metrics = list(map(without_times, read_rows(run.metrics)))
     samples = sorted(map(json.dumps, read_rows(run.eval("trained").samples)))
     return {name: tensor.tolist() for name, tensor in weights.items()}, metrics, samples
 
