@@ -23,7 +23,6 @@ Logged = Mapping[str, tuple[str, str]]
 # For each key of metrics.jsonl that has a chart: its title, and its axis.
 LOGGED = {
     "reward": ("Training reward", "mean reward"),
-    "accuracy": ("Training accuracy", "share of right answers"),
     "loss": ("Training loss", "loss"),
     "validation": ("Validation pass@1", "pass@1 on the validation split"),
     "entropy": ("Entropy", "entropy"),
