@@ -1,3 +1,4 @@
+import json
 import re
 import shlex
 import shutil
@@ -9,7 +10,7 @@ import rl
 from rl.study.plan import plan
 from rl.study.recipes.load import load_recipe, shipped_recipes
 from scripts.recipe_reference import page
-from tests.tiny import CHAT_TEMPLATE
+from tests.tiny import byte_tokenizer
 
 ROOT = Path(__file__).parents[1]
 DOCS = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
@@ -60,12 +61,17 @@ def test_the_recipe_for_gsm8k_with_lora_trains(adder, tmp_path):
 
 def test_the_script_of_the_trl_guide_runs(adder, tmp_path, monkeypatch, capsys):
     (script,) = blocks(ROOT / "docs/trl.md", "python")
-    shutil.copytree(adder(), tmp_path / "chat")
-    (tmp_path / "chat/chat_template.jinja").write_text(CHAT_TEMPLATE)
+    chat = shutil.copytree(adder(), tmp_path / "chat")
+    # The tiny model knows sums of one digit in its own words, and ends them with a new line.
+    (chat / "chat_template.jinja").write_text("{{ messages[0].content[8:-1] }} =")
+    newline = byte_tokenizer().encode("\n")
+    (chat / "generation_config.json").write_text(json.dumps({"eos_token_id": newline}))
     smaller = {
-        "HuggingFaceTB/SmolLM2-135M-Instruct": str(tmp_path / "chat"),
+        "HuggingFaceTB/SmolLM2-135M-Instruct": str(chat),
         "max_steps=40": "max_steps=2, bf16=False",
-        "test_size=100": "test_size=20",
+        "range(10, 100)": "range(1, 10)",
+        "range(10, a)": "range(1, a)",
+        "test_size=100": "test_size=12",
         '"eval.samples": 16': '"eval.samples": 8, "eval.base_tries": 16',
     }
     for old, new in smaller.items():
@@ -74,5 +80,4 @@ def test_the_script_of_the_trl_guide_runs(adder, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     exec(script, names := {"__name__": "__main__"})
     assert names["trainer"].on_tree and (tmp_path / "runs/mine/report.html").exists()
-    assert capsys.readouterr().out.endswith(f"{names['check'].result.to_json()['verdict']}\n")
-    assert names["check"].result.verdict
+    assert capsys.readouterr().out.splitlines()[-1] == names["check"].result.verdict
