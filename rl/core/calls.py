@@ -10,8 +10,9 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cache, partial
 from inspect import isawaitable
+from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any
+from typing import Any, NoReturn
 from unittest.mock import patch
 
 from rl.core.console import say
@@ -23,7 +24,7 @@ MOST_AT_ONCE = 64
 WAITED_SECONDS = 0.15
 BUSY_SHARE = 0.2
 # `signal.signal` wraps the first of these, however it was imported.
-ALARM_FUNCTIONS = ("_signal.signal", "signal.alarm", "signal.setitimer")
+MAIN_THREAD_ONLY = ("_signal.signal", "signal.alarm", "signal.setitimer", "os.chdir")
 
 
 @dataclass(frozen=True)
@@ -41,23 +42,41 @@ def _child_seconds() -> float:
 
 
 @contextmanager
-def _noting_alarms() -> Iterator[threading.Event]:
-    """Yields an event that is set if another thread tries to time itself by a signal.
+def _guarding_threads() -> Iterator[threading.Event]:
+    """Yields an event that is set if other threads try what would spoil their results in silence.
 
-    That works only in the main thread. math-verify does it, and its callers often catch the error
-    and return 0, so the error alone would not show.
+    They may not time themselves by a signal, as math-verify does, change the working folder, or
+    write over one file, as a grader does that runs `solution.py`. Each also raises an error, but
+    that alone would not show, as many functions catch every error and return 0.
     """
-    tried, own = threading.Event(), threading.current_thread()
+    tried, allowed = threading.Event(), (threading.current_thread(), threading.main_thread())
+    writers: dict[Path, threading.Thread] = {}  # the first of each file
 
-    def guard(original: Callable[..., Any], *given: Any) -> Any:
-        if threading.current_thread() in (own, threading.main_thread()):
-            return original(*given)
+    def refuse() -> NoReturn:
         tried.set()
-        raise ValueError("signal only works in main thread of the main interpreter")
+        raise ValueError("this is safe only in the main thread")
 
+    def guard(original: Callable[..., Any], *given: Any, **keywords: Any) -> Any:
+        if threading.current_thread() not in allowed:
+            refuse()
+        return original(*given, **keywords)
+
+    def guard_open(
+        original: Callable[..., Any], file: Any, mode: str = "r", *more: Any, **keywords: Any
+    ) -> Any:
+        thread = threading.current_thread()
+        if "w" in mode and thread not in allowed and not isinstance(file, int):
+            path = Path(os.fsdecode(file)).absolute()
+            # `tempfile` opens its folder, and names the file itself.
+            is_own = path == Path(os.devnull) or path.is_dir()
+            if not is_own and writers.setdefault(path, thread) is not thread:
+                refuse()
+        return original(file, mode, *more, **keywords)
+
+    guards = dict.fromkeys(MAIN_THREAD_ONLY if os.name == "posix" else (), guard)
     with ExitStack() as stack:
-        for name in ALARM_FUNCTIONS if os.name == "posix" else ():
-            stack.enter_context(patch(name, partial(guard, resolve_name(name))))
+        for name, own in (guards | {"builtins.open": guard_open, "io.open": guard_open}).items():
+            stack.enter_context(patch(name, partial(own, resolve_name(name))))
         yield tried
 
 
@@ -114,14 +133,14 @@ class Caller:
 
     def _in_threads(self, calls: Sequence[Callable[[], Arguments]]) -> list[Any]:
         pool = ThreadPoolExecutor(self._width())
-        with _noting_alarms() as tried_alarm:
+        with _guarding_threads() as was_unsafe:
             futures = [pool.submit(self._call, call()) for call in calls]
             try:
                 has_failed, pending = False, set(futures)
                 while pending and not has_failed:
                     # With no timeout, a signal that lands on another thread would not be seen.
                     done, pending = wait(pending, POLL_SECONDS, FIRST_EXCEPTION)
-                    has_failed = tried_alarm.is_set() or any(each.exception() for each in done)
+                    has_failed = was_unsafe.is_set() or any(each.exception() for each in done)
             finally:
                 pool.shutdown(wait=False, cancel_futures=True)
             pool.shutdown()
@@ -129,7 +148,7 @@ class Caller:
             return [future.result() for future in futures]
         self.can_use_threads = False
         results = self.call_all(calls)  # an error that is not the threads' doing is raised here
-        say(f"{self.name} failed in a thread, so it is called on one response at a time.")
+        say(f"{self.name} is not safe in threads, so it is called on one response at a time.")
         return results
 
 

@@ -177,15 +177,17 @@ def trl_keywords(
 
 
 def verl_keywords(form: Form, response: Response) -> dict[str, Any]:
-    """Returns what verl passes for one response, and any column that the function names."""
+    """Returns what verl passes for one response, and any column that the function requires.
+
+    A parameter with a default keeps it, as in verl: `score=1.0` does not ask for a column `score`.
+    """
     problem = response.problem
     columns = columns_of(problem)
     row = Row(columns, "")
     truth = row.find(["reward_model.ground_truth", "ground_truth"])
     # Outside verl's layout, this is the only way for the other columns to reach its functions.
     extra_info = (columns["extra_info"] or {}) if "extra_info" in columns else columns
-    named = [name for name in form.names if name in columns or name in form.required]
-    return {name: _cell(problem, name) for name in named} | {
+    return {name: _cell(problem, name) for name in form.required} | {
         "data_source": columns.get("data_source", problem.tags.get("source", "")),
         "ground_truth": plain_copy(row.get(truth)) if truth else problem.gold,
         "extra_info": plain_copy(extra_info),

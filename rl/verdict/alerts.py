@@ -68,14 +68,21 @@ def _reward_hacking(before: Sequence[Row], now: Sequence[Row]) -> str | None:
 
 
 def _entropy_collapse(start: Sequence[Row], now: Sequence[Row]) -> str | None:
-    """Entropy also vanishes as a task is mastered, so this also needs unsolved problems."""
+    """Entropy also vanishes as a task is mastered, so this also needs unsolved problems.
+
+    Problems with no answers do not show that, and their groups of equal rewards stand in.
+    """
     was = median(row.get("entropy", 0.0) for row in start)
-    is_now, stuck = _mean(now, "entropy"), _mean(now, "all_wrong")
+    if "all_wrong" in now[-1]:
+        stuck, sign = _mean(now, "all_wrong"), "have no right answer"
+    else:
+        stuck, sign = _mean(now, "equal_rewards"), "have equal rewards"
+    is_now = _mean(now, "entropy")
     if was < LEAST_ENTROPY or is_now >= COLLAPSED_ENTROPY * min(was, 1.0) or stuck < STUCK_GROUPS:
         return None
     return (
         f"Entropy fell from {was:.2f} to {is_now:.3f} nats a token, and {stuck:.0%} of the groups "
-        "have no right answer, so the model no longer explores. Lower train.lr, or set "
+        f"{sign}, so the model no longer explores. Lower train.lr, or set "
         "train.entropy or train.forward_kl."
     )
 
@@ -101,15 +108,16 @@ def _why_no_gradient(rows: Sequence[Row]) -> str:
                 "answer's form in prompt.template, or try another prompt.style."
             )
         return "Every sample was wrong. Mix in easier problems, or start from a stronger model."
+    accuracy = f", at an accuracy of {_mean(rows, 'accuracy'):.0%}" * ("accuracy" in rows[-1])
     if _mean(rows, "equal_rewards") == 1:
         return (
             f"The samples of each problem got the same reward, {_mean(rows, 'reward'):.3g} on "
-            f"average, at an accuracy of {_mean(rows, 'accuracy'):.0%}. Check that the reward "
-            "tells good responses from bad ones, and that some problems are easy enough."
+            f"average{accuracy}. Check that the reward tells good responses from bad ones, and "
+            "that the problems are neither too easy nor too hard."
         )
     return (
-        f"Rewards differed, but at an accuracy of {_mean(rows, 'accuracy'):.0%} the algorithm gave "
-        "no sample an advantage. Try train.algorithm=grpo, or other problems."
+        f"Rewards differed{accuracy}, but the algorithm gave no sample an advantage. "
+        "Try train.algorithm=grpo, or other problems."
     )
 
 

@@ -1,8 +1,10 @@
 import random
 
 import pytest
+from typer.testing import CliRunner
 
 import rl
+from rl.cli.main import app
 from rl.core.store.files import discard, read_json, read_rows
 from rl.core.store.layout import RunFolder
 from rl.core.types import UserError
@@ -92,6 +94,25 @@ def test_a_noisy_run_that_learns_its_format_is_not_taken_for_hacked():
 def test_entropy_has_collapsed_only_where_problems_are_left(first, last, all_wrong, has_collapsed):
     found = titles((5, {"entropy": first}), (20, {"entropy": last, "all_wrong": all_wrong}))
     assert found == ["Entropy collapsed"] * has_collapsed
+
+
+def test_with_no_answers_entropy_has_collapsed_where_rewards_are_equal():
+    for equal, found in ((0.9, ["Entropy collapsed"]), (0.1, [])):
+        late = {"entropy": 0.02, "equal_rewards": equal}
+        assert titles((5, {"entropy": 1.2}), (20, late)) == found
+
+
+def test_a_run_with_no_answers_calls_no_sample_wrong(impatient, tiny_recipe, tmp_path, capsys):
+    rows = [{"prompt": f"{a} + {b}"} for a in range(1, 10) for b in range(1, 10)]
+    keys = {"task": rows, "reward.custom": lambda completions: [None] * len(completions)}
+    rl.train(tiny_recipe, keys | {"reward.correct": 0})
+    said, run = capsys.readouterr().err, RunFolder(tmp_path / "run")
+    assert "same reward, 0 on average. Check" in said and "accuracy" not in said
+    assert {"gold", "correct"}.isdisjoint(next(iter(read_rows(run.rollouts))))
+    assert CliRunner().invoke(app, ["report", str(run.root)]).exit_code == 0
+    page = run.report("html").read_text()
+    assert "Training stopped at step 3" in page and ">reward 0.0<" in page
+    assert ">wrong<" not in page and "accuracy" not in page
 
 
 def test_a_small_batch_waits_for_as_much_evidence():

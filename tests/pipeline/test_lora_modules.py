@@ -13,7 +13,8 @@ from tests.tiny import tiny_model
 @pytest.mark.parametrize("kind", ["grpo", "sft"])
 def test_only_the_named_layers_train_and_the_estimate_counts_them(kind, tiny_recipe, adder):
     words = [f"kind={kind}", "train.lora=2", "train.lora_modules=[v_proj, mlp.up_proj]"]
-    recipe = load_recipe(tiny_recipe, [*words, "train.steps=2", "sampling.stop=[]"])
+    words += ["sampling.stop=[]"] if kind == "sft" else []
+    recipe = load_recipe(tiny_recipe, [*words, "train.steps=2"])
     run = train_recipe(recipe)
     before, after = (load_file(each / "model.safetensors") for each in (adder(), run.model))
     moved = {name.split(".")[-2] for name in before if not torch.equal(before[name], after[name])}

@@ -1,12 +1,15 @@
 """Rewards and graders in each form: what they are given, and how they are called."""
 
 import asyncio
+import contextlib
 import json
 import sqlite3
+import tempfile
 import threading
 import time
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 import pytest
 
@@ -117,6 +120,14 @@ def test_verls_two_arguments_get_the_gold_answer(scored, named, file):
         grader=named(lambda solution_str, ground_truth: solution_str in ground_truth),
     )
     assert [task.grade(text, task.everything[0]).correct for text in ("dog", "do")] == [True, False]
+
+
+def test_a_column_does_not_replace_a_default_of_verls(scored):
+    def compute_score(solution_str, ground_truth, bonus, score=1.0):
+        return score * (solution_str == ground_truth) + bonus
+
+    problem = Problem("a", "1 + 1", "2", columns={"score": 0, "bonus": 0.5})
+    assert scored([compute_score], ["2", "3"], problem) == [[1.5, 0.5]]
 
 
 def test_a_csv_gives_typed_columns(tmp_path):
@@ -257,7 +268,8 @@ def test_a_function_that_waits_runs_side_by_side(scored, impatient):
     def judge(response, problem):
         wait_in_first_calls(response)
         if response != "0":
-            barrier.wait()
+            with tempfile.NamedTemporaryFile("w") as own, Path(own.name).open("w"):
+                barrier.wait()
         return int(response)
 
     assert scored([judge], SLOW_START) == [list(map(int, SLOW_START))]
@@ -282,6 +294,23 @@ def test_a_waiting_function_that_hides_math_verifys_error_is_still_right(scored,
             return 0
 
     assert scored([compute_score], SLOW_START[:6]) == [[0, 0, 0, 1, 0, 0]]
+
+
+@pytest.mark.parametrize("shared", ["file", "working folder"])
+def test_so_is_one_whose_calls_would_read_each_others_files(shared, scored, impatient, tmp_path):
+    def run_program(response, problem):
+        wait_in_first_calls(response)
+        (folder := tmp_path / response).mkdir(exist_ok=True)
+        path = tmp_path / "solution.py" if shared == "file" else Path("solution.py")
+        try:
+            with contextlib.nullcontext() if shared == "file" else contextlib.chdir(folder):
+                path.write_text(response)
+                time.sleep(0.02)
+                return int(path.read_text())
+        except Exception:
+            return 0
+
+    assert scored([run_program], SLOW_START[:8]) == [list(map(int, SLOW_START[:8]))]
 
 
 def test_so_is_one_that_fails_in_a_thread_and_a_real_error_is_named(scored, impatient):

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from statistics import fmean
 from typing import Any
 
@@ -51,6 +52,23 @@ def _sample_metrics(sample: Rewarded) -> dict[str, float]:
     }
 
 
+def _stored(sample: Rewarded, has_answers: bool) -> Json:
+    """Returns a sample's row in rollouts.jsonl and in wandb's table."""
+    problem, verdict = sample.graded.problem, sample.graded.verdict
+    row: Json = {
+        "problem": problem.text,
+        "gold": problem.gold,
+        "text": sample.graded.rollout.text,
+        "answer": verdict.answer,
+        "correct": verdict.correct,
+        "reward": sample.reward,
+        **{f"rewards/{name}": value for name, value in sample.values.items()},
+    }
+    if not has_answers:
+        del row["gold"], row["correct"]
+    return row
+
+
 def batch_metrics(samples: Sequence[dict[str, float]], group_size: int) -> dict[str, float]:
     """From each sample's metrics, group after group."""
     keys = dict.fromkeys(key for sample in samples for key in sample)  # a term may skip a sample
@@ -71,11 +89,12 @@ def batch_metrics(samples: Sequence[dict[str, float]], group_size: int) -> dict[
 def preview(graded: Graded) -> str:
     verdict = graded.verdict
     read = "no answer" if verdict.answer is None else repr(verdict.answer)
+    gold = f", and the gold answer is {graded.problem.gold!r}" if graded.problem.gold else ""
     return (
         f"Prompt:\n{graded.rollout.prompt.text}\n"
         f"Sample: {graded.rollout.text!r}\n"
         f"Graded: {'right' if verdict.correct else 'wrong'} ({verdict.reason}); "
-        f"read {read}, and the gold answer is {graded.problem.gold!r}"
+        f"read {read}{gold}"
     )
 
 
@@ -107,6 +126,11 @@ class GrpoLogger(MetricsLogger):
     computed: Callable[[], int] | None  # the tokens through the model, if it is on the tree
     monitor: Monitor = field(init=False)
 
+    @cached_property
+    def has_answers(self) -> bool:
+        """Without answers or a grader, no sample is right or wrong."""
+        return not self.rollouts.settings.task.lacks_answers("train")
+
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         super().on_train_begin(args, state, control)
         train = self.rollouts.settings.train
@@ -126,7 +150,7 @@ class GrpoLogger(MetricsLogger):
 
     def progress(self) -> str:
         row = self.rows[-1]
-        accuracy = f"accuracy {self.recent('accuracy'):.1%}, " if "accuracy" in row else ""
+        accuracy = f"accuracy {self.recent('accuracy'):.1%}, " if self.has_answers else ""
         return (
             f"reward {self.recent('reward'):.3f}, {accuracy}length {row['length']:.0f}, "
             f"truncated {row['truncated']:.0%}, entropy {row['entropy']:.2f}"
@@ -173,7 +197,7 @@ class GrpoLogger(MetricsLogger):
         kl = {"forward_kl": sum(gather(additions.measured_kl))} if additions.forward_kl else {}
         own = list(map(_sample_metrics, self.rollouts.latest))
         means = batch_metrics([each for of_rank in gather(own) for each in of_rank], group_size)
-        if self.rollouts.settings.task.lacks_answers("train"):
+        if not self.has_answers:
             del means["accuracy"], means["all_wrong"], means["all_right"]
         return {
             **means,
@@ -188,22 +212,10 @@ class GrpoLogger(MetricsLogger):
         }
 
     def samples(self) -> Sequence[Json]:
-        return [
-            {
-                "problem": each.graded.problem.text,
-                "gold": each.graded.problem.gold,
-                "text": each.graded.rollout.text,
-                "answer": each.graded.verdict.answer,
-                "correct": each.graded.verdict.correct,
-                "reward": each.reward,
-                **{f"rewards/{name}": value for name, value in each.values.items()},
-            }
-            for each in self.rollouts.latest
-        ]
+        return [_stored(each, self.has_answers) for each in self.rollouts.latest]
 
     def diagnose(self) -> None:
-        recipe = self.rollouts.settings
-        has_answers = "accuracy" in self.rows[-1]
+        recipe, has_answers = self.rollouts.settings, self.has_answers
         if has_answers and self.rows[-1]["step"] == 1 and self.rollouts.latest:
             say(preview(self.rollouts.latest[0].graded))
         at_diagnosis = self.rows[-1]["step"] == min(STEPS_BEFORE_DIAGNOSIS, recipe.train.most_steps)

@@ -85,7 +85,9 @@ def levels(task: Json | None, split: str) -> Iterator[tuple[str, str, str]]:
 def _rollouts_table(rollouts: Sequence[Json]) -> Table:
     def cells(row: Json) -> list[str]:
         texts = [shorten(str(row.get(key)), LONGEST_TEXT) for key in ("step", "problem", "text")]
-        return [*texts, "right" if row.get("correct") else "wrong"]
+        if "correct" not in row:  # its problem has no answer
+            return [*texts, f"reward {row.get('reward')}"]
+        return [*texts, "right" if row["correct"] else "wrong"]
 
     note = "From the first step and the latest. rollouts.jsonl has some from each step."
     return Table(
