@@ -224,6 +224,30 @@ def test_a_model_on_the_tree_stays_there_and_the_best_model_is_judged(adder, tmp
     assert json.loads(best.read_text())["weights"] == json.loads(second.read_text())["weights"]
 
 
+def test_our_trainer_with_a_grader_of_columns_and_no_answers(adder, tmp_path):
+    def is_sum(completions, meta, **_):
+        return [
+            float(text == str(each["sum"])) for text, each in zip(completions, meta, strict=True)
+        ]
+
+    rows = [{"prompt": row["prompt"], "meta": {"sum": row["answer"]}} for row in TEST]
+    check = rl.PassAtK(Dataset.from_list(rows), QUICK | {"task.grader": is_sum})
+    keys = {"max_steps": 1, "num_generations": 4, "max_completion_length": 4, "use_cpu": True}
+    config = GRPOConfig(str(tmp_path), save_strategy="no", bf16=False, report_to=[], **keys)
+    trainer = rl.GRPOTrainer(str(adder()), noisy_reward, config, Dataset.from_list(TRAIN))
+    trainer.add_callback(check)
+    trainer.args.push_to_hub = True  # set this late and with no saves, nothing is uploaded
+    trainer.train()
+
+    assert [path.name for path in tmp_path.glob("*pass-at-k")] == ["_pass-at-k"]
+    samples, sums = check.result.samples("base"), {r["prompt"]: str(r["answer"]) for r in TEST}
+    assert 0 < logged(trainer, "eval_pass@1")[0] < 1
+    ended = [row for row in samples if row["finish"] != "length"]
+    assert all(row["correct"] == (row["text"] == sums[row["problem"]]) for row in ended)
+    methods = rl.load(tmp_path / "_pass-at-k").to_json()["methods"]
+    assert "graded by the custom grader is_sum." in methods and "verifier" not in methods
+
+
 def test_the_scores_reach_report_to(adder, tmp_path, monkeypatch):
     import wandb
 
@@ -247,6 +271,7 @@ def test_the_scores_reach_report_to(adder, tmp_path, monkeypatch):
         ([{"prompt": "1 + 1"}], {}, "answer"),
         ([TEST[0], {"prompt": [{"role": "user", "content": "1"}]}], {}, "mixes texts"),
         (TEST, {"eval.sampels": 4}, "samples"),
+        (TEST, 16, "no recipe keys"),
         (TEST, {"eval.every": 0}, "every"),
         (TEST, {"train.lr": 1}, "cannot take train.lr"),
         (TEST, {"eval.backend": "openai"}, "our own engine"),

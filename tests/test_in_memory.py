@@ -77,11 +77,14 @@ def test_samples_follow_the_weights_and_the_model_is_left_alone(adder, tmp_path)
     first = texts(rl.evaluate(model, KEYS, out=out))
     assert first == texts(rl.evaluate({"model": adder()}, KEYS, out=tmp_path / "disk"))
     assert model.training and (model.config.to_dict(), model.config._attn_implementation) == before
-    assert first == texts(rl.evaluate({"model": model}, KEYS, out=out))
+    earlier = rl.evaluate({"model": model}, KEYS, out=out, tokenizer=adder())
+    assert first == texts(earlier)
     assert not list(out.glob("stale-*")) and not (out / ".rlvr-weights").exists()
 
     nudge(model)
     assert first != texts(rl.evaluate(None, KEYS | {"model": model}, out=out))
+    with pytest.raises(rl.UserError, match="another model's samples"):
+        earlier.samples()
 
 
 def test_another_chat_template_makes_another_model(tmp_path):
@@ -113,7 +116,7 @@ def test_a_model_in_memory_is_compared_as_its_folder_is(adder, tmp_path):
 
 
 def test_a_refusal_leaves_nothing_behind(tmp_path):
-    model, out = tiny_model("llama"), tmp_path / "out"
+    model, wrapped, out = tiny_model("llama"), tiny_model("llama"), tmp_path / "out"
     with torch.device("meta"):
         offloaded = tiny_model("llama")
     for call, message in [
@@ -122,6 +125,11 @@ def test_a_refusal_leaves_nothing_behind(tmp_path):
         (lambda: rl.evaluate(offloaded, KEYS, out=out), "sharded or offloaded"),
         (lambda: rl.evaluate(model, KEYS | {"eval.backend": "openai"}, out=out), "a server"),
         (lambda: rl.compare(model, (model, byte_tokenizer()), KEYS, out=out), "is no model"),
+        (lambda: rl.compare(model, None, KEYS, out=out), "is no model"),
+        (lambda: rl.compare(model, model, KEYS, out=out), "one object"),
+        (lambda: rl.compare(wrapped, with_lora(wrapped), KEYS, out=out), "one object"),
+        (lambda: rl.evaluate(model, ROWS, out=out), 'under the key "task"'),
+        (lambda: rl.evaluate(model, pd.DataFrame(ROWS), out=out), 'under the key "task"'),
         (lambda: rl.run("quickstart", {"model": model}, out=out), "takes a name or a folder"),
     ]:
         with pytest.raises(rl.UserError, match=message):
@@ -170,6 +178,7 @@ def test_frames_of_samples_lists_and_a_runs_counts_load(adder, tmp_path):
         ([], "no rows in <table 1>"),
         (["a.csv"], "Row 1 of <table 1> is a str"),
         ({"n": [1]}, "Cannot read a dict"),
+        (pd.DataFrame([[1, 2]]), "has no samples or counts"),
         ([{"x": 1}], "<table 1>, row 1 has no samples or counts"),
     ],
 )

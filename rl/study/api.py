@@ -33,6 +33,19 @@ def _model_key(keys: RecipeLike | Overrides) -> Any:
     return keys.get("model") if isinstance(keys, Mapping) else None
 
 
+def _words(overrides: Sequence[str] | None) -> Sequence[str]:
+    """Returns overrides of the form KEY=VALUE as a list, after refusing anything else."""
+    if overrides is None:
+        return []
+    words = [overrides] if isinstance(overrides, str) else overrides
+    if not (isinstance(words, Sequence) and all(isinstance(word, str) for word in words)):
+        raise UserError(
+            f"The overrides are of type {type(overrides).__name__}, and hold no recipe keys. Give "
+            'a dict, such as {"eval.samples": 16}. Problems go under the key "task".'
+        )
+    return words
+
+
 @contextmanager
 def loaded(
     recipe: RecipeLike,
@@ -57,8 +70,7 @@ def loaded(
         if isinstance(overrides, Mapping):
             changes = as_recipe_keys(merging_sections(overrides), add)
         else:
-            words = [overrides] if isinstance(overrides, str) else overrides or ()
-            changes = parse_overrides(words)
+            changes = parse_overrides(_words(overrides))
         if out:
             changes["out"] = os.fspath(out)
         given = as_recipe_keys(recipe, add)
@@ -128,8 +140,8 @@ def compare(
     Each is a hub name, or the folder of a model, a LoRA adapter, a checkpoint or a run. Or
     it is in memory, and then takes `tokenizer`, or else that of the name it was loaded from.
     """
-    is_one = isinstance(trained, str | os.PathLike) or is_model(trained)
-    others: Any = [trained] if is_one else trained
+    are_several = isinstance(trained, Iterable) and not isinstance(trained, str)
+    others: Any = trained if are_several and not is_model(trained) else [trained]
     models, in_memory = [base, *others], {}
     for at, model in enumerate(models):
         if is_model(model):

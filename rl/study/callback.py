@@ -166,7 +166,9 @@ class PassAtK(TrainerCallback):
         _check_trainer(trainer)
         if sum(isinstance(each, PassAtK) for each in trainer.callback_handler.callbacks) > 1:
             raise UserError("A trainer takes one PassAtK. Join their rows, with a source column.")
-        out = self._out or Path(trainer.args.output_dir, "pass-at-k")
+        # The trainer uploads all of its folder, but for names that begin with an underscore.
+        name = "_pass-at-k" if trainer.args.push_to_hub else "pass-at-k"
+        out = self._out or Path(trainer.args.output_dir, name)
         recipe = changed(self._recipe, {"out": str(out)}, "PassAtK")
         on_first_rank(check_folders)([plan(recipe)], None)
         return _as_trainer_asks(recipe, trainer, is_conversational(self._rows))

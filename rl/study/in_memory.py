@@ -3,6 +3,7 @@
 A copy lies in `.rlvr-weights/DIGEST/NAME`, so that another model never has the same path.
 """
 
+import os
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -60,6 +61,7 @@ def with_copies(recipe: "Recipe", models: Mapping[str, Any], tokenizer: Any) -> 
             raise UserError("tokenizer= is for a model in memory, and none is given. Remove it.")
         yield recipe
         return
+    from rl.sampling.backends.checkpoints import load_tokenizer
     from rl.sampling.backends.in_memory import check_in_memory
     from rl.study.lock import locked
     from rl.study.users_files import check_output
@@ -69,8 +71,15 @@ def with_copies(recipe: "Recipe", models: Mapping[str, Any], tokenizer: Any) -> 
             f"eval.backend is {recipe.eval.backend}, and a server cannot hold a model that is in "
             "memory. Set it to local or vllm."
         )
-    for model in models.values():
+    if isinstance(tokenizer, str | os.PathLike):
+        tokenizer = load_tokenizer(os.fspath(tokenizer))
+    for name, model in models.items():
         check_in_memory(model)
+        if name != "base" and models.get("base") in model.modules():
+            raise UserError(
+                "The base and the trained model are one object, as training and PEFT change a "
+                "model in place. Give the base by its name or folder."
+            )
     on_first_rank(check_output)(recipe.folder.root)
     home = recipe.folder.root / FROM_MEMORY
     with locked(home):  # so that no other call on this folder removes the copies

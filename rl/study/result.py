@@ -68,6 +68,7 @@ class Result:
         By default, they are those of the last model.
         """
         from rl.core.store.layout import EvalFolder
+        from rl.core.store.records import stored_record
         from rl.core.store.samples import read_samples
 
         evaluations = {str(role): each for role, each in self._report.evaluations.items()}
@@ -79,6 +80,11 @@ class Result:
         folder = EvalFolder(evaluation.path.parent)
         if evaluation.path != folder.samples or not folder.record.exists():
             raise UserError(f"rlvr-lab drew no samples into {evaluation.path}. Read that itself.")
+        if stored_record(folder.record).get("weights") != evaluation.record.get("weights"):
+            raise UserError(
+                f"A later call has put another model's samples into {folder.root}, and set these "
+                "aside. Give each call its own out=."
+            )
         about = {
             id_: {**problem.tags, "problem": problem.text, "gold": problem.gold}
             for id_, problem in evaluation.problems.items()

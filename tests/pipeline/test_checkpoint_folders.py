@@ -1,6 +1,7 @@
 """`rlvr compare BASE FOLDER`, on the folders that TRL and verl leave."""
 
 import json
+import os
 import shutil
 from functools import cache
 
@@ -193,9 +194,13 @@ def test_benchmarks_share_one_choice_and_lend_it_none_of_their_test_problems(
     verl_output(5, can_add=False)
     verl_output(20, can_add=True)
     made = {"name": "arithmetic", "digits": 1}
-    keys["benchmarks"] = {"Mine": {"path": keys.pop("task.path")}, "Made": made}
+    (tmp_path / "own.py").write_text("def same(text, problem):\n    return problem.gold in text\n")
+    mine = {"path": keys.pop("task.path"), "grader": f"{tmp_path}/own.py:same"}
+    keys["benchmarks"] = {"Mine": mine, "Made": made}
     report = rl.compare(adder(), verl_output(100, can_add=False), keys).to_json()
     assert report["chosen_step"] == 20 and "One step was chosen for all" in report["methods"]
+    graded = "on Mine were graded by the custom grader same. Any other answers were graded by rule"
+    assert graded in report["methods"]
     for benchmark in report["benchmarks"].values():
         assert [point["step"] for point in benchmark["checkpoints"]] == [0, 5, 20, 100]
         assert (benchmark["chosen_step"], benchmark["allowed_for"]) == (20, 2)
@@ -227,6 +232,9 @@ def test_the_final_model_joins_where_no_checkpoint_stands_for_it(adder, trl_outp
     recipe = load_comparison([str(adder()), str(folder)], None, keys)
     assert recipe.checkpoints[10] == str(folder)
     assert steps_of(adder(), folder.glob("checkpoint-*"), keys) == [4, 8, 10]
+    # Once training has gone on, the model in the folder is that of an earlier, unknown step.
+    os.utime(folder / "model.safetensors", (0, 0))
+    assert steps_of(adder(), [folder], keys) == [4, 8]
 
 
 def test_verls_shards_get_the_command_that_merges_them(adder, verl_output, keys, tmp_path):

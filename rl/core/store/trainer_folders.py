@@ -106,6 +106,10 @@ def _why_unusable(model: Path | None) -> str | None:
     return None
 
 
+def _saved_at(model: str) -> float:
+    return max(path.stat().st_mtime for path in weight_files(model))
+
+
 def _final_model(folder: Path, models: Mapping[int, str]) -> dict[int, str]:
     """Returns the model in TRL's folder itself by its step, unless a checkpoint stands for it."""
     last = max(models)
@@ -121,7 +125,9 @@ def _final_model(folder: Path, models: Mapping[int, str]) -> dict[int, str]:
         return {}
     if weights_digest(str(folder)) in map(weights_digest, reversed(list(models.values()))):
         return {}
-    if isinstance(step, int):
+    # A training that is resumed or repeated in this folder leaves the earlier final model there.
+    is_later = own.is_file() or _saved_at(str(folder)) >= _saved_at(models[last])
+    if isinstance(step, int) and is_later:
         return {step: str(folder)}
     warn(
         f"The model in {folder} itself is left out, as its step is not known. "

@@ -33,7 +33,7 @@ def as_rows(given: Any, name: str) -> list[Mapping[str, Any]]:
     for number, row in enumerate(given, 1):
         if not isinstance(row, Mapping):
             raise UserError(f"Row {number} of {name} is a {type(row).__name__}. {FIX}")
-        rows.append(_plain(row))
+        rows.append({str(column): _plain(cell) for column, cell in row.items()})
     if not rows:
         raise UserError(f"There are no rows in {name}. Give at least one.")
     return rows

@@ -114,11 +114,36 @@ def _settings(reports: Mapping[str, Selection]) -> Iterator[str]:
         yield f"{where} used {_by_benchmark(plain, _prompt)}."
 
 
+def _users_graders(evaluation: Evaluation) -> str:
+    """Names the user's functions that graded it, if any did."""
+    names = [name for name, _ in evaluation.settings("grading").get("code", ())]
+    if not names:
+        return ""
+    return f"by the custom {'graders' if len(names) > 1 else 'grader'} {listed(names)}"
+
+
+def _is_mix(evaluation: Evaluation) -> bool:
+    task = evaluation.settings("task")
+    return bool((task.get("test") or task).get("mix"))
+
+
 def _how_graded(reports: Mapping[str, Selection], base: Evaluation) -> Iterator[str]:
-    rules = _by_benchmark(reports, _grading)
-    version, release = max(verifiers(base.record)), base.settings("versions").get("rlvr-lab", "")
-    grader = f"version {version} of the verifier of rlvr-lab {release}".strip()
-    yield f"Answers were graded by rule, with {grader}{f' ({rules})' if rules else ''}."
+    by_rule, subject = {}, "Answers"
+    for label, report in reports.items():
+        graders, is_mix = _users_graders(_base(report)), _is_mix(_base(report))
+        if graders:
+            where = f" on {label}" if len(reports) > 1 else ""
+            sources = " in the sources that have one" if is_mix else ""
+            yield f"Answers{where} were graded {graders}{sources}."
+            subject = "Any other answers"
+        if is_mix or not graders:
+            by_rule[label] = report
+    if by_rule:
+        rules = _by_benchmark(by_rule, _grading)
+        release = base.settings("versions").get("rlvr-lab", "")
+        version = max(verifiers(base.record))
+        grader = f"version {version} of the verifier of rlvr-lab {release}".strip()
+        yield f"{subject} were graded by rule, with {grader}{f' ({rules})' if rules else ''}."
     if base.settings("grading").get("truncated") == "wrong":
         yield "A response that was cut off before it marked an answer counted as wrong."
 
