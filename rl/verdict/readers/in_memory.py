@@ -29,7 +29,7 @@ def as_rows(given: Any, name: str) -> list[Mapping[str, Any]]:
         given = frame.astype(object).where(frame.notna(), None).to_dict("records")
     if isinstance(given, str | os.PathLike | Mapping) or not isinstance(given, Iterable):
         raise UserError(f"Cannot read a {type(given).__name__} as {name}. {FIX}")
-    rows = []
+    rows: list[Mapping[str, Any]] = []
     for number, row in enumerate(given, 1):
         if not isinstance(row, Mapping):
             raise UserError(f"Row {number} of {name} is a {type(row).__name__}. {FIX}")

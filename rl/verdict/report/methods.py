@@ -116,7 +116,10 @@ def _settings(reports: Mapping[str, Selection]) -> Iterator[str]:
 
 def _users_graders(evaluation: Evaluation) -> str:
     """Names the user's functions that graded it, if any did."""
-    names = [name for name, _ in evaluation.settings("grading").get("code", ())]
+    code, task = evaluation.settings("grading").get("code", ()), evaluation.settings("task")
+    names = [each[0] for each in code if isinstance(each, list)]
+    if not names and (grader := (task.get("test") or task).get("grader")):  # an older record
+        names = [grader.rpartition(":")[2]]
     if not names:
         return ""
     return f"by the custom {'graders' if len(names) > 1 else 'grader'} {listed(names)}"
