@@ -91,13 +91,11 @@ def test_trls_own_path_is_announced_once_and_is_trls_bit_for_bit(
     assert capsys.readouterr().err.count(says) == 1
 
 
-def test_a_subclass_with_its_own_loss_takes_trls_path(adder, tmp_path, capsys):
-    class Mine(rl.GRPOTrainer):
-        def compute_loss(self, *arguments, **options):
-            return 2 * super().compute_loss(*arguments, **options)
-
-    assert not build(Mine, adder(), tmp_path).on_tree
-    assert "Mine overrides compute_loss" in capsys.readouterr().err
+@pytest.mark.parametrize("method", ["compute_loss", "training_step"])
+def test_a_subclass_with_its_own_loss_takes_trls_path(method, adder, tmp_path, capsys):
+    mine = type("Mine", (rl.GRPOTrainer,), {method: lambda *_: None})
+    assert not build(mine, adder(), tmp_path).on_tree
+    assert f"Mine overrides {method}" in capsys.readouterr().err
 
 
 def test_a_models_own_generation_config_is_not_ignored(adder, tmp_path):

@@ -7,8 +7,9 @@ import sys
 import pytest
 import torch
 import trl
+from datasets import Dataset
 from peft import LoraConfig
-from transformers import AutoModelForCausalLM
+from transformers import AutoModelForCausalLM, TrainerCallback
 
 import rl
 from tests.grpo.both_trainers import assert_same, build, ends_evenly, flat, rows, train_both
@@ -157,3 +158,119 @@ def test_bf16_trains_and_the_model_still_generates_and_saves(adder, tmp_path):
     prompt = torch.tensor([ours.processing_class.encode("4 + 3 =")])
     texts = [model.eval().generate(prompt, max_new_tokens=2) for model in (ours.model, saved)]
     assert torch.equal(*texts)
+
+
+def first_tokens(trainer):
+    prompts = [trainer.processing_class.encode("4 + 3 = ")] * 1000
+    return {ids[0] for ids in trainer._generate_single_turn(prompts, None, {}, 1)[0]}
+
+
+ONE_HOT_TOKEN = {"max_completion_length": 1, "temperature": 20.0, "pad_to_multiple_of": None}
+
+
+@pytest.mark.parametrize("cut", [{"top_k": None}, {"top_k": 9, "top_p": None}], ids=str)
+def test_a_cut_of_none_means_what_it_does_to_trl(cut, adder, tmp_path):
+    ours, theirs = (
+        build(cls, adder(), tmp_path, ONE_HOT_TOKEN | cut)
+        for cls in (rl.GRPOTrainer, trl.GRPOTrainer)
+    )
+    assert ours.on_tree and first_tokens(ours) == first_tokens(theirs)
+
+
+def test_a_script_can_change_the_trainers_generation_config(adder, tmp_path, capsys):
+    trainer = build(rl.GRPOTrainer, adder(), tmp_path, ONE_HOT_TOKEN)
+    assert len(first_tokens(trainer)) > 100
+    trainer.generation_config.top_k = 3
+    best = first_tokens(trainer)
+    assert len(best) == 3
+    trainer.generation_config.suppress_tokens = list(best)
+    assert not best & first_tokens(trainer) and not best & first_tokens(trainer)
+    assert capsys.readouterr().err.count("sets suppress_tokens") == 1
+
+
+def test_a_step_that_was_cut_short_leaves_nothing_to_the_next_train(adder, tmp_path):
+    class Stop(TrainerCallback):
+        def on_substep_end(self, args, state, control, **_):
+            control.should_training_stop = True
+
+    computed = []
+    config = {"max_steps": 1, "steps_per_generation": 1}
+    trainer = build(rl.GRPOTrainer, adder(), tmp_path, config, callbacks=[Stop()])
+    trainer.train()
+    trainer.remove_callback(Stop)
+    backward = trainer._backward
+    trainer._backward = lambda model, step: computed.append(len(step.rows)) or backward(model, step)
+    trainer.train()
+    assert computed == [16]
+
+
+def test_text_prompts_need_no_usable_chat_template(adder, tmp_path):
+    trainer = build(rl.GRPOTrainer, adder(), tmp_path, {"max_steps": 1})
+    trainer.processing_class.chat_template = {"rag": "", "tool_use": ""}  # and no default
+    trainer.train()
+    assert trainer.on_tree and trainer.gradients.seen[0].any()
+
+
+def test_a_rollout_func_with_two_turns_and_an_environments_tokens(adder, tmp_path):
+    def two_turns(prompts, trainer):
+        asked = trainer.processing_class(prompts)["input_ids"]
+        first = trainer._generate_single_turn(asked, None, {}, 4)[0]
+        so_far = [prompt + ids[:1] + [7] for prompt, ids in zip(asked, first, strict=True)]
+        second = trainer._generate_single_turn(so_far, None, {}, 1)[0]
+        whole = [ids[-2:] + more[:1] for ids, more in zip(so_far, second, strict=True)]
+        made = {"prompt_ids": asked, "completion_ids": whole, "logprobs": None}
+        return made | {"env_mask": [[1, 0, 1]] * len(whole)}
+
+    config = {"max_steps": 1, "min_p": 0.9, "pad_to_multiple_of": None}
+    trainers = [
+        build(cls, adder(), tmp_path, config, rollout_func=two_turns)
+        for cls in (rl.GRPOTrainer, trl.GRPOTrainer)
+    ]
+    for trainer in trainers:
+        torch.manual_seed(0)
+        trainer.generation_config.temperature = 20.0
+        trainer.start = flat(trainer.model.parameters())
+        trainer.train()
+    assert trainers[0].on_tree
+    assert_same(*trainers, estimated=())
+
+
+def test_a_subclass_can_make_its_own_batch_and_score_it(adder, tmp_path):
+    class Mine(rl.GRPOTrainer):
+        def _generate_and_score_completions(self, inputs):
+            batch = trl.GRPOTrainer._generate_and_score_completions(self, inputs)
+            ids = torch.cat([batch["prompt_ids"], batch["completion_ids"]], 1)
+            mask = torch.cat([batch["prompt_mask"], batch["completion_mask"]], 1)
+            scored = self.model, ids, mask, batch["completion_ids"].size(1), 8
+            with torch.no_grad():
+                old = self._get_per_token_logps_and_entropies(*scored)[0]
+            return batch | {"old_per_token_logps": old}
+
+    trainers = []
+    for cls in (Mine, rl.GRPOTrainer):
+        trainers.append(build(cls, adder(), tmp_path, {"max_steps": 1}))
+        trainers[-1].start = flat(trainers[-1].model.parameters())
+        trainers[-1].train()
+    assert trainers[0].on_tree
+    assert_same(*trainers)
+
+
+def test_an_empty_prompt_trains_as_a_padding_token(adder, tmp_path):
+    gradients = []
+    for empty in ("", "<|endoftext|>"):
+        data = Dataset.from_dict({"prompt": ["1", "2", "3", empty], "answer": [1] * 4})
+        config = {"max_steps": 1, "shuffle_dataset": False, "temperature": 5.0}
+        trainer = build(rl.GRPOTrainer, adder(), tmp_path, config, train_dataset=data)
+        trainer.train()
+        gradients += trainer.gradients.seen
+    assert gradients[0].any() and torch.equal(*gradients)
+
+
+def test_a_models_own_min_p_is_honoured_as_trl_does(adder, tmp_path):
+    drawn = []
+    for cls in (rl.GRPOTrainer, trl.GRPOTrainer):
+        model = AutoModelForCausalLM.from_pretrained(adder())
+        model.generation_config.min_p = 1.0
+        config = trl.GRPOConfig(str(tmp_path), use_cpu=True, bf16=False, **ONE_HOT_TOKEN)
+        drawn.append(first_tokens(cls(model, ends_evenly, config, rows())))
+    assert len(drawn[1]) == 1 and drawn[0] == drawn[1]

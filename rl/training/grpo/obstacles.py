@@ -94,7 +94,7 @@ LEFT_TO_TRL = """
 
 # Entries of a model's own generation config that TRL overrides, or that do not affect sampling.
 HARMLESS_IN_GENERATION = re.compile(
-    r"(bos|eos|pad)_token_id|do_sample|temperature|top_[pk]|min_p|repetition_penalty"
+    r"(bos|eos|pad)_token_id|do_sample|temperature|top_[pk]|repetition_penalty"
     r"|max_(length|new_tokens)|use_cache|cache_implementation|output_\w+|transformers_version|_\w+"
 )
 ATTENTION_DROPOUT = re.compile(r"(attention|attn)_?(dropout|pdrop)")
@@ -159,15 +159,30 @@ def _obstacle_in_model(trainer: Any, is_sampling: bool) -> str | None:
             return "the adapter is not a plain LoRA"
     if _has_attention_dropout(model):
         return "the model has dropout in its attention"
-    for name in model.generation_config.to_diff_dict() if is_sampling else ():
-        if not HARMLESS_IN_GENERATION.fullmatch(name):
+    for name, value in model.generation_config.to_diff_dict().items() if is_sampling else ():
+        if not HARMLESS_IN_GENERATION.fullmatch(name) and (name, value) != ("min_p", 0):
             return f"the model's generation config sets {name}"
+    return None
+
+
+def obstacle_to_sampler(config: Any) -> str | None:
+    """Says what our sampler cannot honour in the trainer's generation config."""
+    given = config.to_diff_dict()
+    read = ("max_new_tokens", "temperature", "top_p", "top_k", "eos_token_id")
+    for name in read:
+        if given.get(name) is None:  # transformers then takes the model's value, or a top_k of 50
+            return f"{name} is None"
+    harmless = ("bos_token_id", "pad_token_id", "disable_compile", "transformers_version")
+    assumed = {"do_sample": True, "repetition_penalty": 1}
+    for name, value in given.items():
+        if name not in read + harmless and value != assumed.get(name):
+            return f"the trainer's generation config sets {name}"
     return None
 
 
 def obstacle_to_tree(trainer: Any) -> str | None:
     """Says what keeps this trainer on TRL's own path, short of trying the model on the tree."""
-    is_sampling = not trainer.use_vllm and (trainer.rollout_func is None or bool(trainer.tools))
+    is_sampling = not trainer.use_vllm and trainer.rollout_func is None
     return (
         _obstacle_in_config(trainer, is_sampling)
         or _obstacle_in_launch(trainer)

@@ -60,7 +60,8 @@ class StepBatch:
             advantages = inputs["advantages"]
             has_loss += loss_mask(inputs).any(1).tolist()
             has_advantage += advantages.reshape(len(advantages), -1).ne(0).any(1).tolist()
-            positions += inputs[POSITION].tolist()
+            # A subclass that makes its own batch gives none.
+            positions += inputs.get(POSITION, torch.zeros(len(advantages))).tolist()
         with_signal: list[int] = []
         without: list[int] = []
         for row in sorted(range(len(self.rows)), key=positions.__getitem__):
@@ -78,6 +79,8 @@ def unpadded(ids: Tensor, mask: Tensor, completion_width: int) -> list[Row]:
     rows = []
     for row, real in zip(ids.cpu().numpy(), mask.bool().cpu().numpy(), strict=True):
         prompt, completion = row[:cut][real[:cut]], row[cut:][real[cut:]]
+        if not len(prompt):  # its completion was drawn after a padding token
+            prompt = row[cut - 1 : cut]
         rows.append((tuple(prompt.tolist()), tuple(completion.tolist())))
     return rows
 

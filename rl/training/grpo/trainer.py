@@ -9,7 +9,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from operator import call
 from typing import Any
 from unittest.mock import patch
@@ -31,7 +31,7 @@ from rl.sampling.engine.support import put_on_tree, try_tree
 from rl.sampling.engine.trie import split_by_size
 from rl.training.batches import backward_in_passes
 from rl.training.grpo.additions import Additions
-from rl.training.grpo.obstacles import obstacle_to_tree
+from rl.training.grpo.obstacles import obstacle_to_sampler, obstacle_to_tree
 from rl.training.grpo.step_batch import DRAWN, POSITION, Row, StepBatch, unpadded, with_scores
 from rl.training.memory import DEFAULT_BATCH_TOKENS
 from rl.training.validation import sampling_mode
@@ -65,7 +65,12 @@ class GRPOTrainer(trl.GRPOTrainer):
         self.drawn_logprobs: list[Sequence[float]] | None = None
         self._micro_batches: list[dict[str, Any]] = []  # of the optimiser step under way
         self._given_scores: Tensor | None = None
+        self._warn_once = cache(warn)
         self.on_tree = tree and self._move_to_tree()
+
+    def train(self, *args: Any, **kwargs: Any) -> Any:
+        self._micro_batches = []  # a callback or an interrupt may have cut the last step short
+        return super().train(*args, **kwargs)
 
     @property
     def language_model(self) -> Any:
@@ -74,7 +79,7 @@ class GRPOTrainer(trl.GRPOTrainer):
 
     def _move_to_tree(self) -> bool:
         model, obstacle = self.language_model, obstacle_to_tree(self)
-        for name in LOSS_METHODS:
+        for name in (*LOSS_METHODS, "training_step"):  # ours defers the gradient
             if getattr(type(self), name) is not getattr(GRPOTrainer, name):
                 obstacle = f"{type(self).__name__} overrides {name}"
         if not obstacle and model.config._attn_implementation not in (TREE, FLEX_TREE):
@@ -94,24 +99,29 @@ class GRPOTrainer(trl.GRPOTrainer):
 
     @cached_property
     def _sampler(self) -> LocalSampler:
-        sampler = LocalSampler(self.language_model, self._tokenizer, on_tree=True, warn=warn)
-        sampler.codec.ends = list(self.eos_token_ids)
+        with patch.object(self._tokenizer, "chat_template", None):  # TRL applies it, and not we
+            sampler = LocalSampler(self.language_model, self._tokenizer, on_tree=True, warn=warn)
         sampler.in_bf16 &= self.accelerator.mixed_precision == "bf16"
         return sampler
 
     def _generate_single_turn(self, prompt_ids: list[list[int]], *args: Any, **kwargs: Any) -> Any:
-        if not self.on_tree or self.use_vllm:
+        if not self.on_tree or self.use_vllm or self.rollout_func:
             return super()._generate_single_turn(prompt_ids, *args, **kwargs)
-        decoding = Decoding(self.max_completion_length, self.temperature, self.top_p, self.top_k)
+        config = self.generation_config  # which a script may change at any time
+        if obstacle := obstacle_to_sampler(config):
+            self._warn_once(f"Sampling with TRL's own, slower code, as {obstacle}.")
+            return super()._generate_single_turn(prompt_ids, *args, **kwargs)
+        decoding = Decoding(config.max_new_tokens, config.temperature, config.top_p, config.top_k)
+        self._sampler.codec.ends = torch.tensor(config.eos_token_id).flatten().tolist()
         # From torch's generator, as TRL's samples are, so that a checkpoint holds its state.
         seed = int(torch.randint(2**62, ())), self.accelerator.process_index
         requests = []
         for row, ids in enumerate(prompt_ids):
-            context = (Span("prompt", "", tuple(ids)),)
+            context = (Span("prompt", "", tuple(ids or [self._tokenizer.pad_token_id])),)
             requests.append(SampleRequest(context, decoding, stable_hash(*seed, row)))
         with sampling_mode(self):
             spans = [each.span for each in self._sampler.sample(requests)]
-        if self.top_p == 1 and not self.top_k and not self.tools:
+        if decoding == Decoding(decoding.max_tokens, self.temperature) and not self.tools:
             self.drawn_logprobs = [span.logprobs for span in spans]
         return [list(span.tokens) for span in spans], None, None
 
@@ -227,11 +237,12 @@ class GRPOTrainer(trl.GRPOTrainer):
         input_ids: Tensor,
         attention_mask: Tensor,
         logits_to_keep: int,
+        *rest: Any,
         **more: Any,
     ) -> tuple[Tensor, Tensor | None, Tensor | None]:
         if not self.on_tree:
             arguments = model, input_ids, attention_mask, logits_to_keep
-            return super()._get_per_token_logps_and_entropies(*arguments, **more)
+            return super()._get_per_token_logps_and_entropies(*arguments, *rest, **more)
         scores = self._given_scores
         if scores is None:  # for the reference, the old policy or an evaluation
             rows = unpadded(input_ids, attention_mask, logits_to_keep)
