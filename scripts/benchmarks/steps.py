@@ -135,5 +135,5 @@ def ours_in_a_script(work: Step, recipe: Recipe) -> Timing:
     trainer = script(work, recipe, rl.GRPOTrainer, work.steps)
     assert trainer.on_tree
     if work.endless:
-        trainer.eos_token_ids = []
+        trainer.generation_config.eos_token_id = []
     return Timing(fmean(time_steps(trainer)))
