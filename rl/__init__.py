@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from rl.core.types import Problem, UserError
     from rl.study.api import compare, evaluate, load, pass_at_k, run, train
+    from rl.study.callback import PassAtK
     from rl.study.result import Result
     from rl.training.grpo.trainer import GRPOTrainer
 
 __all__ = [
     "GRPOTrainer",
+    "PassAtK",
     "Problem",
     "Result",
     "UserError",
@@ -28,9 +30,10 @@ __all__ = [
 # The module that defines each name, where that is not `rl.study.api`.
 _MODULES = {
     "GRPOTrainer": "rl.training.grpo.trainer",
+    "PassAtK": "rl.study.callback",
     "Problem": "rl.core.types",
-    "UserError": "rl.core.types",
     "Result": "rl.study.result",
+    "UserError": "rl.core.types",
 }
 
 

@@ -1,5 +1,7 @@
+import json
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import pytest
@@ -8,6 +10,7 @@ import rl
 from rl.study.plan import plan
 from rl.study.recipes.load import load_recipe, shipped_recipes
 from scripts.recipe_reference import page
+from tests.tiny import byte_tokenizer
 
 ROOT = Path(__file__).parents[1]
 DOCS = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
@@ -54,3 +57,27 @@ def test_the_recipe_for_gsm8k_with_lora_trains(adder, tmp_path):
     small += [f"model={adder()}", "task.name=arithmetic", "sampling.max_tokens=4"]
     folder = rl.train(file, [*small, "prompt.style=r1-zero"], out=tmp_path / "run")
     assert (folder / "adapter/adapter_config.json").exists()
+
+
+def test_the_script_of_the_trl_guide_runs(adder, tmp_path, monkeypatch, capsys):
+    (script,) = blocks(ROOT / "docs/trl.md", "python")
+    chat = shutil.copytree(adder(), tmp_path / "chat")
+    # The tiny model knows sums of one digit in its own words, and ends them with a new line.
+    (chat / "chat_template.jinja").write_text("{{ messages[0].content[8:-1] }} =")
+    newline = byte_tokenizer().encode("\n")
+    (chat / "generation_config.json").write_text(json.dumps({"eos_token_id": newline}))
+    smaller = {
+        "HuggingFaceTB/SmolLM2-135M-Instruct": str(chat),
+        "max_steps=40": "max_steps=2, bf16=False",
+        "range(10, 100)": "range(1, 10)",
+        "range(10, a)": "range(1, a)",
+        "test_size=100": "test_size=12",
+        '"eval.samples": 16': '"eval.samples": 8, "eval.base_tries": 16',
+    }
+    for old, new in smaller.items():
+        assert old in script
+        script = script.replace(old, new)
+    monkeypatch.chdir(tmp_path)
+    exec(script, names := {"__name__": "__main__"})
+    assert names["trainer"].on_tree and (tmp_path / "runs/mine/report.html").exists()
+    assert capsys.readouterr().out.splitlines()[-1] == names["check"].result.verdict

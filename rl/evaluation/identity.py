@@ -7,7 +7,7 @@ from pathlib import Path
 from rl.core.ranks import on_first_rank
 from rl.core.steps import Identity
 from rl.core.store.files import Json, read_rows
-from rl.core.store.layout import RESERVED_NAMES, EvalFolder
+from rl.core.store.layout import FROM_MEMORY, RESERVED_NAMES, EvalFolder
 from rl.core.store.records import flattened, stored_record
 from rl.core.store.samples import read_samples, unfinished_problems
 from rl.core.types import stable_hash
@@ -19,7 +19,19 @@ DRAWING = ("seed", "backend", "prompt", "sampling", "strategy")  # the sections 
 def record_of(spec: EvalSpec, has_chat_template: bool) -> Json:
     """Returns the part of `eval.json` that says which evaluation this is."""
     inputs = {"model": spec.model, "weights": spec.weights(), "inputs": spec.other_inputs()}
-    return inputs | spec.drawing(has_chat_template) | {"grading": spec.grading()}
+    return inputs | spec.drawing(has_chat_template) | grading_of(spec)
+
+
+def grading_of(spec: EvalSpec) -> Json:
+    """Returns the part of `eval.json` that says how its texts are graded.
+
+    `columns` is a digest of the rows that a user's grader can read, here or in the prompt search.
+    """
+    columns = spec.grader.graded_columns()
+    may_search = (columns or spec.task.validation) and not spec.is_alone
+    if may_search and spec.task.source("validation") is not spec.grader:
+        columns += spec.task.source("validation").graded_columns()
+    return {"grading": spec.grading()} | ({"columns": columns} if columns else {})
 
 
 def identity_of(record: Json) -> Identity:
@@ -49,13 +61,13 @@ def distribution(spec: EvalSpec) -> str:
     """
     record = spec.drawing(has_chat_template=False) | {"seed": None, "inputs": spec.other_inputs()}
     model = spec.random_weights or spec.model
-    return _hash(spec, record, model, spec.grading(), spec.control and spec.purpose)
+    return _hash(spec, record, model, grading_of(spec), spec.control and spec.purpose)
 
 
 @on_first_rank
 def draws(spec: EvalSpec) -> str:
     """Returns a hash that is equal for evaluations that give the very same samples and grades."""
-    return f"{stable_hash(_texts(spec), spec.grading()):016x}"
+    return f"{stable_hash(_texts(spec), grading_of(spec)):016x}"
 
 
 def _texts(spec: EvalSpec) -> str:
@@ -69,9 +81,11 @@ def _is_same_model(spec: EvalSpec, stored: Json, now: Json) -> bool:
 
     Digests decide where both are known. Otherwise names do, though a run's folder may move.
     """
+    old, new = Path(stored.get("model", "")), Path(now["model"])
+    if new.parent.parent.name == FROM_MEMORY:  # this digest takes in its tokenizer too
+        return old.parent.name == new.parent.name
     if "model" in stored.get("weights", {}) and "model" in now["weights"]:
         return True  # the identities compare the digests
-    old, new = Path(stored.get("model", "")), Path(now["model"])
     if spec.is_alone or not spec.backend.capabilities.holds_weights:
         return old == new
     is_a_runs = new.name in RESERVED_NAMES or new.name.startswith("step-")

@@ -13,6 +13,8 @@ from rl.evaluation.spec import EvalSpec, result_of
 from rl.sampling.backends.adapters import is_available
 from rl.sampling.backends.checkpoints import check_model
 from rl.sampling.settings.strategy import Strategy
+from rl.study.benchmarks import studies_in
+from rl.study.checkpoints import validations_of
 from rl.study.plan import Study
 from rl.study.recipes.recipe import Recipe
 from rl.study.resume import has_work
@@ -78,7 +80,7 @@ def _check_models(runs: Sequence[Recipe]) -> None:
         models = _models_loaded(run)
         if run.strategy.scorer and run.strategy.scorer not in made:
             models.append(str(reward_model_folder(run.strategy.scorer)))
-        compared = run.trained if run.eval.capabilities.holds_weights else ()
+        compared = run.compared_models if run.eval.capabilities.holds_weights else ()
         for model in (*models, *compared):
             # Work that is finished can be reported on after its models have gone.
             if model in checked or (has_work(run.folder) and not is_available(model)):
@@ -88,6 +90,22 @@ def _check_models(runs: Sequence[Recipe]) -> None:
                 check_model(model, run.model, put_on_base=run.adapters_on_base)
             else:
                 check_model(model)
+
+
+@on_first_rank
+def _check_lora_modules(runs: Sequence[Recipe]) -> None:
+    """A model that a stage has yet to make has the layers of the one that it is made from."""
+    origins: dict[str, Recipe] = {}
+    for run in runs:
+        origin = origins.get(run.model, run)
+        if run.product.exists():
+            continue
+        origins[str(run.product)] = origin
+        if run.makes_model and run.train.lora and run.train.lora_modules:
+            from rl.study.empty_model import empty_model
+            from rl.training.lora import check_lora_modules
+
+            check_lora_modules(empty_model(origin), run.train)
 
 
 @on_first_rank
@@ -138,3 +156,6 @@ def check_study(study: Study, all_studies: Sequence[Study]) -> None:
         KINDS[name].check([run.stage_settings for run in runs if run.kind == name])
     _check_links([*runs, *study.budget_runs])
     _check_models([*runs, *study.budget_runs])
+    if study.recipe.checkpoints:
+        validations_of(studies_in(study))
+    _check_lora_modules(runs)

@@ -8,6 +8,7 @@ from typing import Any
 from rl.core.console import warn
 from rl.core.ranks import on_first_rank
 from rl.core.settings import NEW
+from rl.core.store.checkpoints import stopped_at
 from rl.core.store.evaluations import move_into_stale
 from rl.core.store.files import Json, discard, write_json
 from rl.core.store.layout import COUNTS, PREPARED, EvalFolder, RunFolder, read_record
@@ -89,7 +90,7 @@ def _refuse_other_layout(recipe: Recipe, stored: Recipe) -> None:
 
     Arms, stages and seeds decide which subfolders there are, and `trained` what they hold.
     """
-    for key in ("arms", "stages", "trained", "seeds"):
+    for key in ("arms", "stages", "trained", "checkpoints", "seeds"):
         has_them = bool(getattr(recipe, key))
         if has_them != bool(getattr(stored, key)) and not (key == "seeds" and recipe.arms):
             raise UserError(
@@ -154,7 +155,9 @@ def _record(recipe: Recipe) -> dict[str, Any]:
     benchmarks = {label: folder_name(label) for label in recipe.benchmarks}
     now: dict[str, Any] = {"recipe": recipe.model_dump(mode="json"), "benchmarks": benchmarks}
     now["groups_near_copies"] = recipe.task.groups_near_copies
-    return first | stored_record(recipe.folder.record) | now
+    stored = stored_record(recipe.folder.record)
+    stored.pop("choice", None)  # of a checkpoint, which each command makes anew
+    return first | stored | now
 
 
 def _clear_the_way(recipe: Recipe, difference: Difference) -> None:
@@ -167,6 +170,8 @@ def _clear_the_way(recipe: Recipe, difference: Difference) -> None:
                 f"The code of {' and '.join(difference.inputs)} has changed, so training starts "
                 f"again. The earlier steps are moved to {aside}."
             )
+        elif "train.stop_without_gradient" in difference.keys and (stop := stopped_at(run)):
+            _reopen_training(run, stop)
         elif "train.steps" in difference.keys:
             _reopen_training(run, difference.keys["train.steps"][0])
     elif difference.keys or difference.inputs:

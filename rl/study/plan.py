@@ -48,6 +48,15 @@ class Study:
         return runs
 
     @property
+    def arms_and_seeds(self) -> list[Recipe]:
+        """The recipe of each seed of each arm, with any stages not yet taken apart."""
+        recipes = []
+        if self.members_are in ("arms", "seeds"):
+            for member in self.members.values():
+                recipes.extend(member.arms_and_seeds or [member.recipe])
+        return recipes
+
+    @property
     def compared(self) -> list[Recipe]:
         """The runs that end in a verdict."""
         compared = []
@@ -212,6 +221,8 @@ def plan(recipe: Recipe) -> Study:
         # A model that we train from scratch knows no other prompts than those that we teach it.
         recipe = changed(recipe, {"eval.fair": False}, "The recipe")
     member = partial(_member, recipe)
+    if recipe.checkpoints and len(recipe.trained) != 1:
+        raise UserError("checkpoints is set by `rlvr compare BASE FOLDER`. Remove the key.")
     if recipe.trained:
         return _comparison(recipe)
     if recipe.arms:

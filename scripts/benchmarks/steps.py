@@ -14,6 +14,7 @@ import rl
 from rl.core.types import stable_hash
 from rl.sampling.backends.loading import load_model
 from rl.sampling.backends.stops import cut_at_stop
+from rl.sampling.engine.kernels import gains_from_bf16
 from rl.sampling.engine.memory import own_the_process
 from rl.sampling.prompts import choose_format
 from rl.study.recipes.recipe import Recipe
@@ -75,6 +76,12 @@ def ours(work: Step, recipe: Recipe, skipping: bool = True) -> Timing:
     return Timing(seconds, floor_seconds(trainer.model, rows) / work.steps)
 
 
+def ours_in_fp32(work: Step, recipe: Recipe) -> Timing:
+    """It differs from `ours` only on a processor that has instructions for bf16."""
+    train = recipe.train.model_copy(update={"trl": {"bf16": False}})
+    return ours(work, recipe.model_copy(update={"train": train}))
+
+
 def ours_without_skipping(work: Step, recipe: Recipe) -> Timing | None:
     return None if work.endless else ours(work, recipe, skipping=False)
 
@@ -82,13 +89,15 @@ def ours_without_skipping(work: Step, recipe: Recipe) -> Timing | None:
 def script(work: Step, recipe: Recipe, cls: type[GRPOTrainer], steps: int, **changes: Any) -> Any:
     """fp32, no activation checkpointing, a fused optimiser, and one group in a micro-batch."""
     train, prompt_format = recipe.train, choose_format(recipe, has_chat_template=False)
-    tokenizer = AutoTokenizer.from_pretrained(recipe.model)
+    tokenizer = AutoTokenizer.from_pretrained(recipe.model, padding_side="left")
     model = AutoModelForCausalLM.from_pretrained(recipe.model, dtype="float32")
     model.generation_config.eos_token_id = stop_tokens(tokenizer, prompt_format.stop) or None
     pool = recipe.task.problems("train")
     problems = [item_at(pool, recipe.seed, at) for at in range(steps * train.prompts)]
 
-    def reward(completions: list[str], index: list[int], **_: object) -> list[float]:
+    def reward(completions: list[Any], index: list[int], **_: object) -> list[float]:
+        if prompt_format.style == "chat":
+            completions = [message["content"] for (message,) in completions]
         if work.endless:
             return [noise(text) for text in completions]
         return [
@@ -131,9 +140,10 @@ def stock_trl(work: Step, recipe: Recipe, **changes: Any) -> Timing:
 
 
 def ours_in_a_script(work: Step, recipe: Recipe) -> Timing:
-    """The script of `stock_trl`, with its import changed."""
-    trainer = script(work, recipe, rl.GRPOTrainer, work.steps)
+    """The script of `stock_trl`, with its import changed, in the precision that `ours` takes."""
+    in_bf16 = gains_from_bf16(AutoModelForCausalLM.from_pretrained(recipe.model))
+    trainer = script(work, recipe, rl.GRPOTrainer, work.steps, bf16=in_bf16)
     assert trainer.on_tree
     if work.endless:
-        trainer.eos_token_ids = []
+        trainer.generation_config.eos_token_id = []
     return Timing(fmean(time_steps(trainer)))

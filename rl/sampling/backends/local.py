@@ -61,6 +61,7 @@ class LocalQueue(SampleQueue):
         self.scheduler = Scheduler(
             sampler.model, sampler.batch_tokens, self.codec.has_ended, has_turns
         )
+        self.scheduler.stratifies = sampler.stratifies
         self._stock: list[Job] = []
         self._is_packed = False
 
@@ -116,6 +117,7 @@ class LocalSampler(TokenSampler):
         super().__init__(tokenizer, model.generation_config)
         self.model, self.on_tree, self.warn = model, on_tree, warn
         self.in_bf16 = uses_bf16(model.device)  # training may turn it on for a CPU
+        self.stratifies = False  # only ever in training, as pass@k needs independent samples
         self.batch_tokens = batch_tokens or default_batch_tokens(model)
         self.context_length = getattr(
             model.config.get_text_config(), "max_position_embeddings", None

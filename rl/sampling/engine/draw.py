@@ -19,6 +19,20 @@ def uniforms(seeds: np.ndarray, position: int | np.ndarray) -> np.ndarray:
     return ((x ^ (x >> np.uint64(31))) >> np.uint64(11)) / 2.0**53
 
 
+def stratified(uniform: np.ndarray, source: np.ndarray) -> np.ndarray:
+    """Spaces the numbers of the n samples that draw from one source 1/n apart, around a circle.
+
+    Each is still uniform, so each sample is exact. But together they follow the distribution
+    closely: a token of probability p is drawn n p times, rounded up or down.
+    """
+    order = np.argsort(source, kind="stable")
+    _, first, counts = np.unique(source[order], return_index=True, return_counts=True)
+    first, counts = first.repeat(counts), counts.repeat(counts)
+    spaced = np.empty_like(uniform)
+    spaced[order] = (uniform[order[first]] + (np.arange(len(order)) - first) / counts) % 1
+    return spaced
+
+
 def _nucleus_floor(weights: Tensor, mass: Tensor, guess: int = FIRST_NUCLEUS_GUESS) -> Tensor:
     """The least weight among the fewest tokens that hold `mass`. Sorts only as far as it must."""
     if weights.is_cpu and guess > FIRST_NUCLEUS_GUESS:  # numpy sorts all as fast as torch a part

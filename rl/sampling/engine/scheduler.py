@@ -16,7 +16,7 @@ from torch import Tensor
 
 from rl.core.types import Decoding
 from rl.sampling.engine.branches import Branches
-from rl.sampling.engine.draw import draw, uniforms
+from rl.sampling.engine.draw import draw, stratified, uniforms
 from rl.sampling.engine.layers import head_of
 from rl.sampling.engine.paged import Prefill, forward
 from rl.sampling.engine.pool import Pool
@@ -57,6 +57,7 @@ class Scheduler:
         self.pool, self.rows = Pool(capacity), Rows()
         self.waiting: deque[list[Job]] = deque()  # in groups that share a context
         self.make_decoder: Callable[[Any, Pool], Decoder] | None = None  # for the tuned path
+        self.stratifies = False  # samples that are alike so far then draw as a stratified set
         self.computed = 0  # tokens that went through the model
         self.put_back = 0  # times that a sample had to give way
         self._decoded = self._drawn = self._finished = 0
@@ -188,6 +189,8 @@ class Scheduler:
         """Each row's draw from the distribution at its source, with few logits held at a time."""
         counts, head, rules = self.rows.counts[rows], head_of(self.model), self._by_rule(rows)
         uniform = uniforms(counts["seed"], counts["drawn"])
+        if self.stratifies:
+            uniform = stratified(uniform, source)
         token, logprob = np.empty(len(rows), np.int64), np.empty(len(rows), np.float32)
         size = HEAD_ROWS.get(hidden.device.type, 128)
         for start in range(0, len(hidden), size):

@@ -127,6 +127,7 @@ def start_rollouts(settings: GrpoSettings, loaded: Loaded, problems: Sequence[Pr
     sampler = loaded.sampler(batch_tokens) if is_local else VllmRollouts(settings, loaded)
     if isinstance(sampler, LocalSampler):
         sampler.in_bf16 = trains_in_bf16(settings, loaded)
+        sampler.stratifies = settings.train.stratified
     decoding = Decoding(settings.sampling.max_tokens, settings.train.temperature)
     harness = training_harness(settings, settings.task, decoding, sampler)
     problems = harness.that_fit(problems)
@@ -167,11 +168,11 @@ def _build_trainer(loaded: Loaded, rollouts: Rollouts, **more: Any) -> Any:
             additions.loss_scale = groups * ranks.WORLD / train.prompts
     else:
         check_whole_groups(settings.train)
-        if train.forward_kl:
-            raise UserError(
-                "train.forward_kl needs the token tree, and this run takes the stock path. "
-                "Unset it, or keep coverage with a stage of kind interpolate."
-            )
+        for key in ("forward_kl", "stratified"):
+            if getattr(train, key):
+                raise UserError(
+                    f"train.{key} needs the token tree, and this run takes the stock path. Unset it."
+                )
         more["entropy_coef"] = train.entropy
         micro_batch = _stock_micro_batch(rollouts, rows, batch_tokens)
     trainer = GRPOTrainer(

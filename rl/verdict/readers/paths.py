@@ -28,6 +28,7 @@ from rl.verdict.readers.formats import (
 from rl.verdict.readers.hooks import EVIDENCE_FILES
 from rl.verdict.readers.options import ReadOptions
 from rl.verdict.readers.run_folder import is_run, read_run, warnings_of
+from rl.verdict.readers.steps import by_step
 from rl.verdict.readers.tags import unify_tags
 from rl.verdict.readers.types import Evaluation, RunResults
 
@@ -74,7 +75,7 @@ def _without_evidence_of_pair(evaluation: Evaluation) -> Evaluation:
 
 def read_evaluations(paths: Sequence[Path], options: ReadOptions) -> RunResults:
     for path in paths:
-        if not path.exists():
+        if not (path.exists() or path in options.in_memory):
             raise UserError(f"{path} does not exist. {USAGE}")
         if is_run(path):
             raise UserError(
@@ -98,6 +99,8 @@ def read_evaluations(paths: Sequence[Path], options: ReadOptions) -> RunResults:
         warnings += ("One path was given twice, so the same samples stand for two models.",)
     if not is_named_base(paths[0]) and (other := next(filter(is_named_base, paths), None)):
         warnings += (f"{paths[0]} is taken as the base. If {other} is the base, give it first.",)
+    if any(each.step is not None for each in others):
+        return replace(by_step(base, others), warnings=warnings)
     if len(others) < 2:
         return RunResults(base, others[0] if others else None, warnings=warnings, is_imported=True)
     members = {each.label: RunResults(base, each, is_imported=True) for each in others}
@@ -127,9 +130,10 @@ def read_path(path: Path, options: ReadOptions) -> list[Evaluation]:
         if has_company or not ours.samples.exists():
             return read_folder(path, found, others, options)
         path = ours.samples
-    if not path.is_file():
+    is_file = path.is_file()
+    if not (is_file or path in options.in_memory):
         raise UserError(f"{path} is a pipe or a device. Save its content as a file, and name that.")
-    if inspect.is_log(path):
+    if is_file and inspect.is_log(path):
         return read_files(path, [path], inspect, options)
     first = first_row(path, options)
     if first is None:
@@ -228,7 +232,8 @@ def read_folder(
             raise UserError(
                 f"{other} is a copy of {one}, and its samples would count twice. Remove it."
             )
-    others = [file for file in others if not (options.problems and file.samefile(options.problems))]
+    if options.problems and options.problems not in options.in_memory:
+        others = [file for file in others if not file.samefile(options.problems)]
     return read_files(folder, files, tool, options, others)
 
 

@@ -6,6 +6,7 @@ from rl.core.console import plural
 from rl.core.store.records import verifiers
 from rl.verdict.readers.types import Evaluation
 from rl.verdict.report import wording
+from rl.verdict.report.checkpoints import about_validation, choice_of, how_chosen
 from rl.verdict.report.rows import Selection
 from rl.verdict.report.verdict import NEW_MEANS
 from rl.verdict.report.wording import listed
@@ -113,11 +114,39 @@ def _settings(reports: Mapping[str, Selection]) -> Iterator[str]:
         yield f"{where} used {_by_benchmark(plain, _prompt)}."
 
 
+def _users_graders(evaluation: Evaluation) -> str:
+    """Names the user's functions that graded it, if any did."""
+    code, task = evaluation.settings("grading").get("code", ()), evaluation.settings("task")
+    names = [each[0] for each in code if isinstance(each, list)]
+    if not names and (grader := (task.get("test") or task).get("grader")):  # an older record
+        names = [grader.rpartition(":")[2]]
+    if not names:
+        return ""
+    return f"by the custom {'graders' if len(names) > 1 else 'grader'} {listed(names)}"
+
+
+def _is_mix(evaluation: Evaluation) -> bool:
+    task = evaluation.settings("task")
+    return bool((task.get("test") or task).get("mix"))
+
+
 def _how_graded(reports: Mapping[str, Selection], base: Evaluation) -> Iterator[str]:
-    rules = _by_benchmark(reports, _grading)
-    version, release = max(verifiers(base.record)), base.settings("versions").get("rlvr-lab", "")
-    grader = f"version {version} of the verifier of rlvr-lab {release}".strip()
-    yield f"Answers were graded by rule, with {grader}{f' ({rules})' if rules else ''}."
+    by_rule, subject = {}, "Answers"
+    for label, report in reports.items():
+        graders, is_mix = _users_graders(_base(report)), _is_mix(_base(report))
+        if graders:
+            where = f" on {label}" if len(reports) > 1 else ""
+            sources = " in the sources that have one" if is_mix else ""
+            yield f"Answers{where} were graded {graders}{sources}."
+            subject = "Any other answers"
+        if is_mix or not graders:
+            by_rule[label] = report
+    if by_rule:
+        rules = _by_benchmark(by_rule, _grading)
+        release = base.settings("versions").get("rlvr-lab", "")
+        version = max(verifiers(base.record))
+        grader = f"version {version} of the verifier of rlvr-lab {release}".strip()
+        yield f"{subject} were graded by rule, with {grader}{f' ({rules})' if rules else ''}."
     if base.settings("grading").get("truncated") == "wrong":
         yield "A response that was cut off before it marked an answer counted as wrong."
 
@@ -132,6 +161,7 @@ def methods(reports: Mapping[str, Selection]) -> str:
         f"We compared {names} with {base} on {tested}."
         if others
         else f"We tested {base} on {tested}.",
+        *filter(None, [how_chosen(first), *about_validation(choice_of(first))]),
         *(_settings(reports) if all(map(_says_how, reports.values())) else ()),
         *(_how_graded(reports, evaluation) if verifiers(evaluation.record) else ()),
         "pass@k is the unbiased estimate of Chen et al. (2021).",
