@@ -20,10 +20,8 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer, GenerationConfig
 from transformers.generation import ContinuousBatchingConfig
 
-from rl.core.types import Decoding, SampleRequest, Span, stable_hash
+from rl.core.types import Decoding, SampleRequest, Span, StreamCallback, stable_hash
 from rl.sampling.backends.loading import load_model
-from rl.sampling.engine.memory import own_the_process
-from scripts.benchmarks import release
 from scripts.benchmarks.floor import counting_tokens, floor_seconds
 from scripts.benchmarks.steps import stop_tokens
 from scripts.benchmarks.workloads import MODEL, Draw, Timing
@@ -53,36 +51,32 @@ def rows_of(work: Draw) -> list[list[int]]:
     return [ids for ids in prompt_ids(work) for _ in range(work.samples)]
 
 
-def on_ragged_lengths(work: Draw, root: Path) -> Timing:
-    given = {"prompts": rows_of(work), "lengths": work.lengths, "max_tokens": work.max_tokens}
-    script = str(Path(__file__).with_name("ragged.py"))
-    printed = release.python_in(root, script, given=json.dumps({"model": MODEL} | given))
-    return Timing(**json.loads(printed.splitlines()[-1]))
-
-
-def first_release(work: Draw) -> Timing:
-    with release.checkout() as root:
-        return on_ragged_lengths(work, root)
+def client(length: int) -> StreamCallback:
+    """It hangs up after `length` tokens, so that the engine cannot know the length before."""
+    asked = count(1)
+    return StreamCallback(is_cancelled=lambda: next(asked) >= length)
 
 
 def ours(work: Draw) -> Timing:
-    if work.median:
-        return on_ragged_lengths(work, release.ROOT)
-    own_the_process()  # as the command line does
     loaded = load_model(MODEL, tree=True)
     sampler = loaded.frozen_sampler(None)
     if not work.stop:
         sampler.codec.ends = []
     decoding = Decoding(work.max_tokens, stop=work.stop)
-    prompts = [Span("prompt", "", tuple(ids)) for ids in prompt_ids(work)] * work.samples
     seeds = map(stable_hash, count())
     runs = []
+
+    def draw() -> None:
+        requests = []
+        for ids, length in zip(rows_of(work), work.lengths, strict=True):
+            context = (Span("prompt", "", tuple(ids)),)
+            listener = client(length) if work.median else None
+            requests.append(SampleRequest(context, decoding, next(seeds), listener))
+        runs.append([len(reply.span.tokens) for reply in sampler.sample(requests)])
+
     with counting_tokens(loaded.model) as rows:
-        seconds = timed(
-            lambda: runs.append(
-                sampler.sample([SampleRequest((p,), decoding, next(seeds)) for p in prompts])
-            )
-        )
+        seconds = timed(draw)
+    assert work.stop or runs[0] == work.lengths
     return Timing(seconds, floor_seconds(loaded.model, rows) / len(runs))
 
 

@@ -14,6 +14,7 @@ from multiprocessing import get_context
 
 from rl.core.console import results_only_on_stdout
 from rl.core.store.records import processor, versions
+from rl.sampling.engine.memory import own_the_process
 from rl.study.recipes.load import load_recipe
 from scripts.benchmarks.workloads import WORKLOADS, Draw, Part, Step, Timing
 
@@ -25,6 +26,8 @@ CONTENDERS = {
 
 def measure(name: str, contender: str, word_problems: str | None) -> Timing | None:
     work = WORKLOADS[name]
+    if contender.startswith("ours") and contender != "ours_in_a_script":
+        own_the_process()  # as the command line does, before torch is imported
     with results_only_on_stdout(), tempfile.TemporaryDirectory() as out:
         from scripts.benchmarks import draws, steps
 
@@ -43,6 +46,11 @@ def measure(name: str, contender: str, word_problems: str | None) -> Timing | No
     return timing and replace(timing, peak=timing.peak or peak)
 
 
+def spin() -> None:
+    while True:
+        pass
+
+
 def line(contender: str, timing: Timing, ours: Timing | None, part: Part | None) -> str:
     text = f"  {contender:<22} {timing.seconds:8.2f} s {timing.peak / 1e9:5.1f} GB"
     if ours:
@@ -57,11 +65,14 @@ def main() -> None:
     parser.add_argument("workloads", nargs="*", help=f"any of {', '.join(WORKLOADS)}")
     parser.add_argument("--only", nargs="+", help="contenders to run")
     parser.add_argument("--word-problems", help="a local copy of SVAMP, in place of the hub's")
+    parser.add_argument("--neighbour", action="store_true", help="run beside one busy process")
     arguments = parser.parse_args()
     if unknown := set(arguments.workloads) - WORKLOADS.keys():
         parser.error(f"no workload {', '.join(unknown)}; choose from {', '.join(WORKLOADS)}")
     os.environ.update(CUDA_VISIBLE_DEVICES="", HF_HUB_DISABLE_TELEMETRY="1")
     print(processor(), versions(), sep="\n")
+    if arguments.neighbour:
+        get_context("spawn").Process(target=spin, daemon=True).start()
     for name in arguments.workloads or WORKLOADS:
         work, timings = WORKLOADS[name], {}
         print(f"\n{work.title}", flush=True)

@@ -12,10 +12,9 @@ from trl import GRPOConfig, GRPOTrainer
 
 import rl
 from rl.core.types import stable_hash
-from rl.sampling.backends.loading import load_model
+from rl.sampling.backends.loading import Loaded, load_model
 from rl.sampling.backends.stops import cut_at_stop
 from rl.sampling.engine.kernels import gains_from_bf16
-from rl.sampling.engine.memory import own_the_process
 from rl.sampling.prompts import choose_format
 from rl.study.recipes.recipe import Recipe
 from rl.training.batches import item_at
@@ -56,19 +55,18 @@ def stop_tokens(tokenizer: Any, stops: Sequence[str]) -> list[int]:
     return [token for token, word in enumerate(words) if any(stop in word for stop in stops)]
 
 
-def our_trainer(work: Step, recipe: Recipe) -> GRPOTrainer:
-    own_the_process()  # as the command line does
+def recipe_trainer(recipe: Recipe, endless: bool = False) -> tuple[Loaded, GRPOTrainer]:
     loaded = load_model(recipe.model, tree=True, fp32=not uses_deepspeed(recipe.train))
     loaded.tune_for_training()
     rollouts = start_rollouts(recipe, loaded, recipe.task.problems("train"))
-    if work.endless:
+    if endless:
         rollouts.sampler.codec.ends = []
         rollouts.terms = {"noise": Term(1.0, lambda graded: noise(graded.rollout.text))}
-    return build_trainer(loaded, rollouts)
+    return loaded, build_trainer(loaded, rollouts)
 
 
 def ours(work: Step, recipe: Recipe, skipping: bool = True) -> Timing:
-    trainer = our_trainer(work, recipe)
+    _, trainer = recipe_trainer(recipe, work.endless)
     if not skipping:
         StepBatch.by_signal = lambda step, _, split=StepBatch.by_signal: split(step, True)
     with counting_tokens(trainer.model) as rows:

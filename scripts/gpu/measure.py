@@ -15,6 +15,7 @@ from typing import Any
 import torch
 
 from rl.core.types import Decoding, SampleRequest, Span, stable_hash
+from rl.sampling.engine.memory import own_the_process
 from scripts.benchmarks.workloads import Step, ragged
 
 MARK = "measured: "
@@ -108,7 +109,8 @@ def grpo_steps(folder: str, quick: bool, sharding: str) -> dict[str, float]:
         ranks.join()
         # Before the trainer: once ZeRO-3 is set up, transformers builds no model without weights.
         plan = Workload(recipe, shape_of(recipe), this_machine().device, ranks.WORLD)
-        trainer = steps.our_trainer(work, recipe)
+        own_the_process()  # as the command line does
+        _, trainer = steps.recipe_trainer(recipe, work.endless)
         seconds = steps.time_steps(trainer)[-1]
     norms = [row["grad_norm"] for row in trainer.state.log_history if "grad_norm" in row]
     assert len(norms) == 2 and all(0 < norm < float("inf") for norm in norms), norms

@@ -10,15 +10,23 @@ from contextlib import contextmanager
 
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
 HUGE_HEAP_BYTES = 2**32
+# An idle thread waits this long for work before it sleeps. OpenMP's 300,000 outlast a time slice,
+# so that beside a busy process it would spin while the thread that it waits for has no core.
+IDLE_SPINS = 3000
 
 
 _owns_process = False
 
 
 def own_the_process() -> None:
-    """The allocator's settings cannot be put back, so only the command line may change them."""
+    """Allows settings that cannot be put back, so only the command line may call it.
+
+    Call it before torch is imported, which is when OpenMP reads its settings.
+    """
     global _owns_process
     _owns_process = True
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", str(IDLE_SPINS))
 
 
 def release_memory() -> None:
