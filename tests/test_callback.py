@@ -253,6 +253,9 @@ def test_the_scores_reach_report_to(adder, tmp_path, monkeypatch):
 
     monkeypatch.setenv("WANDB_MODE", "offline")
     monkeypatch.setenv("WANDB_DIR", str(tmp_path))
+    monkeypatch.setenv("WANDB_CONSOLE", "off")
+    for name in ("exit", "excepthook"):  # a wandb run replaces them for good
+        monkeypatch.setattr(sys, name, getattr(sys, name))
     check = rl.PassAtK(TEST, QUICK)
     try:
         trainer_of(adder(), tmp_path, check, report_to="wandb", max_steps=1).train()

@@ -114,7 +114,7 @@ def test_the_choice_goes_by_validation_problems_and_not_by_the_test(
     (tmp_path / "odd.py").write_text(
         "def problems():\n"
         "    return [{'problem': f'{a} + 7', 'answer': '0'} for a in range(1, 9)]\n"
-        "def grade(response, gold):\n"
+        "def grade(response, problem):\n"
         "    return not response.strip().isdigit()\n"
     )
     source = {"name": f"{tmp_path}/odd.py:problems", "grader": f"{tmp_path}/odd.py:grade"}

@@ -320,6 +320,7 @@ def track_a_step(recipe):
 
 
 def test_the_host_and_its_own_wandb_run_are_left_alone(tiny_recipe, tmp_path, monkeypatch, capfd):
+    wandb.teardown()  # it keeps the environment that it first saw, as in an earlier test
     recipe = load_recipe(tiny_recipe, ["wandb.mode=offline"])
     track_a_step(recipe)
     monkeypatch.setenv("WANDB_PROJECT", "set-afterwards")

@@ -24,7 +24,8 @@ from rl.training.settings import Train
 from rl.training.validation import sampling_mode
 
 T = TypeVar("T")
-FILLER = Rollout((Span("prompt", "", (0,)), Span("forced", "", (0,))), "stop")
+# It has two tokens, as TRL's metrics ignore the mask of a batch that is one token wide.
+FILLER = Rollout((Span("prompt", "", (0,)), Span("forced", "", (0, 0))), "stop")
 
 
 @dataclass
