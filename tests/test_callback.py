@@ -261,6 +261,7 @@ def test_the_scores_reach_report_to(adder, tmp_path, monkeypatch):
         trainer_of(adder(), tmp_path, check, report_to="wandb", max_steps=1).train()
         logged_last = wandb.run.summary["eval/pass@8"]
     finally:
+        wandb.finish()
         wandb.teardown()
     assert logged_last == pytest.approx(check.result.pass_at_k["trained"][8])
 

@@ -68,7 +68,7 @@ def test_the_script_of_the_trl_guide_runs(adder, tmp_path, monkeypatch, capsys):
     (chat / "generation_config.json").write_text(json.dumps({"eos_token_id": newline}))
     smaller = {
         "HuggingFaceTB/SmolLM2-135M-Instruct": str(chat),
-        "max_steps=40": "max_steps=2, bf16=False",
+        "max_steps=40": "max_steps=2",
         "range(10, 100)": "range(1, 10)",
         "range(10, a)": "range(1, a)",
         "test_size=100": "test_size=12",
