@@ -72,7 +72,7 @@ def test_a_run_records_its_precision_and_keeps_its_weights_in_fp32(flags, tiny_r
 
 @pytest.mark.parametrize(
     ("given", "spins"),
-    [({}, "3000"), ({"GOMP_SPINCOUNT": "7"}, "7"), ({"OMP_WAIT_POLICY": "PASSIVE"}, "0")],
+    [({}, "400"), ({"GOMP_SPINCOUNT": "7"}, "7"), ({"OMP_WAIT_POLICY": "PASSIVE"}, "0")],
 )
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads the settings of GNU's OpenMP")
 def test_the_command_line_keeps_threads_from_spinning(given, spins):

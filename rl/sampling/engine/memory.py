@@ -12,7 +12,7 @@ M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
 HUGE_HEAP_BYTES = 2**32
 # An idle thread waits this long for work before it sleeps. OpenMP's 300,000 outlast a time slice,
 # so that beside a busy process it would spin while the thread that it waits for has no core.
-IDLE_SPINS = 3000
+IDLE_SPINS = 400
 
 
 _owns_process = False

@@ -171,7 +171,8 @@ def _build_trainer(loaded: Loaded, rollouts: Rollouts, **more: Any) -> Any:
         for key in ("forward_kl", "stratified"):
             if getattr(train, key):
                 raise UserError(
-                    f"train.{key} needs the token tree, and this run takes the stock path. Unset it."
+                    f"train.{key} needs the token tree, and this run takes the stock path. "
+                    "Unset it."
                 )
         more["entropy_coef"] = train.entropy
         micro_batch = _stock_micro_batch(rollouts, rows, batch_tokens)
