@@ -23,6 +23,7 @@ from rl.core.types import Problem, UserError
 from rl.evaluation.leaks import record_training
 from rl.sampling.backends.loading import Loaded, load_model, quiet_transformers
 from rl.sampling.backends.model_types import LANGUAGE, type_of_model
+from rl.sampling.engine.kernels import has_bf16_products
 from rl.sampling.engine.memory import memory_returned
 from rl.training.checkpointing import CheckpointCallback, NoStepLeft
 from rl.training.health import check_health
@@ -108,7 +109,8 @@ def train_model(settings: S, prepare: Callable[[S, Loaded], Training], tracker: 
         own = training.settings
         trainer = training.trainer
         described = loaded.describe()
-        described["kernels"]["precision"] = "bf16" if trainer.args.bf16 else "fp32"
+        in_bf16 = trainer.args.bf16 or has_bf16_products(loaded.model)
+        described["kernels"]["precision"] = "bf16" if in_bf16 else "fp32"
         note(run, described | {"ranks": WORLD})
         export = partial(_export, training)
         validation = validation_callbacks(own, loaded, trainer)

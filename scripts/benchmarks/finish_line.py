@@ -8,6 +8,7 @@ from transformers import TrainerCallback
 
 from rl.core.types import Problem, stable_hash
 from rl.sampling.backends.loading import Loaded
+from rl.sampling.engine.kernels import has_bf16_products, use_bf16_products
 from rl.sampling.harness import training_harness
 from rl.study.recipes.recipe import Recipe
 from rl.training.validation import sampling_mode
@@ -22,7 +23,9 @@ class FinishLine(TrainerCallback):
     """It samples as an evaluation does: independently, in fp32, and with the keys of `eval`."""
 
     def __init__(self, recipe: Recipe, loaded: Loaded, trainer: Any, target: float):
+        self.model, self.in_bf16 = loaded.model, has_bf16_products(loaded.model)
         split, sampler = recipe.eval.split, loaded.sampler(None)
+        sampler.in_bf16 = False
         self.harness = training_harness(
             recipe, recipe.task.source(split), recipe.eval_decoding, sampler
         )
@@ -33,8 +36,10 @@ class FinishLine(TrainerCallback):
     def shares(self, problems: list[Problem], samples: int) -> list[float]:
         """Returns each problem's share of right samples."""
         jobs = [(p, stable_hash("speedrun", p.id, at)) for p in problems for at in range(samples)]
+        use_bf16_products(self.model, False)
         with sampling_mode(self.trainer):
             right = [graded.verdict.correct for graded in self.harness.attempt(jobs)]
+        use_bf16_products(self.model, self.in_bf16)
         return [fmean(right[at : at + samples]) for at in range(0, len(right), samples)]
 
     def pass_at(self, k: int) -> float:

@@ -14,7 +14,7 @@ import rl
 from rl.core.types import stable_hash
 from rl.sampling.backends.loading import Loaded, load_model
 from rl.sampling.backends.stops import cut_at_stop
-from rl.sampling.engine.kernels import gains_from_bf16
+from rl.sampling.engine.precision import gains_from_bf16
 from rl.sampling.prompts import choose_format
 from rl.study.recipes.recipe import Recipe
 from rl.training.batches import item_at

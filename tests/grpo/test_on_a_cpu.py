@@ -10,8 +10,10 @@ import torch
 from safetensors.torch import load_file
 
 import rl
+from rl.core.store.files import read_rows
 from rl.core.types import Decoding
-from rl.sampling.engine import kernels
+from rl.sampling.engine import kernels, precision
+from rl.sampling.engine.scoring import tree_logprobs
 from tests.engine.test_sampling import jobs_for, largest_error, never, on_tree, sample
 from tests.tiny import tiny_model
 
@@ -24,13 +26,13 @@ can_pack_bf16 = pytest.mark.skipif(
 @pytest.fixture
 def flags(monkeypatch):
     """The processor's flags, to fill in. Tiny models count as wide."""
-    monkeypatch.setattr(kernels, "WIDE_ENOUGH_FOR_BF16", 32)
+    monkeypatch.setattr(precision, "WIDE_ENOUGH", 32)
     monkeypatch.setattr(kernels, "SMALL_WEIGHT", 1)
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: faked)
     return (faked := {})
 
 
-def precision(folder):
+def recorded(folder):
     return json.loads((folder / "run.json").read_text())["kernels"]["precision"]
 
 
@@ -45,7 +47,7 @@ def precision(folder):
 )
 def test_the_flags_and_the_width_decide(flags, flag, width, gains):
     flags[flag] = True
-    assert kernels.gains_from_bf16(tiny_model("llama", hidden_size=width)) is gains
+    assert precision.gains_from_bf16(tiny_model("llama", hidden_size=width)) is gains
 
 
 @can_pack_bf16
@@ -59,12 +61,37 @@ def test_samples_in_bf16_follow_the_model_to_within_its_rounding(flags, family):
     assert largest_error(plain, sample(model, jobs_for(contexts, Decoding(6)), never)) < 1e-4
 
 
+@pytest.mark.parametrize("size", [1e-6, 1e-5, 1e-3])
+def test_rounding_keeps_published_weights_and_on_average_any_update(size):
+    generator = torch.Generator().manual_seed(0)
+    published = (0.2 * torch.randn(1000, 1000, generator=generator)).bfloat16()
+    published[0] = 0
+    assert precision.dithered(published.float()).equal(published)
+    update = size * torch.randn(published.shape, generator=generator)
+    seen = precision.dithered(published + update).float() - published
+    assert (seen * update).sum() / update.square().sum() == pytest.approx(1, abs=0.1)
+
+
+@can_pack_bf16
+@pytest.mark.parametrize("family", ["llama", "qwen2"])
+def test_the_gradient_in_bf16_is_that_in_fp32_to_within_rounding(flags, family):
+    model, gradients = on_tree(family), []
+    for is_on in (False, True):
+        kernels.use_bf16_products(model, is_on)
+        total = tree_logprobs(model, [((1, 2, 3), (4, 5)), ((1, 2, 3), (6,))], 1.0)[0].sum()
+        gradients.append(
+            torch.cat([*map(torch.ravel, torch.autograd.grad(total, model.parameters()))])
+        )
+    assert 1e-4 < (gradients[0] - gradients[1]).norm() / gradients[0].norm() < 0.05
+
+
 @can_pack_bf16
 def test_a_run_records_its_precision_and_keeps_its_weights_in_fp32(flags, tiny_recipe, tmp_path):
     flags["avx512_bf16"] = True
-    fast = rl.train(tiny_recipe, out=tmp_path / "fast")
-    exact = rl.train(tiny_recipe, {"train.trl.bf16": False}, out=tmp_path / "exact")
-    assert precision(tmp_path / "fast") == "bf16" and precision(tmp_path / "exact") == "fp32"
+    fast = rl.train(tiny_recipe, ["train.kl=0.1"], out=tmp_path / "fast")
+    exact = rl.train(tiny_recipe, ["train.kl=0.1", "train.trl.bf16=false"], out=tmp_path / "exact")
+    assert next(read_rows(tmp_path / "fast/metrics.jsonl"))["kl"] == 0  # the reference rounds alike
+    assert recorded(tmp_path / "fast") == "bf16" and recorded(tmp_path / "exact") == "fp32"
     ours, theirs = (load_file(folder / "model.safetensors") for folder in (fast, exact))
     assert {weight.dtype for weight in ours.values()} == {torch.float32}
     assert not all(ours[name].equal(theirs[name]) for name in ours)

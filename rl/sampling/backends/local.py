@@ -10,7 +10,7 @@ import torch
 from rl.core.types import Completion, SampleQueue, SampleRequest, ScoreRequest, Tokens, tokens_of
 from rl.sampling.backends.text import TokenSampler
 from rl.sampling.engine.cuda.trials import graph_decoder, try_decoder
-from rl.sampling.engine.kernels import packed_weights
+from rl.sampling.engine.kernels import has_bf16_products, packed_weights
 from rl.sampling.engine.layers import head_of, kv_widths, rope_switch
 from rl.sampling.engine.paged import Prefill, forward
 from rl.sampling.engine.pool import Pool
@@ -116,7 +116,7 @@ class LocalSampler(TokenSampler):
     ):
         super().__init__(tokenizer, model.generation_config)
         self.model, self.on_tree, self.warn = model, on_tree, warn
-        self.in_bf16 = uses_bf16(model.device)  # training may turn it on for a CPU
+        self.in_bf16 = uses_bf16(model.device) or has_bf16_products(model)
         self.stratifies = False  # only ever in training, as pass@k needs independent samples
         self.batch_tokens = batch_tokens or default_batch_tokens(model)
         self.context_length = getattr(

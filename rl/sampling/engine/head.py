@@ -8,6 +8,7 @@ from torch import Tensor
 
 from rl.sampling.engine.kernels import product
 from rl.sampling.engine.layers import capped
+from rl.sampling.engine.precision import dithered, takes_bf16
 
 CHUNK_LOGITS = {"cpu": 2**21, "cuda": 2**27}
 
@@ -93,8 +94,9 @@ def chosen_logprobs(
     with_entropy: bool = False,
 ) -> Tensor:
     """log p(token[i]) given hidden[node[i]], under the layer `head`. Any entropies follow."""
-    if torch.is_autocast_enabled(hidden.device.type):
+    weight = head.weight
+    if takes_bf16(head):
+        hidden, weight = hidden.bfloat16(), dithered(weight)
+    elif torch.is_autocast_enabled(hidden.device.type):
         hidden = hidden.to(torch.get_autocast_dtype(hidden.device.type))
-    return _LogProbs.apply(
-        hidden, head.weight, head.bias, node, token, temperature, cap, with_entropy
-    )
+    return _LogProbs.apply(hidden, weight, head.bias, node, token, temperature, cap, with_entropy)

@@ -11,8 +11,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from rl.sampling.engine.precision import dithered, takes_bf16
+
 SMALL_WEIGHT = 2**16  # below this many elements, oneDNN's set-up outweighs its speed
-WIDE_ENOUGH_FOR_BF16 = 512  # the hidden size. Narrower models spend their time elsewhere
 
 # Private, but the only fused attention that returns its log-sum-exp.
 _fused_attention = getattr(torch.ops.aten, "_scaled_dot_product_flash_attention_for_cpu", None)
@@ -40,18 +41,6 @@ def has_onednn() -> bool:
     except (AttributeError, RuntimeError):
         return False
     return all(torch.allclose(product, x @ x.T, atol=1e-5) for product in products)
-
-
-def gains_from_bf16(model: nn.Module) -> bool:
-    """Whether this model is on a CPU that has instructions for bf16, and is wide enough to gain.
-
-    With them a matrix product is nearly twice as fast as in fp32, and without them far slower.
-    """
-    flags = torch.cpu.get_capabilities()
-    if not (flags.get("avx512_bf16") or flags.get("amx_bf16")) or not has_onednn():
-        return False
-    embedding = model.get_input_embeddings().weight
-    return embedding.is_cpu and embedding.size(1) >= WIDE_ENOUGH_FOR_BF16
 
 
 def _suits_onednn(weight: Tensor) -> bool:
@@ -92,14 +81,19 @@ def _forward(layer: Any, x: Tensor) -> Tensor:
         return F.linear(
             x, getattr(layer, "cast", layer.weight) if x.is_cuda else layer.weight, layer.bias
         )
-    if torch.is_grad_enabled():
-        return _Linear.apply(x, layer.weight, layer.bias)
-    weight = layer.__dict__.get("packed", layer.weight)
-    if weight.dtype == x.dtype:
-        return _onednn(x, weight, layer.bias)
+    packed = None if torch.is_grad_enabled() else layer.__dict__.get("packed")
+    if packed is not None and packed.dtype == x.dtype:
+        return _onednn(x, packed, layer.bias)
     # Only the product is in bf16. Attention reads its keys in place, which needs fp32.
-    result = _onednn(x.to(weight.dtype), weight).to(x.dtype)
-    return result if layer.bias is None else result.add_(layer.bias)
+    if packed is not None:
+        result = _onednn(x.bfloat16(), packed).float()
+    elif takes_bf16(layer):
+        result = F.linear(x.bfloat16(), dithered(layer.weight)).float()
+    elif torch.is_grad_enabled():
+        return _Linear.apply(x, layer.weight, layer.bias)
+    else:
+        return _onednn(x, layer.weight, layer.bias)
+    return result if layer.bias is None else result + layer.bias
 
 
 def _linear_layers(model: nn.Module) -> list[Any]:
@@ -111,6 +105,16 @@ def use_fast_kernels(model: nn.Module) -> None:
         layer.forward = MethodType(_forward, layer)
 
 
+def use_bf16_products(model: nn.Module, is_on: bool = True) -> None:
+    """For a model that is on the tree, and that `gains_from_bf16`."""
+    for layer in _linear_layers(model):
+        layer.takes_bf16 = is_on and _suits_onednn(layer.weight)
+
+
+def has_bf16_products(model: nn.Module) -> bool:
+    return any(map(takes_bf16, _linear_layers(model)))
+
+
 def pack_weights(model: nn.Module, in_bf16: bool = False, reorder: bool = True) -> list[Any]:
     """Keep a copy of the weights in the form that oneDNN reads fastest. They must not change.
 
@@ -119,7 +123,11 @@ def pack_weights(model: nn.Module, in_bf16: bool = False, reorder: bool = True) 
     suited = (layer for layer in _linear_layers(model) if _suits_onednn(layer.weight))
     layers = [layer for layer in suited if "packed" not in layer.__dict__]
     for layer in layers:
-        weight = layer.weight.detach().bfloat16() if in_bf16 else layer.weight.detach()
+        weight = layer.weight.detach()
+        if takes_bf16(layer):
+            weight = dithered(weight)
+        elif in_bf16:  # as autocast rounds them, in a user's own script
+            weight = weight.bfloat16()
         layer.packed = _pack(weight) if reorder else weight
     return layers
 

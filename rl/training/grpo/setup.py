@@ -18,9 +18,10 @@ from rl.core.types import Decoding, Problem, UserError
 from rl.sampling.backends.adapters import parts_of
 from rl.sampling.backends.dropout import turn_off_dropout
 from rl.sampling.backends.loading import Loaded
-from rl.sampling.backends.local import LocalSampler, uses_bf16
+from rl.sampling.backends.local import LocalSampler
 from rl.sampling.backends.weights import is_plain, load_weights
-from rl.sampling.engine.kernels import gains_from_bf16
+from rl.sampling.engine.kernels import use_bf16_products
+from rl.sampling.engine.precision import gains_from_bf16
 from rl.sampling.harness import training_harness
 from rl.training.arguments import common_arguments, lora_config, name_base, use_one_gpu
 from rl.training.batches import item_at
@@ -36,6 +37,7 @@ from rl.training.grpo.trl_options import trl_options
 from rl.training.grpo.vllm import VllmRollouts
 from rl.training.loop import Training
 from rl.training.memory import DEFAULT_BATCH_TOKENS
+from rl.training.settings import Train
 from rl.training.sharding import check_whole_groups, uses_deepspeed
 
 
@@ -114,19 +116,19 @@ def reward(score: list[float], **_: Any) -> list[float]:
     return score
 
 
-def trains_in_bf16(settings: GrpoSettings, loaded: Loaded) -> bool:
-    """The weights and the optimiser stay in fp32 either way, unless DeepSpeed holds them."""
-    model, train = loaded.model, settings.train
-    gains_on_cpu = loaded.on_tree and not uses_deepspeed(train) and gains_from_bf16(model)
-    return trl_options(train).get("bf16", uses_bf16(model.device) or gains_on_cpu)
+def _allows_bf16(train: Train) -> bool:
+    return trl_options(train).get("bf16", True)
 
 
 def start_rollouts(settings: GrpoSettings, loaded: Loaded, problems: Sequence[Problem]) -> Rollouts:
+    can_choose = loaded.on_tree and not uses_deepspeed(settings.train)
+    if can_choose and _allows_bf16(settings.train) and gains_from_bf16(loaded.model):
+        use_bf16_products(loaded.model)
     is_local = not settings.train.rollout_backend.uses_vllm
     batch_tokens = settings.sampling.batch_tokens
     sampler = loaded.sampler(batch_tokens) if is_local else VllmRollouts(settings, loaded)
     if isinstance(sampler, LocalSampler):
-        sampler.in_bf16 = trains_in_bf16(settings, loaded)
+        sampler.in_bf16 &= _allows_bf16(settings.train)
         sampler.stratifies = settings.train.stratified
     decoding = Decoding(settings.sampling.max_tokens, settings.train.temperature)
     harness = training_harness(settings, settings.task, decoding, sampler)
@@ -160,7 +162,6 @@ def _build_trainer(loaded: Loaded, rollouts: Rollouts, **more: Any) -> Any:
     groups = groups_per_rank(train.prompts)
     rows = groups * train.samples
     batch_tokens = settings.train.batch_tokens or DEFAULT_BATCH_TOKENS[model.device.type]
-    more["bf16"] = trains_in_bf16(settings, loaded)
     additions, micro_batch = rollouts.additions, rows
     if loaded.on_tree:
         additions.entropy_bonus, additions.forward_kl = train.entropy, train.forward_kl

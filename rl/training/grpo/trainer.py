@@ -24,9 +24,10 @@ from rl.core.types import Decoding, SampleRequest, Span, UserError, stable_hash
 from rl.sampling.backends.loading import Loaded
 from rl.sampling.backends.local import LocalSampler
 from rl.sampling.engine.attention import FLEX_TREE, TREE
-from rl.sampling.engine.kernels import gains_from_bf16
+from rl.sampling.engine.kernels import has_bf16_products, use_bf16_products
 from rl.sampling.engine.layers import rope_switch
 from rl.sampling.engine.memory import tune_cpu_memory
+from rl.sampling.engine.precision import gains_from_bf16
 from rl.sampling.engine.scoring import tree_logprobs
 from rl.sampling.engine.support import put_on_tree, try_tree
 from rl.sampling.engine.trie import split_by_size
@@ -102,6 +103,7 @@ class GRPOTrainer(trl.GRPOTrainer):
         if self.ref_model is not None:
             reference = getattr(self.ref_model, "module", self.ref_model)
             put_on_tree(reference, model.config._attn_implementation)
+            use_bf16_products(reference, has_bf16_products(model))
         return True
 
     # 1. Sample.

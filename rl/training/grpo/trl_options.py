@@ -55,7 +55,11 @@ HONOURED_IF: list[tuple[str, str, Callable[[Train], bool]]] = [
         "train.optimizer=adamw",
         lambda train: train.optimizer == "adamw",
     ),
-    ("bf16", "train.sharding=ddp", lambda train: train.sharding == "ddp"),
+    (
+        "bf16",  # it is on already wherever it is faster
+        "the value false, and train.sharding=ddp",
+        lambda train: not _is_on(train, "bf16") and train.sharding == "ddp",
+    ),
     (
         "delta",
         "a loss that clips as PPO does",
