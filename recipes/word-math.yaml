@@ -22,10 +22,10 @@ prompt:
 
     Question: {problem}
     Answer:
-sampling: {max_tokens: 80, stop: ["\n"]}
+sampling: {max_tokens: 64, stop: ["\n"]}
 train:
-  {algorithm: maxrl, stratified: true, steps: 130, prompts: 16, samples: 4, temperature: 0.8,
-   lr: 1.0e-5, warmup_steps: 5, schedule: linear, save_every: 26}
+  {algorithm: maxrl, stratified: true, steps: 84, prompts: 16, samples: 4, temperature: 0.8,
+   lr: 1.0e-5, warmup_steps: 5, schedule: linear, save_every: 21}
 # The curves and the verdict take a part of SVAMP. With so few further tries, it cannot be `expanded`.
 eval:
   problems: 120

@@ -15,6 +15,7 @@ from rl.core.types import Decoding
 from rl.sampling.engine import kernels, precision
 from rl.sampling.engine.scoring import tree_logprobs
 from tests.engine.test_sampling import jobs_for, largest_error, never, on_tree, sample
+from tests.grpo.both_trainers import flat
 from tests.tiny import tiny_model
 
 pytestmark = pytest.mark.skipif(not kernels.has_onednn(), reason="it needs oneDNN")
@@ -79,9 +80,7 @@ def test_the_gradient_in_bf16_is_that_in_fp32_to_within_rounding(flags, family):
     for is_on in (False, True):
         kernels.use_bf16_products(model, is_on)
         total = tree_logprobs(model, [((1, 2, 3), (4, 5)), ((1, 2, 3), (6,))], 1.0)[0].sum()
-        gradients.append(
-            torch.cat([*map(torch.ravel, torch.autograd.grad(total, model.parameters()))])
-        )
+        gradients.append(flat(torch.autograd.grad(total, list(model.parameters()))))
     assert 1e-4 < (gradients[0] - gradients[1]).norm() / gradients[0].norm() < 0.05
 
 

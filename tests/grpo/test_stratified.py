@@ -12,8 +12,10 @@ from rl.core.types import Decoding, stable_hash
 from rl.sampling.engine.draw import stratified
 from rl.sampling.engine.rows import Job
 from rl.sampling.engine.scheduler import Scheduler, sample_all
-from tests.engine.test_sampling import never, on_tree
+from rl.sampling.engine.support import put_on_tree
+from tests.engine.test_sampling import never
 from tests.grpo.both_trainers import build
+from tests.tiny import tiny_model
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -27,7 +29,8 @@ def test_each_source_has_one_number_in_each_of_its_strata(seed):
 
 
 def test_a_sample_in_any_place_of_its_group_follows_the_model():
-    model, groups, size = on_tree("llama", vocab_size=4), 1500, 4
+    model, groups, size = tiny_model("llama", vocab_size=4), 1000, 4
+    put_on_tree(model)
     with torch.no_grad():
         first = model(torch.tensor([[1, 2]])).logits[0, -1].softmax(0)
         second = model(torch.tensor([[1, 2, a] for a in range(4)])).logits[:, -1].softmax(1)
