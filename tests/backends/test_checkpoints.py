@@ -19,6 +19,7 @@ from rl.sampling.backends import loading
 from rl.sampling.backends.checkpoints import check_model, plain_checkpoint, with_weights
 from rl.sampling.backends.loading import load_model
 from rl.study.recipes.load import load_recipe
+from tests.grpo.both_trainers import flat
 from tests.running import run_recipe, train_recipe
 from tests.tiny import byte_tokenizer, tiny_model
 
@@ -94,6 +95,27 @@ def test_any_stack_of_wrappers_is_removed(family, options, tmp_path):
     inner = ".1._fsdp_wrapped_module._checkpoint_wrapped_module."
     rename(folder / WEIGHTS, lambda name: outer + name.replace(".1.", inner, 1))
     assert_loads_as(folder, logits(model))
+
+
+@pytest.mark.parametrize("is_our_run", [False, True])
+def test_a_small_update_survives_a_merge_in_bf16(is_our_run, tiny_recipe, adder, tmp_path):
+    plain = AutoModelForCausalLM.from_pretrained(adder(), dtype="bfloat16")
+    base, folder = saved(plain, tmp_path / "base"), tmp_path / "adapter"
+    if is_our_run:
+        folder = rl.train(tiny_recipe, [f"model={base}", "train.lora=4", "train.lr=1e-5"])
+    else:
+        with_adapter(base, folder, lora_alpha=0.01)
+    before = flat(plain.float().parameters())
+    update = flat(load_model(str(folder), tree=False).model.parameters()) - before
+    with plain_checkpoint(str(folder)) as copy:
+        merged = AutoModelForCausalLM.from_pretrained(copy)
+        assert merged.dtype == torch.bfloat16
+
+    def share_kept(weights):
+        return float((weights.float() - before) @ update / (update @ update))
+
+    assert share_kept(flat(merged.parameters())) == pytest.approx(1, abs=0.1)
+    assert share_kept((before + update).bfloat16()) < 0.85
 
 
 def test_shards_and_pickles_are_read_and_a_lost_shard_is_named(base, tmp_path):

@@ -15,7 +15,7 @@ from rl.core.store.digests import weights_digest
 from rl.core.store.files import atomic, discard, read_json, write_json
 from rl.core.store.model_files import check_model_files
 from rl.core.types import UserError
-from rl.sampling.backends.adapters import BASE_KEY, Parts, is_available, parts_of
+from rl.sampling.backends.adapters import BASE_KEY, Parts, is_available, parts_as_trained, parts_of
 from rl.sampling.backends.adapters import adapter_base as adapter_base
 from rl.sampling.backends.model_types import is_language_model
 from rl.sampling.backends.tensors import model_file
@@ -121,11 +121,11 @@ def completed(model: str, base: str, folder: Path) -> Path:
 
 def save_merged(model: str, folder: Path) -> None:
     """Saves a whole model, with any adapters merged in and no wrapper's prefix."""
-    from rl.sampling.backends.weights import load_weights, quiet_transformers
+    from rl.sampling.backends.weights import merged_weights, quiet_transformers
 
     say(f"Writing a plain copy of {model}")
     with quiet_transformers():
-        load_weights(parts_of(model), "auto").save_pretrained(folder)
+        merged_weights(parts_as_trained(model) or parts_of(model)).save_pretrained(folder)
     load_tokenizer(model).save_pretrained(folder)
 
 
@@ -135,10 +135,11 @@ def plain_checkpoint(model: str) -> Iterator[str]:
 
     That is the model itself, or a merged or renamed copy that is deleted at the end of the block.
     """
-    from rl.sampling.backends.weights import is_plain
+    from rl.sampling.backends.weights import is_on_bf16, is_plain
 
     check_model(model)
-    if is_plain(model):
+    as_trained = parts_as_trained(model)  # vLLM would round a LoRA run's fp32 weights its own way
+    if is_plain(model) and not (as_trained and is_on_bf16(as_trained)):
         yield model
         return
     with TemporaryDirectory() as folder:

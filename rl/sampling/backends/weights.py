@@ -31,6 +31,7 @@ from rl.sampling.backends.tensors import (
     unwrapped,
     weight_files,
 )
+from rl.sampling.engine.precision import dithered
 
 # Older releases of transformers stored these constants with the weights.
 _BUFFER = re.compile(
@@ -226,6 +227,23 @@ def load_weights(parts: Parts, dtype: Any, *, merge: bool = True) -> Any:
     if merge and model.get_output_embeddings().weight is not model.get_input_embeddings().weight:
         model.config.tie_word_embeddings = False  # or vLLM would drop the head of a saved copy
     return model.eval()
+
+
+def is_on_bf16(parts: Parts) -> bool:
+    """Says whether this is an adapter on weights that are stored in bf16."""
+    return bool(parts.adapters) and _config(parts.weights).dtype == torch.bfloat16
+
+
+def merged_weights(parts: Parts) -> Any:
+    """Returns the model in its stored precision. A plain merge in bf16 would lose small updates."""
+    if not is_on_bf16(parts):
+        return load_weights(parts, "auto")
+    model = load_weights(parts, torch.float32)
+    for weight in model.parameters():
+        is_unchanged = weight.bfloat16().float().equal(weight)
+        weight.data = weight.data.bfloat16() if is_unchanged else dithered(weight.data)
+    model.config.dtype = torch.bfloat16
+    return model
 
 
 def is_plain(model: str) -> bool:
