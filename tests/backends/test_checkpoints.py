@@ -104,7 +104,7 @@ def test_a_small_update_survives_a_merge_in_bf16(is_our_run, tiny_recipe, adder,
     if is_our_run:
         folder = rl.train(tiny_recipe, [f"model={base}", "train.lora=4", "train.lr=1e-5"])
     else:
-        with_adapter(base, folder, lora_alpha=0.01)
+        with_adapter(base, folder, lora_alpha=0.002)
     before = flat(plain.float().parameters())
     update = flat(load_model(str(folder), tree=False).model.parameters()) - before
     with plain_checkpoint(str(folder)) as copy:
