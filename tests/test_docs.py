@@ -13,7 +13,7 @@ from scripts.recipe_reference import page
 from tests.tiny import byte_tokenizer
 
 ROOT = Path(__file__).parents[1]
-DOCS = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+DOCS = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("results/*.md"))]
 
 
 def test_the_recipe_reference_is_current():
