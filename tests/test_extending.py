@@ -1,4 +1,4 @@
-"""The examples of docs/extending.md, as they stand there, on a tiny model."""
+"""The examples of docs/python.md, as they stand there, on a tiny model."""
 
 import re
 import shlex
@@ -12,7 +12,7 @@ from rl.study.recipes.load import load_recipe
 from rl.training.sft.data import gather_examples
 from tests.running import eval_recipe, train_recipe
 
-PAGE = (Path(__file__).parents[1] / "docs/extending.md").read_text()
+PAGE = (Path(__file__).parents[1] / "docs/python.md").read_text()
 
 
 @pytest.fixture
