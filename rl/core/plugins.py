@@ -15,6 +15,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, SupportsFloat
 
+from rl.core.dependencies import local_imports, values_read
 from rl.core.types import Problem, UserError, stable_hash
 from rl.core.watchdog import watched
 
@@ -121,6 +122,16 @@ def _code_of(module: ModuleType) -> str:
     return ast.unparse(ast.parse(_sources.get(path) or path.read_bytes()))
 
 
+def _code_with_imports(module: ModuleType) -> str:
+    """Returns a module's code, and then that of the files beside it that it imports."""
+    folder, modules = Path(inspect.getfile(module)).parent, [module]
+    for each in modules:
+        for imported in local_imports(each, _code_of(each), folder):
+            if imported not in modules:
+                modules.append(imported)
+    return "\n".join(map(_code_of, modules))
+
+
 def _as_json(value: Any) -> Any:
     if isinstance(value, str | int | float | None):
         return value
@@ -141,9 +152,11 @@ def value_digest(value: Any) -> int:
 
 
 def _source_of(function: Any) -> str:
-    """Returns a function's source, a partial's with its arguments, or that of an object's class."""
+    """Returns the source of a function or of an object's class, with the values given to it."""
     if isinstance(function, partial):
         return f"{_source_of(function.func)}{value_digest([function.args, function.keywords])}"
+    if inspect.isfunction(plain := inspect.unwrap(function)) and (values := values_read(plain)):
+        return f"{inspect.getsource(plain)}{value_digest(values)}"
     is_object = not inspect.isroutine(inspect.unwrap(function)) and not inspect.isclass(function)
     return inspect.getsource(type(function) if is_object else function)
 
@@ -151,7 +164,8 @@ def _source_of(function: Any) -> str:
 def code_digests(specs: Iterable[str]) -> dict[str, str]:
     """Returns a digest of each function's whole file, or of its own source if it is in memory.
 
-    Comments and layout do not count. A function that has no source is left out.
+    The user's helpers count too, and a file's comments and layout do not. A function that has no
+    source is left out.
     """
     digests = {}
     for spec in specs:
@@ -159,7 +173,7 @@ def code_digests(specs: Iterable[str]) -> dict[str, str]:
             if spec in _in_memory:
                 code = _source_of(_in_memory[spec])
             else:
-                code = _code_of(_module_of(spec))
+                code = _code_with_imports(_module_of(spec))
             digests[spec] = f"{stable_hash(code):016x}"
     return digests
 
