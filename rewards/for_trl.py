@@ -7,7 +7,7 @@ from typing import Any
 from rl.rewards import shaping
 from rl.rewards.extract import read_answer
 from rl.rewards.grading import grade
-from rl.rewards.thinking import opened_marker
+from rl.rewards.thinking import after_thinking, opened_marker
 
 # `solution` is late because it is often worked text, and the names after it have other uses too.
 GOLD_COLUMNS = (
@@ -30,14 +30,41 @@ def _last_text(text: TextOrChat) -> str:
     return f"<think>{thinking}</think>{content}" if thinking else content
 
 
+def _is_still_thinking(trainer: Any, chat: TextOrChat, completion_ids: Sequence[int]) -> bool:
+    """Returns whether the chat template opens the model's thinking, and the model never ends it."""
+    prompt = trainer.processing_class.apply_chat_template(
+        chat,
+        tools=trainer.tools or None,
+        chat_template=trainer.chat_template,
+        add_generation_prompt=True,
+        tokenize=False,
+        **trainer.chat_template_kwargs,
+    )
+    marker = opened_marker(prompt)
+    if not marker:
+        return False
+    # The text that TRL passes has lost a closing marker that it parsed, or that is a special token.
+    written = trainer.processing_class.decode(completion_ids, skip_special_tokens=False)
+    return after_thinking(marker + written) is None
+
+
 def _responses(
-    completions: Sequence[TextOrChat], prompts: Sequence[TextOrChat] | None
+    completions: Sequence[TextOrChat],
+    prompts: Sequence[TextOrChat] | None,
+    keywords: Mapping[str, Any],
 ) -> list[str]:
+    """Returns each completion, after any thinking marker that its prompt has opened."""
+    # TRL does not pass the rendered prompt, but `log_metric` is a method of its trainer.
+    trainer = getattr(keywords.get("log_metric"), "__self__", None)
+    ids = keywords.get("completion_ids") if hasattr(trainer, "chat_template_kwargs") else None
     responses = []
-    for prompt, completion in zip(prompts or [""] * len(completions), completions, strict=True):
+    pairs = zip(prompts or [""] * len(completions), completions, strict=True)
+    for at, (prompt, completion) in enumerate(pairs):
         text = _last_text(completion)
         if isinstance(prompt, str):
             text = opened_marker(prompt) + text
+        elif ids and _is_still_thinking(trainer, prompt, ids[at]):
+            text = "<think>" + text.replace("</think>", "")
         elif "</think>" in text and "<think>" not in text:  # the chat template opened it
             text = "<think>" + text
         responses.append(text)
@@ -73,15 +100,16 @@ def accuracy_reward(
     usable = {gold for gold in set(golds) if grade(f"\\boxed{{{gold}}}", gold, **rules).correct}
     return [
         grade(response, gold, first=first, **rules).score if gold in usable else None
-        for response, gold in zip(_responses(completions, prompts), golds, strict=True)
+        for response, gold in zip(_responses(completions, prompts, columns), golds, strict=True)
     ]
 
 
 def format_reward(
-    completions: Sequence[TextOrChat], prompts: Sequence[TextOrChat] | None = None, **_: Any
+    completions: Sequence[TextOrChat], prompts: Sequence[TextOrChat] | None = None, **keywords: Any
 ) -> list[float]:
     """1 for one think block and then one answer, in tags or in a box."""
-    return [float(shaping.thinks_then_answers(text)) for text in _responses(completions, prompts)]
+    responses = _responses(completions, prompts, keywords)
+    return [float(shaping.thinks_then_answers(text)) for text in responses]
 
 
 def repetition_reward(completions: Sequence[TextOrChat], **_: Any) -> list[float]:

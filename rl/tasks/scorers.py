@@ -9,7 +9,7 @@ from rl.core.calls import Arguments, Caller, awaited
 from rl.core.console import plural
 from rl.core.plugins import LARGEST_NUMBER, is_number, load_plugin, on_response
 from rl.core.types import Problem, Response, UserError
-from rl.rewards import Verdict
+from rl.rewards import Verdict, accuracy_reward, format_reward
 from rl.tasks.cells import columns_of, plain_copy
 from rl.tasks.forms import (
     GOLD_NAMES,
@@ -91,6 +91,10 @@ class Scorer:
         if self.form.style == "verl":
             keywords = verl_keywords(self.form, batch[0])
         else:
+            function = self.caller.function
+            if getattr(function, "func", function) in (accuracy_reward, format_reward):
+                # They need to see any thinking that the prompt has opened.
+                batch = [replace(each, completion=each.text) for each in batch]
             keywords = trl_keywords(batch, self.columns, notes) | {"trainer_state": trainer_state}
         return Arguments(self._on(batch), (), self.form.accepted(keywords))
 

@@ -4,6 +4,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from trl import GRPOConfig, GRPOTrainer
 
 from rl import rewards
+from tests.tiny import byte_tokenizer, tiny_model
 
 
 @pytest.mark.parametrize(
@@ -80,3 +81,32 @@ def test_they_drop_into_a_stock_trainer(chat, adder, tmp_path):
     assert 0 < logged["rewards/accuracy_reward/mean"] < 1
     assert logged["rewards/format_reward/mean"] == 0
     assert logged["grad_norm"] > 0
+
+
+@pytest.mark.parametrize("is_special", [False, True])
+@pytest.mark.parametrize(("opening", "paid"), [("<think>\n", [0, 1, 0]), ("", [1, 1, 0])])
+def test_thinking_that_the_chat_template_opens_has_to_end(opening, paid, is_special, tmp_path):
+    tokenizer = byte_tokenizer()
+    tokenizer.add_tokens(["</think>"], special_tokens=is_special)
+    tokenizer.chat_template = "{{ messages[0].content }}{{ opening }}"
+    rows = [{"prompt": [{"role": "user", "content": "3 + 4"}], "answer": "7"}] * 3
+    config = GRPOConfig(
+        str(tmp_path),
+        chat_template_kwargs={"opening": opening},
+        use_cpu=True,
+        bf16=False,
+        report_to="none",
+    )
+    trainer = GRPOTrainer(
+        tiny_model("llama"),
+        [rewards.accuracy_reward],
+        config,
+        Dataset.from_list(rows),
+        processing_class=tokenizer,
+    )
+    written = ["Maybe \\boxed{7}", "Hm.</think>\\boxed{7}", "Hm.</think>\\boxed{8}"]
+    ids = tokenizer(written).input_ids
+    texts = tokenizer.batch_decode(ids, skip_special_tokens=True)
+    replies = [[{"role": "assistant", "content": text}] for text in texts]
+    found = trainer._calculate_rewards(rows, [row["prompt"] for row in rows], replies, ids)
+    assert found.flatten().tolist() == paid

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import json
 import sqlite3
+import sys
 import tempfile
 import threading
 import time
@@ -16,6 +17,7 @@ import pytest
 from rl.core import calls
 from rl.core.plugins import code_digests, plugins_in_memory
 from rl.core.types import Problem, Response, UserError
+from rl.rewards import accuracy_reward
 from rl.tasks.file import File
 from rl.tasks.forms import form_of
 from rl.tasks.mix import Mix
@@ -245,6 +247,58 @@ def test_an_async_failure_is_named(scored):
 def test_the_code_of_a_partial_and_of_an_object_counts(named):
     names = [named(partial(with_columns, n)) for n in (1, 2)] + [named(Judge(None))]
     assert len(set(code_digests(names).values())) == 3
+
+
+def test_the_constants_and_helpers_that_a_function_reads_count(named):
+    def within(limit):
+        def is_short(response):
+            return len(response) < limit
+
+        def short(response, problem):
+            return is_short(response)
+
+        return short
+
+    names = [named(within(limit)) for limit in (5, 5, 6)]
+    first, same, other = code_digests(names).values()
+    assert first == same != other
+
+
+def test_a_counter_or_a_cache_does_not_count(named):
+    count, seen = 0, {}
+
+    def counting(response, problem):
+        nonlocal count
+        count += 1
+        return seen.setdefault(response, count)
+
+    before = code_digests([named(counting)])
+    counting("a", SUM)
+    assert code_digests(before) == before
+
+
+def test_the_files_that_a_function_imports_from_beside_it_count(tmp_path, monkeypatch):
+    def digest(name, limit):
+        (folder := tmp_path / name).mkdir()
+        (folder / "reward_limits.py").write_text(limit)
+        (folder / "mine.py").write_text(
+            "import json\nfrom reward_limits import LIMIT\n"
+            "def short(response, problem):\n    return len(response) < LIMIT\n"
+        )
+        with monkeypatch.context() as patch:
+            patch.syspath_prepend(folder)
+            (found,) = code_digests([f"{folder}/mine.py:short"]).values()
+        del sys.modules["reward_limits"]
+        return found
+
+    assert digest("a", "LIMIT = 5") == digest("b", "LIMIT = 5  # moved") != digest("c", "LIMIT = 6")
+
+
+def test_our_reward_for_trl_sees_the_thinking_that_a_runs_prompt_opened(named):
+    problem, texts = Problem("a", "3 + 4", "7"), ["Maybe 7", "Hm.</think>7"]
+    responses = [Response(problem, f"<think>{text}", text) for text in texts]
+    (scores,) = score_all([Scorer.of(named(accuracy_reward), [problem])], responses)
+    assert [each.value for each in scores] == [0, 1]
 
 
 def wait_in_first_calls(text):
