@@ -97,8 +97,8 @@ def test_wrong_arguments_are_refused_before_any_work(setting, expected, tiny_rec
     assert not Path(recipe.out).exists()
 
 
-@pytest.mark.parametrize(("test", "warns"), [("==", True), ("in", False)])
-def test_a_grader_that_fails_the_sft_data_is_noticed(test, warns, tiny_recipe, tmp_path, capsys):
+@pytest.mark.parametrize(("test", "is_refused"), [("==", True), ("in", False)])
+def test_a_grader_that_fails_the_sft_data_is_refused(test, is_refused, tiny_recipe, tmp_path):
     (file := tmp_path / "worked.py").write_text(
         "from rl import Problem\n"
         "def problems():\n"
@@ -106,5 +106,10 @@ def test_a_grader_that_fails_the_sft_data_is_noticed(test, warns, tiny_recipe, t
         f"def grade(response, problem):\n    return problem.gold {test} response\n"
     )
     task = f"task={{name: {file}:problems, grader: {file}:grade}}"
-    gather_examples(load_recipe(tiny_recipe, [task, "kind=sft"]))
-    assert ("SFT responses wrong" in " ".join(capsys.readouterr().err.split())) == warns
+    recipe = load_recipe(tiny_recipe, [task, "kind=sft"])
+    if is_refused:
+        with pytest.raises(UserError, match="grade grades the first 8 SFT responses wrong"):
+            train_recipe(recipe)
+        assert not Path(recipe.out).exists()
+    else:
+        assert len(gather_examples(recipe)) == len(recipe.task.problems("train"))

@@ -4,6 +4,7 @@ import pytest
 
 from rl.core.types import UserError
 from rl.methods.reward_models.data import training_solutions
+from rl.methods.reward_models.labels import labelled_solutions
 from rl.sampling.backends.text import Codec
 from rl.sampling.prompts import choose_format
 from rl.study.recipes.load import load_recipe
@@ -105,6 +106,37 @@ def test_no_source_brings_a_held_out_problem_in(data, capsys):
     rows = data(*({"problem": text, "response": "1"} for text in turned))
     assert [prompt for prompt, *_ in taught(rows)] == [f"{turned[0]}\n"]
     assert "Left out 2 examples" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("prompt", "is_kept"),
+    [
+        ("Solve this in 2 steps.\nQ: Tom has 3 pens and buys 4.\nHow many now?\nA:", False),
+        ("<|im_start|>user\nWhat is 12+34?<|im_end|>\n<|im_start|>assistant\n", False),
+        ("1 + 1 = 2\n12 + 34 =", False),
+        ("Q: Tom has 3 pens and buys 40. How many now?", True),
+        ("What is 112 + 34?", True),
+        ("What is 12 + 34.5?", True),
+        ("What is 12 + 34 + 5?", True),
+        ("What is 2 * (12 + 34)?", True),
+    ],
+)
+def test_a_held_out_problem_is_found_within_a_whole_prompt(prompt, is_kept, data, tmp_path):
+    tested = tmp_path / "test.csv"
+    tested.write_text("problem,answer\nTom has 3 pens and buys 4. How many now?,7\n12 + 34,46\n")
+    rows = data(*({"prompt": text, "completion": "x"} for text in ("Hello", prompt)))
+    examples = gather_examples(recipe_with(f"task.test.path={tested}", rows))
+    assert [each.prompt for each in examples] == ["Hello", *[prompt] * is_kept]
+
+
+def test_a_reward_model_of_right_solutions_alone_is_refused(tmp_path):
+    path = tmp_path / "solutions.csv"
+    recipe = recipe_with("kind=reward-model", f"reward_model.data={path}")
+    path.write_text("problem,answer,response\nA,5,It is 5\nB,6,It is 6\n")
+    with pytest.raises(UserError, match=r"collect\.correct=false"):
+        labelled_solutions(recipe)
+    path.write_text("problem,answer,response\nA,5,It is 5\nB,6,It is 7\n")
+    assert [each.labels[-1] for each in labelled_solutions(recipe)] == [1, 0]
 
 
 def test_a_reward_models_file_gives_bare_answers(tmp_path):

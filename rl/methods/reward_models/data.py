@@ -15,7 +15,7 @@ from rl.tasks.table import read_usable
 from rl.tasks.tables import Row, read_data
 from rl.tasks.tables.folders import training_split
 from rl.tasks.tables.rows import as_text, unflattened
-from rl.training.sft.data import held_out_identities
+from rl.training.sft.held_out import HeldOut
 
 Rated = tuple[str, list[str], list[bool]]  # the problem, its steps, and which of them hold
 # In the flat form 0 is false, and not PRM800K's neutral. An empty label leaves a step unrated.
@@ -134,14 +134,13 @@ def _responses(path: str, end: str) -> list[Solution]:
 
 def training_solutions(recipe: RewardModelSettings) -> list[Solution]:
     """With labels only where the file has them."""
-    settings, held_out = recipe.reward_model, held_out_identities(recipe)
+    settings = recipe.reward_model
     assert settings.data
     read = rated_solutions if settings.labels == "file" else _responses
     given = read(training_split(settings.data), settings.separator)
-    if settings.test:
-        tested = rated_solutions(settings.test, settings.separator)
-        held_out |= {recipe.task.identity(each.problem.text) for each in tested}
-    fair = [each for each in given if not recipe.task.identities(each.problem) & held_out]
+    tested = rated_solutions(settings.test, settings.separator) if settings.test else []
+    held_out = HeldOut(recipe.task, [each.problem for each in tested])
+    fair = [each for each in given if not held_out.is_asked_in(each.problem)]
     if leaks := len(given) - len(fair):
         warn(f"Left out {plural(leaks, 'solution')} to validation or test problems.")
     return fair

@@ -110,6 +110,14 @@ def labelled_solutions(recipe: RewardModelSettings) -> list[Solution]:
         )
     if unread := len(solutions) - len(labelled):
         warn(f"Left out {plural(unread, 'solution')} that the step checker cannot read.")
-    if len({solution.labels[-1] for solution in labelled}) == 1:
-        warn("All solutions have the same outcome. To keep wrong ones, set collect.correct=false.")
+    outcomes = {solution.labels[-1] for solution in labelled}
+    if outcomes == {1} and recipe.reward_model.labels == "outcome":
+        raise UserError(
+            f"Every solution in {recipe.reward_model.data} is right, so a reward model would learn "
+            "to pass anything. Add wrong ones, as a collect stage does with collect.correct=false."
+        )
+    if outcomes == {1}:
+        warn("Every solution is right. To keep wrong ones, set collect.correct=false.")
+    elif outcomes == {0}:
+        warn("Every solution is wrong. Collect them from a stronger model, or on easier problems.")
     return labelled

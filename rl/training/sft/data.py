@@ -1,7 +1,7 @@
 """From the recipe's `sft.data` to examples, none of them on a held-out problem."""
 
 import random
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -14,7 +14,8 @@ from rl.tasks.base import BaseTask
 from rl.tasks.file import File
 from rl.tasks.tables.folders import is_saved_dataset, training_split
 from rl.training.sft.files import SftExample, holds_responses, read_examples
-from rl.training.sft.settings import SftSettings, SftSource, SupervisedSettings
+from rl.training.sft.held_out import HeldOut
+from rl.training.sft.settings import SftSettings, SftSource
 
 # By a strategy's name: the function that writes responses which follow that strategy's protocol.
 # It is given the problem, the strategy's keys, the response format and a random stream.
@@ -77,36 +78,50 @@ def examples_of(source: SftSource, settings: SftSettings) -> Iterator[SftExample
     )
 
 
-def held_out_identities(settings: SupervisedSettings) -> set[str]:
-    task = settings.task
-    held_out = (*task.problems("validation"), *task.problems("test"))
-    return {task.identity(problem.user_text) for problem in held_out}
+def _check_grades(examples: Iterable[SftExample], task: BaseTask) -> None:
+    """Refuses a user's grader that would fail a model for answering as it was taught.
 
-
-def _warn_if_graded_wrong(examples: Sequence[SftExample], task: BaseTask) -> None:
-    """A user's grader may not expect the tags around the reasoning and the answer."""
+    It may not expect the tags around the reasoning and the answer.
+    """
     problems = {problem.text: problem for problem in task.problems("train")}
     own = (e for e in examples if e.problem.text in problems and not e.strategy.uses_tools)
     tried = [
         ("".join(piece.text for piece in example.response), problems[example.problem.text])
         for example in islice(own, TRIED)
     ]
-    if tried and not any(task.grade(*pair).correct for pair in tried):
-        warn(
-            f"The task grades the first {len(tried)} SFT responses wrong, such as one that ends "
-            f"in {tried[0][0][-60:]!r}. Make its grader read the answer from such a response."
+    if not tried or any(task.grade(*pair).correct for pair in tried):
+        return
+    finding = (
+        f"grades the first {len(tried)} SFT responses wrong, such as one that ends in "
+        f"{tried[0][0][-60:]!r}."
+    )
+    if task.graders():
+        raise UserError(
+            f"{task.graders()[0]} {finding} Make it read the answer from such a response, or give "
+            "sft.data a file of responses that it accepts."
         )
+    warn(f"The verifier {finding} Check that they end in their answers.")
+
+
+def check_grader(settings: SftSettings) -> None:
+    """Tries a user's grader on the task's own examples, which need no earlier stage."""
+    if not settings.task.graders() or settings.folder.model.exists():
+        return
+    sources = settings.sft.data
+    if all(not each.path and each.response_format(settings).is_always_right for each in sources):
+        _check_grades(examples_of(sources[0], settings), settings.task)
 
 
 def gather_examples(settings: SftSettings) -> list[SftExample]:
     """Returns the examples of all sources, but for those on a validation or test problem."""
-    task, held_out = settings.task, held_out_identities(settings)
+    task, held_out = settings.task, HeldOut(settings.task)
     examples: list[SftExample] = []
     leaks = 0
     for source in settings.sft.data:
         taken = 0
+        is_held_out = held_out.is_asked_in if source.path else held_out.has
         for example in examples_of(source, settings):
-            if task.identities(example.problem) & held_out:
+            if is_held_out(example.problem):
                 leaks += 1
                 continue
             examples.append(example)
@@ -118,5 +133,5 @@ def gather_examples(settings: SftSettings) -> list[SftExample]:
     if not examples:
         raise UserError("sft.data gives no example to learn from. Check its sources.")
     if all(source.response_format(settings).is_always_right for source in settings.sft.data):
-        _warn_if_graded_wrong(examples, task)
+        _check_grades(examples, task)
     return examples

@@ -1,10 +1,19 @@
 """The stage kind `sft`."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
+from rl.core.ranks import on_first_rank
 from rl.evaluation.evaluator import Evaluator
 from rl.training.kinds import Kind
+from rl.training.sft.data import check_grader
 from rl.training.sft.settings import SftSettings
+
+
+@on_first_rank
+def _check(runs: Sequence[SftSettings]) -> None:
+    for run in runs:
+        check_grader(run)
 
 
 def _make(settings: SftSettings, evaluator: Evaluator) -> None:
@@ -25,6 +34,7 @@ SFT = Kind(
     SftSettings,
     _make,
     inputs=("sft.data",),
+    check=_check,
     new_model=new_language_model,
     writes_for=lambda settings: [source.strategy.name for source in settings.sft.data],
 )
