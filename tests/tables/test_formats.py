@@ -158,6 +158,17 @@ def test_a_header_with_no_known_name_is_found_above_a_sparse_column(title, tmp_p
         File(path=path).load()
 
 
+def test_problems_on_a_second_sheet_are_not_dropped(tmp_path):
+    weeks = [["id", "problem", "answer"], [1, "a", 1]], [["problem", "answer"], ["b", 2]]
+    path = workbook(tmp_path / "t.xlsx", *weeks)
+    with pytest.raises(UserError, match="a table on each of the sheets Sheet, Sheet1"):
+        File(path=path).load()
+    book = openpyxl.load_workbook(path)
+    book["Sheet1"].sheet_state = "hidden"
+    book.save(path)
+    assert [problem.text for problem in File(path=path).load()] == ["a"]
+
+
 def test_the_table_is_found_in_a_workbook(tmp_path, capsys):
     day = (datetime.date(2025, 3, 4), "d-mmm")
     table = [["Week 1"], [], [None, "Problem", "Answer ", "Added"], [None, "a", 1, day], [], [None]]

@@ -23,6 +23,7 @@ from rl.tasks.tables.limits import too_large
 from rl.tasks.tables.numbers import Column, normalise_number
 from rl.tasks.tables.rows import AmbiguousCell, DateCell, Row, fold
 
+FEWEST_NAMES = 2  # of the expected columns, which show that a sheet holds data
 MAX_UNPACKED = 250_000_000  # bytes. A workbook's text is loaded whole, before any row
 DIGITS = 15  # all that a spreadsheet keeps of a number
 RETYPE = "Format the column as text, and enter the value again."
@@ -76,7 +77,7 @@ def _records(source: InputFile, sheet: Any) -> Iterator[Record]:
 
 
 def _table(source: InputFile, book: Any, expected: Collection[str]) -> tuple[Any, int] | None:
-    """The first of the visible sheets with the most expected names, and its header's line."""
+    """The visible sheet with the most expected names, and its header's line."""
     tables = []
     for sheet in book.worksheets:
         if sheet.sheet_state == "visible":
@@ -86,6 +87,13 @@ def _table(source: InputFile, book: Any, expected: Collection[str]) -> tuple[Any
                 tables.append(((known, several), sheet, line))
     if not tables:
         return None
+    filled = [sheet.title for (known, _), sheet, _ in tables if known >= FEWEST_NAMES]
+    if len(filled) > 1:
+        raise UserError(
+            f"{source.path} has a table on each of the sheets {', '.join(filled)}, and only one "
+            "can be read. Hide the others, or save each as a file of its own. task.path takes a "
+            "list of files, and task.test a file of test problems."
+        )
     _, sheet, line = max(tables, key=lambda table: table[0])
     if others := [other.title for _, other, _ in tables if other is not sheet]:
         warn(
