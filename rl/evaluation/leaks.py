@@ -126,7 +126,7 @@ def mark_copy(spec: EvalSpec, source: EvalFolder) -> None:
 
 
 def mark_and_warn(spec: EvalSpec) -> None:
-    """Marks the problems seen in training, and warns that a lone evaluation's score has them."""
+    """Marks the problems seen in training, and warns that the evaluation's score has them."""
     count = mark_trained_on(spec)
     if count:
         warn(

@@ -15,7 +15,7 @@ from rl.core.types import UserError
 from rl.evaluation.budgets import fitted
 from rl.evaluation.checks import check_evaluation, check_scoring
 from rl.evaluation.evaluator import Evaluator
-from rl.evaluation.leaks import mark_and_warn, warn_of_other_prompt
+from rl.evaluation.leaks import mark_trained_on, warn_of_other_prompt
 from rl.evaluation.max_k import carry_on
 from rl.evaluation.sampling import evaluate
 from rl.evaluation.spec import EvalSpec, problems_of, reported_problems, whole_test_set
@@ -140,5 +140,5 @@ def _evaluate(recipe: Recipe, tracker: Tracker, benchmark: str | None = None) ->
             spec = fitted(spec, recipe, out.root / "tuning", partial(evaluate, sampler=sampler))
             evaluate(spec, sampler, tracker)
             carry_on(spec, lambda: sampler)
-        mark_and_warn(spec)
+        mark_trained_on(spec)
     return spec.folder

@@ -6,6 +6,7 @@ import torch
 from safetensors.torch import load_file
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
+import rl
 from rl.core.store.files import read_rows
 from rl.core.types import UserError
 from rl.study.recipes.load import load_recipe
@@ -94,7 +95,7 @@ def test_no_reward_is_explained(overrides, cause, tiny_recipe, capsys):
     assert cause in capsys.readouterr().err
 
 
-def test_eval_takes_the_whole_file_and_warns_of_trained_problems(tiny_recipe, tmp_path, capsys):
+def test_eval_takes_the_whole_file_and_scores_the_unseen_problems(tiny_recipe, tmp_path, capsys):
     rows = [{"problem": f"{a} + {b}", "answer": a + b} for a in range(1, 6) for b in range(1, 5)]
     (tmp_path / "p.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
     source = f"task.path={tmp_path / 'p.jsonl'}"
@@ -102,8 +103,11 @@ def test_eval_takes_the_whole_file_and_warns_of_trained_problems(tiny_recipe, tm
     overrides = [source, f"model={run.model}", f"out={tmp_path / 'e'}", "eval.problems=99"]
     folder = eval_recipe(load_recipe(tiny_recipe, overrides))
     assert len(list(read_rows(folder.samples))) == 20 * 16
-    assert "was trained on 4 of these problems" in capsys.readouterr().err
-    assert len(list(read_rows(folder.trained_on))) == 4
+    seen = {row["problem_id"] for row in read_rows(folder.trained_on)}
+    right = [row["correct"] for row in read_rows(folder.samples) if row["problem_id"] not in seen]
+    found = rl.load(folder.root).to_json()
+    assert (found["problems"], found["trained_on"]) == (16, 4)
+    assert found["pass_at_k"]["base"]["1"] == pytest.approx(sum(right) / len(right))
     eval_recipe(load_recipe(tiny_recipe, [*overrides, "eval.temperature=0.1"]))
     assert "before a change to sampling.temperature" in " ".join(capsys.readouterr().err.split())
 

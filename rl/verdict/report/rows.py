@@ -47,9 +47,7 @@ def rows_of(results: RunResults, margin: float, k: int | None) -> list[Row]:
 def _pairs(
     run: RunResults, base: Evaluation, margin: float, k: int | None, comparisons: int
 ) -> tuple[Pair, Pair]:
-    trained = run.trained
-    if not trained:  # with no verdict to protect, it is shown on all its problems
-        base = trained = replace(base, trained_on=frozenset())
+    trained = run.trained or base
     paired = compare(base, trained, margin, k, comparisons)
     searched = (best for each in (base, trained) for best in (each.best, each.best_at_1) if best)
     refuse_mixed_rules(

@@ -126,6 +126,11 @@ def _left_out(own: Pair, shown: Pair) -> Iterator[str]:
             f"Left out: {plural(len(paired.trained_on), 'problem')} that a model was trained on, "
             "or on a near copy of."
         )
+    elif paired.trained_on and not shown.judged:
+        yield (
+            "The model was trained on every one of these problems, or on a near copy, so its "
+            "score is not a held-out one."
+        )
     lent = {id_ for each in paired.own.values() for id_ in each.search.get("lent", ())}
     explained = {*own.ids, *own.paired.short, *own.paired.trained_on}
     for side in own.evaluations:
