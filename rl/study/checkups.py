@@ -9,10 +9,9 @@ from typing import Self
 
 from rl.core.ranks import on_first_rank
 from rl.core.store.evaluations import move_aside
-from rl.core.store.files import discard
 from rl.core.store.layout import EvalFolder
 from rl.core.store.records import stored_record
-from rl.core.store.report_files import own_report_files
+from rl.core.store.report_files import discard_report_files
 from rl.core.store.samples import stored_grades
 from rl.core.tracking import UNTRACKED
 from rl.core.types import Problem, UserError
@@ -65,8 +64,7 @@ def _keep_earlier_steps(recipe: Recipe, step: int, ended_at: int | None) -> None
         else:  # its weights are gone, so under other settings it cannot be sampled again
             model = stored_record(folder.record).get("model")
             refresh(EvalSpec.of(recipe, folder.root.name, model))
-    for outdated in own_report_files(run):
-        discard(outdated)
+    discard_report_files(run)
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ from rl.core.store.records import (
     stored_record,
     versions,
 )
-from rl.core.store.report_files import own_report_files
+from rl.core.store.report_files import discard_report_files
 from rl.core.types import UserError
 from rl.study import resume
 from rl.study.plan import Study
@@ -225,8 +225,7 @@ def _reopen_training(run: RunFolder, steps: int) -> None:
     """
     if run.eval("trained").root.exists():
         run.eval("trained").root.rename(run.eval(f"step-{steps}").root)
-    for stale in own_report_files(run):
-        discard(stale)
+    discard_report_files(run)
     if counts_file.is_ours(run.root / COUNTS):
         discard(run.root / COUNTS)
     if run.model.exists():

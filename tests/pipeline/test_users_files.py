@@ -10,7 +10,7 @@ import rl
 from rl.cli.main import app
 from rl.core.store.layout import RunFolder
 from rl.core.store.ownership import FIELDS, not_ours
-from rl.core.store.report_files import own_report_files
+from rl.core.store.report_files import discard_report_files, own_report_files
 from rl.evaluation import sampling
 from rl.study.users_files import check_output
 
@@ -147,6 +147,17 @@ def test_a_report_without_its_digests_is_still_ours(counts, tmp_path, figures):
     assert set(own_report_files(folder)) == written
     put(folder.report("md"), "# My notes\n")
     assert set(own_report_files(folder)) == written - {folder.report("md")}
+
+
+def test_an_edit_to_a_report_without_its_digests_is_kept(counts, tmp_path, figures):
+    folder, result = RunFolder(tmp_path / "out"), rl.load(counts, labels=["before", "after"])
+    result.save(folder.root)
+    folder.report_digests.unlink()
+    edited = folder.table("tex").read_text() + "% my caption\n"
+    put(folder.table("tex"), edited)
+    result.save(folder.root)
+    discard_report_files(folder)
+    assert [path.read_text() for path in folder.root.glob("stale-*/table.tex")] == [edited]
 
 
 def test_an_evaluations_report_without_its_digests_is_still_ours(tiny_recipe, tmp_path, figures):

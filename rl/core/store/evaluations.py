@@ -10,14 +10,14 @@ from rl.core.ranks import on_first_rank
 from rl.core.store.layout import EvalFolder
 
 
-def _free_name(parent: Path, name: str) -> Path:
+def free_stale_name(parent: Path, name: str) -> Path:
     names = (parent / f"stale-{number}-{name}" for number in count(1))
     return next(path for path in names if not path.exists())
 
 
 def move_into_stale(root: Path, name: str, record: Path, paths: Sequence[Path]) -> Path:
     """Moves `paths`, in order, into a new subfolder of `root` that gets a copy of `record`."""
-    aside = _free_name(root, name)
+    aside = free_stale_name(root, name)
     aside.mkdir()
     shutil.copy(record, aside)
     for path in paths:
@@ -39,7 +39,7 @@ def move_aside(folder: EvalFolder, why: str, is_out: bool = False) -> None:
         own = [folder.to_max_k.root, folder.trained_on, folder.samples, folder.problems]
         aside = move_into_stale(folder.root, "eval", folder.record, own)
     else:
-        aside = folder.root.rename(_free_name(folder.root.parent, folder.root.name))
+        aside = folder.root.rename(free_stale_name(folder.root.parent, folder.root.name))
     warn(f"{folder.root} {why}. Its samples are moved to {aside}.")
 
 

@@ -6,11 +6,14 @@ keeps the digests of what was written into it, and only a file that still matche
 
 import hashlib
 import re
+import shutil
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from rl.core.store.files import Json, atomic, read_json, write_json
+from rl.core.console import say
+from rl.core.store.evaluations import free_stale_name
+from rl.core.store.files import Json, atomic, discard, read_json, write_json
 from rl.core.store.layout import RunFolder
 from rl.core.types import UserError
 
@@ -95,8 +98,29 @@ def foreign_to_report(folder: RunFolder, written: Iterable[Path]) -> list[Path]:
     return [path for path in written if path.exists() and path not in ours]
 
 
+def _keep_possible_edits(folder: RunFolder) -> None:
+    """Copies aside a report that has no digests, as nothing shows whether it was edited."""
+    paths = [] if folder.report_digests.exists() else _recognised(folder)
+    editable = [path for path in paths if path != folder.report("json")]
+    if not editable:
+        return
+    aside = free_stale_name(folder.root, "report")
+    for path in editable:
+        copy = aside / _name(path, folder)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy2(path, copy)
+    say(f"The earlier report is kept in {aside}.")
+
+
+def discard_report_files(folder: RunFolder) -> None:
+    _keep_possible_edits(folder)
+    for path in own_report_files(folder):
+        discard(path)
+
+
 def write_report_files(folder: RunFolder, contents: Mapping[Path, bytes]) -> None:
     """Writes the files in order. Until the last is written, the old contents stay ours too."""
+    _keep_possible_edits(folder)
     old = _known(folder)
     new = {_name(path, folder): [_digest(content)] for path, content in contents.items()}
     either = {name: old.get(name, []) + digests for name, digests in new.items()}
