@@ -1,5 +1,5 @@
 # Qwen2.5-Math-7B on MATH, tested on MATH-500, with Yue et al.'s settings. For 8 GPUs.
-# Yue: arXiv 2504.13837. Liu: arXiv 2503.20783. Neither paper has this very run: see docs/gpu.md.
+# Yue: arXiv 2504.13837. Liu: arXiv 2503.20783. Neither paper has this very run: see docs/backends.md.
 model: Qwen/Qwen2.5-Math-7B
 task: {name: math, test: math-500}
 prompt:

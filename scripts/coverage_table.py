@@ -1,4 +1,4 @@
-"""Prints the tables on keeping coverage in docs/experiments/rl.md, from a study's exact pass@k.
+"""Prints the tables on keeping coverage in results/rl.md, from a study's exact pass@k.
 
     python -m scripts.coverage_table runs/keep-coverage [--mix STAGE]
 

@@ -24,7 +24,7 @@ class Settings(Config):
     """A hub name, a model's or a finished run's folder, or `new` for random weights."""
     kind: str = "grpo"
     """`grpo`, `sft`, `collect`, `reward-model`, `latent`, `interpolate` or `eval`. See
-    [stages.md](stages.md)."""
+    [runs.md](runs.md#stages)."""
     out: Operational[Text] = "runs/run"
     """The run folder. Unset, it is `runs/` and the recipe's name."""
     seed: Seed = 0

@@ -49,8 +49,8 @@ class Eval(Config):
     against: Text | None = None
     """Compare with this earlier stage or finished run, and not with the starting model."""
     fair: bool = True
-    """Give each model [its best prompt and temperature](fair.md). With `model: new`, it is off
-    unless you set it."""
+    """Give each model [its best prompt and temperature](verdict.md#the-fair-test). With
+    `model: new`, it is off unless you set it."""
     fair_prompts: Prompts = ()
     """More prompts for the fair search, as templates or with the keys of `prompt`."""
     fair_temperatures: OneOrMore[PositiveFloat] = (0.25, 0.5, 1.0, 1.5)

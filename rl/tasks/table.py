@@ -59,7 +59,7 @@ class RowTask(BaseTask):
 
     columns: Columns = Columns()
     grader: str | None = None
-    """[Your function](extending.md#a-grader) in place of the verifier, as `file.py:function`."""
+    """[Your function](python.md#a-grader) in place of the verifier, as `file.py:function`."""
     takes_outer_grader: ClassVar[bool] = True  # as the `test` or `validation` of a task with one
 
     @property

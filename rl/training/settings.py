@@ -58,7 +58,7 @@ class Train(Config):
     algorithm: ForGrpo[str] = "grpo"
     """One of those in [algorithms.md](algorithms.md). It presets the keys marked \\*."""
     advantage: ForGrpo[Text | None] = None
-    """[Your own](extending.md#an-advantage) `module:function`, in the place of the algorithm's."""
+    """[Your own](python.md#an-advantage) `module:function`, in the place of the algorithm's."""
     engine: Literal["tree", "stock"] = "tree"
     """`stock` is TRL's own trainer and transformers' `generate`, with no sharing."""
     rollouts: ForGrpo[
@@ -91,7 +91,7 @@ class Train(Config):
     pass_k: ForGrpo[PositiveInt] = 4
     """The k that `pass-at-k` trains for."""
     optimizer: Literal["adamw", "muon"] = "adamw"
-    """`muon` suits a [small new model](stages.md#a-new-model). It cannot be sharded."""
+    """`muon` suits a [small new model](runs.md#a-new-model). It cannot be sharded."""
     lr: PositiveFloat = 1e-5
     """The learning rate."""
     weight_decay: NonNegativeFloat = 0.0

@@ -16,7 +16,7 @@ from rl.core.console import results_only_on_stdout
 from rl.core.store.records import processor, versions
 from rl.sampling.engine.memory import own_the_process
 from rl.study.recipes.load import load_recipe
-from scripts.benchmarks.workloads import WORKLOADS, Draw, Part, Step, Timing
+from scripts.benchmarks.workloads import PLAIN_GRPO, WORKLOADS, Draw, Part, Step, Timing
 
 CONTENDERS = {
     Step: ("ours", "ours_in_a_script", "ours_in_fp32", "ours_without_skipping", "stock_trl"),
@@ -37,7 +37,7 @@ def measure(name: str, contender: str, word_problems: str | None) -> Timing | No
             timing = getattr(draws, contender)(replace(work, prompts=prompts, max_tokens=tokens))
             timing = timing and replace(timing, seconds=timing.seconds * part.scale)
         else:
-            keys = [*work.overrides, f"out={out}", f"train.steps={work.steps}"]
+            keys = [PLAIN_GRPO, *work.overrides, f"out={out}", f"train.steps={work.steps}"]
             if work.word_problems:
                 keys.append(f"task.path={word_problems}" if word_problems else "task.name=svamp")
             timing = getattr(steps, contender)(work, load_recipe("quickstart", keys))

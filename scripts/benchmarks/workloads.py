@@ -5,6 +5,8 @@ import random
 from dataclasses import dataclass, field
 
 MODEL = "HuggingFaceTB/SmolLM2-135M"
+# The quickstart's sums, with the plain GRPO that TRL has too.
+PLAIN_GRPO = "train={algorithm: grpo, prompts: 8, samples: 16, lr: 1.0e-5}"
 
 TWO_WORKED_SHOTS = """\
 Question: Mia has 14 stickers. She gets 9 more from her brother. How many stickers does she have?
@@ -47,7 +49,7 @@ def ragged(count: int, median: int, limit: int) -> list[int]:
 
 @dataclass(frozen=True)
 class Step:
-    """GRPO steps of the quickstart recipe, with overrides."""
+    """GRPO steps of the quickstart recipe under `PLAIN_GRPO`, with overrides."""
 
     title: str
     overrides: tuple[str, ...]

@@ -22,7 +22,7 @@ def doctor(
     nodes: Annotated[int, typer.Option(min=1, help="Nodes in all.")] = 1,
     recipe: RecipeOption = None,
 ) -> None:
-    """Check devices, libraries, keys and disk, and estimate a run's memory and time."""
+    """Check devices, libraries, keys and disk, and estimate a run's memory."""
     from rl.cli.doctor import examine
 
     settings = recipe_in(words or (), recipe) if words or recipe else None

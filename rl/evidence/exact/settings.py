@@ -9,6 +9,6 @@ SHORT = 16  # tokens. Up to this length, right responses are few enough to add u
 
 class ExactKeys(Eval):
     exact: bool = False
-    """Bound each problem's chance of success, for [exact pass@k](exact.md)."""
+    """Bound each problem's chance of success, for [exact pass@k](evidence.md#exact-passk)."""
     exact_nodes: NonNegativeInt = 8
     """Prefixes that the walk of the token tree may add for each problem."""

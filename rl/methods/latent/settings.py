@@ -10,7 +10,8 @@ from rl.training.sft.settings import SupervisedSettings
 
 class Latent(Config):
     network: Literal["trm", "hrm", "flat"] = "trm"
-    """What `kind: latent` starts, at the size in `new`. See [latent.md](latent.md)."""
+    """What `kind: latent` starts, at the size in `new`. See
+    [latent reasoning](reasoning.md#latent-reasoning)."""
     mixing: Literal["mlp", "attention"] = "mlp"
     """How cells see each other. `mlp` suits a small, fixed grid."""
     updates: PositiveInt = 6

@@ -20,7 +20,8 @@ class RecursingSampler(Sampler):
 
 class StepKeys(Strategy):
     steps: Swept[PositiveInt | None] = None
-    """A [latent model](latent.md) takes exactly this many steps. Unset, it halts by itself."""
+    """A [latent model](reasoning.md#latent-reasoning) takes exactly this many steps.
+    Unset, it halts by itself."""
 
     @property
     def is_plain(self) -> bool:

@@ -10,7 +10,7 @@ from rl.training.sft.settings import SupervisedSettings
 
 class RewardModelConfig(Config):
     labels: Literal["outcome", "rollouts", "exact", "file"] = "outcome"
-    """What each step is to predict. See [strategies.md](strategies.md#reward-models)."""
+    """What each step is to predict. See [reasoning.md](reasoning.md#reward-models)."""
     data: Text | None = None
     """The solutions to learn from: a file, or the name of an earlier `collect` stage."""
     test: Text | None = None

@@ -24,7 +24,7 @@ class Traces(Config):
     dead_ends: Probability = 0.0
     """In Countdown, the chance of one more path that misses the target, up to three."""
     paths: Literal["solution", "blind", "untried"] = "solution"
-    """In Countdown, whether a trace ends on the solution, or [guesses](traces.md#guessed-paths)
+    """In Countdown, whether a trace ends on the solution, or [guesses](reasoning.md#guessed-paths)
     among all paths, or among those that it has not tried."""
     retries: Probability = 0.5
     """With guessed `paths`, the chance of another try after a check says no."""

@@ -25,7 +25,7 @@ class Collect(Config):
     readable: bool = True
     """Keep only responses that stop by themselves, with no loop, in the problem's script."""
     sound: bool = False
-    """Keep only reasoning that passes the [exact step checker](traces.md)."""
+    """Keep only reasoning that passes the [exact step checker](reasoning.md#traces)."""
     revisions: bool = False
     """Put up to four of the problem's wrong samples before each example, to train for `revise`."""
     hint: Hint | None = None

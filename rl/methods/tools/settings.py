@@ -52,4 +52,4 @@ class ToolKeys(Strategy):
 
 class CallPrice(Reward):
     call: NonNegativeFloat = 0.0
-    """The price of each call of a [tool](tools.md#rl-with-tools)."""
+    """The price of each call of a [tool](reasoning.md#rl-with-tools)."""

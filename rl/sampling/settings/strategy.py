@@ -42,7 +42,8 @@ CUSTOM = StrategyRow(keys=("samples", "reward_model", "score"), is_parallel=True
 
 class Strategy(Config):
     name: str = "single"
-    """How each attempt is made: [one of ours](strategies.md), or `module:function`."""
+    """How each attempt is made: [one of ours](reasoning.md#test-time-compute), or
+    `module:function`."""
     samples: Swept[PositiveInt] = 8
     """N: the samples, beams, particles or revisions in one attempt."""
     reward_model: Text | None = None

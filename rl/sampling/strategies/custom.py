@@ -1,4 +1,4 @@
-"""A custom strategy. docs/extending.md shows one, and names all that it may rely on."""
+"""A custom strategy. docs/python.md shows one, and names all that it may rely on."""
 
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass

@@ -62,13 +62,13 @@ class Recipe(GrpoSettings, SftSettings, TrackedSettings):
     seeds: OneOrMore[Seed] = ()
     """Train once with each of these, in a subfolder. The base is evaluated once, with `seed`."""
     arms: dict[str, dict[str, Any]] = Field(default={})
-    """Variants to compare, as `{name: {key: value}}`. See [stages.md](stages.md#arms-and-seeds)."""
+    """Variants to compare, as `{name: {key: value}}`. See [runs.md](runs.md#arms-and-seeds)."""
     stages: dict[str, dict[str, Any]] = Field(default={})
-    """Runs that build on each other, as `{name: {key: value}}`. See [stages.md](stages.md)."""
+    """Runs that build on each other, as `{name: {key: value}}`. See [runs.md](runs.md#stages)."""
     if_new: bool = False
     """Skip this stage when `model` is a pretrained model. Later stages then start from that."""
     budgets: dict[str, dict[str, Any]] = Field(default={})
-    """[Strategies to compare](strategies.md#comparing-them), as `{name: {key: value}}`."""
+    """[Strategies to compare](reasoning.md#comparing-them), as `{name: {key: value}}`."""
     benchmarks: Annotated[dict[Text, dict[str, Any]], BeforeValidator(as_suite)] = Field(default={})
     """Test sets, as `{label: task}` or `math-suite`. Each may have its own `eval`, `sampling` and
     `prompt` keys. See [compare.md](compare.md#benchmarks)."""

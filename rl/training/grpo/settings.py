@@ -24,7 +24,7 @@ class Reward(Config):
     language: NonNegativeFloat = 0.0
     """The weight of staying in the problem's script."""
     custom: dict[str, float] = Field(default={})
-    """[Your own functions](extending.md#a-reward) and weights, as `{file.py:function: weight}`."""
+    """[Your own functions](python.md#a-reward) and weights, as `{file.py:function: weight}`."""
 
     @field_validator("custom", mode="before")
     @classmethod

@@ -58,7 +58,7 @@ class SftSource(Config):
 
 class Sft(Config):
     data: NonEmpty[SftSource] = (SftSource(),)
-    """The sources of examples, which are shuffled together. See [stages.md](stages.md#sft)."""
+    """The sources of examples, which are shuffled together. See [runs.md](runs.md#sft)."""
     epochs: PositiveFloat | None = None
     """Passes over the examples. If set, it takes the place of `train.steps`."""
 

@@ -1,7 +1,7 @@
 """counts.csv: one base and all that was compared with it, small enough to commit.
 
 It is a table of counts whose column names also say what each model is, such as
-`arm=dapo/seed=seed-1/step=40_correct`. docs/samples.md describes it.
+`arm=dapo/seed=seed-1/step=40_correct`. docs/report.md describes it.
 """
 
 import csv
