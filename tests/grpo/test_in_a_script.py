@@ -1,5 +1,6 @@
 """`rl.GRPOTrainer` in the place of TRL's, as a user's own script has it."""
 
+import inspect
 import json
 import subprocess
 import sys
@@ -15,6 +16,13 @@ import rl
 from tests.grpo.both_trainers import assert_same, build, ends_evenly, flat, rows, train_both
 
 LATER_UPDATES = {"num_iterations": 2, "max_steps": 4, "epsilon": 0.02}
+
+
+def one_turn(trainer, prompts, group=1):
+    """The tokens that the trainer draws. TRL 1.20 takes one argument more than 1.21 does."""
+    taken = inspect.signature(trl.GRPOTrainer._generate_single_turn).parameters
+    more = {"multimodal_fields": {}} if "multimodal_fields" in taken else {}
+    return trainer._generate_single_turn(prompts, None, num_generations=group, **more)[0]
 
 
 @pytest.mark.parametrize(
@@ -143,7 +151,7 @@ def test_our_sampler_draws_from_trls_distribution(cut, adder, tmp_path):
             cls, adder(), tmp_path, cut | {"max_completion_length": 1, "pad_to_multiple_of": None}
         )
         prompts = [trainer.processing_class.encode("4 + 3 = ")] * 3000
-        drawn = torch.tensor(trainer._generate_single_turn(prompts, None, {}, 1)[0])
+        drawn = torch.tensor(one_turn(trainer, prompts))
         counts.append(drawn.flatten().bincount(minlength=257) / len(prompts))
     assert counts[1].max() < 0.9 and (counts[0] - counts[1]).abs().max() < 0.05
     assert not cut or torch.equal(counts[0] > 0, counts[1] > 0)
@@ -162,7 +170,7 @@ def test_bf16_trains_and_the_model_still_generates_and_saves(adder, tmp_path):
 
 def first_tokens(trainer):
     prompts = [trainer.processing_class.encode("4 + 3 = ")] * 1000
-    return {ids[0] for ids in trainer._generate_single_turn(prompts, None, {}, 1)[0]}
+    return {ids[0] for ids in one_turn(trainer, prompts)}
 
 
 ONE_HOT_TOKEN = {"max_completion_length": 1, "temperature": 20.0, "pad_to_multiple_of": None}
@@ -214,9 +222,9 @@ def test_text_prompts_need_no_usable_chat_template(adder, tmp_path):
 def test_a_rollout_func_with_two_turns_and_an_environments_tokens(adder, tmp_path):
     def two_turns(prompts, trainer):
         asked = trainer.processing_class(prompts)["input_ids"]
-        first = trainer._generate_single_turn(asked, None, {}, 4)[0]
+        first = one_turn(trainer, asked, 4)
         so_far = [prompt + ids[:1] + [7] for prompt, ids in zip(asked, first, strict=True)]
-        second = trainer._generate_single_turn(so_far, None, {}, 1)[0]
+        second = one_turn(trainer, so_far)
         whole = [ids[-2:] + more[:1] for ids, more in zip(so_far, second, strict=True)]
         made = {"prompt_ids": asked, "completion_ids": whole, "logprobs": None}
         return made | {"env_mask": [[1, 0, 1]] * len(whole)}

@@ -80,6 +80,24 @@ def test_the_text_part_of_a_checkpoint_is_sent_under_the_whole_models_names(tmp_
         assert rollouts._text_prefix(mock.Mock(name_or_path=tmp_path, config=config)) == prefix
 
 
+@pytest.mark.parametrize("given", ["model.norm.weight", "model.language_model.norm.weight"])
+def test_a_weights_name_gets_the_prefix_once(given):
+    generation = mock.Mock(_iter_named_params=lambda: [(given, 1), ("lm_head.weight", 2)])
+    rollouts.VllmRollouts.attach(mock.Mock(prefix="model.language_model."), generation)
+    sent = dict(generation._iter_named_params())
+    assert sent == {"model.language_model.norm.weight": 1, "lm_head.weight": 2}
+
+
+def test_a_server_that_takes_adapters_gets_merged_weights_all_the_same(client, tiny_recipe):
+    client.get_server_info.return_value |= {
+        "lora_config": {"max_lora_rank": 8, "max_loras": 2},
+        "parallel_config": {"data_parallel_size": 1},
+    }
+    rows = train(tiny_recipe, *SERVER, "train.lora=4", "train.lr=0.01")
+    assert client.update_named_params.call_count == len(rows)
+    assert max(row["logprob_gap"] for row in rows if row["grad_norm"]) < 1e-4
+
+
 def test_the_gap_is_a_mean_over_the_trained_tokens(client, tiny_recipe):
     honest = client.generate.side_effect
 

@@ -157,7 +157,7 @@ class GRPOTrainer(trl.GRPOTrainer):
         return self.additions.to_advantages(batch)
 
     def _without_rounding_errors(self, advantages: Tensor) -> Tensor:
-        """Equal rewards such as 0.7 leave each row of their group the same tiny advantage."""
+        """In TRL 1.20, equal rewards such as 0.7 leave a group's rows the same tiny advantage."""
         groups = self.accelerator.gather(advantages).view(-1, self.num_generations)
         is_varied = (groups != groups[:, :1]).any(1, keepdim=True)
         return (groups * is_varied).view(-1, len(advantages))[self.accelerator.process_index]

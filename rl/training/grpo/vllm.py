@@ -151,7 +151,11 @@ class VllmRollouts(TokenSampler):
 
     @contextmanager
     def starting(self) -> Iterator[None]:
-        """Around the making of a trainer, which starts vLLM or connects to it."""
+        """Around the making of a trainer, which starts vLLM or connects to it.
+
+        To a server that takes adapters, TRL 1.21 would send only the adapter. The server's own
+        weights may be those of an earlier stage or arm, so it must get the merged ones.
+        """
         start = getattr(vllm_generation, "LLM", None)
 
         def shared(model: str, **options: Any) -> Any:
@@ -162,6 +166,9 @@ class VllmRollouts(TokenSampler):
         with (
             _waiting(self.settings, "start"),
             patch.object(vllm_generation, "LLM", shared, create=True),
+            patch.object(
+                vllm_generation, "select_adapter_sync", lambda *_, **__: False, create=True
+            ),
         ):
             yield
 
@@ -171,8 +178,8 @@ class VllmRollouts(TokenSampler):
         send, named = generation.sync_weights, generation._iter_named_params
 
         def under_vllms_names() -> Iterator[tuple[str, Any]]:
-            for name, weight in named():
-                yield re.sub(r"^model\.", self.prefix, name), weight
+            for name, weight in named():  # TRL 1.21 gives the checkpoint's names already
+                yield re.sub(r"^model\.(?!language_model\.)", self.prefix, name), weight
 
         def sync_weights() -> None:
             with _waiting(self.settings, "take the new weights"):
