@@ -101,7 +101,7 @@ class GRPOTrainer(trl.GRPOTrainer):
             warn(f"Taking TRL's own, slower path and not the token tree, as {obstacle}.")
             return False
         if self.ref_model is not None:
-            reference = getattr(self.ref_model, "module", self.ref_model)
+            reference: Any = getattr(self.ref_model, "module", self.ref_model)
             put_on_tree(reference, model.config._attn_implementation)
             use_bf16_products(reference, has_bf16_products(model))
         return True
