@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import Field, JsonValue, PositiveInt, TypeAdapter
 
+from rl.core.extras import how_to_install
 from rl.core.schema import suggest
 from rl.core.types import Problem, Split, UserError, stable_hash
 from rl.rewards import Verdict
@@ -46,7 +47,7 @@ class ReasoningGym(Generated):
             from reasoning_gym.factory import DATASETS, create_dataset
         except ImportError:
             raise UserError(
-                "This task needs reasoning-gym: pip install 'rlvr-lab[reasoning-gym]'"
+                f"This task needs reasoning-gym. {how_to_install('reasoning-gym')}."
             ) from None
         if self.dataset not in DATASETS:
             advice = suggest(self.dataset, sorted(DATASETS))

@@ -7,6 +7,7 @@ import os
 from importlib.util import find_spec
 from typing import Any
 
+from rl.core.extras import how_to_install
 from rl.core.ranks import LAUNCHED, WORLD, join
 from rl.core.settings import SHIPPED
 from rl.core.types import UserError
@@ -30,7 +31,7 @@ def check_launch(train: Train) -> None:
     if uses_deepspeed(train) and not find_spec("deepspeed"):
         raise UserError(
             f"train.sharding is {train.sharding}, which needs DeepSpeed. "
-            "Run pip install 'rlvr-lab[deepspeed]', or set train.sharding=ddp."
+            f"{how_to_install('deepspeed')}, or set train.sharding=ddp."
         )
 
 

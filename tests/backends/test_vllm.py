@@ -120,7 +120,7 @@ def test_a_missing_vllm_is_refused_before_any_work(
     tiny_recipe, tmp_path, monkeypatch, command, word
 ):
     monkeypatch.setattr(choose, "find_spec", lambda name: None)
-    with pytest.raises(UserError, match=r"vllm is not installed.*rlvr-lab\[vllm\]"):
+    with pytest.raises(UserError, match=r"vllm is not installed.*Run `.*install.*vllm"):
         command(load_recipe(tiny_recipe, [word]))
     assert not (tmp_path / "run").exists()
 

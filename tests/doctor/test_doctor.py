@@ -135,7 +135,8 @@ def test_versions_and_extras_are_held_to_the_declared_ranges(tiny_recipe, monkey
     status, said = doctor(tiny_recipe, "train.sharding=zero2")
     assert status == 1
     assert "trl is 0.9" in said and "deepspeed" not in said
-    assert "pip install 'deepspeed" in doctor(tiny_recipe, "train.sharding=zero2", "--ranks=2")[1]
+    monkeypatch.setattr("sys.prefix", "/elsewhere")
+    assert "'.[deepspeed]'" in doctor(tiny_recipe, "train.sharding=zero2", "--ranks=2")[1]
 
 
 def test_keys_are_found_and_never_printed(tiny_recipe, monkeypatch):

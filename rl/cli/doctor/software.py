@@ -10,6 +10,7 @@ from typing import Any
 from packaging.requirements import Requirement
 
 from rl.cli.doctor.check import Check
+from rl.core.extras import how_to_install
 from rl.core.tracking.mode import asked_mode, choose_mode
 from rl.core.tracking.settings import Wandb
 from rl.study.recipes.recipe import Recipe
@@ -31,14 +32,15 @@ def declared(extra: str = "") -> list[Requirement]:
     return [each for each in wanted if not each.marker or each.marker.evaluate({"extra": extra})]
 
 
-def _unmet(requirements: list[Requirement], topic: str, why: str = "") -> Iterator[Check]:
+def _unmet(topic: str, extra: str = "", why: str = "") -> Iterator[Check]:
     """Another version may work, but for TRL, whose private methods we override."""
-    for each in requirements:
+    for each in declared(extra):
         fix = f"Run: pip install '{each.name}{each.specifier}'"
         try:
             found = metadata.version(each.name)
         except metadata.PackageNotFoundError:
             harmless = each.name == "wandb"
+            fix = f"{how_to_install(extra)}." if extra else fix
             yield Check("warn" if harmless else "FAIL", topic, f"{each.name} is missing{why}.", fix)
             continue
         if not each.specifier.contains(found, prereleases=True):
@@ -47,7 +49,7 @@ def _unmet(requirements: list[Requirement], topic: str, why: str = "") -> Iterat
 
 
 def libraries() -> list[Check]:
-    if unmet := list(_unmet(declared(), "libraries")):
+    if unmet := list(_unmet("libraries")):
         return unmet
     shown = ", ".join(f"{name} {metadata.version(name)}" for name in SHOWN)
     return [Check("ok", "libraries", f"{shown} and the rest are in their ranges.")]
@@ -71,7 +73,7 @@ def extras(recipe: Recipe, launched: bool) -> Iterator[Check]:
     if _names_gym(recipe.task.model_dump(mode="json")):
         needed_by["reasoning-gym"] = "the task"
     for extra, key in needed_by.items():
-        unmet = list(_unmet(declared(extra), "extras", f", and {key} needs it"))
+        unmet = list(_unmet("extras", extra, f", and {key} needs it"))
         yield from unmet or [Check("ok", "extras", f"{extra} is installed, for {key}.")]
 
 

@@ -9,6 +9,7 @@ from importlib.util import find_spec
 from rl.cli.serving.model import open_model
 from rl.cli.serving.scheduler import Scheduler
 from rl.core.console import say, warn
+from rl.core.extras import how_to_install
 from rl.core.types import UserError
 from rl.study.recipes.recipe import Recipe
 
@@ -34,7 +35,7 @@ def _listen(host: str, port: int) -> socket.socket:
 
 def serve(recipe: Recipe, port: int) -> None:
     if not (find_spec("fastapi") and find_spec("uvicorn")):
-        raise UserError("The server needs an extra: pip install 'rlvr-lab[serve]'.")
+        raise UserError(f"The server needs the serve extra. {how_to_install('serve')}.")
     from rl.cli.serving.api import Api, make_app
     from rl.cli.serving.shutdown import GracefulServer
 

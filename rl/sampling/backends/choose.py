@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
+from rl.core.extras import how_to_install
 from rl.core.store.layout import RunFolder
 from rl.core.store.records import note
 from rl.core.types import Sampler, UserError
@@ -40,8 +41,8 @@ class Capabilities:
         """Refuse the choice `key=value` if its package is missing or a temperature is too high."""
         if self.extra and not find_spec(self.extra):
             raise UserError(
-                f"{key} is {value}, but {self.extra} is not installed. It needs Linux and a GPU: "
-                f"pip install 'rlvr-lab[{self.extra}]'. Or set {key}=local."
+                f"{key} is {value}, but {self.extra} is not installed. It needs Linux and a GPU. "
+                f"{how_to_install(self.extra)}, or set {key}=local."
             )
         for name, temperature in temperatures.items():
             if temperature > self.max_temperature:
