@@ -26,7 +26,7 @@ ROOT = Path(__file__).resolve().parent.parent
 WORKING_TREE = "working-tree"
 OUT = "run"  # relative, so that the paths in both sides' files agree
 SHORT = {
-    "quickstart": ["train.steps=4", "eval.problems=12", "eval.samples=16"],
+    "quickstart": ["train={steps: 4}", "eval.problems=12", "eval.samples=16"],
     # Short sums, which a brief pretraining gets partly right: RL and `collect` need both kinds.
     "r1": [
         *("task.digits=[1, 2]", "task.size=400", "sampling.max_tokens=64"),
