@@ -26,9 +26,12 @@ def test_rloo_takes_off_the_mean_of_the_others():
     )
 
 
-def test_maxrl_divides_by_the_success_rate_and_ignores_shaping():
+def test_maxrl_divides_the_whole_reward_by_the_success_rate():
+    assert max_likelihood(group(1, 4), 1) == pytest.approx([3, -1, -1, -1], rel=1e-5)
     shaped = Group([1.3, 0.2, 0.0, -0.5], [True, False, False, False])
-    assert max_likelihood(shaped, 1) == pytest.approx([3, -1, -1, -1], rel=1e-5)
+    assert max_likelihood(shaped, 1) == pytest.approx([4.2, -0.2, -1, -3], rel=1e-5)
+    all_wrong = Group([0.4, 0.0, 0.0, 0.0], [False] * 4)
+    assert max_likelihood(all_wrong, 1) == pytest.approx([1.2, -0.4, -0.4, -0.4], rel=1e-5)
     assert max_likelihood(group(0, 4), 1) == [0] * 4
 
 

@@ -29,8 +29,9 @@ def leave_one_out(group: Group, _: int) -> list[float]:
 
 
 def max_likelihood(group: Group, _: int) -> list[float]:
-    rate = fmean(group.correct)
-    return [(correct - rate) / (rate + 1e-6) for correct in group.correct]
+    """Divides by the pass rate. Any shaping in a group with no right sample counts as with one."""
+    mean, rate = fmean(group.rewards), max(fmean(group.correct), 1 / len(group.correct))
+    return [(reward - mean) / (rate + 1e-6) for reward in group.rewards]
 
 
 def for_pass_at_k(group: Group, k: int) -> list[float]:
