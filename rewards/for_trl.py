@@ -34,8 +34,8 @@ def _is_still_thinking(trainer: Any, chat: TextOrChat, completion_ids: Sequence[
     """Returns whether the chat template opens the model's thinking, and the model never ends it."""
     prompt = trainer.processing_class.apply_chat_template(
         chat,
-        tools=trainer.tools or None,
-        chat_template=trainer.chat_template,
+        tools=getattr(trainer, "tools", None) or None,  # RLOOTrainer has neither of these
+        chat_template=getattr(trainer, "chat_template", None),
         add_generation_prompt=True,
         tokenize=False,
         **trainer.chat_template_kwargs,

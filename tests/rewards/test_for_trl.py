@@ -1,7 +1,7 @@
 import pytest
 from datasets import Dataset
 from transformers import AutoModelForCausalLM, AutoTokenizer
-from trl import GRPOConfig, GRPOTrainer
+from trl import GRPOConfig, GRPOTrainer, RLOOConfig, RLOOTrainer
 
 from rl import rewards
 from tests.tiny import byte_tokenizer, tiny_model
@@ -83,21 +83,24 @@ def test_they_drop_into_a_stock_trainer(chat, adder, tmp_path):
     assert logged["grad_norm"] > 0
 
 
+@pytest.mark.parametrize("classes", [(GRPOConfig, GRPOTrainer), (RLOOConfig, RLOOTrainer)])
 @pytest.mark.parametrize("is_special", [False, True])
 @pytest.mark.parametrize(("opening", "paid"), [("<think>\n", [0, 1, 0]), ("", [1, 1, 0])])
-def test_thinking_that_the_chat_template_opens_has_to_end(opening, paid, is_special, tmp_path):
+def test_thinking_that_a_template_opens_has_to_end(opening, paid, is_special, classes, tmp_path):
+    config_class, trainer_class = classes
     tokenizer = byte_tokenizer()
     tokenizer.add_tokens(["</think>"], special_tokens=is_special)
     tokenizer.chat_template = "{{ messages[0].content }}{{ opening }}"
     rows = [{"prompt": [{"role": "user", "content": "3 + 4"}], "answer": "7"}] * 3
-    config = GRPOConfig(
+    config = config_class(
         str(tmp_path),
         chat_template_kwargs={"opening": opening},
+        beta=0.0,
         use_cpu=True,
         bf16=False,
         report_to="none",
     )
-    trainer = GRPOTrainer(
+    trainer = trainer_class(
         tiny_model("llama"),
         [rewards.accuracy_reward],
         config,
