@@ -29,7 +29,8 @@ def local_imports(module: ModuleType, code: str, folder: Path) -> Iterator[Modul
     for name in _imported_names(module, code):
         imported = sys.modules.get(name)
         path = Path(getattr(imported, "__file__", None) or "")
-        is_library = name.partition(".")[0] == "rl" or any(
+        # Python itself may be installed below the folder, as it often is below a home folder.
+        is_library = name.partition(".")[0] in {"rl", *sys.stdlib_module_names} or any(
             part in ("site-packages", "dist-packages") for part in path.parts
         )
         if imported and path.suffix == ".py" and path.is_relative_to(folder) and not is_library:

@@ -141,6 +141,8 @@ def _as_json(value: Any) -> Any:
         return list(map(_as_json, value))
     if isinstance(value, set | frozenset):
         return sorted(map(value_digest, value))
+    if isinstance(value, re.Pattern):  # its text stops after 200 characters
+        return [repr(value.pattern), value.flags]
     if hasattr(value, "tolist"):  # numpy's and torch's text leaves out the middle
         return _as_json(value.tolist())
     return re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value))

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import re
 import sqlite3
 import sys
 import tempfile
@@ -15,7 +16,8 @@ from pathlib import Path
 import pytest
 
 from rl.core import calls
-from rl.core.plugins import code_digests, plugins_in_memory
+from rl.core.dependencies import local_imports
+from rl.core.plugins import code_digests, plugins_in_memory, value_digest
 from rl.core.types import Problem, Response, UserError
 from rl.rewards import accuracy_reward
 from rl.tasks.file import File
@@ -292,6 +294,15 @@ def test_the_files_that_a_function_imports_from_beside_it_count(tmp_path, monkey
         return found
 
     assert digest("a", "LIMIT = 5") == digest("b", "LIMIT = 5  # moved") != digest("c", "LIMIT = 6")
+
+
+def test_a_python_that_is_installed_below_the_users_folder_does_not_count():
+    above = Path(json.__file__).parents[2]
+    assert not list(local_imports(calls, "import json\nfrom re import compile", above))
+
+
+def test_the_end_of_a_long_pattern_counts():
+    assert len({value_digest(re.compile("a" * 300 + end)) for end in "bbc"}) == 2
 
 
 def test_our_reward_for_trl_sees_the_thinking_that_a_runs_prompt_opened(named):
