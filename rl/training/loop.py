@@ -25,6 +25,7 @@ from rl.sampling.backends.loading import Loaded, load_model, quiet_transformers
 from rl.sampling.backends.model_types import LANGUAGE, type_of_model
 from rl.sampling.engine.kernels import has_bf16_products
 from rl.sampling.engine.memory import memory_returned
+from rl.sampling.engine.precision import release_dither
 from rl.training.checkpointing import CheckpointCallback, NoStepLeft
 from rl.training.health import check_health
 from rl.training.kinds import KINDS
@@ -145,4 +146,5 @@ def train_model(settings: S, prepare: Callable[[S, Loaded], Training], tracker: 
     finally:
         if not RANK:  # half a checkpoint may be what filled the disk
             shutil.rmtree(run.staging, ignore_errors=True)
+        release_dither()
         finish_deepspeed(trainer)

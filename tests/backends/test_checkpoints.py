@@ -16,8 +16,10 @@ from rl.core.store.digests import weights_digest
 from rl.core.store.files import read_rows
 from rl.core.types import UserError
 from rl.sampling.backends import loading
+from rl.sampling.backends.adapters import Parts
 from rl.sampling.backends.checkpoints import check_model, plain_checkpoint, with_weights
 from rl.sampling.backends.loading import load_model
+from rl.sampling.backends.weights import is_on_bf16
 from rl.study.recipes.load import load_recipe
 from tests.grpo.both_trainers import flat
 from tests.running import run_recipe, train_recipe
@@ -116,6 +118,13 @@ def test_a_small_update_survives_a_merge_in_bf16(is_our_run, tiny_recipe, adder,
 
     assert share_kept(flat(merged.parameters())) == pytest.approx(1, abs=0.1)
     assert share_kept((before + update).bfloat16()) < 0.85
+
+
+@pytest.mark.parametrize("more", [{}, {"quantization_config": {"quant_method": "bitsandbytes"}}])
+def test_quantised_weights_are_not_rounded_to_bf16(more, tmp_path):
+    config = {"model_type": "llama", "dtype": "bfloat16", **more}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    assert is_on_bf16(Parts(str(tmp_path), (tmp_path / "adapter",))) is (not more)
 
 
 def test_shards_and_pickles_are_read_and_a_lost_shard_is_named(base, tmp_path):

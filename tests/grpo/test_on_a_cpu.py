@@ -88,12 +88,19 @@ def test_the_gradient_in_bf16_is_that_in_fp32_to_within_rounding(flags, family):
 def test_a_run_records_its_precision_and_keeps_its_weights_in_fp32(flags, tiny_recipe, tmp_path):
     flags["avx512_bf16"] = True
     fast = rl.train(tiny_recipe, ["train.kl=0.1"], out=tmp_path / "fast")
+    assert not precision._dither.cache_info().currsize
     exact = rl.train(tiny_recipe, ["train.kl=0.1", "train.trl.bf16=false"], out=tmp_path / "exact")
     assert next(read_rows(tmp_path / "fast/metrics.jsonl"))["kl"] == 0  # the reference rounds alike
     assert recorded(tmp_path / "fast") == "bf16" and recorded(tmp_path / "exact") == "fp32"
     ours, theirs = (load_file(folder / "model.safetensors") for folder in (fast, exact))
     assert {weight.dtype for weight in ours.values()} == {torch.float32}
     assert not all(ours[name].equal(theirs[name]) for name in ours)
+
+
+@pytest.mark.parametrize("value", ["true", "y", "null"])
+def test_bf16_can_only_be_turned_off(value, tiny_recipe):
+    with pytest.raises(rl.UserError, match="bf16 has no effect without the value false"):
+        rl.train(tiny_recipe, [f"train.trl.bf16={value}"])
 
 
 @pytest.mark.parametrize(

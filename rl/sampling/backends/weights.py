@@ -31,7 +31,7 @@ from rl.sampling.backends.tensors import (
     unwrapped,
     weight_files,
 )
-from rl.sampling.engine.precision import dithered
+from rl.sampling.engine.precision import dithered, release_dither
 
 # Older releases of transformers stored these constants with the weights.
 _BUFFER = re.compile(
@@ -231,7 +231,10 @@ def load_weights(parts: Parts, dtype: Any, *, merge: bool = True) -> Any:
 
 def is_on_bf16(parts: Parts) -> bool:
     """Says whether this is an adapter on weights that are stored in bf16."""
-    return bool(parts.adapters) and _config(parts.weights).dtype == torch.bfloat16
+    if not parts.adapters:
+        return False
+    config = _config(parts.weights)  # a quantised model's dtype is only that of its activations
+    return config.dtype == torch.bfloat16 and not getattr(config, "quantization_config", None)
 
 
 def merged_weights(parts: Parts) -> Any:
@@ -242,6 +245,7 @@ def merged_weights(parts: Parts) -> Any:
     for weight in model.parameters():
         is_unchanged = weight.bfloat16().float().equal(weight)
         weight.data = weight.data.bfloat16() if is_unchanged else dithered(weight.data)
+    release_dither()
     model.config.dtype = torch.bfloat16
     return model
 

@@ -31,6 +31,11 @@ def _dither(shape: torch.Size) -> Tensor:
         return torch.randint(DROPPED_BITS, shape, generator=generator, dtype=torch.int32)
 
 
+def release_dither() -> None:
+    """Frees the thresholds, which take four bytes for each weight of each distinct shape."""
+    _dither.cache_clear()
+
+
 class _Dithered(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, weight: Tensor) -> Tensor:

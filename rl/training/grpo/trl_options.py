@@ -47,6 +47,10 @@ def _is_on(train: Train, name: str, default: bool = False) -> bool:
     return str(train.trl.get(name, default)).lower() in ("true", "1", "yes", "on")
 
 
+def _is_off(train: Train, name: str) -> bool:
+    return str(train.trl.get(name)).lower() in ("false", "0", "no", "off")
+
+
 # Options that take effect only under a condition: their names, what they need, and its test.
 # Any option that is neither here nor in `ALWAYS_HONOURED` is refused, and so is a later TRL's.
 HONOURED_IF: list[tuple[str, str, Callable[[Train], bool]]] = [
@@ -58,7 +62,7 @@ HONOURED_IF: list[tuple[str, str, Callable[[Train], bool]]] = [
     (
         "bf16",  # it is on already wherever it is faster
         "the value false, and train.sharding=ddp",
-        lambda train: not _is_on(train, "bf16") and train.sharding == "ddp",
+        lambda train: _is_off(train, "bf16") and train.sharding == "ddp",
     ),
     (
         "delta",
