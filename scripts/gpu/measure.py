@@ -94,7 +94,7 @@ def grpo_steps(folder: str, quick: bool, sharding: str) -> dict[str, float]:
     prompts, samples, length = (2, 4, 8) if quick else (8, 8, 512)
     work, on_gpu = Step("", (), steps=2, stock_steps=2, endless=True), torch.cuda.is_available()
     keys: dict[str, Any] = {"model": folder, "sampling.max_tokens": length, "sampling.stop": []}
-    keys |= {"train.stratified": False, "train.steps": 2}  # TRL's own gradient
+    keys |= {"train": {"algorithm": "grpo", "steps": 2}}  # TRL's own gradient
     keys |= {"train.prompts": prompts * ranks.WORLD, "train.samples": samples}
     with tempfile.TemporaryDirectory() as out:
         if sharding == "trl":

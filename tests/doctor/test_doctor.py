@@ -63,7 +63,8 @@ def test_a_sound_setup_passes_and_nothing_is_written(tiny_recipe, tmp_path):
 
 def test_the_estimate_is_near_the_quickstarts_measured_peak(tmp_path):
     AutoConfig.for_model("llama", tie_word_embeddings=True, **SMOL).save_pretrained(tmp_path)
-    need = memory_of(plan(["quickstart", f"model={tmp_path}"], Device("cpu", 8e9, False), None))
+    words = ["quickstart", f"model={tmp_path}", "train={prompts: 8, samples: 16}"]  # as measured
+    need = memory_of(plan(words, Device("cpu", 8e9, False), None))
     assert need.peak == pytest.approx(4.3e9, rel=0.2)
 
 

@@ -72,4 +72,5 @@ def test_it_is_refused_where_another_sampler_draws(adder, tiny_recipe, tmp_path)
     with pytest.raises(rl.UserError, match="stratified=True needs our sampler"):
         build(rl.GRPOTrainer, adder(), tmp_path, {"min_p": 0.1}, stratified=True)
     with pytest.raises(rl.UserError, match="stratified needs the token tree"):
-        rl.train(tiny_recipe, ["train.stratified=true", "train.engine=stock"])
+        rl.run(tiny_recipe, ["train.stratified=true", "train.engine=stock"])
+    assert not (tmp_path / "run").exists()  # before the base is sampled

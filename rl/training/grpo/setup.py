@@ -169,11 +169,11 @@ def _build_trainer(loaded: Loaded, rollouts: Rollouts, **more: Any) -> Any:
             additions.loss_scale = groups * ranks.WORLD / train.prompts
     else:
         check_whole_groups(settings.train)
-        for key in ("forward_kl", "stratified"):
+        for key, off in (("forward_kl", "0"), ("stratified", "false")):
             if getattr(train, key):
                 raise UserError(
                     f"train.{key} needs the token tree, and this run takes the stock path. "
-                    "Unset it."
+                    f"Set train.{key}={off}."
                 )
         more["entropy_coef"] = train.entropy
         micro_batch = _stock_micro_batch(rollouts, rows, batch_tokens)

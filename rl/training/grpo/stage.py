@@ -31,12 +31,17 @@ def check_extensions(run: GrpoSettings) -> None:
 def check_rollouts(settings: GrpoSettings) -> None:
     rollouts, vllm = settings.train.rollouts, settings.vllm
     backend = settings.train.rollout_backend
+    if settings.train.stratified and not settings.uses_tree:
+        raise UserError(
+            "train.stratified needs the token tree, and train.engine is stock. "
+            "Set train.stratified=false."
+        )
     if not backend.uses_vllm:
         return
     if settings.train.stratified:
         raise UserError(
             f"train.stratified needs our own sampler, and train.rollouts is {rollouts}. "
-            "Unset it, or set train.rollouts=local."
+            "Set train.stratified=false, or train.rollouts=local."
         )
     if settings.strategy.uses_tools:
         raise UserError(
