@@ -3,5 +3,6 @@ model: HuggingFaceTB/SmolLM2-135M
 task: {name: arithmetic, operations: ["+"], digits: [2, 3], test_digits: [2, 3, 4]}
 prompt: {style: few-shot}
 sampling: {max_tokens: 8}
-train: {steps: 160, prompts: 8, samples: 16, lr: 1.0e-5}
+train:
+  {algorithm: maxrl, stratified: true, steps: 60, prompts: 32, samples: 4, lr: 2.5e-5, adam_betas: [0.7, 0.99]}
 eval: {problems: 120, samples: 32, exact: true}

@@ -1,6 +1,8 @@
+# The fewest steps that we have found to teach SmolLM2-135M to add. scripts/benchmarks/speedrun.py times it.
 model: HuggingFaceTB/SmolLM2-135M
 task: {name: arithmetic, operations: ["+"], digits: [2, 3], test_digits: [2, 3, 4]}
 prompt: {style: few-shot}
 sampling: {max_tokens: 8}
-train: {algorithm: maxrl, stratified: true, steps: 80, prompts: 16, samples: 4, lr: 2.0e-5}
-eval: {problems: 120, samples: 32, exact: true}
+train:
+  {algorithm: maxrl, stratified: true, steps: 60, prompts: 32, samples: 4, lr: 2.5e-5, adam_betas: [0.7, 0.99]}
+eval: {problems: 200, samples: 16, max_k: 256, fair: false, base_tries: 0}

@@ -17,12 +17,10 @@ from rl.core.store.records import processor
 from rl.sampling.engine.memory import own_the_process
 from rl.study.recipes.load import load_recipe
 
-# The lower bound that plain GRPO reached in the 160 steps of release 0.2.0's quickstart.
+# The lower bound that plain GRPO reaches on validation sums in 160 steps, at a rate of 1e-5.
 TARGET = 0.55
 ARMS = {
-    "baseline": [
-        "train={algorithm: grpo, stratified: false, prompts: 8, samples: 16, lr: 1.5e-5}",
-    ],
+    "baseline": ["train={algorithm: grpo, prompts: 8, samples: 16, lr: 2.0e-5}"],
     "speedrun": [],
 }
 

@@ -103,6 +103,22 @@ def test_bf16_can_only_be_turned_off(value, tiny_recipe):
         rl.train(tiny_recipe, [f"train.trl.bf16={value}"])
 
 
+def test_a_run_that_began_in_fp32_resumes_in_it(flags, tiny_recipe, tmp_path):
+    calls = []
+
+    def crashes_once(response, problem):
+        calls.append(response)
+        if len(calls) == 100:  # in the fourth step, after a checkpoint
+            raise ValueError
+        return 0
+
+    keys = {"reward.custom": crashes_once}
+    with pytest.raises(rl.UserError):
+        rl.train(tiny_recipe, keys)
+    flags["avx512_bf16"] = True
+    assert recorded(rl.train(tiny_recipe, keys).parent) == "fp32"
+
+
 @pytest.mark.parametrize(
     ("given", "spins"),
     [({}, "400"), ({"GOMP_SPINCOUNT": "7"}, "7"), ({"OMP_WAIT_POLICY": "PASSIVE"}, "0")],

@@ -14,6 +14,7 @@ from transformers import PrinterCallback
 from trl import GRPOConfig
 
 from rl.core import ranks
+from rl.core.store.records import stored_record
 from rl.core.types import Decoding, Problem, UserError
 from rl.sampling.backends.adapters import parts_of
 from rl.sampling.backends.dropout import turn_off_dropout
@@ -120,8 +121,14 @@ def _allows_bf16(train: Train) -> bool:
     return trl_options(train).get("bf16", True)
 
 
+def _began_in_fp32(settings: GrpoSettings) -> bool:
+    record = ranks.on_first_rank(stored_record)(settings.folder.record)
+    return record.get("kernels", {}).get("precision") == "fp32"
+
+
 def start_rollouts(settings: GrpoSettings, loaded: Loaded, problems: Sequence[Problem]) -> Rollouts:
-    can_choose = loaded.on_tree and not uses_deepspeed(settings.train)
+    can_choose = not _began_in_fp32(settings) and loaded.on_tree
+    can_choose &= not uses_deepspeed(settings.train)
     if can_choose and _allows_bf16(settings.train) and gains_from_bf16(loaded.model):
         use_bf16_products(loaded.model)
     is_local = not settings.train.rollout_backend.uses_vllm
