@@ -1,4 +1,4 @@
-# As `aha`, on a pretrained model: a cold start teaches checks, and RL on the outcome uses them more.
+# As `aha`, on SmolLM2-135M, which ends below where the teaching had been.
 model: HuggingFaceTB/SmolLM2-135M
 seeds: [1, 2, 3]
 task: {name: countdown, operands: [3], operations: ["+", "-"], max_number: 12}

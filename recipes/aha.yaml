@@ -1,4 +1,4 @@
-# RL on the outcome alone grows a controller: on Countdown, the model learns to check and to retry.
+# On Countdown, checks and retries are taught and then made rare, and RL on the outcome brings them back.
 model: new
 new: {layers: 3, width: 64}
 seeds: [1, 2, 3]

@@ -136,7 +136,7 @@ class PassAtK(TrainerCallback):
                 recipe = changed(recipe, {"eval.every": every}, "PassAtK")
             if recipe.eval.backend != "local":
                 raise UserError("PassAtK samples with our own engine. Remove eval.backend.")
-            warn_of_unused_overrides(recipe, changes.keys() - {"eval.every"})
+            self._changed = changes.keys() - {"eval.every"}
             self._recipe = recipe.model_copy(update={"task": verbatim(recipe.task)})
             self._out = out or changes.get("out")
             reported_problems(plan(self._recipe).recipe)  # so that bad rows are refused now
@@ -177,7 +177,9 @@ class PassAtK(TrainerCallback):
         """Copies the model, as `resume_from_checkpoint` replaces it before the next event."""
         trainer = _calling_trainer()
         with self._call():
-            home = self._recipe_for(trainer).folder.root / FROM_MEMORY
+            recipe = self._recipe_for(trainer)
+            warn_of_unused_overrides(recipe, self._changed)
+            home = recipe.folder.root / FROM_MEMORY
             home.mkdir(parents=True, exist_ok=True)
             # It is removed even if training never starts.
             scratch = None if RANK else TemporaryDirectory(dir=home, ignore_cleanup_errors=True)
@@ -237,6 +239,10 @@ class PassAtK(TrainerCallback):
             self._result = self._checkups.conclude(self._copy(), _best_step(args, state))
             on_first_rank(discard)(home)
             _release(home)
+            if not RANK:
+                from rl.verdict.report import print_report
+
+                print_report(self._result._report)
 
     def _copy(self) -> str:
         assert self._checkups
