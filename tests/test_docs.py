@@ -63,7 +63,7 @@ def test_the_script_of_the_trl_guide_runs(adder, tmp_path, monkeypatch, capsys):
     (script,) = blocks(ROOT / "docs/trl.md", "python")
     chat = shutil.copytree(adder(), tmp_path / "chat")
     # The tiny model knows sums of one digit in its own words, and ends them with a new line.
-    (chat / "chat_template.jinja").write_text("{{ messages[0].content[8:-1] }} =")
+    (chat / "chat_template.jinja").write_text("{{ messages[0].content[23:] }} =")
     newline = byte_tokenizer().encode("\n")
     (chat / "generation_config.json").write_text(json.dumps({"eos_token_id": newline}))
     smaller = {
