@@ -133,7 +133,7 @@ def pack_weights(model: nn.Module, in_bf16: bool = False, reorder: bool = True) 
 
 
 @contextmanager
-def packed_weights(model: nn.Module, in_bf16: bool, reorder: bool = True) -> Iterator[None]:
+def packed_weights(model: nn.Module, in_bf16: bool = False, reorder: bool = True) -> Iterator[None]:
     """For a model in training, whose weights stand still only for a while."""
     layers = pack_weights(model, in_bf16, reorder)
     # Autocast would cast fp32 weights again for each token, in a CUDA graph too.
