@@ -1,4 +1,4 @@
-# Teach SmolLM2-135M to add, and test it on longer sums too. About 12 minutes on two cores.
+# Teach SmolLM2-135M to add, and test it on longer sums too. About 7 minutes on two cores.
 model: HuggingFaceTB/SmolLM2-135M
 task: {name: arithmetic, operations: ["+"], digits: [2, 3], test_digits: [2, 3, 4]}
 prompt: {style: few-shot}
