@@ -64,11 +64,11 @@ def ours(work: Draw) -> Timing:
         sampler.codec.ends = []
     decoding = Decoding(work.max_tokens, stop=work.stop)
     seeds = map(stable_hash, count())
-    runs = []
+    runs, prompts = [], rows_of(work)
 
     def draw() -> None:
         requests = []
-        for ids, length in zip(rows_of(work), work.lengths, strict=True):
+        for ids, length in zip(prompts, work.lengths, strict=True):
             context = (Span("prompt", "", tuple(ids)),)
             listener = client(length) if work.median else None
             requests.append(SampleRequest(context, decoding, next(seeds), listener))

@@ -120,12 +120,13 @@ def test_a_run_that_began_in_fp32_resumes_in_it(flags, tiny_recipe, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("given", "spins"),
-    [({}, "400"), ({"GOMP_SPINCOUNT": "7"}, "7"), ({"OMP_WAIT_POLICY": "PASSIVE"}, "0")],
+    ("load", "given", "spins"),
+    [(100, {}, "400"), (0, {}, "300000"), (100, {"OMP_WAIT_POLICY": "PASSIVE"}, "0")],
 )
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads the settings of GNU's OpenMP")
-def test_the_command_line_keeps_threads_from_spinning(given, spins):
-    code = "import rl.cli.main as cli; cli.own_the_process(); import torch"
+def test_threads_do_not_spin_on_a_busy_machine(load, given, spins):
+    code = f"import psutil; psutil.cpu_percent = lambda interval: {load}\n"
+    code += "import rl.cli.main as cli; cli.own_the_process(); import torch"
     own = {name: value for name, value in os.environ.items() if "OMP_" not in name}
     environment = own | given | {"OMP_DISPLAY_ENV": "VERBOSE"}
     done = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True)

@@ -8,14 +8,23 @@ import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import psutil
+
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
 HUGE_HEAP_BYTES = 2**32
-# An idle thread waits this long for work before it sleeps. OpenMP's 300,000 outlast a time slice,
-# so that beside a busy process it would spin while the thread that it waits for has no core.
+# An idle thread waits this long for work before it sleeps. Beside a busy process, OpenMP's 300,000
+# would triple a step's time. But on a quiet machine, waking threads slows sampling by a third.
 IDLE_SPINS = 400
 
 
 _owns_process = False
+
+
+def is_crowded() -> bool:
+    """Says whether other processes now take more than the cores that torch's threads leave free."""
+    logical = psutil.cpu_count() or 1
+    spare = logical - (psutil.cpu_count(logical=False) or logical)
+    return psutil.cpu_percent(interval=0.1) / 100 * logical > spare + 0.5
 
 
 def own_the_process() -> None:
@@ -25,8 +34,8 @@ def own_the_process() -> None:
     """
     global _owns_process
     _owns_process = True
-    if "OMP_WAIT_POLICY" not in os.environ:
-        os.environ.setdefault("GOMP_SPINCOUNT", str(IDLE_SPINS))
+    if not os.environ.keys() & {"OMP_WAIT_POLICY", "GOMP_SPINCOUNT"} and is_crowded():
+        os.environ["GOMP_SPINCOUNT"] = str(IDLE_SPINS)
 
 
 def release_memory() -> None:
